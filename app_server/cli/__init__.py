@@ -1,0 +1,1 @@
+"""The `treadle` executable: argv to one subcommand."""

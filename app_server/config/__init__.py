@@ -1,0 +1,1 @@
+"""Layered `config.toml` files, read into one typed value."""

@@ -1,0 +1,1 @@
+"""One module per method group: params in, response out."""

@@ -1,0 +1,1 @@
+"""Talking to model providers. Their differences end here."""

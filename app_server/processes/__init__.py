@@ -1,0 +1,1 @@
+"""Spawning processes, capturing their output and ending their whole trees."""

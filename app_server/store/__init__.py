@@ -1,0 +1,1 @@
+"""The thread log, in SQLite."""

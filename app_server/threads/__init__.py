@@ -1,0 +1,1 @@
+"""Loaded threads: their settings, subscribers and active turn."""

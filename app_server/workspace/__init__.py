@@ -1,0 +1,1 @@
+"""The user's files: patches, editor buffers, checkpoints, diagnostics and search."""
