@@ -1,0 +1,25 @@
+"""Where things are kept. We read the shared home, and write only in our own folder inside it."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Home(NamedTuple):
+    shared: Path
+
+    @property
+    def private(self) -> Path:
+        return self.shared / "treadle"
+
+    def folder(self, *names: str) -> Path:
+        """Our folder, or one inside it, made on demand so that only the user can enter it."""
+        path = self.shared
+        for name in ("", "treadle", *names):
+            path /= name
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return path
+
+
+def find_home() -> Home:
+    return Home(Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().resolve())

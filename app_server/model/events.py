@@ -1,0 +1,85 @@
+"""One request and its stream, as the loop sees them, whoever the provider is.
+
+Each output item gives `Started`, any deltas, then `Finished`, under one `key`. Items may interleave.
+After `Retrying`, the items of the failed attempt are void and a new stream begins.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from app_server.model.items import ModelItem, ToolSpec
+from protocol.turns import ErrorInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    instructions: str
+    tools: Sequence[ToolSpec]
+    input: Sequence[bytes]  # From `Endpoint.render`; an empty one is an item that was left out.
+    cache_key: str
+    effort: str | None = None
+    summary: str | None = None
+    service_tier: str | None = None
+    output_schema: dict[str, Any] | None = None
+    tool_choice: Literal["auto", "none"] = "auto"
+
+
+@dataclass(slots=True)
+class Started:
+    key: str  # The provider's id for the item, where it gave one.
+    kind: Literal["message", "reasoning", "web_search", "call", "other"]
+    phase: str | None = None
+
+
+@dataclass(slots=True)
+class Delta:
+    key: str
+    kind: Literal["text", "summary", "reasoning"]
+    text: str
+    index: int = 0  # Which part of the summary or the reasoning.
+
+
+@dataclass(slots=True)
+class Finished:
+    key: str
+    item: ModelItem
+
+
+@dataclass(slots=True)
+class Retrying:
+    attempt: int
+    limit: int
+    cause: "ModelError"
+
+
+Event = Started | Delta | Finished | Retrying
+OnEvent = Callable[[Event], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input: int = 0
+    cached: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+
+
+class ModelError(Exception):
+    """A failed request. The message is for the user: the provider's own words, then a hint.
+
+    `remedy` says what the loop can do about it: "compact" an input that is too long, or "repair" a
+    history that the provider refuses, by taking out reasoning, opaque items and images.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        info: ErrorInfo = "other",
+        remedy: Literal["compact", "repair"] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.info = info
+        self.remedy = remedy
