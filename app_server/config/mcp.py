@@ -1,0 +1,84 @@
+"""The `[mcp_servers.NAME]` tables.
+
+A table that names no way to reach its server is valid here. It fails that server alone, when it
+starts, so that one unfinished entry never stops a thread.
+"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from app_server.config.section import Section
+
+ApprovalMode = Literal["auto", "writes", "prompt", "approve"]
+
+
+class McpToolSettings(Section):
+    approval_mode: ApprovalMode | None = None
+
+
+class NamedVariable(Section):
+    name: str
+
+
+class OAuthClient(Section):
+    """A client that was registered by hand, for an issuer that takes no registrations."""
+
+    client_id: str | None = None
+    client_secret: str | None = None
+
+
+class McpLaunch(Section):
+    """How a server is reached. Threads that agree on all of this share one connection."""
+
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    env_vars: list[str | NamedVariable] = []
+    cwd: Path | None = None
+
+    url: str | None = None
+    bearer_token_env_var: str | None = None
+    http_headers: dict[str, str] = {}
+    env_http_headers: dict[str, str] = {}
+    scopes: list[str] | None = None
+    oauth_resource: str | None = None
+    oauth: OAuthClient = Field(default_factory=OAuthClient)
+
+    startup_timeout_sec: PositiveFloat | None = None
+    startup_timeout_ms: PositiveFloat = 30_000
+
+    @property
+    def startup_timeout(self) -> float:
+        return self.startup_timeout_sec or self.startup_timeout_ms / 1000
+
+
+class McpServerSettings(McpLaunch):
+    enabled: bool = True
+    required: bool = False
+    tool_timeout_sec: PositiveFloat = 300
+    enabled_tools: list[str] | None = None
+    disabled_tools: list[str] = []
+    supports_parallel_tool_calls: bool = False
+    default_tools_approval_mode: ApprovalMode = "auto"
+    tools: dict[str, McpToolSettings] = {}
+
+    def launch(self, cwd: Path) -> McpLaunch:
+        """A program runs in the thread's folder, or relative to it; a URL is the same anywhere."""
+        fields = {name: getattr(self, name) for name in McpLaunch.model_fields}
+        fields["cwd"] = cwd / (self.cwd or Path()).expanduser() if self.command else None
+        return McpLaunch(**fields)
+
+    def allows(self, tool: str) -> bool:
+        listed = self.enabled_tools is None or tool in self.enabled_tools
+        return listed and tool not in self.disabled_tools
+
+    def approval_mode(self, tool: str) -> ApprovalMode:
+        own = self.tools.get(tool)
+        return (own and own.approval_mode) or self.default_tools_approval_mode
+
+
+class McpKeys(Section):
+    mcp_servers: dict[str, McpServerSettings] = {}
+    mcp_oauth_callback_port: Annotated[int, Field(ge=0, le=65535)] = 0
