@@ -1,0 +1,157 @@
+"""All that one scenario needs: scratch folders, a scripted model, and servers started on them.
+
+A server sees none of the user's own configuration, keys or proxies, and none outlives its rig.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import tomlkit
+
+from .expect import Json
+from .model import ScriptedModel
+from .server import Server
+from .threads import Thread
+
+# Keeps servers that would call their maker at start-up from doing so.
+OFFLINE = {
+    "check_for_update_on_startup": False,
+    "analytics": {"enabled": False},
+    "feedback": {"enabled": False},
+    "features": {"plugins": False, "remote_plugin": False, "apps": False},
+}
+NOT_INHERITED = re.compile(
+    r"^(CODEX|OPENAI|AZURE|OLLAMA|XDG|GIT)_|_PROXY$|KEY|TOKEN|SECRET|^(BASH_)?ENV$", re.IGNORECASE
+)
+
+
+class Rig:
+    """Use it in a `with`. `command` starts a server that speaks on stdio."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self.command = list(command)
+        self.servers: list[Server] = []
+        self.waived: set[str] = set()  # ids of invariants that the scenario breaks on purpose
+        self.config: Json = {}
+
+    def __enter__(self) -> Self:
+        # Not in the system's temporary folder, which sandboxes leave writable.
+        scratch = Path.home() / ".cache" / "treadle-conformance"
+        scratch.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            self.root = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
+            ).resolve()
+            self.model = stack.enter_context(ScriptedModel())
+            stack.callback(self.kill)
+            self.home = self._folder("home")  # $CODEX_HOME
+            self.user_home = self._folder("user")  # $HOME
+            self.workspace = self._folder("workspace")  # an empty git repository
+            self.outside = self._folder("outside")  # in no repository and no writable root
+            self.env = {k: v for k, v in os.environ.items() if not NOT_INHERITED.search(k)} | {
+                "CODEX_HOME": str(self.home),
+                "HOME": str(self.user_home),
+                "TMPDIR": str(self._folder("tmp")),
+            }
+            self.git("init", "--initial-branch=main", "--template=")
+            self.configure(self.model.config | OFFLINE)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def configure(self, settings: Json | None = None, /, **more: Any) -> None:
+        """Merge settings into the shared config.toml. None removes a key."""
+        _merge(self.config, (settings or {}) | more)
+        self.write(self.home / "config.toml", tomlkit.dumps(self.config))
+
+    def configure_provider(self, **settings: Any) -> None:
+        self.configure(model_providers={"scripted": settings})
+
+    def trust(self) -> None:
+        self.configure(projects={str(self.workspace): {"trust_level": "trusted"}})
+
+    def write(self, path: str | Path, content: str | bytes) -> Path:
+        """Write a file and its folders. A relative path is in the workspace."""
+        file = self.workspace / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    def read(self, path: str | Path) -> str | None:
+        """A file's text with its own line ends, or None if it is absent."""
+        file = self.workspace / path
+        return file.read_bytes().decode() if file.exists() else None
+
+    def git(self, *arguments: str) -> str:
+        identity = ["-c", "user.name=Conformance", "-c", "user.email=conformance@example.com"]
+        command = ["git", *identity, *arguments]
+        return subprocess.check_output(command, cwd=self.workspace, env=self.env, text=True)
+
+    def spawn(self, *arguments: str) -> Server:
+        """Start one more server on this home, with `self.env`, and send it nothing."""
+        log = self.root / f"stderr-{len(self.servers)}"
+        server = Server([*self.command, *arguments], self.workspace, self.env, log)
+        self.servers.append(server)
+        return server
+
+    def start(self, *arguments: str, **capabilities: Any) -> Server:
+        """Start one more server and shake hands, with `experimentalApi` unless it is False."""
+        server = self.spawn(*arguments)
+        server.initialize(**capabilities)
+        return server
+
+    @property
+    def server(self) -> Server:
+        """The newest server, which is started on first use."""
+        return self.servers[-1] if self.servers else self.start()
+
+    def restart(self, kill: bool = False, **capabilities: Any) -> Server:
+        """End the newest server, by closing its input or by SIGKILL, and start another."""
+        if kill:
+            self.server.kill()
+        else:
+            self.server.close()
+        return self.start(**capabilities)
+
+    def thread(self, **params: Any) -> Thread:
+        """Start a thread in the workspace, on the newest server."""
+        params = {"cwd": self.workspace, **params}
+        return Thread(self.server, self.server.request("thread/start", **params))
+
+    def resume(self, thread: Thread, **params: Any) -> Thread:
+        """Resume a thread on the newest server."""
+        opened = self.server.request("thread/resume", threadId=thread.id, **params)
+        return Thread(self.server, opened)
+
+    def close(self) -> None:
+        """End every server in good order, so that the transcripts are whole."""
+        for server in self.servers:
+            server.close()
+        for fault in self.model.faults:
+            raise fault
+
+    def kill(self) -> None:
+        for server in self.servers:
+            server.kill()
+
+    def _folder(self, name: str) -> Path:
+        (self.root / name).mkdir()
+        return self.root / name
+
+
+def _merge(into: Json, settings: Json) -> None:
+    for key, value in settings.items():
+        if value is None:
+            into.pop(key, None)
+        elif isinstance(value, dict):
+            _merge(into.setdefault(key, {}), value)
+        else:
+            into[key] = value

@@ -1,0 +1,37 @@
+"""Fixtures for black-box tests: the real server process on a scripted model."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from protocol.conformance.rig import Rig
+
+
+@pytest.fixture(scope="session")
+def treadle():
+    """The path of the `treadle` executable."""
+    return str(Path(sys.executable).with_name("treadle"))
+
+
+@pytest.fixture
+def rig(treadle):
+    """Scratch folders and a scripted model. Its servers' transcripts are checked at the end."""
+    with Rig([treadle, "app-server"]) as rig:
+        yield rig
+        rig.close()
+
+
+@pytest.fixture
+def model(rig):
+    return rig.model
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and (rig := getattr(item, "funcargs", {}).get("rig")):
+        for server in rig.servers:
+            report.sections.append(("end of the transcript", server.transcript.around(before=30)))
+            report.sections.append(("server's stderr", server.stderr))
+    return report
