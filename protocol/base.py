@@ -1,11 +1,13 @@
 """The base of every wire type: snake_case in Python, camelCase on the wire."""
 
 import json
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticSerializationError
+
+from protocol.errors import INVALID_PARAMS, RpcError
 
 T = TypeVar("T")
 
@@ -19,6 +21,16 @@ class Wire(BaseModel):
         serialize_by_alias=True,
         validate_by_name=True,
     )
+
+    @classmethod
+    def from_params(cls, params: Any) -> Self:
+        try:
+            return cls.model_validate({} if params is None else params)
+        except ValidationError as error:
+            raise RpcError(f"Invalid params: {explain(error)}", INVALID_PARAMS) from None
+
+    def to_json(self) -> bytes:
+        return dump(self)
 
 
 def _check_absolute(path: str) -> str:

@@ -160,6 +160,16 @@ class DynamicToolCallItem(Wire):
     duration_ms: int | None = None
 
 
+class FunctionCallOutputItem(Wire):
+    """A tool's output that the client sent as a turn's input."""
+
+    type: Literal["functionCallOutput"] = "functionCallOutput"
+    id: str
+    name: str
+    namespace: str | None = None
+    output: str | list[dict[str, Any]]
+
+
 class WebSearchAction(Wire):
     """A search has `query` or `queries`; opening a page, `url`; finding in one, also `pattern`."""
 
@@ -209,6 +219,7 @@ ThreadItem = Annotated[
     | FileChangeItem
     | McpToolCallItem
     | DynamicToolCallItem
+    | FunctionCallOutputItem
     | WebSearchItem
     | ImageViewItem
     | EnteredReviewModeItem

@@ -70,7 +70,17 @@ class UserSubmission(Wire):
     additional_context: dict[str, AdditionalContext] | None = None
 
 
+class TurnToolOutput(Wire):
+    """Input that the model reads as a tool's output, without the user's authority."""
+
+    name: str
+    namespace: str | None = None
+    output: str | list[dict[str, Any]]
+
+
 class TurnStartParams(UserSubmission, TurnOverrides):
+    tool_output: TurnToolOutput | None = None
+    service_tier_for_turn: str | None = None
     output_schema: dict[str, Any] | None = None
 
 

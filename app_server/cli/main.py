@@ -1,0 +1,70 @@
+"""The entry point. Each subcommand is a module, and only the chosen one is imported."""
+
+import sys
+from importlib import import_module
+
+from app_server import __version__
+from protocol import PROTOCOL_VERSION
+
+# The module of each subcommand, and its line in the help.
+SUBCOMMANDS = {
+    "app-server": ("serve", "serve an editor over stdio or a socket"),
+    "exec": ("exec", "run one task in the terminal"),
+    "undo": ("undo", "take back the file changes of the last turn"),
+    "import": ("import_threads", "bring in threads from Codex"),
+    "login": ("login", "store an API key, or sign in with ChatGPT"),
+    "logout": ("logout", "forget the stored credentials"),
+    "doctor": ("doctor", "check the sandbox, the config and the provider"),
+    "conformance": ("conformance", "test a server, or a transcript, against the protocol"),
+    "tap": ("tap", "record the conversation between a client and a server"),
+}
+
+USAGE = """\
+usage: treadle [-c KEY=VALUE]... COMMAND [ARGUMENT...]
+
+commands:
+{commands}
+
+options:
+  -c, --config KEY=VALUE  override a config.toml key, before or after the command
+  -V, --version           print the version
+  -h, --help              print this, or after a command, its help"""
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    overrides = []
+    while arguments and arguments[0].startswith("-"):
+        option = arguments.pop(0)
+        if option in ("-V", "--version"):
+            print(f"treadle (protocol {PROTOCOL_VERSION}) {__version__}")
+            return 0
+        if option in ("-h", "--help"):
+            print(_usage())
+            return 0
+        if option in ("-c", "--config") and arguments:
+            overrides.append(arguments.pop(0))
+        elif option.startswith(("--config=", "-c")) and "=" in option:
+            overrides.append(option.removeprefix("--config").removeprefix("-c").removeprefix("="))
+        else:
+            return _refuse(f"unknown or incomplete option {option}")
+    if not arguments or arguments[0] not in SUBCOMMANDS:
+        return _refuse(f"unknown command {arguments[0]}" if arguments else "no command given")
+    if sys.platform == "win32":
+        return _refuse("on Windows, run Treadle inside WSL: it has no native sandbox there")
+    module = import_module(f"app_server.cli.{SUBCOMMANDS[arguments[0]][0]}")
+    try:
+        status: int = module.main(arguments[1:], overrides)
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _usage() -> str:
+    lines = (f"  {name:<12} {summary}" for name, (_, summary) in SUBCOMMANDS.items())
+    return USAGE.format(commands="\n".join(lines))
+
+
+def _refuse(reason: str) -> int:
+    print(f"treadle: {reason}\n\n{_usage()}", file=sys.stderr)
+    return 2

@@ -1,0 +1,113 @@
+"""One thread's log: entries in the order they began, each with a kind and its JSON.
+
+Entries are only added, and cut from the end by a revert. A turn or an item takes its place when it
+starts, and is rewritten there when it ends; what the model sees is never rewritten.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from app_server.store.database import Database
+
+Kind = Literal[
+    # The editor's view.
+    "turn",
+    "item",
+    "opened",
+    # The model's view.
+    "head",
+    "model",
+    "queued",
+    "delivered",
+    "reset",
+    # The latest of each is the thread's state.
+    "settings",
+    "usage",
+    "plan",
+]
+
+END = 2**62
+_COPY_BATCH = 256
+
+
+class Entry(NamedTuple):
+    position: int
+    kind: Kind
+    turn: str | None
+    data: bytes
+
+
+class Log:
+    def __init__(self, database: Database, key: int) -> None:
+        self.database = database
+        self.key = key
+        self._last_position: int | None = None
+
+    def append(
+        self, kind: Kind, data: bytes, turn: str | None = None, text: str | None = None
+    ) -> int:
+        """Add an entry, with `text` for search. Only the holder of the thread's claim may."""
+        if self._last_position is None:
+            query = "SELECT max(position) FROM entries WHERE thread = ?"
+            self._last_position = self.database.run(query, self.key)[0][0] or 0
+        # Positions are not reused after a revert, so a late `rewrite` cannot hit another entry.
+        self._last_position += 1
+        self._insert(self._last_position, kind, turn, text, data)
+        return self._last_position
+
+    def rewrite(self, position: int, data: bytes, text: str | None = None) -> None:
+        self.database.run(
+            "UPDATE entries SET data = ?, text = ? WHERE thread = ? AND position = ?",
+            *(data, text, self.key, position),
+        )
+
+    def cut(self, start: int) -> None:
+        self.database.run("DELETE FROM entries WHERE thread = ? AND position >= ?", self.key, start)
+
+    def read(
+        self,
+        *kinds: Kind,
+        after: int = 0,
+        before: int = END,
+        turn: str | None = None,
+        backwards: bool = False,
+        limit: int = -1,
+    ) -> list[Entry]:
+        index = "turn" if turn is not None else "kind" if len(kinds) == 1 else "position"
+        rows = self.database.run(
+            f"""SELECT position, kind, turn, data FROM entries INDEXED BY entries_by_{index}
+            WHERE thread = ? AND kind IN ({",".join("?" * len(kinds))})
+            AND position > ? AND position < ? {"" if turn is None else "AND turn = ?"}
+            ORDER BY position {"DESC" if backwards else ""} LIMIT ?""",
+            *(self.key, *kinds, after, before, *([] if turn is None else [turn]), limit),
+        )
+        return list(map(Entry._make, rows))
+
+    def latest(self, kind: Kind, before: int = END) -> Entry | None:
+        return next(iter(self.read(kind, before=before, backwards=True, limit=1)), None)
+
+    def newest_first(self, kind: Kind, turn: str | None = None) -> Iterator[Entry]:
+        """One entry at a time, for a search that usually ends at once."""
+        before = END
+        while entries := self.read(kind, before=before, turn=turn, backwards=True, limit=1):
+            yield entries[0]
+            before = entries[0].position
+
+    def copy_from(self, source: "Log", before: int) -> None:
+        """Fill this empty log, in batches, so that no other writer waits long."""
+        after = 0
+        while rows := source.database.run(
+            """SELECT position, kind, turn, text, data FROM entries
+            WHERE thread = ? AND position > ? AND position < ? ORDER BY position LIMIT ?""",
+            *(source.key, after, before, _COPY_BATCH),
+        ):
+            with self.database.transaction():
+                for row in rows:
+                    self._insert(*row)
+            after = rows[-1][0]
+
+    def _insert(self, *row: Any) -> None:
+        self.database.run(
+            "INSERT INTO entries (thread, position, kind, turn, text, data) VALUES (?,?,?,?,?,?)",
+            *(self.key, *row),
+        )

@@ -1,0 +1,133 @@
+"""The editor's view of a log: turns and their items, whole or by page."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from app_server.store.log import END, Entry, Kind, Log
+from protocol.errors import RpcError
+from protocol.history import ThreadItemEntry
+from protocol.items import AgentMessageItem, ThreadItem, UserMessageItem
+from protocol.threads import SortDirection
+from protocol.turns import ItemsView, Turn
+
+
+class Page(NamedTuple):
+    entries: Sequence[Entry]
+    next_cursor: str | None
+    backwards_cursor: str | None
+
+
+class Timeline:
+    def __init__(self, log: Log, *, live: bool = True) -> None:
+        """Unless the thread is `live` in some process, a turn with no end was cut by a crash."""
+        self._log = log
+        self._live = live
+
+    def add_turn(self, turn: Turn) -> int:
+        return self._log.append("turn", turn.to_json(), turn.id)
+
+    def save_turn(self, position: int, turn: Turn) -> None:
+        self._log.rewrite(position, turn.to_json())
+
+    def add_item(self, entry: ThreadItemEntry) -> int:
+        return self._log.append("item", entry.to_json(), entry.turn_id, text_of(entry.item))
+
+    def save_item(self, position: int, entry: ThreadItemEntry) -> None:
+        self._log.rewrite(position, entry.to_json(), text_of(entry.item))
+
+    def end_cut_turn(self) -> str | None:
+        """Mark the last turn interrupted if it never ended, and return its id."""
+        entry = self._log.latest("turn")
+        if entry is None or (turn := Turn.model_validate_json(entry.data)).status != "inProgress":
+            return None
+        turn.status = "interrupted"
+        self.save_turn(entry.position, turn)
+        return turn.id
+
+    def position_of(self, turn_id: str) -> int:
+        for entry in self._log.read("turn", turn=turn_id):
+            return entry.position
+        raise RpcError(f"turn not found: {turn_id}")
+
+    def position_after(self, turn_id: str) -> int:
+        """Where the turn after this one starts."""
+        following = self._log.read("turn", after=self.position_of(turn_id), limit=1)
+        return following[0].position if following else END
+
+    def cursor_past(self, turn_id: str, item_id: str, direction: SortDirection) -> str:
+        for entry in self._log.read("item", turn=turn_id):
+            if self.item(entry).item.id == item_id:
+                return str(entry.position + (1 if direction == "asc" else -1))
+        raise RpcError(f"item not found: {item_id}")
+
+    def last_cursor(self, kind: Kind) -> str | None:
+        entry = self._log.latest(kind)
+        return str(entry.position) if entry else None
+
+    def page(
+        self,
+        kind: Kind,
+        cursor: str | None,
+        direction: SortDirection,
+        limit: int,
+        turn_id: str | None = None,
+    ) -> Page:
+        """A cursor is the position of its page's first entry."""
+        after, before = 0, END
+        if cursor is not None:
+            if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
+                raise RpcError(f"invalid cursor: {cursor}")
+            after, before = (int(cursor) - 1, END) if direction == "asc" else (0, int(cursor) + 1)
+        backwards = direction == "desc"
+        entries = self._log.read(
+            kind, after=after, before=before, turn=turn_id, backwards=backwards, limit=limit + 1
+        )
+        cursors = [str(entry.position) for entry in entries]
+        following = cursors[limit] if len(entries) > limit else None
+        return Page(entries[:limit], following, cursors[0] if cursors else None)
+
+    def turns(self) -> list[Turn]:
+        return [self.turn(entry, "full") for entry in self._log.read("turn")]
+
+    def turn(self, entry: Entry, view: ItemsView) -> Turn:
+        turn = Turn.model_validate_json(entry.data)
+        if turn.status == "inProgress" and not self._live:
+            turn.status = "interrupted"
+        turn.items_view = view
+        if view == "full":
+            turn.items = [self.item(each).item for each in self._log.read("item", turn=turn.id)]
+        elif view == "summary":
+            turn.items = self._summary(turn.id)
+        return turn
+
+    def item(self, entry: Entry) -> ThreadItemEntry:
+        stored = ThreadItemEntry.model_validate_json(entry.data)
+        if stored.completed_at_ms is None and not (self._live and self._still_open(entry)):
+            fail_if_unfinished(stored.item)
+        return stored
+
+    def _still_open(self, entry: Entry) -> bool:
+        """An item from before the present writer opened the thread died with its process."""
+        opened = self._log.latest("opened")
+        return opened is None or opened.position < entry.position
+
+    def _summary(self, turn_id: str) -> list[ThreadItem]:
+        """The message that started the turn, and the agent's last."""
+        first = (self.item(each).item for each in self._log.read("item", turn=turn_id, limit=1))
+        latest = (self.item(each).item for each in self._log.newest_first("item", turn_id))
+        summary: list[ThreadItem] = [item for item in first if isinstance(item, UserMessageItem)]
+        if answer := next((item for item in latest if isinstance(item, AgentMessageItem)), None):
+            summary.append(answer)
+        return summary
+
+
+def fail_if_unfinished(item: ThreadItem) -> None:
+    if getattr(item, "status", None) == "inProgress":
+        item.status = "failed"  # type: ignore[union-attr]
+
+
+def text_of(item: ThreadItem) -> str | None:
+    """What a search looks through, and a preview is cut from."""
+    if isinstance(item, UserMessageItem):
+        return "\n".join(part.text for part in item.content if part.type == "text") or None
+    return (item.text or None) if isinstance(item, AgentMessageItem) else None
