@@ -1,0 +1,31 @@
+"""The keys that say what commands may touch and which variables they inherit."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from app_server.config.section import Section
+
+
+class WorkspaceWriteKeys(Section):
+    writable_roots: list[Path] = Field(default_factory=list)
+    network_access: bool = False
+    exclude_tmpdir_env_var: bool = False
+    exclude_slash_tmp: bool = False
+
+
+class EnvironmentPolicy(Section):
+    """The steps apply in the order of these fields. Patterns are globs that ignore case."""
+
+    inherit: Literal["all", "core", "none"] = "all"
+    ignore_default_excludes: bool = False
+    exclude: list[str] = Field(default_factory=list)
+    set: dict[str, str] = Field(default_factory=dict)
+    include_only: list[str] = Field(default_factory=list)
+
+
+class SandboxKeys(Section):
+    sandbox_workspace_write: WorkspaceWriteKeys = Field(default_factory=WorkspaceWriteKeys)
+    shell_environment_policy: EnvironmentPolicy = Field(default_factory=EnvironmentPolicy)
+    allow_login_shell: bool = True

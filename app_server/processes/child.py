@@ -1,0 +1,238 @@
+"""Starting a process. It lives, with all that it starts, no longer than its `async with` block."""
+
+import asyncio
+import errno
+import fcntl
+import marshal
+import os
+import socket
+import struct
+import subprocess
+import sys
+import termios
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import anyio
+
+from app_server.processes.pipes import Reader, Writer
+from app_server.scope import ServerScope
+
+if TYPE_CHECKING:
+    from app_server.processes.keeper import Order
+
+KEEPER = str(Path(__file__).with_name("keeper.py"))
+KILLED = 137
+
+
+class TerminalSize(NamedTuple):
+    rows: int = 24
+    columns: int = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Confinement:
+    """What a sandbox needs done between fork and exec. The descriptors stay the caller's."""
+
+    namespaces: Sequence[int] = ()
+    landlock: tuple[int, bytes] | None = None  # A rule set, and the seccomp program to go with it.
+    offered: bytes = b""  # Readable on descriptor 3.
+    claims_terminal: bool = False  # Something inside the sandbox takes control of the terminal.
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    argv: Sequence[str]  # The program is looked up on the PATH of `env`.
+    cwd: Path
+    env: Mapping[str, str]
+    stdin: Literal["pipe", "closed"] = "pipe"
+    stderr: Literal["pipe", "stdout", "discard"] = "pipe"
+    terminal: TerminalSize | None = None  # If set, all three streams are one pseudo-terminal.
+    confinement: Confinement = Confinement()
+
+
+@asynccontextmanager
+async def spawn(server: ServerScope, launch: Launch) -> AsyncIterator["Child"]:
+    """Start a process, or raise `OSError`. Leaving ends its whole tree, and waits for that."""
+    if any("\0" in text for text in (*launch.argv, *launch.env, *launch.env.values())):
+        raise OSError(errno.EINVAL, "A command and its environment cannot hold a NUL character")
+    if not launch.argv or not launch.argv[0] or any(not key or "=" in key for key in launch.env):
+        raise OSError(errno.EINVAL, "A program or a variable has no valid name")
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+            line, far_end = socket.socketpair()
+            ours.enter_context(line)
+            theirs.enter_context(far_end)
+            streams, fds = _open_streams(launch, ours, theirs)
+            fds += launch.confinement.namespaces
+            if launch.confinement.landlock:
+                fds.append(launch.confinement.landlock[0])
+            server.get(Keepers).request([far_end.fileno(), *fds])
+        child = Child(line, *streams)
+        try:
+            await child.start(launch)
+            yield child
+        finally:
+            child.end()
+            with anyio.CancelScope(shield=True):
+                await child.gone.wait()
+
+
+class Child:
+    def __init__(self, line: socket.socket, stdin: Writer, stdout: Reader, stderr: Reader) -> None:
+        """A stream that was not asked for is there too, and already closed or at its end."""
+        self.stdin = stdin
+        self.stdout = stdout
+        self.stderr = stderr
+        self.pid = 0
+        self.returncode: int | None = None  # 128 + N for a death by signal N, as a shell has it.
+        self.exited = anyio.Event()
+        self.gone = anyio.Event()  # Whatever it left running has ended too.
+        self._line = line
+        self._started = anyio.Event()
+        self._failure = (errno.ECHILD, "exec")
+        line.setblocking(False)
+        asyncio.get_running_loop().add_reader(line, self._hear)
+
+    async def start(self, launch: Launch) -> None:
+        confinement = launch.confinement
+        order: Order = (
+            list(launch.argv),
+            str(launch.cwd),
+            dict(launch.env),
+            launch.terminal is not None and not confinement.claims_terminal,
+            len(confinement.namespaces),
+            confinement.landlock[1] if confinement.landlock else b"",
+            confinement.offered,
+        )
+        body = marshal.dumps(order)
+        await asyncio.get_running_loop().sock_sendall(self._line, b"%d\n%s" % (len(body), body))
+        await self._started.wait()
+        if not self.pid:
+            number, step = self._failure
+            subject = {"cwd": str(launch.cwd), "exec": launch.argv[0]}.get(step, "the sandbox")
+            raise OSError(number, os.strerror(number), subject)
+
+    async def wait(self) -> int:
+        """Wait for the process itself, and not for what it left running."""
+        await self.exited.wait()
+        assert self.returncode is not None
+        return self.returncode
+
+    def end(self) -> None:
+        """Have the whole tree ended: SIGTERM now, and SIGKILL a quarter of a second later."""
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+
+    def resize(self, size: TerminalSize) -> None:
+        _set_size(self.stdout.fileno(), size)
+
+    def _hear(self) -> None:
+        try:
+            news = self._line.recv(4096)
+        except BlockingIOError:
+            return
+        except OSError:
+            news = b""
+        for report in news.decode().splitlines():
+            match report.split():
+                case "started", pid:
+                    self.pid = int(pid)
+                case "failed", number, step:
+                    self._failure = (int(number), step)
+                case "exited", code:
+                    self.returncode = int(code)
+                    self.exited.set()
+        self._started.set()
+        if not news:
+            asyncio.get_running_loop().remove_reader(self._line)
+            if self.returncode is None:
+                self.returncode = KILLED
+            self.exited.set()
+            self.gone.set()
+
+
+class Keepers:
+    """The server's connection to `keeper.py`, which is started on first need, and again if lost."""
+
+    def __init__(self, server: ServerScope) -> None:
+        self._start()
+        server.spawn(self._hold)
+
+    def request(self, fds: list[int]) -> None:
+        try:
+            socket.send_fds(self._requests, [b"+"], fds)
+        except ConnectionError:
+            self._stop()
+            self._start()
+            socket.send_fds(self._requests, [b"+"], fds)
+
+    def _start(self) -> None:
+        self._requests, far_end = socket.socketpair()
+        with far_end:
+            # -I and -S keep out the workspace's modules and everything installed. A session of its
+            # own spares it the signals that a terminal or a client sends to the server's group.
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", KEEPER],
+                stdin=far_end.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+
+    def _stop(self) -> None:
+        self._requests.close()
+        self._process.kill()
+        self._process.wait()
+
+    async def _hold(self) -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self._stop()
+
+
+def _open_streams(
+    launch: Launch, ours: ExitStack, theirs: ExitStack
+) -> tuple[tuple[Writer, Reader, Reader], list[int]]:
+    """Our three streams, and the child's three descriptors."""
+
+    def lend(fd: int) -> int:
+        theirs.callback(os.close, fd)
+        return fd
+
+    def reader(fd: int) -> Reader:
+        ours.callback((end := Reader(fd)).close)
+        return end
+
+    def writer(fd: int) -> Writer:
+        ours.callback((end := Writer(fd)).close)
+        return end
+
+    source, sink = os.pipe()
+    stderr, errors = reader(source), lend(sink)
+    if launch.terminal:
+        master, slave = os.openpty()
+        _set_size(lend(slave), launch.terminal)
+        stdout = reader(master)
+        return (writer(os.dup(master)), stdout, stderr), [slave] * 3
+
+    source, sink = os.pipe()
+    stdout, output = reader(source), lend(sink)
+    source, sink = os.pipe()
+    stdin, inputs = writer(sink), lend(source)
+    null = lend(os.open(os.devnull, os.O_RDWR))
+    if launch.stdin == "closed":
+        # Not an empty pipe, which tools such as ripgrep would search instead of the folder.
+        stdin.close()
+        inputs = null
+    errors = {"pipe": errors, "stdout": output, "discard": null}[launch.stderr]
+    return (stdin, stdout, stderr), [inputs, output, errors]
+
+
+def _set_size(terminal: int, size: TerminalSize) -> None:
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))

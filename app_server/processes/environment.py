@@ -1,0 +1,123 @@
+"""The shell and the variables that commands get: what the user expects, less the secrets."""
+
+import logging
+import os
+import pwd
+import re
+import shutil
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+import anyio
+
+from app_server.config.sandbox import EnvironmentPolicy
+from app_server.processes.capture import read_all
+from app_server.processes.child import Launch, spawn
+from app_server.scope import ServerScope
+
+LOGIN_SECONDS = 5
+CORE = frozenset({"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"})
+OF_ONE_SHELL = frozenset({"_", "OLDPWD", "PWD", "SHLVL"})
+
+SECRET_NAME = re.compile(
+    r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(KEY|TOKEN)S?(_|\d*$)|_(PASS|PAT|PWD|AUTH|DSN)$",
+    re.I,
+)
+PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
+# Git refuses to run without its numbered keys. Without a proxy or a package index, a tool would
+# quietly turn to another source.
+NEEDED = re.compile(r"GIT_CONFIG_KEY_\d+|.*(PROXY|INDEX_URL|REGISTRY)", re.I)
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def user_shell() -> str:
+    """The shell that runs commands: the user's if it speaks Bash's language, or else Bash."""
+    shell = _login_shell()
+    if Path(shell).name in ("bash", "zsh") and os.access(shell, os.X_OK):
+        return shell
+    return shutil.which("bash", path="/bin:/usr/bin") or shutil.which("bash") or "/bin/sh"
+
+
+class LoginEnvironment:
+    """An editor started from a desktop lacks what the user's profile sets, so that is read once."""
+
+    def __init__(self, server: ServerScope) -> None:
+        self._variables = dict(os.environ)
+        self._ready = anyio.Event()
+        server.spawn(self._read, server)
+
+    async def variables(self) -> Mapping[str, str]:
+        if not self._ready.is_set():
+            await self._ready.wait()
+        return self._variables
+
+    async def _read(self, server: ServerScope) -> None:
+        # The mark sets the variables apart from whatever the profile prints.
+        argv = [_login_shell(), "-l", "-c", r"printf '\0ENVIRONMENT\0'; /usr/bin/env -0"]
+        launch = Launch(argv, Path("/"), os.environ, stdin="closed", stderr="discard")
+        try:
+            with anyio.fail_after(LOGIN_SECONDS):
+                async with spawn(server, launch) as child:
+                    output = await read_all(child, child.stdout)
+            entries = os.fsdecode(output.partition(b"\0ENVIRONMENT\0")[2]).split("\0")
+            login = dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0)
+            self._variables = merge_login(os.environ, login)
+        except OSError as error:
+            log.warning("The login shell gave no environment: %r", error)
+        finally:
+            self._ready.set()
+
+
+def merge_login(launched: Mapping[str, str], login: Mapping[str, str]) -> dict[str, str]:
+    """The login shell fills the gaps. On PATH, what only the launch had comes first."""
+    merged = {name: login[name] for name in login if name not in OF_ONE_SHELL} | dict(launched)
+    if "PATH" in launched and "PATH" in login:
+        ours, theirs = launched["PATH"].split(":"), login["PATH"].split(":")
+        if missing := [entry for entry in theirs if entry not in ours]:
+            # A profile means its additions to win over the system's folders, not over the user's.
+            first = next((at for at, entry in enumerate(ours) if _is_system(entry)), len(ours))
+            merged["PATH"] = ":".join(dict.fromkeys([*ours[:first], *missing, *ours[first:]]))
+    return merged
+
+
+def filter_environment(
+    variables: Mapping[str, str], policy: EnvironmentPolicy, keys: Collection[str] = ()
+) -> dict[str, str]:
+    """Apply `shell_environment_policy`. The variables named in `keys` are never inherited."""
+    kept = {
+        name: value
+        for name, value in variables.items()
+        if (policy.inherit == "all" or (policy.inherit == "core" and name in CORE))
+        and name not in keys
+        and (policy.ignore_default_excludes or not _looks_secret(name, value))
+        and not _matches(name, policy.exclude)
+    } | policy.set
+    if policy.include_only:
+        return {name: value for name, value in kept.items() if _matches(name, policy.include_only)}
+    return kept
+
+
+@cache
+def _looks_secret(name: str, value: str) -> bool:
+    return bool(SECRET_NAME.search(name) or PASSWORD_IN_URL.search(value)) and not NEEDED.fullmatch(
+        name
+    )
+
+
+def _matches(name: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)
+
+
+def _is_system(folder: str) -> bool:
+    return folder.removeprefix("/usr").removeprefix("/local") in ("/bin", "/sbin")
+
+
+def _login_shell() -> str:
+    try:
+        return os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
+    except KeyError:  # A container may run as a user who has no entry.
+        return "/bin/sh"

@@ -1,0 +1,147 @@
+"""Which paths a policy lets the agent read and write.
+
+This is the one account of it: each back end enforces these rules on commands, and patches, images
+and editor buffers consult them. Every path in a rule has its links resolved.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from app_server.home import Home
+from app_server.settings import Settings
+from protocol.policy import ReadOnly, SandboxPolicy, WorkspaceWrite
+
+Mode = Literal["write", "read", "hidden"]
+
+# What is in these runs later, outside any sandbox, or steers the agent.
+PROTECTED_NAMES = (".git", ".codex", ".agents")
+KEY_STORES = (
+    ".ssh",
+    ".aws",
+    ".gnupg",
+    ".netrc",
+    ".azure",
+    ".kube",
+    ".git-credentials",
+    ".pypirc",
+    ".config/gcloud",
+    ".config/gh",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    rules: Mapping[str, Mode]  # The deepest rule over a path decides. One is for "/".
+    cwd: Path
+    network: bool
+    confined: bool = True
+
+    @property
+    def writable_roots(self) -> list[Path]:
+        return [Path(path) for path, mode in self.rules.items() if mode == "write"]
+
+    def can_read(self, path: Path) -> bool:
+        return self.mode(os.path.realpath(self.cwd / path)) != "hidden"
+
+    def can_write(self, path: Path) -> bool:
+        """Stricter than the sandbox: a protected name counts at any depth, present or not."""
+        if not self.confined:
+            return True
+        root = self._rule_over(real := os.path.realpath(self.cwd / path))
+        names = real.removeprefix(root).lower().split("/")
+        return self.rules[root] == "write" and not any(name in PROTECTED_NAMES for name in names)
+
+    def mode(self, real: str) -> Mode:
+        return self.rules[self._rule_over(real)]
+
+    def _rule_over(self, real: str) -> str:
+        while real not in self.rules:
+            real = os.path.dirname(real)
+        return real
+
+
+def thread_access(settings: Settings, home: Home) -> Access:
+    policy = settings.sandbox
+    if isinstance(policy, WorkspaceWrite) and settings.workspace_roots:
+        roots = [*settings.workspace_roots, *policy.writable_roots]
+        policy = policy.model_copy(update={"writable_roots": roots})
+    return access_for(policy, settings.cwd, home)
+
+
+def access_for(policy: SandboxPolicy, cwd: Path, home: Home) -> Access:
+    """The rules as the disk now stands. `cwd` is the thread's, never one that the model chose."""
+    if not isinstance(policy, ReadOnly | WorkspaceWrite):
+        return Access({"/": "write"}, cwd, network=True, confined=False)
+    rules: dict[str, Mode] = {"/": "read"}
+    access = Access(rules, cwd, policy.network_access)
+    shared, user = os.path.realpath(home.shared), os.path.expanduser("~")
+    hidden = [shared, *(os.path.realpath(f"{user}/{name}") for name in KEY_STORES)]
+    roots = _writable_roots(policy, cwd) if isinstance(policy, WorkspaceWrite) else []
+    rules |= dict.fromkeys(roots, "write")
+    rules |= dict.fromkeys(hidden, "hidden")
+    for path in (f"{shared}/skills", f"{shared}/treadle/skills", os.path.realpath(cwd)):
+        # A workspace may lie inside the home, where some clients keep their worktrees.
+        if access.mode(path) == "hidden":
+            rules.setdefault(path, "read")
+    # A root's ancestors count too, for a workspace that is part of a repository under /tmp.
+    for folder in {folder for root in roots for folder in (root, *ancestors(root))}:
+        if access.mode(folder) == "write":
+            for path in _protected_in(folder):
+                if access.mode(path) == "write":
+                    rules.setdefault(path, "read")
+    return access
+
+
+def ancestors(path: str) -> list[str]:
+    """The folders above an absolute path, nearest first."""
+    found = []
+    while path != "/":
+        found.append(path := os.path.dirname(path))
+    return found
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _writable_roots(policy: WorkspaceWrite, cwd: Path) -> list[str]:
+    named = [str(cwd), *policy.writable_roots]
+    if not policy.exclude_slash_tmp:
+        named.append("/tmp")
+    if not policy.exclude_tmpdir_env_var and os.environ.get("TMPDIR", "").startswith("/"):
+        named.append(os.environ["TMPDIR"])
+    real = {name: os.path.realpath(name) for name in map(os.path.normpath, named)}
+
+    def redirected(name: str) -> bool:
+        """Whether the way there is a link that a command could have made to widen its reach."""
+        links = (step for step in (name, *ancestors(name)) if os.path.islink(step))
+        places = [os.path.realpath(os.path.dirname(link)) for link in links]
+        others = [root for other, root in real.items() if other != name]
+        if any(is_within(real[name], root) for root in others):
+            return False
+        return any(is_within(place, root) for place in places for root in others)
+
+    return [root for name, root in real.items() if root == name or not redirected(name)]
+
+
+def _protected_in(folder: str) -> list[str]:
+    paths = [os.path.join(folder, name) for name in PROTECTED_NAMES]
+    found = [os.path.realpath(path) for path in paths if os.path.exists(path)]
+    # In a linked worktree `.git` is a file that names the real folder, which names a shared one.
+    if git := _follow(os.path.join(folder, ".git"), "gitdir:"):
+        found += filter(None, (_follow(os.path.join(git, "commondir"), ""), git))
+    return found
+
+
+def _follow(pointer: str, prefix: str) -> str | None:
+    if not os.path.isfile(pointer):
+        return None
+    try:
+        with open(pointer, "rb") as file:
+            target = os.fsdecode(file.readline(4096)).removeprefix(prefix).strip()
+        return os.path.realpath(os.path.join(os.path.dirname(pointer), target), strict=True)
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,164 @@
+"""Choosing a back end, and starting a process under it.
+
+A back end is used only after it has run a trial command. With none, a confined start fails: no
+command ever runs unconfined because its sandbox is missing.
+"""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import anyio
+
+from app_server.processes.capture import read_all
+from app_server.processes.child import Child, Launch, spawn
+from app_server.sandbox import bubblewrap, seatbelt, seccomp
+from app_server.sandbox.access import Access
+from app_server.scope import Scope, ServerScope
+
+TRIAL_SECONDS = 20
+GET_BUBBLEWRAP = (
+    "Install the `bubblewrap` package (such as `apt install bubblewrap`), make sure that "
+    "unprivileged user namespaces are allowed, and restart the server."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    name: Literal["bubblewrap", "seatbelt", "landlock", "none"]
+    problem: str = ""  # Why it is not a better one.
+    bwrap: str = ""
+    proc: bool = True
+
+    @property
+    def diagnosis(self) -> str:
+        """What the user loses with this back end, and the fix. Empty if nothing is lost."""
+        if self.name == "landlock":
+            loss = "Commands run read-only under Landlock, and each that writes needs approval."
+            return f"{self.problem}. {loss} {GET_BUBBLEWRAP}"
+        if self.name == "none":
+            fix = f" {GET_BUBBLEWRAP}" if sys.platform == "linux" else ""
+            return f"{self.problem}. There is no sandbox, so every command needs approval.{fix}"
+        return ""
+
+
+class Backends:
+    """The server's trials, each made once."""
+
+    def __init__(self, server: ServerScope) -> None:
+        self._server = server
+        self._tried: dict[str | None, Backend] = {}
+        self._trying = anyio.Lock()
+
+    def expected(self, access: Access) -> Backend:
+        """The back end if it is known, and else the likely one. It starts no process."""
+        bwrap = bubblewrap.find(access)
+        return self._tried.get(bwrap) or _candidates(bwrap)[0]
+
+    async def choose(self, access: Access) -> Backend:
+        bwrap = bubblewrap.find(access)
+        if bwrap not in self._tried:
+            async with self._trying:
+                if bwrap not in self._tried:
+                    self._tried[bwrap] = await self._first_that_works(_candidates(bwrap))
+        return self._tried[bwrap]
+
+    async def _first_that_works(self, candidates: list[Backend]) -> Backend:
+        problems: dict[str, str] = {}
+        for backend in candidates:
+            if backend.problem:
+                problems["missing"] = backend.problem
+            try:
+                if backend.name != "none":
+                    with anyio.fail_after(TRIAL_SECONDS):
+                        await self._try(backend)
+                break
+            except OSError as error:
+                cause = str(error) or "it did not answer"
+                problems.setdefault(backend.name, f"{backend.name} does not work here ({cause})")
+        return replace(backend, problem="; ".join(problems.values()))
+
+    async def _try(self, backend: Backend) -> None:
+        access = Access({"/": "read"}, Path("/"), network=False)
+        launch = Launch(["/bin/sh", "-c", ":"], Path("/"), {}, stdin="closed")
+        async with _start(self._server, launch, access, backend, self._server) as child:
+            said = (await read_all(child, child.stderr)).decode(errors="replace").strip()
+            if child.returncode:
+                raise OSError(said or f"exit code {child.returncode}")
+
+
+@asynccontextmanager
+async def spawn_confined(
+    server: ServerScope, launch: Launch, access: Access, owner: Scope | None = None
+) -> AsyncIterator[Child]:
+    """Like `spawn`, within `access`. Processes with the same `owner` share a loopback network."""
+    if not access.confined:
+        starting = spawn(server, launch)
+    else:
+        server.home.folder()  # Only a folder that exists can be masked.
+        backend = await server.get(Backends).choose(access)
+        starting = _start(server, launch, access, backend, owner or server)
+    async with starting as child:
+        yield child
+
+
+@asynccontextmanager
+async def _start(
+    server: ServerScope, launch: Launch, access: Access, backend: Backend, owner: Scope
+) -> AsyncIterator[Child]:
+    async with AsyncExitStack() as stack:
+        if backend.name == "bubblewrap":
+            network = () if access.network else await owner.get(Loopback).open(server, backend)
+            if access.mode(os.path.realpath(launch.env.get("TMPDIR") or "/tmp")) != "write":
+                launch = replace(launch, env={**launch.env, "TMPDIR": bubblewrap.SCRATCH})
+            launch = bubblewrap.wrap(launch, access, backend.bwrap, network, backend.proc)
+        elif backend.name == "landlock":
+            from app_server.sandbox import landlock  # It loads ctypes, which few machines need.
+
+            launch = replace(launch, env={**launch.env, "TMPDIR": landlock.SCRATCH})
+            launch = stack.enter_context(landlock.wrap(launch, access))
+        elif backend.name == "seatbelt":
+            launch = seatbelt.wrap(launch, access)
+        else:
+            raise OSError(f"There is no sandbox: {backend.problem}")
+        yield await stack.enter_async_context(spawn(server, launch))
+
+
+class Loopback:
+    """A scope's own network, where a server that one command starts is reached by the next."""
+
+    def __init__(self, owner: Scope) -> None:
+        self._namespaces: Sequence[int] = ()
+        self._opening = anyio.Lock()
+        owner.spawn(self._hold)
+
+    async def open(self, server: ServerScope, backend: Backend) -> Sequence[int]:
+        if not self._namespaces:
+            async with self._opening:
+                if not self._namespaces:
+                    self._namespaces = await bubblewrap.open_network(server, backend.bwrap)
+        return self._namespaces
+
+    async def _hold(self) -> None:
+        try:
+            await anyio.sleep_forever()
+        finally:
+            namespaces, self._namespaces = self._namespaces, ()
+            for fd in namespaces:
+                os.close(fd)
+
+
+def _candidates(bwrap: str | None) -> list[Backend]:
+    """The back ends to try, best first."""
+    if sys.platform == "darwin":
+        return [Backend("seatbelt"), Backend("none")]
+    if sys.platform != "linux" or not seccomp.supported():
+        return [Backend("none", f"No sandbox is built for {sys.platform} on {os.uname().machine}")]
+    if bwrap is None:
+        return [Backend("landlock", "bubblewrap (`bwrap`) is not on PATH"), Backend("none")]
+    best = Backend("bubblewrap", bwrap=bwrap)
+    return [best, replace(best, proc=False), Backend("landlock"), Backend("none")]
