@@ -1,0 +1,144 @@
+"""Compare and merge files line by line, with no I/O.
+
+A line includes its line end, and only LF ends one. Time stays near linear in a file's size.
+"""
+
+import difflib
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import pairwise
+from typing import NamedTuple
+
+_CONTEXT = 3
+# difflib can take cubic time, so it gets only regions with at most this many pairs of lines.
+_SMALL_REGION = 40_000
+
+
+class Region(NamedTuple):
+    """The old lines `start:end` became the new lines `new_start:new_end`."""
+
+    start: int
+    end: int
+    new_start: int
+    new_end: int
+
+
+def split_lines(data: bytes) -> list[bytes]:
+    return BytesIO(data).readlines()
+
+
+def changed_regions(old: list[bytes], new: list[bytes]) -> list[Region]:
+    """List the regions that differ, in order."""
+    changed = []
+    pending = [Region(0, len(old), 0, len(new))]
+    while pending:
+        start, end, new_start, new_end = pending.pop()
+        while start < end and new_start < new_end and old[start] == new[new_start]:
+            start, new_start = start + 1, new_start + 1
+        while start < end and new_start < new_end and old[end - 1] == new[new_end - 1]:
+            end, new_end = end - 1, new_end - 1
+        left, right = old[start:end], new[new_start:new_end]
+        if not left and not right:
+            continue
+        if len(left) * len(right) <= _SMALL_REGION:
+            opcodes = difflib.SequenceMatcher(None, left, right, autojunk=False).get_opcodes()
+            changed += [
+                Region(start + a, start + b, new_start + c, new_start + d)
+                for tag, a, b, c, d in opcodes
+                if tag != "equal"
+            ]
+        elif landmarks := _landmarks(left, right):
+            points = [(-1, -1), *landmarks, (len(left), len(right))]
+            pending += [
+                Region(start + a + 1, start + b, new_start + c + 1, new_start + d)
+                for (a, c), (b, d) in pairwise(points)
+                if b - a > 1 or d - c > 1
+            ]
+        else:
+            changed.append(Region(start, end, new_start, new_end))
+    return sorted(changed)
+
+
+def _landmarks(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
+    """Find the longest run, in order, of lines that each side has once, as patience diff does."""
+    old_counts, new_counts = Counter(old), Counter(new)
+    places = {line: index for index, line in enumerate(new) if new_counts[line] == 1}
+    pairs = {
+        places[line]: index
+        for index, line in enumerate(old)
+        if old_counts[line] == 1 and line in places
+    }
+    tails: list[int] = []
+    previous: dict[int, int] = {}
+    for place in pairs:
+        length = bisect_left(tails, place)
+        previous[place] = tails[length - 1] if length else -1
+        tails[length : length + 1] = [place]
+    run = []
+    place = tails[-1] if tails else -1
+    while place >= 0:
+        run.append((pairs[place], place))
+        place = previous[place]
+    return run[::-1]
+
+
+def unified_hunks(before: bytes, after: bytes) -> str:
+    """Render a unified diff without its file header."""
+    old, new = split_lines(before), split_lines(after)
+    out: list[bytes] = []
+    for group in _near_each_other(changed_regions(old, new)):
+        lead = min(group[0].start, _CONTEXT)
+        trail = min(len(old) - group[-1].end, _CONTEXT)
+        old_range = _range(group[0].start - lead, group[-1].end + trail)
+        new_range = _range(group[0].new_start - lead, group[-1].new_end + trail)
+        out.append(f"@@ -{old_range} +{new_range} @@\n".encode())
+        position = group[0].start - lead
+        for region in group:
+            out += _marked(b" ", old[position : region.start])
+            out += _marked(b"-", old[region.start : region.end])
+            out += _marked(b"+", new[region.new_start : region.new_end])
+            position = region.end
+        out += _marked(b" ", old[position : position + trail])
+    return b"".join(out).decode(errors="replace")
+
+
+def _near_each_other(regions: list[Region]) -> list[list[Region]]:
+    groups: list[list[Region]] = []
+    for region in regions:
+        if groups and region.start - groups[-1][-1].end <= 2 * _CONTEXT:
+            groups[-1].append(region)
+        else:
+            groups.append([region])
+    return groups
+
+
+def _range(start: int, end: int) -> str:
+    if end - start == 1:
+        return str(end)
+    return f"{start + 1 if end > start else start},{end - start}"
+
+
+def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        yield mark + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
+
+
+def merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    """Make both sides' changes to `base`, or give None if they overlap or touch, as git does."""
+    if b"\0" in base or b"\0" in ours or b"\0" in theirs:
+        return None
+    lines = split_lines(base)
+    edits = set()
+    for side in (split_lines(ours), split_lines(theirs)):
+        for start, end, new_start, new_end in changed_regions(lines, side):
+            edits.add((start, end, b"".join(side[new_start:new_end])))
+    merged: list[bytes] = []
+    position = -1
+    for start, end, replacement in sorted(edits):
+        if start <= position:
+            return None
+        merged += [*lines[max(position, 0) : start], replacement]
+        position = end
+    return b"".join(merged + lines[max(position, 0) :])

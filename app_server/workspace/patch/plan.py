@@ -1,0 +1,108 @@
+"""Work out a patch's net effect on each file, writing nothing.
+
+Operations see the effect of those before them. Every path in the result is real, so that what is
+checked, shown and approved is the file that will be written.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from app_server.workspace.files import Change, Content
+from app_server.workspace.patch.hunks import apply_hunks
+from app_server.workspace.patch.syntax import Add, Delete, Operation, PatchError, Update
+from app_server.workspace.paths import real_entry
+
+_MAX_LINKS = 40
+
+Reader = Callable[[Path], Content | None]
+
+
+def plan_patch(operations: Sequence[Operation], cwd: Path, read: Reader) -> list[Change]:
+    draft = _Draft(cwd, read)
+    for operation in operations:
+        match operation:
+            case Add():
+                draft.add(operation)
+            case Delete():
+                draft.delete(operation)
+            case Update():
+                draft.update(operation)
+    return draft.changes()
+
+
+class _Draft:
+    def __init__(self, cwd: Path, read: Reader) -> None:
+        self.cwd = cwd
+        self.read = read
+        self.before: dict[Path, Content | None] = {}
+        self.after: dict[Path, Content | None] = {}
+        self.moved_from: dict[Path, Path] = {}
+
+    def add(self, operation: Add) -> None:
+        path = real_entry(self.cwd / operation.path)
+        if self._content(path):
+            raise PatchError(
+                f"{operation.path} already exists, so it cannot be added. Update it, or to "
+                "replace it whole, delete it earlier in the same patch."
+            )
+        replaced = self.before[path]
+        mode = replaced.mode if replaced and replaced.is_file else None
+        self.after[path] = Content(operation.text.encode(), mode)
+
+    def delete(self, operation: Delete) -> None:
+        path = real_entry(self.cwd / operation.path)
+        self._existing(path, operation.path)
+        self.after[path] = None
+        self.moved_from.pop(path, None)
+
+    def update(self, operation: Update) -> None:
+        path = real_entry(self.cwd / operation.path)
+        if operation.hunks:
+            target, content = self._behind_links(path, operation.path)
+            data = apply_hunks(content.data, operation.hunks, operation.path)
+            self.after[target] = Content(data, content.mode)
+        content = self._existing(path, operation.path)
+        destination = real_entry(self.cwd / (operation.move_to or operation.path))
+        if destination == path:
+            return
+        if self._content(destination):
+            raise PatchError(
+                f"{operation.move_to} already exists, so {operation.path} cannot be moved there. "
+                "To replace it, delete it earlier in the same patch."
+            )
+        self.after[path], self.after[destination] = None, content
+        self.moved_from[destination] = self.moved_from.pop(path, path)
+
+    def changes(self) -> list[Change]:
+        moves = {
+            destination: source
+            for destination, source in self.moved_from.items()
+            if self.before[source] and not self.after[source] and not self.before[destination]
+        }
+        return [
+            Change(path, self.before[path], self.after[path], moves.get(path))
+            for path in sorted(self.after, key=str)
+            if self.before[path] != self.after[path]
+        ]
+
+    def _content(self, path: Path) -> Content | None:
+        if path not in self.after:
+            self.before[path] = self.after[path] = self.read(path)
+        return self.after[path]
+
+    def _existing(self, path: Path, name: str) -> Content:
+        content = self._content(path)
+        if content is None:
+            raise PatchError(f"{name} does not exist. Relative paths start at {self.cwd}.")
+        if content.is_folder:
+            raise PatchError(f"{name} is a folder, and a patch changes only files.")
+        return content
+
+    def _behind_links(self, path: Path, name: str) -> tuple[Path, Content]:
+        for _ in range(_MAX_LINKS):
+            content = self._existing(path, name)
+            if not content.is_link:
+                return path, content
+            path = real_entry(path.parent / os.fsdecode(content.data))
+        raise PatchError(f"{name} is a link that leads in a circle.")

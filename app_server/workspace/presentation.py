@@ -1,0 +1,125 @@
+"""Changes as clients see them: in a `fileChange` item, in a turn's diff, and as whole texts."""
+
+import codecs
+import hashlib
+import re
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from app_server.workspace.diffs import unified_hunks
+from app_server.workspace.files import Change, Content
+from app_server.workspace.paths import Spelling
+from protocol.editor import ChangedBinary, ChangedFile, ChangedText
+from protocol.items import AddKind, DeleteKind, FileUpdateChange, UpdateKind
+
+_NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f]')
+
+
+def text_of(content: Content) -> str | None:
+    """The text as an editor holds it, without a BOM. None if it is not a file of UTF-8 text."""
+    if not content.is_file or b"\0" in content.data:
+        return None
+    try:
+        return content.data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+
+
+def with_text(like: Content | None, text: str) -> Content:
+    """The file that holds an editor's `text`, with the mode and any BOM of `like`."""
+    if like is None or not like.is_file:
+        return Content(text.encode())
+    if like.data.startswith(codecs.BOM_UTF8):
+        return Content(text.removeprefix("\ufeff").encode("utf-8-sig"), like.mode)
+    return Content(text.encode(), like.mode)
+
+
+def changed_file(change: Change, spelling: Spelling) -> ChangedFile:
+    path = spelling.absolute(change.path)
+    before, after = (text_of(side) if side else None for side in (change.before, change.after))
+    if (change.before and before is None) or (change.after and after is None):
+        return ChangedBinary(path=path, binary=True)
+    return ChangedText(path=path, before=before, after=after)
+
+
+def item_changes(changes: Sequence[Change], spelling: Spelling) -> list[FileUpdateChange]:
+    """One entry a file, in order of path. The two halves of a move become one."""
+    moves = {change.moved_from: change for change in changes if change.moved_from}
+    paths = {change.path for change in changes if change.after is None}
+    entries = []
+    for change in changes:
+        if change.moved_from in paths:
+            continue
+        path, before, after = spelling.absolute(change.path), change.before, change.after
+        kind: AddKind | DeleteKind | UpdateKind
+        if before and after:
+            kind, diff = UpdateKind(), _hunks(before, after)
+        elif before and change.path in moves:
+            move = moves[change.path]
+            kind = UpdateKind(move_path=spelling.absolute(move.path))
+            diff = f"{_hunks(before, move.after)}\n\nMoved to: {kind.move_path}"
+        else:
+            kind = DeleteKind() if before else AddKind()
+            data = _data(before or after)
+            diff = "" if b"\0" in data else data.decode(errors="replace")
+        entries.append(FileUpdateChange(path=path, kind=kind, diff=diff))
+    return entries
+
+
+def git_diff(change: Change, root: Path) -> str:
+    """A change as `git diff` would print it from `root`."""
+    before, after = change.before, change.after
+    if before and after and before.is_link != after.is_link:
+        halves = Change(change.path, before, None), Change(change.path, None, after)
+        return "".join(git_diff(half, root) for half in halves)
+    name = Spelling(root).relative(change.path).lstrip("/")
+    old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
+    lines = [f"diff --git {old} {new}"]
+    index = f"index {_short_id(before)}..{_short_id(after)}"
+    if before and after and _git_mode(before) != _git_mode(after):
+        lines += [f"old mode {_git_mode(before)}", f"new mode {_git_mode(after)}", index]
+    elif before and after:
+        lines.append(f"{index} {_git_mode(after)}")
+    elif before:
+        lines += [f"deleted file mode {_git_mode(before)}", index]
+    elif after:
+        lines += [f"new file mode {_git_mode(after)}", index]
+    old, new = old if before else "/dev/null", new if after else "/dev/null"
+    if b"\0" in _data(before) or b"\0" in _data(after):
+        return "\n".join([*lines, f"Binary files {old} and {new} differ", ""])
+    hunks = _hunks(before, after)
+    if hunks:
+        lines += [f"--- {old}", f"+++ {new}"]
+    return "\n".join([*lines, hunks])
+
+
+def _data(content: Content | None) -> bytes:
+    return content.data if content else b""
+
+
+def _hunks(before: Content | None, after: Content | None) -> str:
+    old, new = _data(before), _data(after)
+    return "" if b"\0" in old or b"\0" in new else unified_hunks(old, new)
+
+
+def _git_mode(content: Content) -> str:
+    if content.is_link:
+        return "120000"
+    return "100755" if (content.mode or 0) & stat.S_IXUSR else "100644"
+
+
+def _short_id(content: Content | None) -> str:
+    return blob_id(content.data)[:7] if content else "0" * 7
+
+
+def blob_id(data: bytes) -> str:
+    """The name that git gives these bytes."""
+    digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest()
+
+
+def _quoted(name: str) -> str:
+    escaped = _NEEDS_QUOTES.sub(lambda found: f"\\{ord(found[0]):03o}", name)
+    return name if escaped == name else f'"{escaped}"'
