@@ -1,15 +1,38 @@
 """The keys of `config.toml` that we use. Others are ignored."""
 
+import os
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
+from app_server.config.language_servers import EditorKeys
+from app_server.config.mcp import McpKeys
+from app_server.config.sandbox import SandboxKeys
 from app_server.config.section import Section
+from app_server.config.trust import TrustKeys
 from protocol.policy import ApprovalPolicy, ApprovalsReviewer, ReasoningSummary, SandboxMode
 
 
-class Config(Section):
+class SkillSwitch(Section):
+    name: str | None = None
+    path: str | None = None  # The skill's folder, or its SKILL.md.
+    enabled: bool = True
+
+    @cached_property
+    def real_file(self) -> str | None:
+        if not self.path:
+            return None
+        folder = os.path.expanduser(self.path).removesuffix("/SKILL.md")
+        return os.path.realpath(f"{folder}/SKILL.md")
+
+
+class SkillSettings(Section):
+    config: list[SkillSwitch] = []
+
+
+class Config(SandboxKeys, McpKeys, EditorKeys, TrustKeys):
     model: str | None = None
     model_provider: str | None = None
     model_reasoning_effort: str | None = None
@@ -25,4 +48,16 @@ class Config(Section):
     approval_policy: ApprovalPolicy | None = None
     approvals_reviewer: ApprovalsReviewer = "user"
     sandbox_mode: SandboxMode | None = None
+    default_permissions: str | None = None
+    # Checked when a profile is chosen, so that one we cannot enforce harms nothing until then.
+    permissions: dict[str, dict[str, Any]] = {}
+    project_doc_max_bytes: NonNegativeInt = 32 * 1024
+    project_doc_fallback_filenames: list[str] = []
+    skills: SkillSettings = Field(default_factory=SkillSettings)
     thread_unload_delay_secs: float = 60
+
+    @field_validator("web_search", mode="before")
+    @classmethod
+    def _indexed_is_cached(cls, mode: object) -> object:
+        """The Responses API has no setting between cached and live, so take the narrower."""
+        return "cached" if mode == "indexed" else mode

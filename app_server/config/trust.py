@@ -1,0 +1,140 @@
+"""Projects: where one starts, whether the user trusts it, and which of its own files count.
+
+A repository's `.codex/` config and rules count only in a trusted project, and only while they hash
+to what the user accepted, since a command or a `git pull` could have changed them. The bytes that
+are hashed are the bytes that are used.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import field_validator
+
+from app_server.config.section import Section
+from app_server.text import decode, read_bytes
+
+TrustLevel = Literal["trusted", "untrusted"]
+
+
+class Project(Section):
+    trust_level: TrustLevel | None = None
+    accepted_content: str | None = None
+
+
+class TrustKeys(Section):
+    projects: dict[str, Project] = {}
+    project_root_markers: list[str] = [".git"]
+
+    @field_validator("projects")
+    @classmethod
+    def _by_real_path(cls, projects: dict[str, Project]) -> dict[str, Project]:
+        resolved: dict[str, Project] = {}
+        for written, project in projects.items():
+            if os.path.isabs(path := os.path.expanduser(written)):
+                path = os.path.realpath(path)
+                earlier = resolved.get(path, project)
+                resolved[path] = earlier.model_copy(update=project.model_dump(exclude_none=True))
+        return resolved
+
+
+class ProjectContent(NamedTuple):
+    """The config and rules in one folder's `.codex/`."""
+
+    folder: Path
+    files: dict[Path, bytes]
+    digest: str
+    accepted: bool
+
+
+def project_folders(config: TrustKeys, cwd: Path) -> list[str]:
+    """The real folders from the project's root down to `cwd`. With no root marker, `cwd` alone."""
+    folders = [os.path.realpath(cwd)]
+    while not any(_exists(f"{folders[-1]}/{name}") for name in config.project_root_markers):
+        parent = os.path.dirname(folders[-1])
+        if parent == folders[-1]:
+            return folders[:1]
+        folders.append(parent)
+    return folders[::-1]
+
+
+def project_root(config: TrustKeys, cwd: Path) -> Path:
+    return Path(project_folders(config, cwd)[0])
+
+
+def project_trust(config: TrustKeys, cwd: Path) -> TrustLevel | None:
+    """The user's word on the nearest folder within the project, or None if they have given none."""
+    return _trust(config, project_folders(config, cwd))
+
+
+def project_contents(config: TrustKeys, cwd: Path) -> list[ProjectContent]:
+    """Each `.codex/` that has config or rules, from the root down, whether accepted or not."""
+    folders = project_folders(config, cwd)
+    contents = []
+    for folder in folders:
+        if _exists(f"{folder}/.codex") and (files := _read_content(folder)):
+            digest = _digest(files)
+            entry = config.projects.get(folder)
+            matches = entry is not None and entry.accepted_content == digest
+            accepted = matches and _trust(config, folders) == "trusted"
+            contents.append(ProjectContent(Path(folder), files, digest, accepted))
+    return contents
+
+
+def accepted_rules(config: TrustKeys, cwd: Path) -> list[tuple[Path, str]]:
+    """The path and text of each of the project's rule files that counts."""
+    return [
+        (path, decode(data))
+        for content in project_contents(config, cwd)
+        if content.accepted
+        for path, data in content.files.items()
+        if path.suffix == ".rules"
+    ]
+
+
+def _exists(path: str) -> bool:
+    return os.access(path, os.F_OK)
+
+
+def _trust(config: TrustKeys, folders: list[str]) -> TrustLevel | None:
+    if not config.projects:
+        return None
+    for folder in reversed(folders):
+        if (entry := config.projects.get(folder)) and entry.trust_level:
+            return entry.trust_level
+    entry = config.projects.get(_main_checkout(folders[0]) or "")
+    return entry.trust_level if entry else None
+
+
+def _main_checkout(root: str) -> str | None:
+    """The repository that `root` is a git worktree of. Anyone can claim one, so it must agree."""
+    try:
+        pointer = os.fsdecode(read_bytes(f"{root}/.git")).removeprefix("gitdir:").strip()
+        record = Path(os.path.realpath(os.path.join(root, pointer)))
+        answer = os.fsdecode(read_bytes(record / "gitdir")).strip()
+        agrees = os.path.realpath(record / answer) == f"{root}/.git"
+    except (OSError, ValueError):
+        return None
+    return str(record.parents[2]) if agrees and record.match(".git/worktrees/*") else None
+
+
+def _read_content(folder: str) -> dict[Path, bytes]:
+    names = ["config.toml"]
+    with suppress(OSError):
+        rules = sorted(os.listdir(f"{folder}/.codex/rules"))
+        names += [f"rules/{name}" for name in rules if name.endswith(".rules")]
+    files = {}
+    for name in names:
+        path = Path(folder, ".codex", name)
+        with suppress(OSError):  # Left out of the hash as well, so it never counts.
+            files[path] = read_bytes(path)
+    return files
+
+
+def _digest(files: dict[Path, bytes]) -> str:
+    digest = hashlib.sha256()
+    for path, data in files.items():
+        digest.update(b"%s\0%d\0%s" % (os.fsencode(path.name), len(data), data))
+    return "sha256:" + digest.hexdigest()

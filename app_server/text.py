@@ -1,0 +1,38 @@
+"""Reads the files that users write by hand: config, rules, instructions and skills.
+
+However an editor saved one, it comes out as the same text, with LF line ends.
+"""
+
+import errno
+import os
+import stat
+from functools import lru_cache
+from os import PathLike
+
+MAX_BYTES = 1 << 20
+
+
+def read_text(path: str | PathLike[str]) -> str:
+    return decode(read_bytes(path))
+
+
+def read_bytes(path: str | PathLike[str]) -> bytes:
+    """Raises OSError for a file over the limit, and for a pipe or device, which may never end."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
+        if status.st_size > MAX_BYTES:
+            raise OSError(errno.EFBIG, "Larger than 1 MiB", os.fspath(path))
+        return os.read(descriptor, status.st_size)
+    finally:
+        os.close(descriptor)
+
+
+@lru_cache(maxsize=64)
+def decode(data: bytes) -> str:
+    import chardet
+
+    encoding = chardet.detect(data, max_bytes=MAX_BYTES, prefer_superset=True)["encoding"]
+    return data.decode(encoding or "utf-8", "replace").replace("\r\n", "\n").replace("\r", "\n")
