@@ -1,0 +1,219 @@
+"""Skills: folders with a SKILL.md, which the model is told of briefly and reads when it needs one.
+
+A search lists folders and checks file stamps; a file is parsed again only after it has changed.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from app_server.agent.instruction_files import check_link
+from app_server.config.keys import look_up
+from app_server.config.schema import Config
+from app_server.config.trust import project_folders, project_trust
+from app_server.scope import ServerScope
+from app_server.text import read_text
+from protocol.inputs import SkillInput
+from protocol.skills import SkillErrorInfo, SkillInterface, SkillMetadata, SkillScope
+
+MAX_DEPTH = 4
+MAX_FOLDERS = 2000
+MAX_YAML_CHARS = 16_384
+
+PREAMBLE = """\
+Skills are instructions for particular kinds of task. When the user names one (as $name), or the \
+task fits its description, read its file first and follow it. Paths in a skill are relative to its \
+folder; read only the ones that you need."""
+
+Stamp = tuple[int, int, int]
+
+
+class ExtraSkillRoots:
+    """The folders that a client has added for the life of the server."""
+
+    def __init__(self, server: ServerScope) -> None:
+        self.paths: list[str] = []
+
+
+class Skill(NamedTuple):
+    metadata: SkillMetadata
+    advertised: bool  # False for a skill that its author wants used only when the user asks.
+
+
+class Skills(NamedTuple):
+    skills: list[Skill]
+    errors: list[SkillErrorInfo]
+
+
+def skill_roots(server: ServerScope, config: Config, cwd: Path) -> list[tuple[str, SkillScope]]:
+    """Where skills are looked for, most specific first."""
+    roots: list[tuple[str, SkillScope]] = [
+        (f"{folder}/{name}/skills", "repo")
+        for folder in reversed(project_folders(config, cwd))
+        for name in (".agents", ".codex")
+    ]
+    own = [f"{server.home.shared}/skills", os.path.expanduser("~/.agents/skills")]
+    own += server.get(ExtraSkillRoots).paths
+    roots = [root for root in roots if root[0] not in own]
+    roots += [(path, "user") for path in own]
+    return [*roots, ("/etc/codex/skills", "admin")]
+
+
+def find_skills(server: ServerScope, config: Config, cwd: Path) -> Skills:
+    found = Skills([], [])
+    seen: set[Stamp] = set()
+    for root, scope in skill_roots(server, config, cwd):
+        if not os.access(root, os.F_OK):
+            continue
+        project = None
+        if scope == "repo":
+            project = project_folders(config, cwd)[0], project_trust(config, cwd) == "trusted"
+        for path, stamp in _skill_files(root):
+            sidecar = _stamp(path.removesuffix("SKILL.md") + "agents/openai.yaml")
+            skill = _load(path, scope, project, stamp, sidecar)
+            if isinstance(skill, SkillErrorInfo):
+                found.errors.append(skill)
+            elif stamp not in seen:  # One skill is often linked into several roots.
+                seen.add(stamp)
+                found.skills.append(_with_switches(skill, config))
+    return found
+
+
+def skills_section(found: Skills, max_chars: int = 8000) -> str:
+    """What the model is told, or "". To fit, descriptions are shortened, then skills left out."""
+    skills = [each.metadata for each in found.skills if each.advertised and each.metadata.enabled]
+    if not skills:
+        return ""
+    for width in (1024, 300, 150, 60):
+        lines = [f"- {s.name}: {_shorten(s.description, width)} (file: {s.path})" for s in skills]
+        size = len(PREAMBLE) + sum(len(line) + 1 for line in lines)
+        if size <= max_chars:
+            break
+    while lines and size > max_chars:
+        size -= len(lines.pop()) + 1
+    if len(lines) < len(skills):
+        lines.append(f"({len(skills) - len(lines)} more are not listed.)")
+    return "\n".join(["<skills>", PREAMBLE, *lines, "</skills>"])
+
+
+def read_skill(server: ServerScope, config: Config, cwd: Path, wanted: SkillInput) -> str:
+    """What the model is given for a `skill` input. Raises OSError, with the cause in `strerror`."""
+    known = [each.metadata for each in find_skills(server, config, cwd).skills]
+    places = (cwd / wanted.path, cwd / wanted.path / "SKILL.md")
+    targets = [os.path.realpath(place) for place in places] if "\0" not in wanted.path else []
+    matches = [each for each in known if os.path.realpath(each.path) in targets]
+    matches += [each for each in known if each.name == wanted.name]
+    if not matches or not matches[0].enabled:
+        raise OSError(0, "It is disabled" if matches else "No such skill is installed")
+    skill = matches[0]
+    text = read_text(skill.path).strip()
+    return f"<skill>\n<name>{skill.name}</name>\n<path>{skill.path}</path>\n{text}\n</skill>"
+
+
+def _shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def _with_switches(skill: Skill, config: Config) -> Skill:
+    """Apply `[[skills.config]]`, where the last entry for a skill decides."""
+    for switch in reversed(config.skills.config):
+        if switch.name == skill.metadata.name or (
+            switch.path and switch.real_file == _real_path(skill.metadata.path)
+        ):
+            metadata = skill.metadata.model_copy(update={"enabled": switch.enabled})
+            return skill._replace(metadata=metadata)
+    return skill
+
+
+_real_path = lru_cache(maxsize=4096)(os.path.realpath)
+
+
+def _stamp(path: str) -> Stamp | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _skill_files(root: str) -> Iterator[tuple[str, Stamp]]:
+    """Breadth first and bounded, since a link may lead in a circle or to a huge tree."""
+    folders = [(root, 0)]
+    for folder, depth in folders:
+        if stamp := _stamp(f"{folder}/SKILL.md"):
+            yield f"{folder}/SKILL.md", stamp
+        elif depth < MAX_DEPTH:
+            inner = _subfolders(folder)[: MAX_FOLDERS - len(folders)]
+            folders += [(path, depth + 1) for path in inner]
+
+
+def _subfolders(folder: str) -> Sequence[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(each.path for each in entries if each.name[0] != "." and each.is_dir())
+    except OSError:
+        return []
+
+
+@lru_cache(maxsize=4096)
+def _load(
+    path: str,
+    scope: SkillScope,
+    project: tuple[str, bool] | None,
+    stamp: Stamp,
+    sidecar: Stamp | None,
+) -> Skill | SkillErrorInfo:
+    folder = Path(path).parent
+    try:
+        if project:
+            check_link(path, project[0], trusted=project[1])
+        header = _front_matter(read_text(path))
+        extras = _parse_yaml(read_text(folder / "agents/openai.yaml")) if sidecar else {}
+    except OSError as error:
+        return SkillErrorInfo(path=path, message=f"{error.strerror}.")
+    except ValueError as error:
+        return SkillErrorInfo(path=path, message=str(error))
+    description = _line(header, "description")
+    if not description:
+        return SkillErrorInfo(path=path, message="The front matter has no description.")
+    interface = {name: _line(extras, "interface", name) for name in SkillInterface.model_fields}
+    metadata = SkillMetadata(
+        name=(_line(header, "name") or folder.name)[:128],
+        description=description,
+        short_description=_line(header, "metadata", "short-description"),
+        interface=SkillInterface(**interface) if any(interface.values()) else None,
+        path=path,
+        scope=scope,
+        enabled=True,
+    )
+    implicit = _line(extras, "policy", "allow_implicit_invocation") or "true"
+    return Skill(metadata, advertised=implicit.lower() != "false")
+
+
+def _line(table: Any, *key: str) -> str | None:
+    value = look_up(table, key)
+    return " ".join(value.split()) if isinstance(value, str) else None
+
+
+def _front_matter(text: str) -> Any:
+    block = re.match(r"---[ \t]*\n(.*?)^---[ \t]*$", text.lstrip(), re.DOTALL | re.MULTILINE)
+    if not block:
+        raise ValueError("It must start with front matter between two `---` lines.")
+    # People write prose here, where YAML would trip on ": " and cut at " #". A block has no syntax.
+    prose = re.compile(r"^description:[ \t]+(?=[^\s\"'|>])", re.MULTILINE)
+    return _parse_yaml(prose.sub("description: >-\n ", block[1]))
+
+
+def _parse_yaml(text: str) -> Any:
+    import yaml
+
+    if len(text) > MAX_YAML_CHARS:
+        raise ValueError(f"Its YAML is longer than {MAX_YAML_CHARS} characters.")
+    try:
+        # The base loader builds only strings, lists and maps, so `name: no` stays a name.
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"Invalid YAML: {getattr(error, 'problem', None) or error}.") from None

@@ -1,0 +1,140 @@
+import os
+
+import pytest
+
+from app_server.agent.instruction_files import find_instructions
+from app_server.agent.skills import find_skills, read_skill, skills_section
+from protocol.inputs import SkillInput
+
+
+def instructions(disk, folder="repo"):
+    return find_instructions(disk.server.home, disk.config, disk.root / folder)
+
+
+def skills(disk, folder="repo"):
+    return find_skills(disk.server, disk.config, disk.root / folder)
+
+
+def skill_text(name, description="Does it."):
+    return f"---\nname: {name}\ndescription: {description}\n---\nBody of {name}.\n"
+
+
+def test_one_file_from_each_folder_from_general_to_specific(disk):
+    disk.write("home/config.toml", 'project_doc_fallback_filenames = ["TEAM.md"]')
+    used = ["home/AGENTS.md", "repo/AGENTS.override.md", "repo/a/TEAM.md", "repo/a/b/AGENTS.md"]
+    unused = ["AGENTS.md", "repo/AGENTS.md", "repo/a/b/TEAM.md", "repo/a/b/c/AGENTS.md"]
+    for name in used + unused:
+        disk.write(name, f"<{name}>\n")
+    disk.write("repo/a/b/AGENTS.override.md", " \n")
+    found = instructions(disk, "repo/a/b")
+    assert found.sources == [str(disk.root / name) for name in used]
+    assert [line[1:-1] for line in found.text.splitlines() if line[:1] == "<"] == used
+    assert found.warnings == []
+
+
+def test_the_limit_cuts_between_characters_and_warns(disk):
+    disk.write("home/config.toml", "project_doc_max_bytes = 4")
+    first, second = disk.write("repo/AGENTS.md", "abcé"), disk.write("repo/a/AGENTS.md", "more")
+    found = instructions(disk, "repo/a")
+    assert found.text.endswith("\n\nabc")
+    causes = [warning.split(":")[0] for warning in found.warnings]
+    assert causes == [f"{first} was cut short", f"{second} was left out"]
+
+
+@pytest.mark.parametrize(
+    ("target", "trusted", "followed"),
+    [
+        ("repo/docs/CLAUDE.md", False, True),
+        ("repo/.env", True, False),
+        ("user/.ssh/id_ed25519", True, False),
+        ("user/diary.md", True, False),
+        ("user/shared/AGENTS.md", False, False),
+        ("user/shared/AGENTS.md", True, True),
+    ],
+)
+def test_a_repositorys_link_is_followed_only_to_instructions(disk, target, trusted, followed):
+    disk.write(target, "the content")
+    disk.link("repo/AGENTS.md", target)
+    if trusted:
+        disk.trust()
+    found = instructions(disk)
+    assert ("the content" in found.text, len(found.warnings)) == (followed, 0 if followed else 1)
+
+
+def test_a_pipe_is_not_waited_on(disk):
+    os.mkfifo(disk.repo / "AGENTS.md")
+    assert instructions(disk).warnings == [
+        f"{disk.repo}/AGENTS.md was left out. Not a regular file."
+    ]
+
+
+def test_skills_are_found_in_every_root_once(disk):
+    disk.write("repo/a/.agents/skills/near/SKILL.md", skill_text("near"))
+    disk.write("repo/.codex/skills/group/far/SKILL.md", skill_text("far"))
+    disk.write("home/skills/mine/SKILL.md", skill_text("mine"))
+    disk.write("home/skills/.system/other/SKILL.md", skill_text("other"))
+    disk.link("user/.agents/skills/mine", "home/skills/mine")
+    disk.link("home/skills/circle", "home/skills")
+    found = [(each.metadata.name, each.metadata.scope) for each in skills(disk, "repo/a").skills]
+    assert found == [("near", "repo"), ("far", "repo"), ("mine", "user")]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("Use when: tests fail #1", "Use when: tests fail #1"),
+        ("[beta] one\n  two: three", "[beta] one two: three"),
+        ('"quoted: \\u00e9"', "quoted: é"),
+        ("|\n  one\n  two", "one two"),
+    ],
+)
+def test_descriptions_as_people_write_them(disk, written, meant):
+    disk.write("home/skills/s/SKILL.md", skill_text("no", written))
+    (skill,) = skills(disk).skills
+    assert (skill.metadata.name, skill.metadata.description) == ("no", meant)
+
+
+def test_a_bad_skill_is_reported_and_the_rest_load(disk):
+    disk.write("home/skills/a/SKILL.md", "No front matter.")
+    disk.write("home/skills/b/SKILL.md", "---\nname: b\n---\n")
+    disk.write("home/skills/c/SKILL.md", "---\nname: [\n---\n")
+    disk.write("home/skills/d/SKILL.md", skill_text("d"))
+    disk.write("user/private/SKILL.md", skill_text("private"))
+    disk.link("repo/.agents/skills/x", "user/private")
+    found = skills(disk)
+    assert [each.metadata.name for each in found.skills] == ["d"]
+    causes = ["outside the project", "front matter between", "no description", "Invalid YAML"]
+    for cause, error in zip(causes, found.errors, strict=True):
+        assert cause in error.message
+
+
+def test_the_model_hears_of_enabled_skills_and_gets_one_that_the_user_names(disk):
+    for name in ("on", "off", "manual"):
+        disk.write(f"home/skills/{name}/SKILL.md", skill_text(name))
+    disk.write(
+        "home/skills/manual/agents/openai.yaml", "policy: {allow_implicit_invocation: false}"
+    )
+    off = disk.home / "skills/off"
+    disk.write("home/config.toml", f'[[skills.config]]\npath = "{off}"\nenabled = false')
+    listed = [line for line in skills_section(skills(disk)).splitlines() if line[0] == "-"]
+    assert listed == [f"- on: Does it. (file: {disk.home}/skills/on/SKILL.md)"]
+
+    def read(name, path):
+        return read_skill(
+            disk.server, disk.config, disk.repo, SkillInput(name=name, path=str(path))
+        )
+
+    assert "Body of manual." in read("x", disk.home / "skills/manual/SKILL.md")
+    with pytest.raises(OSError, match="disabled"):
+        read("off", off)
+    with pytest.raises(OSError, match="No such skill"):
+        read("x", disk.home / "config.toml")
+
+
+def test_many_skills_keep_to_the_budget(disk):
+    for number in range(40):
+        disk.write(f"home/skills/s{number}/SKILL.md", skill_text(f"s{number}", "word " * 200))
+    assert skills_section(skills(disk), 12_000).count("\n- s") == 40
+    section = skills_section(skills(disk), 2000)
+    assert len(section) < 2100
+    assert f"({40 - section.count('(file: ')} more are not listed.)" in section
