@@ -1,0 +1,75 @@
+"""Lists of what the server offers, from which clients build their menus."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from protocol.base import Wire
+from protocol.policy import ModeKind
+
+
+class PageRequest(Wire):
+    cursor: str | None = None
+    limit: Annotated[int, Field(ge=0)] | None = None
+
+
+class PermissionProfileSummary(Wire):
+    """A configured profile that Treadle cannot enforce is listed, but not `allowed`."""
+
+    id: str
+    description: str | None = None
+    allowed: bool
+
+
+class PermissionProfileListParams(PageRequest):
+    cwd: str | None = None
+
+
+class PermissionProfileListResponse(Wire):
+    data: list[PermissionProfileSummary]
+    next_cursor: str | None = None
+
+
+class CollaborationModeMask(Wire):
+    """A null member leaves the thread's setting as it is."""
+
+    name: str
+    mode: ModeKind
+    model: str | None = None
+    reasoning_effort: Annotated[str | None, Field(alias="reasoning_effort")] = None
+
+
+class CollaborationModeListParams(Wire):
+    pass
+
+
+class CollaborationModeListResponse(Wire):
+    data: list[CollaborationModeMask]
+
+
+class ExperimentalFeatureListParams(Wire):
+    pass
+
+
+class ExperimentalFeatureListResponse(Wire):
+    """Always empty: Treadle has no feature flags."""
+
+    data: list[Any] = []
+    next_cursor: str | None = None
+
+
+class HooksListParams(Wire):
+    cwds: list[str] = []
+
+
+class HooksListEntry(Wire):
+    """`hooks` is always empty: Treadle runs none, and warns if some are configured."""
+
+    cwd: str
+    hooks: list[Any] = []
+    errors: list[Any] = []
+    warnings: list[str] = []
+
+
+class HooksListResponse(Wire):
+    data: list[HooksListEntry]
