@@ -50,12 +50,12 @@ def shorten(text: str, limit: int) -> str:
 
 
 async def relay(
-    child: Child,
     stream: Reader,
+    until: anyio.Event,
     take: Callable[[bytes], None],
     pace: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
-    """Pass on all that `child` writes until it exits, even if something it started holds the pipe.
+    """Pass on all that is written before `until`. A background job may hold the pipe for ever.
 
     `pace` is awaited between chunks, so that a slow consumer slows the child.
     """
@@ -68,7 +68,7 @@ async def relay(
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(copy)
-        await child.wait()
+        await until.wait()
         tasks.cancel_scope.cancel()
     for chunk in stream.pending():
         take(chunk)
@@ -77,5 +77,5 @@ async def relay(
 async def read_all(child: Child, stream: Reader) -> bytes:
     """The output of one of our own short commands."""
     chunks: list[bytes] = []
-    await relay(child, stream, chunks.append)
+    await relay(stream, child.exited, chunks.append)
     return b"".join(chunks)

@@ -85,7 +85,7 @@ def merge_login(launched: Mapping[str, str], login: Mapping[str, str]) -> dict[s
 
 
 def filter_environment(
-    variables: Mapping[str, str], policy: EnvironmentPolicy, keys: Collection[str] = ()
+    variables: Mapping[str, str], policy: EnvironmentPolicy, keys: Collection[str | None] = ()
 ) -> dict[str, str]:
     """Apply `shell_environment_policy`. The variables named in `keys` are never inherited."""
     kept = {

@@ -54,6 +54,13 @@ class Access:
         names = real.removeprefix(root).lower().split("/")
         return self.rules[root] == "write" and not any(name in PROTECTED_NAMES for name in names)
 
+    def exceeds(self, other: "Access") -> bool:
+        """Whether this allows something that `other` does not."""
+        if not (self.confined and other.confined):
+            return other.confined
+        more_writes = any(other.mode(str(root)) != "write" for root in self.writable_roots)
+        return more_writes or (self.network and not other.network)
+
     def mode(self, real: str) -> Mode:
         return self.rules[self._rule_over(real)]
 
@@ -61,6 +68,9 @@ class Access:
         while real not in self.rules:
             real = os.path.dirname(real)
         return real
+
+
+UNCONFINED = Access({"/": "write"}, Path("/"), network=True, confined=False)
 
 
 def thread_access(settings: Settings, home: Home) -> Access:
@@ -74,7 +84,7 @@ def thread_access(settings: Settings, home: Home) -> Access:
 def access_for(policy: SandboxPolicy, cwd: Path, home: Home) -> Access:
     """The rules as the disk now stands. `cwd` is the thread's, never one that the model chose."""
     if not isinstance(policy, ReadOnly | WorkspaceWrite):
-        return Access({"/": "write"}, cwd, network=True, confined=False)
+        return UNCONFINED
     rules: dict[str, Mode] = {"/": "read"}
     access = Access(rules, cwd, policy.network_access)
     shared, user = os.path.realpath(home.shared), os.path.expanduser("~")

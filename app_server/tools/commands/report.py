@@ -1,0 +1,56 @@
+"""What the model is told about a command: its state, its new output, and what to try next."""
+
+import re
+
+from app_server.sandbox.permissions import may_escalate
+from app_server.tools.base import TurnContext
+from app_server.tools.commands.terminals import Terminal, Terminals
+
+FILE_DENIAL = re.compile(
+    r"read-only file system|permission denied|operation not permitted|\bE(ROFS|ACCES|PERM)\b", re.I
+)
+NETWORK_DENIAL = re.compile(
+    r"network is unreachable|could(n't| not) (resolve|connect)|failure in name resolution"
+    r"|temporary failure resolving|name or service not known|connection refused|dns error"
+    r"|\bE(AI_AGAIN|NOTFOUND|NETUNREACH|CONNREFUSED)\b",
+    re.I,
+)
+TERMINAL_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\r(?=\n)")
+
+ESCALATE = (
+    "The sandbox may have blocked this. If the task needs it, repeat the command with "
+    '`sandbox_permissions: "require_escalated"` and a `justification`.'
+)
+NO_ESCALATION = "The sandbox may have blocked this, and the approval policy allows no way past it."
+TIMED_OUT = "It timed out and was ended. Raise `timeout_ms`, or leave it running with `&`."
+
+
+def report(turn: TurnContext, terminal: Terminal, limit: int) -> str:
+    item, lines = terminal.item, []
+    # Some model servers end a string at NUL.
+    output = terminal.read(limit).replace("\0", "\u2400")
+    if terminal.interactive:
+        output = TERMINAL_CONTROL.sub("", output)
+    if not terminal.finished.is_set():
+        lines.append(f"Process running with session ID {item.process_id}")
+    else:
+        if (item.duration_ms or 0) >= 1000:
+            lines.append(f"Wall time: {(item.duration_ms or 0) / 1000:.1f} seconds")
+        ran = item.exit_code is not None
+        lines.append(f"Process exited with code {item.exit_code}" if ran else "It did not run.")
+        if terminal.timed_out:
+            lines.append(TIMED_OUT)
+        elif item.exit_code and _looks_denied(terminal, output):
+            lines.append(ESCALATE if may_escalate(turn.settings.approval_policy) else NO_ESCALATION)
+        turn.thread.get(Terminals).dismiss(terminal)
+    return "\n".join([*lines, "Output:", output])
+
+
+def _looks_denied(terminal: Terminal, output: str) -> bool:
+    """The kernel does not say that a sandbox was the cause, so this goes by the usual messages."""
+    access = terminal.access
+    return access.confined and bool(
+        FILE_DENIAL.search(output)
+        or (not access.network and NETWORK_DENIAL.search(output))
+        or any(mode == "hidden" and path in output for path, mode in access.rules.items())
+    )
