@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from protocol.conformance.invariants import check_rig
 from protocol.conformance.rig import Rig
+from protocol.conformance.schemas import OwnTypes, SchemaFolder
+from tests import programs
 
 
 @pytest.fixture(scope="session")
@@ -14,12 +17,22 @@ def treadle():
     return str(Path(sys.executable).with_name("treadle"))
 
 
+@pytest.fixture(scope="session")
+def schemas():
+    """Our own types, and the peer's generated schema too wherever the peer is installed."""
+    if programs.installed_peer():
+        return [OwnTypes(), SchemaFolder(programs.peer_schema())]
+    return [OwnTypes()]
+
+
 @pytest.fixture
-def rig(treadle):
+def rig(treadle, schemas):
     """Scratch folders and a scripted model. Its servers' transcripts are checked at the end."""
     with Rig([treadle, "app-server"]) as rig:
         yield rig
         rig.close()
+        if violations := check_rig(rig, schemas):
+            pytest.fail("\n\n".join(map(str, violations)), pytrace=False)
 
 
 @pytest.fixture

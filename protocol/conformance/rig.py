@@ -39,6 +39,7 @@ class Rig:
         self.servers: list[Server] = []
         self.waived: set[str] = set()  # ids of invariants that the scenario breaks on purpose
         self.config: Json = {}
+        self._abandoned: Exception | None = None
 
     def __enter__(self) -> Self:
         # Not in the system's temporary folder, which sandboxes leave writable.
@@ -97,6 +98,8 @@ class Rig:
 
     def spawn(self, *arguments: str) -> Server:
         """Start one more server on this home, with `self.env`, and send it nothing."""
+        if self._abandoned:
+            raise self._abandoned
         log = self.root / f"stderr-{len(self.servers)}"
         server = Server([*self.command, *arguments], self.workspace, self.env, log)
         self.servers.append(server)
@@ -137,6 +140,12 @@ class Rig:
             server.close()
         for fault in self.model.faults:
             raise fault
+
+    def abandon(self, cause: Exception) -> None:
+        """From another thread: make the scenario's waits fail, and let it start no more servers."""
+        self._abandoned = cause
+        for server in self.servers:
+            server.fail_waits(cause)
 
     def kill(self) -> None:
         for server in self.servers:

@@ -144,7 +144,7 @@ class Server:
                     if not self._changed.wait(deadline - time.monotonic()):
                         raise MismatchError(what, f"none came in {PATIENCE:g} s")
             if self.faults:
-                raise self.faults[0]
+                raise MismatchError(what, str(self.faults[0])) from self.faults[0]
             if index >= len(messages):
                 break
             if messages[index].sender == "server" and wanted(messages[index]):

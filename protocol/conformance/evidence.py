@@ -1,0 +1,119 @@
+"""What invariants look at: a transcript, sorted once into calls, turns and items.
+
+Nothing here assumes that a message is valid. Whatever cannot be placed is passed over, and left
+for the framing and schema invariants to report.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .exchange import ModelRequest
+from .expect import Json
+from .schemas import Schema
+from .transcript import Message, Side, Transcript
+
+LIFECYCLE = frozenset({"turn/started", "turn/completed", "item/started", "item/completed"})
+
+
+@dataclass
+class Call:
+    request: Message
+    replies: list[Message] = field(default_factory=list)
+
+
+@dataclass
+class ItemLife:
+    turn: "TurnLife"
+    starts: list[Message] = field(default_factory=list)
+    updates: list[Message] = field(default_factory=list)
+    ends: list[Message] = field(default_factory=list)
+
+    @property
+    def item(self) -> Json:
+        """The item in its latest state."""
+        known = self.ends or self.starts
+        return member(known[-1].params, "item") if known else {}
+
+
+@dataclass
+class TurnLife:
+    starts: list[Message] = field(default_factory=list)
+    ends: list[Message] = field(default_factory=list)
+    # A steer, a retry or a review: after these, a server at the core level may abandon items.
+    disturbed: bool = False
+
+
+class Evidence:
+    def __init__(
+        self,
+        transcript: Transcript,
+        schemas: Sequence[Schema],
+        model_requests: Sequence[ModelRequest] = (),
+    ) -> None:
+        self.transcript, self.schemas, self.model_requests = transcript, schemas, model_requests
+        self.calls: dict[Side, list[Call]] = {"client": [], "server": []}
+        self.strays: dict[Side, list[Message]] = {"client": [], "server": []}
+        self.turns: dict[tuple[str, str], TurnLife] = {}
+        self.items: dict[tuple[str, str, str], ItemLife] = {}
+        self._pair_calls()
+        requests = [call.request for call in self.calls["client"]]
+        self.opted_out: set[str] = {
+            str(method)
+            for request in requests
+            if request.method == "initialize"
+            for method in member(request.params, "capabilities").get("optOutNotificationMethods")
+            or ()
+        }
+        left = {str(r.params.get("threadId")) for r in requests if r.method == "thread/unsubscribe"}
+        # What the server said about threads that the client heard from beginning to end.
+        self.heard = [
+            message
+            for message in transcript.sent_by("server")
+            if isinstance(thread := message.params.get("threadId"), str)
+            and thread not in left
+            and not self.opted_out & LIFECYCLE
+        ]
+        for message in self.heard:
+            self._place(message)
+
+    def _pair_calls(self) -> None:
+        by_id: dict[tuple[Side, str], list[Call]] = {}
+        for message in self.transcript.messages:
+            if message.is_request:
+                self.calls[message.sender].append(call := Call(message))
+                by_id.setdefault((message.sender, repr(message.id)), []).append(call)
+            elif message.is_reply:
+                asker: Side = "client" if message.sender == "server" else "server"
+                if calls := by_id.get((asker, repr(message.id))):
+                    next((c for c in calls if not c.replies), calls[-1]).replies.append(message)
+                else:
+                    self.strays[message.sender].append(message)
+
+    def _place(self, message: Message) -> None:
+        params, method = message.params, message.method
+        turn_id = params.get("turnId") or member(params, "turn").get("id")
+        item_id = params.get("itemId") or member(params, "item").get("id")
+        if not isinstance(turn_id, str):
+            return
+        turn = self.turns.setdefault((params["threadId"], turn_id), TurnLife())
+        if method in ("turn/started", "turn/completed"):
+            (turn.starts if method == "turn/started" else turn.ends).append(message)
+        elif method == "error":
+            turn.disturbed = True
+        elif method.startswith("item/") and isinstance(item_id, str) and not message.is_request:
+            life = self.items.setdefault((params["threadId"], turn_id, item_id), ItemLife(turn))
+            stages = {"item/started": life.starts, "item/completed": life.ends}
+            stages.get(method, life.updates).append(message)
+            kind = life.item.get("type")
+            others = (i for i in self.items.values() if i.turn is turn and i is not life)
+            if kind == "enteredReviewMode" or (
+                kind == "userMessage" and any(i.item.get("type") == kind for i in others)
+            ):
+                turn.disturbed = True
+
+
+def member(value: Json, name: str) -> Json:
+    """The object under `name`, or an empty one."""
+    found: Any = value.get(name)
+    return found if isinstance(found, dict) else {}
