@@ -63,7 +63,7 @@ def main(argv: list[str]) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="treadle conformance",
-        usage="%(prog)s [options] -- SERVER COMMAND...\n       %(prog)s [options] --transcript FILE",
+        usage="%(prog)s [options] (-- SERVER COMMAND... | --transcript FILE)",
         description="Check a server, or both sides of a recorded conversation, against the "
         "protocol's numbered rules. No model or key is needed.",
     )
