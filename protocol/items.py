@@ -145,7 +145,12 @@ class DynamicImage(Wire):
     image_url: str
 
 
-DynamicContent = Annotated[DynamicText | DynamicImage, Field(discriminator="type")]
+class DynamicAudio(Wire):
+    type: Literal["inputAudio"] = "inputAudio"
+    audio_url: str
+
+
+DynamicContent = Annotated[DynamicText | DynamicImage | DynamicAudio, Field(discriminator="type")]
 
 
 class DynamicToolCallItem(Wire):
