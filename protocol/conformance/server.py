@@ -5,18 +5,21 @@ at once, with the cause, if the server exits.
 """
 
 import contextlib
+import fcntl
 import itertools
 import json
 import os
 import signal
 import subprocess
+import sys
+import termios
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .expect import PATIENCE, Json, MismatchError, expect, matches, show
+from .expect import PATIENCE, Json, MismatchError, eventually, expect, matches, show
 from .transcript import Message, Transcript
 
 Answer = Json | Callable[[Json], Json]
@@ -90,11 +93,14 @@ class Server:
         """Send any JSON value as a line. Paths are sent as text."""
         return self.send_line(json.dumps(message, default=os.fspath).encode())
 
-    def send_line(self, line: bytes) -> Message:
+    def send_line(self, line: bytes, piece: int = 1 << 30) -> Message:
+        """Send any bytes and a line feed, in writes of at most `piece` bytes."""
         with self._writing:
             with self._changed:
                 message = self.transcript.add("client", line, time.monotonic())
-            self.write(line + b"\n")
+            data = line + b"\n"
+            for start in range(0, len(data), piece):
+                self.write(data[start : start + piece])
         return message
 
     def write(self, data: bytes) -> None:
@@ -150,6 +156,18 @@ class Server:
             if messages[index].sender == "server" and wanted(messages[index]):
                 return messages[index]
         raise MismatchError(what, self._epitaph())
+
+    def wait_output_blocked(self) -> None:
+        """With `reading` cleared, wait until the server's output has backed up in the pipe."""
+        assert self.process.stdout
+        pipe, sizes = self.process.stdout.fileno(), [0]
+
+        def settled() -> bool:
+            unread = fcntl.ioctl(pipe, termios.FIONREAD, bytes(4))
+            sizes.append(int.from_bytes(unread, sys.byteorder))
+            return sizes[-1] > 0 and sizes[-10:] == [sizes[-1]] * 10
+
+        eventually(settled, "output that backs up")
 
     def close(self) -> int:
         """Close the server's input, as a client that quits does, and return its exit status."""

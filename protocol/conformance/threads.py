@@ -29,7 +29,7 @@ class Thread:
     def refusal(self, method: str, /, **params: Any) -> Json:
         return self.server.refusal(method, threadId=self.id, **params)
 
-    def run(self, input: Input = "Go.", status: str = "completed", **params: Any) -> "Turn":
+    def run(self, input: Input = "Go.", /, status: str = "completed", **params: Any) -> "Turn":
         """Run a turn to its end, which must have this status."""
         return self.begin(input, **params).finish(status)
 
