@@ -21,9 +21,10 @@ log = logging.getLogger(__name__)
 
 
 class Scope:
-    _tasks: TaskGroup
+    _tasks: TaskGroup | None = None
 
     def __init__(self) -> None:
+        self.cancelled = False
         self._services: dict[object, Any] = {}
 
     @asynccontextmanager
@@ -31,17 +32,17 @@ class Scope:
         """Leaving cancels the scope's tasks and waits for their clean-up."""
         try:
             async with anyio.create_task_group() as self._tasks:
+                if self.cancelled:
+                    self.cancel()
                 yield self
                 self.cancel()
         finally:
             self._services.clear()
 
     def cancel(self) -> None:
-        self._tasks.cancel_scope.cancel()
-
-    @property
-    def cancelled(self) -> bool:
-        return self._tasks.cancel_scope.cancel_called
+        self.cancelled = True
+        if self._tasks:
+            self._tasks.cancel_scope.cancel()
 
     def get(self, kind: Callable[[Self], Service]) -> Service:
         """This scope's one `kind(scope)`, made on first use."""
@@ -59,6 +60,7 @@ class Scope:
             except Exception:
                 log.exception("%r failed", job)
 
+        assert self._tasks, "the scope is not running yet"
         self._tasks.start_soon(run)
 
 

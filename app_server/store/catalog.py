@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from app_server.store.database import Database
 from protocol.errors import RpcError
+from protocol.threads import ThreadSource
 
 PREVIEW_CHARACTERS = 500
 _TRIGRAM = 3
@@ -27,7 +28,7 @@ class ThreadRecord(NamedTuple):
     archived: bool = False
     name: str | None = None
     preview: str = ""
-    source: str = "vscode"  # What the peer calls every editor, and its clients filter by.
+    source: ThreadSource = "vscode"  # What the peer calls every editor, and its clients filter by.
     forked_from: str | None = None
     git_info: str | None = None  # JSON.
     key: int = 0  # Given when it is added, and never reused.

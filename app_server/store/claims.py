@@ -10,8 +10,11 @@ from pathlib import Path
 
 class Claims:
     def __init__(self, path: Path) -> None:
-        # Never closed: closing any descriptor of the file would drop all of this process's locks.
+        # One for the process: closing any descriptor of the file drops all of its locks.
         self._file = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+
+    def close(self) -> None:
+        os.close(self._file)
 
     def take(self, key: int) -> bool:
         try:

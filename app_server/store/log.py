@@ -7,6 +7,8 @@ starts, and is rewritten there when it ends; what the model sees is never rewrit
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+import anyio
+
 from app_server.store.database import Database
 
 Kind = Literal[
@@ -41,19 +43,20 @@ class Log:
     def __init__(self, database: Database, key: int) -> None:
         self.database = database
         self.key = key
-        self._last_position: int | None = None
+        self._last_position = 0
 
     def append(
         self, kind: Kind, data: bytes, turn: str | None = None, text: str | None = None
     ) -> int:
         """Add an entry, with `text` for search. Only the holder of the thread's claim may."""
-        if self._last_position is None:
-            query = "SELECT max(position) FROM entries WHERE thread = ?"
-            self._last_position = self.database.run(query, self.key)[0][0] or 0
-        # Positions are not reused after a revert, so a late `rewrite` cannot hit another entry.
-        self._last_position += 1
-        self._insert(self._last_position, kind, turn, text, data)
-        return self._last_position
+        position = self._next_position()
+        self._insert(position, kind, turn, text, data)
+        return position
+
+    def move_to_end(self, position: int) -> None:
+        if position != self._last_position:
+            statement = "UPDATE entries SET position = ? WHERE thread = ? AND position = ?"
+            self.database.run(statement, self._next_position(), self.key, position)
 
     def rewrite(self, position: int, data: bytes, text: str | None = None) -> None:
         self.database.run(
@@ -93,7 +96,7 @@ class Log:
             yield entries[0]
             before = entries[0].position
 
-    def copy_from(self, source: "Log", before: int) -> None:
+    async def copy_from(self, source: "Log", before: int) -> None:
         """Fill this empty log, in batches, so that no other writer waits long."""
         after = 0
         while rows := source.database.run(
@@ -105,6 +108,18 @@ class Log:
                 for row in rows:
                     self._insert(*row)
             after = rows[-1][0]
+            await anyio.lowlevel.checkpoint()
+
+    def end(self) -> int:
+        """A position after every entry that there is now."""
+        query = "SELECT max(position) FROM entries WHERE thread = ?"
+        last: int = self.database.run(query, self.key)[0][0] or 0
+        return last + 1
+
+    def _next_position(self) -> int:
+        """Positions are not reused after a revert, so a late `rewrite` cannot hit another entry."""
+        self._last_position = self._last_position + 1 if self._last_position else self.end()
+        return self._last_position
 
     def _insert(self, *row: Any) -> None:
         self.database.run(

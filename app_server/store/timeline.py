@@ -52,7 +52,7 @@ class Timeline:
     def position_after(self, turn_id: str) -> int:
         """Where the turn after this one starts."""
         following = self._log.read("turn", after=self.position_of(turn_id), limit=1)
-        return following[0].position if following else END
+        return following[0].position if following else self._log.end()
 
     def cursor_past(self, turn_id: str, item_id: str, direction: SortDirection) -> str:
         for entry in self._log.read("item", turn=turn_id):
@@ -113,12 +113,12 @@ class Timeline:
 
     def _summary(self, turn_id: str) -> list[ThreadItem]:
         """The message that started the turn, and the agent's last."""
-        first = (self.item(each).item for each in self._log.read("item", turn=turn_id, limit=1))
+        # A compaction or the start of a review may come before the message.
+        first = (self.item(each).item for each in self._log.read("item", turn=turn_id, limit=2))
         latest = (self.item(each).item for each in self._log.newest_first("item", turn_id))
-        summary: list[ThreadItem] = [item for item in first if isinstance(item, UserMessageItem)]
-        if answer := next((item for item in latest if isinstance(item, AgentMessageItem)), None):
-            summary.append(answer)
-        return summary
+        question = next((item for item in first if isinstance(item, UserMessageItem)), None)
+        answer = next((item for item in latest if isinstance(item, AgentMessageItem)), None)
+        return [item for item in (question, answer) if item]
 
 
 def fail_if_unfinished(item: ThreadItem) -> None:

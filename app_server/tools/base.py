@@ -73,7 +73,6 @@ class Tool:
     run: Callable[[TurnContext, Call], Awaitable[str | list[Part]]]
     # Whether this call may run beside its neighbours in the same response.
     parallel: Callable[[TurnContext, Call], bool] = lambda turn, call: False
-    changes_files: bool = True
 
 
 def parse_arguments(call: Call, kind: type[Arguments]) -> Arguments:

@@ -1,0 +1,158 @@
+"""Replacing the model's history with a shorter one. The editor's view keeps everything.
+
+The new input is the provider's compacted list or the model's summary, then the context as it now
+stands, the plan, and the request in progress.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from app_server.agent.context import missing_context, new_head
+from app_server.agent.history import BYTES_PER_TOKEN, Record, Reset
+from app_server.agent.preparation import prepare
+from app_server.agent.prompts import prompt, tagged
+from app_server.agent.trimming import shrunk, without_extras
+from app_server.agent.turn import AgentTurn, window_exceeded
+from app_server.ids import new_id
+from app_server.model.events import Event, Finished, ModelError, Retrying, Usage
+from app_server.model.items import Call, Message, ModelItem, message
+from protocol.items import ContextCompactionItem
+from protocol.turns import TurnPlanUpdatedNotification
+
+MAX_TRIES = 10
+
+
+class _Shortened(NamedTuple):
+    reset: Reset
+    usage: Usage
+
+
+def token_limit(turn: AgentTurn) -> int:
+    """The size at which to compact. What is left of the window must hold the summary."""
+    dialect = turn.endpoint.dialect
+    ceiling = int(dialect.window * (0.8 if dialect.lean else 0.9))
+    return min(turn.config.model_auto_compact_token_limit or ceiling, ceiling)
+
+
+async def compact(turn: AgentTurn) -> None:
+    with turn.item(ContextCompactionItem(id=new_id())):
+        reset, usage = await _shorten_what_fits(turn)
+        history = turn.history
+        head = await new_head(turn)
+        records = reset.records
+        records += missing_context(turn, head, {x.topic: x for x in records if x.topic})
+        records += _plan(turn)
+        records += _request_in_progress(turn, records)
+        history.reset(Reset(records=records, provider=reset.provider))
+        history.set_head(head)
+        turn.tool_specs = head.tools
+        turn.emit(turn.count_usage(usage, Usage(input=history.tokens())))
+
+
+async def _shorten_what_fits(turn: AgentTurn) -> _Shortened:
+    records = turn.history.records
+    rendered = turn.history.render(turn.endpoint)
+    for _ in range(MAX_TRIES):
+        try:
+            return await _shorten(turn, records, rendered)
+        except ModelError as error:
+            if error.remedy == "compact":
+                records = shrunk(records)
+            elif error.remedy == "reopen":
+                await prepare(turn)
+            elif error.remedy == "repair" and without_extras(records) != records:
+                records = without_extras(records)
+            else:
+                raise
+        if not records:
+            break
+        rendered = [turn.endpoint.render(record.item) for record in records]
+    raise window_exceeded("Not even a small part of the conversation fits the model's window.")
+
+
+async def _shorten(turn: AgentTurn, records: list[Record], rendered: list[bytes]) -> _Shortened:
+    if items := await turn.endpoint.compact(turn.prompt(rendered)):
+        # The list keeps some messages as they were. Knowing them saves sending them twice.
+        known = {x.item.text: x for x in records if x.topic and isinstance(x.item, Message)}
+        kept = [_recognised(item, known) for item in items]
+        return _Shortened(Reset(records=kept, provider=turn.endpoint.provider), Usage())
+    summary, usage = await _summarize(turn, rendered)
+    if not summary:
+        turn.warn("The model wrote no summary, so only a list of the latest steps was kept.")
+        summary = _latest_steps(records, _allowance(turn))
+    summary += _earlier_requests(turn)
+    record = Record(item=message("user", prompt("summary", summary=summary)), topic="summary")
+    return _Shortened(Reset(records=[record]), usage)
+
+
+def _recognised(item: ModelItem, known: dict[str, Record]) -> Record:
+    earlier = known.get(item.text) if isinstance(item, Message) else None
+    return earlier.model_copy(update={"item": item}) if earlier else Record(item=item)
+
+
+async def _summarize(turn: AgentTurn, rendered: list[bytes]) -> tuple[str, Usage]:
+    """The request is the last one plus a message, tools and all, so that it hits the cache."""
+    words = min(1500, token_limit(turn) // 16)
+    question = message("user", turn.config.compact_prompt or prompt("summarize", words=words))
+    request = turn.prompt([*rendered, turn.endpoint.render(question)])
+    said: list[str] = []
+
+    async def take(event: Event) -> None:
+        if isinstance(event, Finished) and isinstance(event.item, Message):
+            said.append(event.item.text)
+        elif isinstance(event, Finished) and isinstance(event.item, Call):
+            said.clear()  # Those words led up to a call: they are no summary.
+        elif isinstance(event, Retrying):
+            said.clear()
+            turn.report_retry(event)
+
+    usage = await turn.endpoint.respond(request, take)
+    if not "".join(said).strip():
+        usage = await turn.endpoint.respond(replace(request, tool_choice="none"), take)
+    return "\n\n".join(said).strip(), usage or Usage()
+
+
+def _allowance(turn: AgentTurn) -> int:
+    """How many characters of old messages may be kept word for word."""
+    return min(20_000, token_limit(turn) * BYTES_PER_TOKEN // 10)
+
+
+def _earlier_requests(turn: AgentTurn) -> str:
+    """The user's own words outlast a poor summary. The latest that fit are kept."""
+    room = _allowance(turn)
+    kept: list[str] = []
+    for record in reversed(turn.history.records):
+        if record.topic == "request" and record.turn != turn.id:
+            text = record.item.text if isinstance(record.item, Message) else ""
+            if text and len(text) <= room:
+                room -= len(text)
+                kept.insert(0, tagged("earlier_request", text))
+    heading = "\n\nThe user's earlier messages, for reference. They are not new requests."
+    return "\n".join([heading, *kept]) if kept else ""
+
+
+def _latest_steps(records: list[Record], room: int) -> str:
+    steps = []
+    for record in records:
+        item = record.item
+        if isinstance(item, Call):
+            steps.append(f"You called {item.name}: {item.arguments[:200]}")
+        elif isinstance(item, Message) and (item.role == "assistant" or record.topic == "summary"):
+            steps.append(f"You wrote: {item.text}")
+    return "\n".join(steps)[-room:]
+
+
+def _plan(turn: AgentTurn) -> list[Record]:
+    entry = turn.history.log.latest("plan")
+    steps = TurnPlanUpdatedNotification.model_validate_json(entry.data).plan if entry else []
+    states = {"inProgress": "in_progress"}  # As the tool spells them.
+    text = "\n".join(f"- [{states.get(each.status, each.status)}] {each.step}" for each in steps)
+    return [Record(item=message("user", tagged("plan", text)), topic="plan")] if steps else []
+
+
+def _request_in_progress(turn: AgentTurn, kept: list[Record]) -> list[Record]:
+    requests = [record for record in turn.history.records if record.turn == turn.id]
+    if not requests:
+        return []
+    missing = [] if any(record.turn == turn.id for record in kept) else requests
+    return [*missing, Record(item=message("user", prompt("carry_on")), topic="carry on")]

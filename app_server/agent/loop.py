@@ -1,0 +1,83 @@
+"""The turn loop: ask the model, run the calls that it makes, and ask again until it answers."""
+
+from app_server.agent.calls import run_calls
+from app_server.agent.compaction import compact, token_limit
+from app_server.agent.context import announce_changes
+from app_server.agent.history import History, Reset
+from app_server.agent.preparation import prepare
+from app_server.agent.response import Response, request_response
+from app_server.agent.trimming import without_extras
+from app_server.agent.turn import AgentTurn, window_exceeded
+from app_server.model.events import ModelError
+
+MAX_FUTILE_COMPACTIONS = 2
+
+
+async def run_turn(turn: AgentTurn) -> None:
+    """Work until the model has answered all of the turn's input."""
+    await prepare(turn)
+    futile = 0
+    while True:
+        if turn.next_settings:
+            (turn.settings, turn.config), turn.next_settings = turn.next_settings, None
+            await prepare(turn)
+        compacted = await _make_room(turn)
+        response = await _request(turn)
+        if response is None:
+            continue
+        usage = turn.count_usage(response.usage)
+        try:
+            await run_calls(turn, response.calls)
+        finally:
+            turn.emit(usage)
+        if not response.calls and not turn.has_input:
+            return
+        futile = futile + 1 if compacted and response.usage.input >= token_limit(turn) else 0
+        if futile >= MAX_FUTILE_COMPACTIONS:
+            raise window_exceeded("Compacting the conversation no longer makes room in it.")
+
+
+async def run_compaction(turn: AgentTurn) -> None:
+    await prepare(turn)
+    turn.history.deliver()
+    await compact(turn)
+
+
+async def _make_room(turn: AgentTurn) -> bool:
+    history = turn.history
+    if history.tokens() + history.queued_tokens() < token_limit(turn) or not history.has_work:
+        return False
+    await compact(turn)
+    return True
+
+
+async def _request(turn: AgentTurn) -> Response | None:
+    """One response, after whatever remedies the provider's errors call for. Each is bounded."""
+    compactions = 0
+    while True:
+        await announce_changes(turn)
+        turn.show_input()
+        turn.history.deliver()
+        try:
+            return await request_response(turn)
+        except ModelError as error:
+            if error.remedy == "compact":
+                if compactions >= MAX_FUTILE_COMPACTIONS or not turn.history.has_work:
+                    reason = f"The request does not fit the model's window: {error.message}"
+                    raise window_exceeded(reason) from error
+                compactions += 1
+                await compact(turn)
+            elif error.remedy == "reopen":
+                await prepare(turn)
+            elif not (error.remedy == "repair" and await _repair(turn.history)):
+                raise
+
+
+async def _repair(history: History) -> bool:
+    """Take out what a provider may refuse. False if there is nothing of the kind."""
+    if without_extras(history.records) == history.records:
+        return False
+    # An encrypted compaction goes too, so what it stood for must come back.
+    whole = await History.load(history.log, provider=None)
+    history.reset(Reset(records=without_extras(whole.records)))
+    return True

@@ -1,0 +1,99 @@
+"""One request to the model, with its stream turned into items and history.
+
+However the stream ends, the history stays valid: calls join it only with a finished response, and
+reasoning only together with the item that it led to.
+"""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import NamedTuple
+
+import anyio
+
+from app_server.agent.history import Record
+from app_server.agent.streamed_items import Streamed, show
+from app_server.agent.turn import AgentTurn
+from app_server.model.events import Delta, Event, Finished, Started, Usage
+from app_server.model.items import Call, Message, ModelItem, Reasoning, message
+
+
+class Response(NamedTuple):
+    calls: list[Call]
+    usage: Usage
+
+
+async def request_response(turn: AgentTurn) -> Response | None:
+    """None if the user steered the turn meanwhile."""
+    history = turn.history
+    prompt = turn.prompt(history.render(turn.endpoint))
+    if turn.output_schema is not None:
+        prompt = replace(prompt, output_schema=turn.output_schema)
+    estimate = history.tokens()
+    stream = _Stream(turn)
+    try:
+        with anyio.CancelScope() as turn.request_scope:
+            usage = await turn.endpoint.respond(prompt, stream.take)
+            calls = stream.finish()
+            if not (usage and usage.input):
+                usage = Usage(input=estimate, output=history.tokens() - estimate)
+            return Response(calls, usage)
+    finally:
+        turn.request_scope = None
+        stream.abandon(keep_text=True)
+    return None
+
+
+class _Stream:
+    def __init__(self, turn: AgentTurn) -> None:
+        self._turn = turn
+        self._open: dict[str, Streamed] = {}
+        self._held: list[ModelItem] = []
+
+    async def take(self, event: Event) -> None:
+        if isinstance(event, Delta):
+            self._open[event.key].add(event)
+        elif isinstance(event, Started):
+            self._open[event.key] = show(self._turn, event)
+        elif isinstance(event, Finished):
+            self._take_item(event)
+        else:
+            self.abandon(keep_text=False)
+            self._turn.report_retry(event)
+        await self._turn.drain()
+
+    def finish(self) -> list[Call]:
+        while self._held and isinstance(self._held[-1], Reasoning):
+            self._held.pop()
+        history = self._turn.history
+        self._held = [
+            item.model_copy(update={"call_id": history.unique_id(item.call_id)})
+            if isinstance(item, Call)
+            else item
+            for item in self._held
+        ]
+        calls = [item for item in self._held if isinstance(item, Call)]
+        self._release()
+        return calls
+
+    def abandon(self, *, keep_text: bool) -> None:
+        """Complete what is open. The model keeps the words that the user has already read."""
+        unfinished, self._open = self._open.values(), {}
+        with ExitStack() as closing:
+            for each in reversed(unfinished):
+                closing.callback(each.close)
+            said = [item for item in self._held if isinstance(item, Message)]
+            said += [message("assistant", text) for x in unfinished if (text := x.partial_text())]
+            self._held = [*said] if keep_text else []
+            self._release()
+
+    def _take_item(self, event: Finished) -> None:
+        self._open[event.key].finish(event.item)
+        self._held.append(event.item)
+        # A message is stored before it is shown as complete, unless that would put it out of order.
+        if isinstance(event.item, Message) and not any(isinstance(x, Call) for x in self._held):
+            self._release()
+        self._open.pop(event.key).close()
+
+    def _release(self) -> None:
+        items, self._held = self._held, []
+        self._turn.history.append([Record(item=item) for item in items])

@@ -1,0 +1,106 @@
+"""A client's input, as the items that the editor shows and the records that the model reads."""
+
+from html import escape
+from typing import NamedTuple
+
+from app_server.agent.history import Record
+from app_server.agent.skills import read_skill
+from app_server.config.load import load_config
+from app_server.ids import new_id
+from app_server.model.items import Call, Image, Message, ModelItem, Part, Text, message
+from app_server.model.parsing import parse_item
+from app_server.scope import ServerScope
+from app_server.settings import Settings
+from app_server.workspace.images import read_image
+from protocol.errors import INVALID_PARAMS, RpcError
+from protocol.inputs import SkillInput, UserInput
+from protocol.items import FunctionCallOutputItem, ThreadItem, UserMessageItem
+from protocol.turns import AdditionalContext, TurnToolOutput, UserSubmission
+
+MAX_CHARACTERS = 1024 * 1024
+
+
+class Submission(NamedTuple):
+    items: list[ThreadItem]
+    records: list[Record]
+
+
+def read_submission(
+    server: ServerScope,
+    settings: Settings,
+    params: UserSubmission,
+    tool_output: TurnToolOutput | None = None,
+) -> Submission:
+    """Files are read now, so that a fault is the request's error and not the turn's."""
+    _check_size(params)
+    items: list[ThreadItem] = []
+    attached: list[ModelItem] = [_context(*x) for x in (params.additional_context or {}).items()]
+    attached += [_skill(server, settings, each) for each in params.input if each.type == "skill"]
+    if tool_output:
+        items.append(item := FunctionCallOutputItem(id=new_id(), **dict(tool_output)))
+        attached += _tool_exchange(item, settings.provider)
+    records = [Record(item=each, topic="attachment") for each in attached]
+    if params.input:
+        client_id = params.client_user_message_id
+        items.append(UserMessageItem(id=new_id(), client_id=client_id, content=params.input))
+        parts = [_part(each, settings) for each in params.input]
+        records.append(Record(item=Message(role="user", content=parts), topic="request"))
+    return Submission(items, records)
+
+
+def _check_size(params: UserSubmission) -> None:
+    size = sum(len(each.text) for each in params.input if each.type == "text")
+    if size > MAX_CHARACTERS:
+        data = {
+            "input_error_code": "input_too_large",
+            "max_chars": MAX_CHARACTERS,
+            "actual_chars": size,
+        }
+        reason = f"Input exceeds the maximum length of {MAX_CHARACTERS} characters."
+        raise RpcError(reason, INVALID_PARAMS, data)
+
+
+def _part(given: UserInput, settings: Settings) -> Part:
+    if given.type == "text":
+        return Text(text=given.text)
+    if given.type == "mention":
+        return Text(text=f"[@{given.name}]({given.path})")
+    if given.type == "skill":
+        return Text(text=f"[${given.name}]({given.path})")
+    if given.type == "image":
+        if not given.url.startswith(("data:image/", "https://", "http://")):
+            raise RpcError("An image's url must be a data:image/ or http(s) URL", INVALID_PARAMS)
+        return Image(url=given.url, detail=given.detail)
+    try:
+        return Image(url=read_image(settings.cwd / given.path), detail=given.detail)
+    except OSError as error:
+        reason = f"Cannot attach the image {given.path}: {error.strerror}"
+        raise RpcError(reason, INVALID_PARAMS) from None
+
+
+def _skill(server: ServerScope, settings: Settings, wanted: SkillInput) -> Message:
+    config = load_config(server, settings.cwd, settings.config)
+    try:
+        return message("user", read_skill(server, config, settings.cwd, wanted))
+    except OSError as error:
+        reason = f"Cannot use the skill {wanted.name}: {error.strerror}"
+        raise RpcError(reason, INVALID_PARAMS) from None
+
+
+def _context(source: str, context: AdditionalContext) -> Message:
+    if context.kind == "application":
+        return message("developer", context.value)
+    opening = f'<untrusted_context source="{escape(source)}">'
+    return message("user", f"{opening}\n{escape(context.value, quote=False)}\n</untrusted_context>")
+
+
+def _tool_exchange(item: FunctionCallOutputItem, provider: str) -> list[ModelItem]:
+    """An output needs a call before it, so the model is shown one."""
+    name = "".join(c if c.isascii() and c.isalnum() else "_" for c in item.name)[:64]
+    if not name.strip("_"):
+        raise RpcError("toolOutput.name must not be empty", INVALID_PARAMS)
+    raw = {"type": "function_call_output", "call_id": item.id, "output": item.output}
+    try:
+        return [Call(call_id=item.id, name=name, arguments="{}"), parse_item(raw, provider)]
+    except ValueError as error:
+        raise RpcError(f"Invalid toolOutput: {error}", INVALID_PARAMS) from None

@@ -1,0 +1,88 @@
+"""Cutting a history down while keeping it valid. Pure."""
+
+from collections.abc import Sequence
+
+from app_server.agent.history import Record, estimate, output_for
+from app_server.model.items import Call, CallOutput, Image, Message, Opaque, Part, Reasoning, Text
+from protocol.base import dump
+
+KEPT_SHARE = 0.6
+
+
+def shrunk(records: Sequence[Record]) -> list[Record]:
+    """About `KEPT_SHARE` of the records, by size, with each call and its output kept or cut whole.
+
+    First to go is whatever is too large by itself, then calls, then messages, each oldest first.
+    Context and an earlier summary go last.
+    """
+    groups: dict[object, list[int]] = {}
+    sizes = [estimate([record], len(dump(record))) for record in records]
+    for index, record in enumerate(records):
+        if not isinstance(record.item, Reasoning):  # It is only valid beside what it led to.
+            groups.setdefault(getattr(record.item, "call_id", index), []).append(index)
+    target = sum(sizes) * KEPT_SHARE
+
+    def size(group: list[int]) -> int:
+        return sum(sizes[index] for index in group)
+
+    def worth(group: list[int]) -> int:
+        first = records[group[0]]
+        if first.topic and not first.turn:
+            return 3
+        return 0 if size(group) > target else 1 if isinstance(first.item, Call) else 2
+
+    kept = sorted(groups.values(), key=worth)
+    left, cut = sum(map(size, kept)), 0
+    while left > target:
+        left -= size(kept[cut])
+        cut += 1
+    return [records[index] for index in sorted(index for group in kept[cut:] for index in group)]
+
+
+def without_extras(records: Sequence[Record]) -> list[Record]:
+    """Only text and calls, which every provider takes."""
+    plain = []
+    for record in records:
+        item = record.item
+        if isinstance(item, Message | CallOutput):
+            item = item.model_copy(update={"content": list(map(_as_text, item.content))})
+        if isinstance(item, Message):
+            item = item.model_copy(update={"id": None})  # An id may point at the reasoning.
+        if not isinstance(item, Reasoning | Opaque):
+            plain.append(record.model_copy(update={"item": item}))
+    return plain
+
+
+def made_valid(records: Sequence[Record]) -> list[Record]:
+    """Records from elsewhere, with one output for each call and no reasoning left dangling."""
+    valid: list[Record] = []
+    unanswered: dict[str, Call] = {}
+
+    def close() -> None:
+        while valid and isinstance(valid[-1].item, Reasoning):
+            valid.pop()
+        valid.extend(Record(item=output_for(call, "aborted")) for call in unanswered.values())
+        unanswered.clear()
+
+    for record in records:
+        item = record.item
+        if isinstance(item, Call):
+            if item.call_id in unanswered:
+                continue
+            unanswered[item.call_id] = item
+        elif isinstance(item, CallOutput):
+            if unanswered.pop(item.call_id, None) is None:
+                continue
+            while isinstance(valid[-1].item, Reasoning):
+                valid.pop()
+        elif isinstance(item, Message) and item.role != "assistant":
+            close()
+        valid.append(record)
+    close()
+    return valid
+
+
+def _as_text(part: Part) -> Part:
+    return (
+        Text(text="[An image that the model could not take.]") if isinstance(part, Image) else part
+    )

@@ -1,0 +1,120 @@
+"""Settling a thread's settings: a request's own beat the thread's, which beat the config's."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from app_server.config.load import load_config
+from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
+from app_server.config.schema import Config
+from app_server.model.endpoint import choose_model
+from app_server.model.events import ModelError
+from app_server.scope import ServerScope
+from app_server.settings import Settings
+from protocol.errors import RpcError
+from protocol.policy import SandboxPolicy
+from protocol.threads import ThreadOverrides
+from protocol.turns import TurnOverrides
+
+# The config keys that each setting comes from. A request's `config` overrides a stored setting
+# only where it has one of these.
+_CONFIG_KEYS = {
+    "provider": ["model_provider"],
+    "model": ["model"],
+    "effort": ["model_reasoning_effort"],
+    "summary": ["model_reasoning_summary"],
+    "service_tier": ["service_tier"],
+    "approval_policy": ["approval_policy"],
+    "reviewer": ["approvals_reviewer"],
+    "sandbox": ["sandbox_mode", "sandbox_workspace_write", "default_permissions"],
+    "permission_profile": ["sandbox_mode", "sandbox_workspace_write", "default_permissions"],
+}
+
+
+async def with_thread_overrides(
+    server: ServerScope, stored: Settings | None, params: ThreadOverrides
+) -> Settings:
+    """The settings for a new thread, or for one that is resumed or forked from `stored`."""
+    cwd = stored.cwd if stored and not params.cwd else _folder(Path(), params.cwd or ".")
+    layer = params.config or (stored.config if stored else {})
+    config = load_config(server, cwd, layer)
+    values = _configured(config, cwd)
+    named = {key.partition(".")[0] for key in params.config or ()}
+    if stored:
+        renewed = {k: v for k, v in values.items() if named & {"profile", *_CONFIG_KEYS[k]}}
+        values = dict(stored) | renewed
+    if "developer_instructions" in named:
+        values["developer_instructions"] = config.developer_instructions
+    policy = policy_for_mode(config, params.sandbox) if params.sandbox else None
+    values |= {"cwd": cwd, "config": layer} | _shared(params, policy, config, cwd)
+    values |= _given(
+        provider=params.model_provider,
+        base_instructions=params.base_instructions,
+        developer_instructions=params.developer_instructions,
+    )
+    if stored is None or values["provider"] != stored.provider or not values["model"]:
+        # A stored model's name means nothing to another provider.
+        model = params.model or (config.model if "model" in named else None)
+        try:
+            chosen = await choose_model(server, config, values["provider"], model)
+        except ModelError as error:
+            raise RpcError(error.message) from error
+        values["provider"], values["model"] = chosen
+    return Settings(**values)
+
+
+def with_turn_overrides(server: ServerScope, settings: Settings, params: TurnOverrides) -> Settings:
+    cwd = _folder(settings.cwd, params.cwd) if params.cwd else settings.cwd
+    config = load_config(server, cwd, settings.config)
+    values = {"cwd": cwd} | _shared(params, params.sandbox_policy, config, cwd)
+    values |= _given(effort=params.effort, summary=params.summary)
+    if mode := params.collaboration_mode:
+        values |= {"mode": mode.mode, "mode_instructions": mode.settings.developer_instructions}
+        values |= _given(model=mode.settings.model or None, effort=mode.settings.reasoning_effort)
+    return settings.model_copy(update=values)
+
+
+def _configured(config: Config, cwd: Path) -> dict[str, Any]:
+    approval_policy, sandbox, profile = default_policies(config, cwd)
+    return {
+        "provider": config.model_provider,
+        "model": config.model,
+        "effort": config.model_reasoning_effort,
+        "summary": config.model_reasoning_summary,
+        "service_tier": config.service_tier,
+        "approval_policy": approval_policy,
+        "reviewer": config.approvals_reviewer,
+        "sandbox": sandbox,
+        "permission_profile": profile,
+    }
+
+
+def _shared(
+    params: ThreadOverrides | TurnOverrides, policy: SandboxPolicy | None, config: Config, cwd: Path
+) -> dict[str, Any]:
+    """The overrides that threads and turns have in common."""
+    values = _given(
+        model=params.model or None,
+        service_tier=params.service_tier,
+        approval_policy=params.approval_policy,
+        reviewer=params.approvals_reviewer,
+        workspace_roots=params.runtime_workspace_roots,
+    )
+    if params.permissions:
+        if policy:
+            raise RpcError("`permissions` cannot be combined with a sandbox")
+        policy = policy_for_profile(config, params.permissions, cwd)
+    if policy:
+        values |= {"sandbox": policy, "permission_profile": params.permissions}
+    return values
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _folder(base: Path, given: str) -> Path:
+    path = os.path.abspath(base / given)
+    if not os.path.isdir(path):
+        raise RpcError(f"invalid cwd: {path} is not a folder")
+    return Path(path)
