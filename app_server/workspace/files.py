@@ -134,6 +134,9 @@ class _Transaction:
         folder = self._folder(path.parent)
         if before and after and self.in_place and before.is_file and before.mode == after.mode:
             self._rewrite(path, before.data, after.data)
+        elif before and after and before.is_folder and after.is_folder:
+            _set_folder_mode(folder, path.name, after)
+            self.reversals.append(partial(_set_folder_mode, folder, path.name, before))
         else:
             if before and before.is_folder:
                 os.rmdir(path.name, dir_fd=folder)
@@ -221,20 +224,27 @@ def _overwrite(descriptor: int, data: bytes) -> None:
 def _create(folder: int, name: str, content: Content) -> None:
     if content.is_link:
         os.symlink(content.data, name, dir_fd=folder)
-        return
-    if content.is_folder:
+    elif content.is_folder:
         os.mkdir(name, dir_fd=folder)
-        descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | _FILE, dir_fd=folder)
+        _set_folder_mode(folder, name, content)
     else:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         descriptor = os.open(name, flags, 0o666 if content.mode is None else 0o600, dir_fd=folder)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(content.data)
+                file.flush()
+                if content.mode is not None:
+                    os.fchmod(descriptor, stat.S_IMODE(content.mode))
+        except OSError:
+            os.unlink(name, dir_fd=folder)
+            raise
+
+
+def _set_folder_mode(folder: int, name: str, content: Content) -> None:
+    assert content.mode is not None
+    descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | _FILE, dir_fd=folder)
     try:
-        if not content.is_folder:
-            _overwrite(os.dup(descriptor), content.data)
-        if content.mode is not None:
-            os.fchmod(descriptor, stat.S_IMODE(content.mode))
-    except OSError:
-        (os.rmdir if content.is_folder else os.unlink)(name, dir_fd=folder)
-        raise
+        os.fchmod(descriptor, stat.S_IMODE(content.mode))
     finally:
         os.close(descriptor)

@@ -1,0 +1,1 @@
+"""What each turn did to files, kept so that it can be listed, undone and redone."""

@@ -1,0 +1,196 @@
+"""Give each change on disk to the turns that were running a tool when it happened.
+
+A tree is looked at before a call and after it. What a look finds belongs to the calls that were
+already running, so what the user saves between calls belongs to no turn. Our own writes (patches
+and undos) are known exactly, and are kept out of what a look finds. Recording never fails a call.
+"""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio import from_thread, to_thread
+
+from app_server.scope import ServerScope
+from app_server.workspace.checkpoints.record import Changes, Record, Step
+from app_server.workspace.checkpoints.repository import CheckpointError, Repository, Session
+from app_server.workspace.checkpoints.tree import Extent, Tree
+from app_server.workspace.files import Change
+
+log = logging.getLogger(__name__)
+
+FOLDER = "checkpoints"
+_IDLE_TREES = 4
+
+
+@dataclass(eq=False)
+class Journal:
+    """A running turn's record."""
+
+    record: Record
+    max_bytes: int
+    on_failure: Callable[[str], None]
+    epoch: str | None = None  # When it was last saved.
+
+
+@dataclass(eq=False)
+class _Watch:
+    journal: Journal
+    trees: list[Tree]
+
+
+class Checkpoints:
+    def __init__(self, server: ServerScope) -> None:
+        self.server = server
+        self.repository = Repository(server.home.folder(FOLDER))
+        self.lock = anyio.Lock()
+        self.trees: dict[Extent, Tree] = {}
+        self.watches: list[_Watch] = []
+        self.tidied_at: int | None = None  # The repository's `bytes_written` then.
+
+    @asynccontextmanager
+    async def watching(self, journal: Journal, extents: Sequence[Extent]) -> AsyncIterator[None]:
+        """Record what changes in these trees during the block."""
+        watch = _Watch(journal, [])
+        with ExitStack() as hold:
+            try:
+                async with self.lock:
+                    await self._attempt(partial(self._begin, watch, extents, hold), journal)
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    if watch in self.watches:
+                        async with self.lock:
+                            await self._attempt(partial(self._end, watch), journal)
+                        self._tidy_soon(journal.max_bytes)
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[set[Path]]:
+        """For our own writes. No running call is given the paths that the block adds to the set."""
+        written: set[Path] = set()
+        async with self.lock:
+            with anyio.CancelScope(shield=True):
+                await self._catch_up(written)
+            try:
+                yield written
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self._catch_up(written)
+
+    async def add(self, journal: Journal, done: Sequence[Change]) -> None:
+        """Record a patch, from inside `writing`."""
+
+        def save() -> None:
+            with self.repository.held(), self.repository.session() as session:
+                steps = {change.path: store_step(session, change) for change in done}
+                self._save(session, journal, Changes(steps))
+
+        with anyio.CancelScope(shield=True):
+            await self._attempt(save, journal)
+        self._tidy_soon(journal.max_bytes)
+
+    async def forget(self, thread_id: str) -> None:
+        async with self.lock:
+            await self._attempt(partial(self.repository.forget, thread_id))
+        self.tidied_at = None
+        await self._tidy(None)
+
+    def _begin(self, watch: _Watch, extents: Sequence[Extent], hold: ExitStack) -> None:
+        hold.enter_context(self.repository.held())
+        saved_in = self.repository.listings / self.repository.epoch
+        idle = [tree for tree in self.trees.values() if not self._watchers(tree)]
+        spare = [tree for tree in idle if tree.extent not in extents][:-_IDLE_TREES]
+        self._close([tree for tree in idle if tree.saved_in != saved_in or tree in spare])
+        for extent in extents:
+            tree = self.trees.pop(extent) if extent in self.trees else Tree(extent, saved_in)
+            self.trees[extent] = tree  # Last, as the most recently used.
+            watch.trees.append(tree)
+        self._look(watch.trees)
+        self.watches.append(watch)
+
+    def _end(self, watch: _Watch) -> None:
+        if watch in self.watches:
+            self._look(watch.trees)
+            self.watches.remove(watch)
+
+    async def _catch_up(self, ignored: Collection[Path]) -> None:
+        if watched := [tree for tree in self.trees.values() if self._watchers(tree)]:
+            await self._attempt(partial(self._look, watched, ignored))
+
+    def _look(self, trees: Sequence[Tree], ignored: Collection[Path] = ()) -> None:
+        with self.repository.session() as session:
+            found: dict[Journal, Changes] = {}
+            # The first look at a large tree is long. Stop may cut it short if nobody needs it.
+            needed = any(self._watchers(tree) for tree in trees)
+            check_cancelled = (lambda: None) if needed else from_thread.check_cancelled
+            for tree in trees:
+                changes = tree.look(session.store, check_cancelled)
+                for journal in self._watchers(tree):
+                    share = found.setdefault(journal, Changes())
+                    share.steps |= {
+                        p: step for p, step in changes.steps.items() if p not in ignored
+                    }
+                    share.uncovered |= changes.uncovered.difference(ignored)
+            for journal, changes in found.items():
+                self._save(session, journal, changes)
+        for tree in trees:
+            tree.save()
+
+    def _save(self, session: Session, journal: Journal, changes: Changes) -> None:
+        if not changes.steps and changes.uncovered <= journal.record.uncovered:
+            return
+        epoch = self.repository.epoch
+        if journal.epoch not in (None, epoch):  # A collection may have taken its bytes.
+            journal.record = self.repository.load(journal.record.turn_id) or journal.record
+        journal.epoch = epoch
+        journal.record.add(changes)
+        session.save(journal.record)
+
+    def _watchers(self, tree: Tree) -> set[Journal]:
+        return {watch.journal for watch in self.watches if tree in watch.trees}
+
+    def _close(self, trees: Sequence[Tree]) -> None:
+        for tree in trees:
+            self.trees.pop(tree.extent).activity.close()
+
+    async def _attempt(self, job: Callable[[], None], *journals: Journal) -> None:
+        try:
+            await to_thread.run_sync(job)
+        except (OSError, CheckpointError) as error:
+            log.warning("checkpoints: %s", error)
+            for journal in {*journals, *(watch.journal for watch in self.watches)}:
+                journal.record.expire()
+                journal.epoch = None
+                journal.on_failure(str(error))
+            # The trees may name bytes that were never stored.
+            self.watches.clear()
+            self._close(list(self.trees.values()))
+
+    def _tidy_soon(self, max_bytes: int) -> None:
+        since = self.tidied_at
+        if since is None or self.repository.bytes_written - since > max_bytes // 64:
+            self.server.spawn(self._tidy, max_bytes)
+
+    async def _tidy(self, max_bytes: int | None) -> None:
+        def tidy() -> None:
+            if self.repository.tidy(max_bytes) and max_bytes:
+                self.tidied_at = self.repository.bytes_written
+
+        async with self.lock:
+            if not self.watches and self.repository.git_dir.exists():
+                await self._attempt(tidy)
+
+
+def store_step(session: Session, change: Change) -> Step:
+    before, after = (session.store(c) if c else None for c in (change.before, change.after))
+    return Step(before, after)
+
+
+async def forget_thread(server: ServerScope, thread_id: str) -> None:
+    """Delete a thread's checkpoints, bytes and all."""
+    if (server.home.private / FOLDER).exists():
+        await server.get(Checkpoints).forget(thread_id)

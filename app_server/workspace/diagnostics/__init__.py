@@ -1,0 +1,1 @@
+"""The errors that a patch introduced, as the project's language servers see them."""

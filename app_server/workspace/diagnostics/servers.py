@@ -1,0 +1,201 @@
+"""Running language servers: started on demand, shared by a workspace's threads, ended when idle.
+
+A server reads the project's own settings and plugins, so it runs in the sandbox, read-only and
+with no network. Whatever goes wrong with one costs a patch only its bounded wait.
+"""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import anyio
+from anyio import from_thread, to_thread
+
+from app_server.config.language_servers import LanguageServerConfig
+from app_server.processes.child import Launch
+from app_server.sandbox.access import Access
+from app_server.sandbox.backends import spawn_confined
+from app_server.sandbox.bubblewrap import SCRATCH
+from app_server.scope import ServerScope
+from app_server.workspace.checkpoints.record import Version
+from app_server.workspace.checkpoints.tree import Extent, Tree, hidden_paths
+from app_server.workspace.diagnostics.introduced import Problem, Revision, introduced
+
+if TYPE_CHECKING:
+    from app_server.workspace.diagnostics.connection import Connection
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 600
+_STUCK_SECONDS = 60
+_MAX_FAILURES = 3
+
+
+class Setting(NamedTuple):
+    """Where and how a workspace's servers run."""
+
+    root: Path
+    env: Mapping[str, str]
+    access: Access
+
+
+Findings = dict[Path, list[Problem]]
+
+
+@dataclass
+class _Job:
+    revisions: Sequence[Revision]
+    findings: Findings = field(default_factory=dict)
+    done: anyio.Event = field(default_factory=anyio.Event)
+    wanted: bool = True
+
+
+class LanguageServers:
+    def __init__(self, server: ServerScope) -> None:
+        self.server = server
+        self.running: dict[tuple[Path, str, bool], LanguageServer] = {}
+
+    def get(self, config: LanguageServerConfig, setting: Setting) -> "LanguageServer":
+        key = (setting.root, config.model_dump_json(), setting.access.confined)
+        if key not in self.running:
+            self.running[key] = LanguageServer(self.server, config, setting)
+        return self.running[key]
+
+
+class LanguageServer:
+    """One task owns the process and takes jobs in turn, so a caller that gives up harms nothing."""
+
+    def __init__(self, scope: ServerScope, config: LanguageServerConfig, setting: Setting) -> None:
+        self.scope = scope
+        self.config = config
+        self.setting = setting
+        self.jobs: list[_Job] = []
+        self.wake = anyio.Event()
+        self.is_running = False
+        self.is_late = False  # It is still at a job, or at starting, that a patch gave up on.
+        self.failures = 0
+        self.failure = ""
+
+    async def new_errors(self, revisions: Sequence[Revision], seconds: float) -> Findings:
+        if self.failures >= _MAX_FAILURES or self.is_late:
+            return {}
+        job = _Job(revisions)
+        self.jobs.append(job)
+        self.wake.set()
+        if not self.is_running:
+            self.is_running = True
+            self.scope.spawn(self._live)
+        try:
+            with anyio.move_on_after(seconds) as waiting:
+                await job.done.wait()
+            self.is_late = waiting.cancelled_caught and not job.done.is_set()
+        finally:
+            job.wanted = False
+        return job.findings
+
+    def take_failure(self) -> str:
+        failure, self.failure = self.failure, ""
+        return failure
+
+    async def _live(self) -> None:
+        try:
+            await to_thread.run_sync(import_module, f"{__package__}.connection")
+            while True:
+                await self._run_process()
+                if not self.jobs:
+                    break
+        except Exception as error:  # A server can send anything.
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self.failures += 1
+            self.failure = str(error) or "it did not answer"
+            log.warning("language server %s: %r", self.config.command, error)
+        finally:
+            self.is_running = self.is_late = False
+            while self.jobs:
+                self.jobs.pop().done.set()
+
+    async def _run_process(self) -> None:
+        from app_server.workspace.diagnostics.connection import Connection
+
+        root, env, access = self.setting
+        # The user's cache folder is read-only in the sandbox, and gopls cannot work without one.
+        env = {**env, "XDG_CACHE_HOME": SCRATCH} if access.confined else env
+        launch = Launch([self.config.command, *self.config.args], root, env)
+        async with spawn_confined(self.scope, launch, access) as child:
+            connection = Connection(child)
+            said = b""
+
+            async def listen() -> None:
+                nonlocal said
+                async for chunk in child.stderr:
+                    said = (said + chunk)[-300:]
+
+            async def carry() -> None:
+                await connection.carry()
+                await anyio.sleep(0.05)  # For its last words.
+                raise OSError(f"it stopped. {said.decode(errors='replace')}".strip())
+
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(listen)
+                tasks.start_soon(carry)
+                await self._serve(connection)
+                tasks.cancel_scope.cancel()
+
+    async def _serve(self, connection: "Connection") -> None:
+        """Return when idle, or when the server has to start afresh."""
+        root, _, access = self.setting
+        # With every file too large to keep, a look at the tree just names what has changed.
+        tree = Tree(Extent(root, hidden_paths(access), max_file_bytes=-1, max_bytes=0))
+        try:
+            with anyio.fail_after(_STUCK_SECONDS):
+                packages = _installed_packages(root)
+                await to_thread.run_sync(_changed_files, tree)
+                await connection.initialize(root, self.config.initialization_options)
+            while await self._has_job() and packages == _installed_packages(root):
+                job = self.jobs[0]
+                if job.wanted:
+                    with anyio.fail_after(_STUCK_SECONDS):
+                        connection.tell_of_files(await to_thread.run_sync(_changed_files, tree))
+                        await _examine(connection, job)
+                    self.failures = 0
+                self.is_late = False
+                self.jobs.pop(0).done.set()
+        finally:
+            tree.activity.close()
+
+    async def _has_job(self) -> bool:
+        if not self.jobs:
+            self.wake = anyio.Event()
+            with anyio.move_on_after(_IDLE_SECONDS):
+                await self.wake.wait()
+        return bool(self.jobs)
+
+
+async def _examine(connection: "Connection", job: _Job) -> None:
+    """Most patches leave no error, so the old texts are examined only when it matters."""
+    after = {path: text for path, _, text in job.revisions if text is not None}
+    before = {path: text for path, text, _ in job.revisions if text is not None}
+    found = await connection.errors(after, after)
+    new = {path: errors for path, errors in found.items() if errors}
+    job.findings |= {path: errors for path, errors in new.items() if path not in before}
+    if revised := [path for path in new if path in before]:
+        old = await connection.errors(before, revised)
+        for path in revised:
+            job.findings[path] = introduced(before[path], old[path], after[path], new[path])
+    connection.close_all()
+
+
+def _changed_files(tree: Tree) -> dict[Path, bool]:
+    """Servers rely on their client to say what commands and the user have changed."""
+    changes = tree.look(lambda content: Version(0), from_thread.check_cancelled)
+    return {path: os.path.lexists(path) for path in sorted(changes.uncovered | set(changes.steps))}
+
+
+def _installed_packages(root: Path) -> list[int]:
+    """Differs after an install into the project's virtual environment, which no look can see."""
+    return [path.stat().st_mtime_ns for path in root.glob("*venv/lib/*/site-packages")]

@@ -1,0 +1,132 @@
+"""Make changes that were planned a while ago, to files and buffers that may have moved on.
+
+What the user has saved or typed since is merged around, or else nothing is written. Buffers go
+first, because the editor may refuse; if a later write fails, they are written back.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+
+from app_server.workspace.buffers import Buffers, EditorError, Unsaved, read_as_edited
+from app_server.workspace.files import Change, Content, StaleError, read_content, write_changes
+from app_server.workspace.merging import ConflictError, carry_over
+from app_server.workspace.presentation import text_of
+from protocol.editor import Buffer
+
+_ATTEMPTS = 3
+
+
+class EditError(Exception):
+    """The changes were not made, because of `path`."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(reason)
+        self.path = path
+
+
+@dataclass
+class Edit:
+    buffers: Buffers
+    unsaved: Unsaved
+    in_place: bool = True
+    # What has been written. After a failure: the buffers that could not be written back.
+    done: list[Change] = field(default_factory=list)
+
+    async def make(self, changes: Sequence[Change]) -> None:
+        """Raises `EditError` or `OSError`."""
+        moved = {change.moved_from for change in changes}
+        in_editor = [change for change in changes if change.path in self.unsaved]
+        for change in in_editor:
+            if change.after is None and change.path not in moved:
+                raise EditError(change.path, "has unsaved changes, which deleting it would lose")
+        on_disk = [c for c in changes if c.path not in self.unsaved or c.after is None]
+        written: list[tuple[Buffer, str, Change]] = []
+        try:
+            if in_editor:
+                # So that a conflict which can be seen now leaves the editor alone.
+                await to_thread.run_sync(self._rebase, on_disk)
+            for change in in_editor:
+                written += await self._write_buffer(change)
+            on_disk = await to_thread.run_sync(self._write_files, on_disk)
+            moved = {change.path for change in on_disk}
+            self.done[:] = [done for done in self.done if done.path not in moved] + on_disk
+        except BaseException:
+            for buffer, text, done in reversed(written):
+                await self._write_back(buffer, text, done)
+            raise
+
+    def _rebase(self, changes: Sequence[Change]) -> list[Change]:
+        current = {change.path: read_as_edited(change.path, self.unsaved) for change in changes}
+        sources = {change.moved_from for change in changes}
+        planned = {change.path: change for change in changes}
+        rebased = []
+        for change in changes:
+            now, after = current[change.path], change.after
+            if change.moved_from in planned:
+                # The user's changes to a file go with it to its new name.
+                source = planned[change.moved_from]
+                after = _carried(replace(source, after=after), current[source.path])
+            if change.path not in sources:
+                after = _carried(replace(change, after=after), now)
+            if after != now:
+                rebased.append(replace(change, before=now, after=after))
+        return rebased
+
+    def _write_files(self, changes: Sequence[Change]) -> list[Change]:
+        try:
+            return write_changes(self._rebase(changes), in_place=self.in_place)
+        except StaleError as error:
+            raise EditError(Path(str(error)), "was changed while it was being written") from None
+
+    async def _write_buffer(self, change: Change) -> list[tuple[Buffer, str, Change]]:
+        """A buffer whose file is about to move is only saved."""
+        path = change.path
+        for _ in range(_ATTEMPTS):
+            buffer = self.unsaved.get(path)
+            if buffer is None:
+                raise EditError(path, "was saved while it was being written")
+            before = await to_thread.run_sync(read_as_edited, path, self.unsaved)
+            after = _carried(change, before) if change.after else before
+            text = text_of(after) if after else None
+            if text is None:
+                raise EditError(path, "has unsaved changes, and can be replaced only by text")
+            try:
+                written = await self.buffers.write(buffer, text)
+            except EditorError as error:
+                raise EditError(path, f"has unsaved changes, and {error}") from None
+            if written:
+                self.unsaved = {
+                    other: each for other, each in self.unsaved.items() if other != path
+                }
+                with anyio.CancelScope(shield=True):
+                    done = await to_thread.run_sync(_as_saved, path, before, after)
+                self.done.append(done)
+                return [(buffer, text, done)]
+            self.unsaved = await self.buffers.read()
+        raise EditError(path, "keeps changing as the user types")
+
+    async def _write_back(self, buffer: Buffer, text: str, done: Change) -> None:
+        now = (text_of(done.after) if done.after else None) or text
+        with anyio.move_on_after(2, shield=True), suppress(EditorError):
+            if await self.buffers.write(Buffer(path=buffer.path, text=now), buffer.text):
+                self.done.remove(done)
+
+
+def _carried(change: Change, current: Content | None) -> Content | None:
+    try:
+        return carry_over(change.before, change.after, current)
+    except ConflictError:
+        raise EditError(change.path, "has been changed since, in the same place") from None
+
+
+def _as_saved(path: Path, before: Content | None, after: Content | None) -> Change:
+    """The editor has the last word on the bytes, since it may format as it saves."""
+    saved = read_content(path) or after
+    mode = saved.mode if saved and saved.mode else 0o100644
+    before, saved = (side and Content(side.data, mode) for side in (before, saved))
+    return Change(path, before, saved)
