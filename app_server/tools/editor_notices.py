@@ -1,0 +1,81 @@
+"""Tell the model how the editor's unsaved buffers differ from disk, whenever that changes.
+
+What it has been told is read from its own history, so compaction, revert and resume need no care.
+"""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from anyio import to_thread
+
+from app_server.config.trust import project_root
+from app_server.model.items import Message, ModelItem
+from app_server.processes.capture import shorten
+from app_server.sandbox.access import access_for
+from app_server.tools.base import TurnContext
+from app_server.workspace.buffers import Buffers, Unsaved
+from app_server.workspace.diffs import unified_hunks
+from app_server.workspace.files import read_content
+from app_server.workspace.paths import Spelling
+from app_server.workspace.presentation import text_of
+from protocol.policy import ReadOnly
+
+_OPENING = re.compile(r'<editor_buffer path=(".*")>\n')
+_UNSAVED = (
+    "The user has unsaved changes to this file. apply_patch works on their text, and saves it; "
+    "commands see only what is on disk."
+)
+_SAVED = "This file no longer has unsaved changes: what is on disk is current.\n"
+
+
+async def buffer_notices(turn: TurnContext) -> list[str]:
+    if "buffers" not in turn.thread.audience.extensions:
+        return []
+    unsaved = await turn.thread.get(Buffers).read()
+    due = await to_thread.run_sync(_differences, turn, unsaved) if unsaved else {}
+    told = _told(turn.transcript())
+    notices = {name: _notice(name, due.get(name, _SAVED)) for name in sorted({*due, *told})}
+    return [notice for name, notice in notices.items() if notice != told.get(name)]
+
+
+def _differences(turn: TurnContext, unsaved: Unsaved) -> dict[str, str]:
+    settings, spelling = turn.settings, Spelling(turn.settings.cwd)
+    access = access_for(ReadOnly(), settings.cwd, turn.thread.server.home)
+    # An editor may have anything open. The model hears only of the workspace's files.
+    roots = [Path(os.path.realpath(root)) for root in settings.workspace_roots]
+    roots.append(project_root(turn.config, settings.cwd))
+    differences = {}
+    for path, buffer in unsaved.items():
+        if access.can_read(path) and any(map(path.is_relative_to, roots)):
+            with suppress(OSError):
+                differences[spelling.absolute(path)] = _difference(path, buffer.text)
+    limit = turn.endpoint.dialect.output_limit // 4
+    return {name: shorten(text, limit) for name, text in differences.items() if text}
+
+
+def _difference(path: Path, text: str) -> str:
+    content = read_content(path)
+    saved = text_of(content) if content else None
+    if saved == text:
+        return ""
+    diff = unified_hunks((saved or "").encode(), text.encode())
+    return f"{_UNSAVED} {'Their text' if saved is None else 'From disk to their text'}:\n{diff}"
+
+
+def _notice(name: str, body: str) -> str:
+    return f"<editor_buffer path={json.dumps(name)}>\n{body}</editor_buffer>"
+
+
+def _told(transcript: Sequence[ModelItem]) -> dict[str, str]:
+    """The latest notice about each file."""
+    told = {}
+    for item in transcript:
+        text = item.text if isinstance(item, Message) and item.role == "user" else ""
+        if opening := _OPENING.match(text):
+            with suppress(ValueError):
+                told[json.loads(opening[1])] = text
+    return told

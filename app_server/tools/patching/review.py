@@ -1,0 +1,59 @@
+"""Review in the editor: the texts that the user is shown, and those that they settle on.
+
+A reply only chooses the text of files that the request named. It cannot add a path.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from app_server.workspace.diffs import unified_hunks
+from app_server.workspace.files import Change, Content
+from app_server.workspace.paths import Spelling
+from app_server.workspace.presentation import changed_file, text_of, with_text
+from protocol.editor import Proposal, Settlement
+
+
+def propose(changes: Sequence[Change], spelling: Spelling) -> Proposal:
+    return Proposal(files=[changed_file(change, spelling) for change in changes])
+
+
+def settle(proposed: Sequence[Change], settlement: Settlement, spelling: Spelling) -> list[Change]:
+    texts = {file.path: file.text for file in settlement.files}
+    changes = []
+    for change in proposed:
+        if (path := spelling.absolute(change.path)) in texts:
+            change = replace(change, after=_settled_content(change, texts[path]))
+        if change.after != change.before:
+            changes.append(change)
+    # A move of which only one half was kept is an addition or a deletion.
+    gone = {change.path for change in changes if change.after is None}
+    return [
+        change if change.moved_from in gone else replace(change, moved_from=None)
+        for change in changes
+    ]
+
+
+def _settled_content(change: Change, text: str | None) -> Content | None:
+    if text is None:
+        return None
+    for side in (change.after, change.before):
+        if side and text_of(side) == text:
+            return side
+    return with_text(change.after or change.before, text)
+
+
+def describe_settlement(
+    proposed: Sequence[Change], settled: Sequence[Change], spelling: Spelling
+) -> str:
+    outcomes = {change.path: change.after for change in settled}
+    lines = ["The user revised the patch before accepting it. Keep to their version.\n"]
+    for change in proposed:
+        name = spelling.relative(change.path)
+        if change.path not in outcomes:
+            lines.append(f"{name}: they dropped your change.\n")
+        elif (outcome := outcomes[change.path]) is None and change.after:
+            lines.append(f"{name}: they deleted the file.\n")
+        elif outcome and outcome != change.after:
+            diff = unified_hunks(change.after.data if change.after else b"", outcome.data)
+            lines.append(f"{name}, from what you proposed to what was written:\n{diff}")
+    return "".join(lines)

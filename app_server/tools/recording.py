@@ -1,0 +1,44 @@
+"""Record what a tool call does to files, for undo. Without the client's opt-in this does nothing.
+
+A tool enters only after any approval, since what the user saves while deciding is not its doing.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from app_server.tools.base import TurnContext
+
+if TYPE_CHECKING:
+    from app_server.workspace.files import Change
+
+
+@asynccontextmanager
+async def recording(turn: TurnContext) -> AsyncIterator[None]:
+    """Around something that may change any file, such as a command."""
+    if "undo" not in turn.thread.audience.extensions:
+        yield
+        return
+    from app_server.tools.recorder import Recorder
+
+    recorder = turn.get(Recorder)
+    async with recorder.checkpoints.watching(recorder.journal, recorder.extents()):
+        yield
+
+
+@asynccontextmanager
+async def recording_patch(turn: TurnContext, done: "list[Change]") -> AsyncIterator[None]:
+    """Around writes of our own, which the block adds to `done`."""
+    if "undo" not in turn.thread.audience.extensions:
+        yield
+        return
+    from app_server.tools.recorder import Recorder
+
+    recorder = turn.get(Recorder)
+    async with recorder.checkpoints.writing() as written:
+        try:
+            yield
+        finally:
+            written.update(change.path for change in done)
+            if done:
+                await recorder.checkpoints.add(recorder.journal, done)
