@@ -1,0 +1,85 @@
+"""Tools that a client declares at `thread/start` and carries out itself."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import RootModel
+
+from app_server.audience import AskError
+from app_server.ids import now_ms
+from app_server.model.items import Call, Part, Text
+from app_server.tools.base import Tool, ToolError, TurnContext, parse_arguments
+from app_server.tools.declarations import function_spec, legal_name
+from app_server.tools.outputs import fit, image_part
+from app_server.tools.recording import recording
+from protocol.client_tools import (
+    DynamicFunction,
+    DynamicNamespace,
+    DynamicToolCallParams,
+    DynamicToolCallResponse,
+    DynamicToolSpec,
+)
+from protocol.items import DynamicContent, DynamicImage, DynamicText, DynamicToolCallItem
+
+
+def dynamic_tools(specs: Sequence[DynamicToolSpec]) -> list[Tool]:
+    """Every provider takes flat functions, so a tool in a namespace is `NAMESPACE__NAME`."""
+    tools = []
+    for spec in specs:
+        if isinstance(spec, DynamicNamespace):
+            tools += [_tool(function, spec) for function in spec.tools]
+        else:
+            tools.append(_tool(spec, None))
+    return tools
+
+
+def _tool(function: DynamicFunction, namespace: DynamicNamespace | None) -> Tool:
+    name = legal_name(namespace.name, function.name) if namespace else legal_name(function.name)
+    description = f"{namespace.description}\n" if namespace else ""
+    spec = function_spec(name, (description + function.description).strip(), function.input_schema)
+    run = partial(_run, namespace.name if namespace else None, function.name)
+    return Tool(name, lambda _: spec, run)
+
+
+async def _run(namespace: str | None, tool: str, turn: TurnContext, call: Call) -> list[Part]:
+    arguments = parse_arguments(call, RootModel[Any]).root
+    item = DynamicToolCallItem(id=call.call_id, namespace=namespace, tool=tool, arguments=arguments)
+    params = DynamicToolCallParams(
+        thread_id=turn.thread.id,
+        turn_id=turn.id,
+        call_id=call.call_id,
+        namespace=namespace,
+        tool=tool,
+        arguments=arguments,
+    )
+    with turn.item(item):
+        began = now_ms()
+        item.success = False
+        try:
+            async with recording(turn):
+                reply = await turn.ask(params, DynamicToolCallResponse)
+        except AskError as error:
+            text = f"dynamic tool request failed: {error}"
+            item.content_items = [DynamicText(text=text)]
+            raise ToolError(text) from None
+        finally:
+            item.duration_ms = now_ms() - began
+        item.content_items, item.success = reply.content_items, reply.success
+        item.status = "completed" if reply.success else "failed"
+    parts = [_part(content) for content in reply.content_items]
+    if not reply.success:
+        parts.insert(0, Text(text="The tool reported an error:"))
+    return fit(parts, turn.endpoint.dialect)
+
+
+def _part(content: DynamicContent) -> Part:
+    match content:
+        case DynamicText():
+            return Text(text=content.text)
+        case DynamicImage() if content.image_url.startswith("data:"):
+            return image_part(content.image_url.partition(",")[2])
+        case DynamicImage():
+            # A provider that failed to fetch it would refuse every later request.
+            return Text(text=f"[An image is at {content.image_url}]")
+    return Text(text="[Audio was left out.]")
