@@ -1,0 +1,207 @@
+"""One MCP server's life: starting, ready, failed, and started again when it is next needed.
+
+One task owns each connection from its start to its end; others only make requests on it. What the
+server last listed outlives the connection, so that a crash does not change a thread's tools.
+"""
+
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import anyio
+
+from app_server.config.mcp import McpLaunch
+from app_server.processes.child import Launch, spawn
+from app_server.processes.environment import LoginEnvironment
+from app_server.scope import ServerScope
+from app_server.tools.mcp.callers import Ask, Callers
+from app_server.tools.mcp.errors import (
+    DisconnectedError,
+    LoginRequiredError,
+    McpError,
+    SessionLostError,
+)
+from app_server.tools.mcp.loading import load_library
+from app_server.tools.mcp.reach import program_environment
+from protocol.mcp import Json, StartupState
+
+if TYPE_CHECKING:
+    from mcp.client import Transport
+
+    from app_server.tools.mcp.session import Session
+
+Result = TypeVar("Result")
+
+GOODBYE_SECONDS = 0.5  # From the end of a program's input to its SIGTERM.
+RELIST_SECONDS = 0.1  # The least time between listings, however often a change is announced.
+
+
+class McpServer:
+    def __init__(self, scope: ServerScope, name: str, launch: McpLaunch) -> None:
+        self.name = name
+        self.launch = launch
+        self.state: StartupState = "cancelled"
+        self.error: McpError | None = None
+        self.watchers: list[Callable[[McpServer], None]] = []  # Told of each change of state.
+        self.session: Session | None = None  # The latest, which may have ended.
+        self.tools: dict[str, Json] | None = None  # Replaced whole, and only when it differs.
+        self.busy_since = 0.0
+        self._scope = scope
+        self._attempt = anyio.CancelScope()
+        self._one_connection = anyio.Lock()
+        self._settled = anyio.Event()
+        self._settled.set()
+        self._stale = anyio.Event()
+        self._callers = Callers()
+
+    def start(self) -> None:
+        """Start it, unless it is starting or ready."""
+        if self.state in ("cancelled", "failed"):
+            self.restart()
+
+    def restart(self) -> None:
+        self._attempt.cancel()
+        self._attempt = anyio.CancelScope()
+        self._unsettle()
+        self._enter("starting")
+        self._scope.spawn(self._run, self._attempt)
+
+    def stop(self) -> None:
+        self._attempt.cancel()
+        self._enter("cancelled", McpError("was stopped"))
+
+    def relist(self) -> None:
+        if self.state == "ready":
+            self._unsettle()
+        self._stale.set()
+
+    async def settled(self) -> None:
+        """Wait until it is neither starting nor listing its tools."""
+        if not self._settled.is_set():
+            await self._settled.wait()
+
+    async def ready(self) -> "Session":
+        self.start()
+        while self.state == "starting":
+            await self._settled.wait()
+        if self.error:
+            raise self.error.with_traceback(None)
+        assert self.session
+        return self.session
+
+    async def request(
+        self, send: Callable[["Session"], Awaitable[Result]], timeout: float, ask: Ask | None = None
+    ) -> Result:
+        """`ask` answers any question that the server has meanwhile."""
+        with suppress(SessionLostError):
+            return await self._request(send, timeout, ask)
+        return await self._request(send, timeout, ask)
+
+    async def _request(
+        self, send: Callable[["Session"], Awaitable[Result]], timeout: float, ask: Ask | None
+    ) -> Result:
+        session, attempt = await self.ready(), self._attempt
+        try:
+            with self._callers.calling(timeout, ask):
+                return await send(session)
+        except SessionLostError:
+            if attempt is self._attempt:
+                self.restart()
+            raise
+        except LoginRequiredError as error:
+            self._fail(attempt, error)
+            raise
+        except DisconnectedError as error:
+            cause = self.error or error
+            raise McpError(f"{cause} during the call, which may have taken effect") from None
+
+    async def _run(self, attempt: anyio.CancelScope) -> None:
+        with attempt:
+            # The last program must be gone first: it may hold a port or a lock.
+            async with self._one_connection:
+                try:
+                    await self._connect(attempt)
+                except McpError as error:
+                    self._fail(attempt, error)
+                except OSError as error:
+                    self._fail(attempt, McpError(f"could not be started: {error}"))
+                finally:
+                    self._fail(attempt, McpError("ended"))
+
+    async def _connect(self, attempt: anyio.CancelScope) -> None:
+        async with self._transport(attempt) as transport:
+            from app_server.tools.mcp.session import open_session
+
+            limit = self.launch.startup_timeout
+            with anyio.move_on_after(limit) as startup:
+                async with open_session(transport, self.relist, self._callers.elicit) as session:
+                    await self._list(session)
+                    if self._stale.is_set():  # Some add tools as soon as they know the client.
+                        await self._list(session)
+                    startup.deadline = math.inf
+                    self.session = session
+                    self._enter("ready")
+                    await self._follow_changes(session)
+            raise McpError(f"was not ready within {limit:g} s (startup_timeout_sec)")
+
+    @asynccontextmanager
+    async def _transport(self, attempt: anyio.CancelScope) -> AsyncIterator["Transport"]:
+        launch = self.launch
+        if bool(launch.command) == bool(launch.url):
+            raise McpError("must have either `command` or `url` in its settings")
+        variables = await self._scope.get(LoginEnvironment).variables()
+        if launch.url:
+            await load_library()
+            from app_server.tools.mcp.http import http_transport
+
+            yield http_transport(launch.url, launch, variables, self._scope.home)
+            return
+        assert launch.command
+        assert launch.cwd
+        argv, env = [launch.command, *launch.args], program_environment(launch, variables)
+        async with spawn(self._scope, Launch(argv, launch.cwd, env)) as child:
+            try:
+                await load_library()  # Only now, so that the program starts up meanwhile.
+                from app_server.tools.mcp.stdio import pipe_transport
+
+                yield pipe_transport(child, partial(self._fail, attempt))
+            finally:
+                child.stdin.close()
+                with anyio.move_on_after(GOODBYE_SECONDS, shield=True):
+                    await child.wait()
+
+    async def _follow_changes(self, session: "Session") -> None:
+        while True:
+            await self._stale.wait()
+            self._unsettle()
+            with suppress(McpError), anyio.move_on_after(self.launch.startup_timeout):
+                await self._list(session)  # On a failure, the last list stands.
+            self._settled.set()
+            await anyio.sleep(RELIST_SECONDS)
+
+    async def _list(self, session: "Session") -> None:
+        self._stale = anyio.Event()
+        listed = sorted(await session.tools(), key=lambda tool: tool["name"])
+        tools = {tool["name"]: tool for tool in listed}
+        if tools != self.tools:
+            self.tools = tools
+
+    def _unsettle(self) -> None:
+        if self._settled.is_set():
+            self._settled = anyio.Event()
+            self.busy_since = anyio.current_time()
+
+    def _fail(self, attempt: anyio.CancelScope, error: McpError) -> None:
+        """The first cause is the one that counts."""
+        if not attempt.cancel_called and not self._scope.cancelled:
+            attempt.cancel()
+            self._enter("failed", error)
+
+    def _enter(self, state: StartupState, error: McpError | None = None) -> None:
+        self.state, self.error = state, error
+        if state != "starting":
+            self._settled.set()
+        for watcher in self.watchers:
+            watcher(self)
