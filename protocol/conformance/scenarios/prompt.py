@@ -17,8 +17,10 @@ from ..replies import call, run
 from ..rig import Rig
 from ..rules import scenario
 
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDw"
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDw"
     "AEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
 SKILL = "---\nname: knots\ndescription: How to tie a bowline\n---\nMake a small loop first.\n"
 
 
