@@ -1,7 +1,7 @@
 """One request and its stream, as the loop sees them, whoever the provider is.
 
-Each output item gives `Started`, any deltas, then `Finished`, under one `key`. Items may interleave.
-After `Retrying`, the items of the failed attempt are void and a new stream begins.
+Each output item gives `Started`, any deltas, then `Finished`, under one `key`. Items may
+interleave. After `Retrying`, the items of the failed attempt are void and a new stream begins.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -55,6 +55,7 @@ class Retrying:
 
 Event = Started | Delta | Finished | Retrying
 OnEvent = Callable[[Event], Awaitable[None]]
+Remedy = Literal["compact", "repair", "reopen"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,15 +70,16 @@ class Usage:
 class ModelError(Exception):
     """A failed request. The message is for the user: the provider's own words, then a hint.
 
-    `remedy` says what the loop can do about it: "compact" an input that is too long, or "repair" a
-    history that the provider refuses, by taking out reasoning, opaque items and images.
+    `remedy` says what the loop can do about it: "compact" an input that is too long; "repair" a
+    history that the provider refuses, by taking out reasoning, opaque items and images; or
+    "reopen" the endpoint, whose dialect has been narrowed to leave out a form that was refused.
     """
 
     def __init__(
         self,
         message: str,
         info: ErrorInfo = "other",
-        remedy: Literal["compact", "repair"] | None = None,
+        remedy: Remedy | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message

@@ -1,0 +1,149 @@
+"""Where a provider's requests go and what proves them ours.
+
+A credential is looked up for the one provider that names it, anew for each request. Each is also
+listed as a secret, so that it can be taken out of whatever that provider says back.
+"""
+
+import base64
+import os
+import re
+import subprocess
+import time
+from dataclasses import dataclass, field
+from urllib.parse import quote, quote_plus, unquote, urlsplit
+
+import anyio
+
+from app_server.config.providers import TokenCommand
+from app_server.model.credentials import ApiKey, Plan, openai_credential
+from app_server.model.embedded.server import EmbeddedServer
+from app_server.model.events import ModelError
+from app_server.model.providers import NO_MODEL, Provider
+from app_server.scope import ServerScope
+
+_SECRET_NAME = re.compile(r"key|token|secret|sig|auth|pass|code|cookie|credential", re.I)
+_REFRESH_MARGIN = 180  # Seconds before a plan's token expires.
+
+
+@dataclass(slots=True)
+class Access:
+    base_url: str
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    secrets: list[str] = field(default_factory=list, repr=False)
+    token: str = field(default="", repr=False)
+    renewable: bool = False  # Whether a token that is refused can be replaced without the user.
+    hint: str = ""  # What to do if the provider refuses it.
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            for form in {secret, quote(secret, safe=""), quote_plus(secret)} - {""}:
+                # A short stand-in such as "x" or "ollama" is masked only where it is a whole word.
+                edge = r"\b" if len(form) < 8 else ""
+                text = re.sub(edge + re.escape(form) + edge, "[redacted]", text)
+        return text
+
+
+class Authorizer:
+    def __init__(self, server: ServerScope, provider: Provider) -> None:
+        self._server = server
+        self._provider = provider
+        self._printed: tuple[str, float] | None = None  # The token command's output, and when.
+        self._running_command = anyio.Lock()
+
+    async def access(self, refused: str | None = None) -> Access:
+        """`refused` is a token that the provider has just turned down."""
+        provider, settings = self._provider, self._provider.settings
+        access = Access(provider.base_url)
+        await self._add_token(access, refused)
+        if access.token:
+            access.headers["authorization"] = f"Bearer {access.token}"
+            access.secrets.append(access.token)
+        url = urlsplit(access.base_url)
+        if url.password:
+            password = unquote(url.password)
+            basic = base64.b64encode(f"{unquote(url.username or '')}:{password}".encode()).decode()
+            access.headers.setdefault("authorization", f"Basic {basic}")
+            access.secrets += [password, basic]
+        access.headers.update(
+            (name.lower(), v.strip()) for name, v in settings.http_headers.items()
+        )
+        for name, value in [*settings.http_headers.items(), *settings.query_params.items()]:
+            if _SECRET_NAME.search(name):
+                access.secrets += value.split()[-1:]  # Without a scheme such as "Bearer".
+        for name, variable in settings.env_http_headers.items():
+            if value := os.environ.get(variable, "").strip():
+                access.headers[name.lower()] = value
+                access.secrets += value.split()[-1:]
+        for name, value in access.headers.items():
+            if not (re.fullmatch(r"[\w-]+", name, re.A) and re.fullmatch(r"[ -~]*", value)):
+                raise ModelError(
+                    f"The {name!r} header for {provider.name} holds a line break or another "
+                    f"character that HTTP does not allow.\n{access.hint}",
+                    "unauthorized",
+                )
+        return access
+
+    async def _add_token(self, access: Access, refused: str | None) -> None:
+        provider, settings = self._provider, self._provider.settings
+        access.hint = f"Check the credentials in `model_providers.{provider.id}`."
+        if provider.local:
+            embedded = self._server.get(EmbeddedServer)
+            access.base_url, access.token = await embedded.start(provider.local)
+        elif settings.env_key:
+            access.token = os.environ.get(settings.env_key, "").strip()
+            access.hint = settings.env_key_instructions or f"Check the key in {settings.env_key}."
+            if not access.token:
+                missing = f"{provider.name} needs a key in the variable {settings.env_key}."
+                hint = settings.env_key_instructions or "Set it where your editor is started."
+                raise ModelError(f"{missing}\n{hint}", "unauthorized")
+        elif settings.experimental_bearer_token:
+            access.token = settings.experimental_bearer_token.strip()
+        elif settings.auth:
+            access.token, access.renewable = await self._printed_token(settings.auth, refused), True
+        elif settings.requires_openai_auth:
+            await self._add_openai_token(access, refused)
+
+    async def _add_openai_token(self, access: Access, refused: str | None) -> None:
+        home = self._server.home
+        match openai_credential(home, self._provider.base_url):
+            case ApiKey(value, source):
+                access.token, access.hint = value, f"Check the API key from {source}."
+            case Plan() as plan:
+                if plan.access_token == refused or plan.expires_at < time.time() + _REFRESH_MARGIN:
+                    from app_server.model.account import renew
+
+                    plan = await renew(home, plan, refused is not None)
+                access.token, access.renewable = plan.access_token, True
+                access.hint = "Sign in again with `treadle login`."
+            case None:
+                raise ModelError(NO_MODEL, "unauthorized")
+
+    async def _printed_token(self, auth: TokenCommand, refused: str | None) -> str:
+        async with self._running_command:
+            if self._printed:
+                token, when = self._printed
+                stale = 0 < auth.refresh_interval_ms / 1000 < time.monotonic() - when
+                if token != refused and not stale:
+                    return token
+            self._printed = (await _run_token_command(auth), time.monotonic())
+            return self._printed[0]
+
+
+async def _run_token_command(auth: TokenCommand) -> str:
+    try:
+        with anyio.fail_after(auth.timeout_ms / 1000):
+            command = [auth.command, *auth.args]
+            done = await anyio.run_process(
+                command, stdin=subprocess.DEVNULL, cwd=auth.cwd, check=False
+            )
+    except TimeoutError:
+        cause = f"took more than {auth.timeout_ms} ms"
+    except OSError as error:
+        cause = f"could not be run: {error.strerror}"
+    else:
+        token = done.stdout.decode(errors="replace").strip()
+        if token and not done.returncode:
+            return token
+        complaint = done.stderr.decode(errors="replace").strip()[-500:]
+        cause = f"gave no token (exit code {done.returncode}). {complaint}".rstrip()
+    raise ModelError(f"The token command `{auth.command}` {cause}", "unauthorized")

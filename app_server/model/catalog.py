@@ -1,0 +1,121 @@
+"""What this process knows of each provider's models, and the dialect that follows from it."""
+
+import time
+from collections import defaultdict
+from fnmatch import fnmatchcase
+from typing import Any
+
+import anyio
+
+from app_server.config.providers import DialectSettings
+from app_server.config.schema import Config
+from app_server.model import dialects
+from app_server.model.connection import Connection
+from app_server.model.credentials import Plan, openai_credential
+from app_server.model.dialects import Changes, Dialect
+from app_server.model.discovery import Findings, Listed, examine, list_models
+from app_server.model.embedded.weights import model_name
+from app_server.model.events import ModelError
+from app_server.model.faults import Fault
+from app_server.model.providers import Provider
+from app_server.scope import ServerScope
+
+OPENAI_MODELS = ("gpt-6.2-sol", "gpt-5.6-luna", "gpt-5.5")  # The first is the default.
+_OSS_MODELS = {"ollama": "gpt-oss:20b", "lmstudio": "openai/gpt-oss-20b"}
+
+
+class Catalog:
+    """For one provider, as it is configured."""
+
+    def __init__(self, server: ServerScope, provider: Provider) -> None:
+        self.provider = provider
+        self.connection = Connection(server, provider)
+        self._home = server.home
+        self._findings: dict[str, Findings] = {}
+        self._settled: set[str] = set()  # Models of which there is no need to ask again.
+        self._ask_after: dict[str, float] = {}
+        self._refusals: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._asking = anyio.Lock()
+
+    async def listing(self) -> list[Listed]:
+        """Never starts the embedded model. Raises if the provider does not answer."""
+        if local := self.provider.local:
+            name = model_name(local.model)
+            return [Listed(name, name, "Runs on this machine.")]
+        return await list_models(self.connection)
+
+    def default_model(self, listing: list[Listed]) -> str:
+        usual = _OSS_MODELS.get(self.provider.kind or "", OPENAI_MODELS[0])
+        names = [listed.name for listed in listing if not listed.hidden]
+        preferred = [name for name in (usual, *OPENAI_MODELS) if name in names]
+        return (preferred or names or [usual])[0]
+
+    async def study(self, model: str) -> None:
+        """Learn what the server can tell of `model`. If it does not answer, a request says why."""
+        if model in self._settled or (dialects.is_hosted(model) and not self.provider.kind):
+            return
+        async with self._asking:
+            if model in self._settled or time.monotonic() < self._ask_after.get(model, 0):
+                return
+            try:
+                listing = await list_models(self.connection)
+            except ModelError as error:
+                if not isinstance(error, Fault) or (error.status is None and not error.in_stream):
+                    return  # It is not up, or we have no key. Either may change at any moment.
+                listing = []
+                if error.transient and error.status:
+                    self._ask_after[model] = time.monotonic() + 10
+                    return
+            self._findings[model] = found = await examine(self.connection, model, listing)
+            if found.kind is None:  # A local server's window changes when it loads a model anew.
+                self._settled.add(model)
+
+    def narrow(self, model: str, changes: Changes) -> None:
+        """Remember that the provider refused a form."""
+        self._refusals[model].update(changes)
+
+    def dialect(self, config: Config, model: str, listed: Listed | None = None) -> Dialect:
+        provider, found = self.provider, self._findings.get(model)
+        layers = [dialects.SERVERS[provider.kind]] if provider.kind else []
+        layers.append(found.changes if found else (listed and listed.facts) or {})
+        if provider.local:
+            layers.append(dialects.EMBEDDED)
+        if provider.settings.wire_api == "chat":
+            layers.append(dialects.CHAT_COMPLETIONS)
+        if self.plan():
+            layers.append(dialects.CHATGPT_PLAN)
+        layers += _configured(config, provider, model)
+        # What the server has shown that it cannot take is not sent, whatever config says.
+        if found and "window" in found.changes and found.kind:
+            wanted = dialects.dialect_for(model, layers).window
+            layers.append({"window": min(wanted, found.changes["window"])})
+        return dialects.dialect_for(model, [*layers, self._refusals.get(model, {})])
+
+    def plan(self) -> bool:
+        settings = self.provider.settings
+        own_key = settings.env_key or settings.experimental_bearer_token or settings.auth
+        if own_key or not settings.requires_openai_auth:
+            return False
+        return isinstance(openai_credential(self._home, self.provider.base_url), Plan)
+
+
+class Catalogs:
+    def __init__(self, server: ServerScope) -> None:
+        self._server = server
+        self._catalogs: list[Catalog] = []
+
+    def of(self, provider: Provider) -> Catalog:
+        """Threads may configure one name differently, so the whole of `provider` is compared."""
+        for catalog in self._catalogs:
+            if catalog.provider == provider:
+                return catalog
+        self._catalogs = [*self._catalogs[-31:], Catalog(self._server, provider)]
+        return self._catalogs[-1]
+
+
+def _configured(config: Config, provider: Provider, model: str) -> list[Changes]:
+    sections: list[DialectSettings | None] = [provider.settings.dialect]
+    sections += [it for name, it in config.model_dialects.items() if fnmatchcase(model, name)]
+    layers: list[Changes] = [{k: v for k, v in it if v is not None} for it in sections if it]
+    window = config.model_context_window
+    return [{"window": window}, *layers] if window else layers

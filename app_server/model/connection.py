@@ -1,0 +1,112 @@
+"""HTTP with one provider. Every failure leaves here as a `ModelError` that holds no key."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+
+from app_server import __version__
+from app_server.model.access import Access, Authorizer
+from app_server.model.faults import Fault, ReportedError, classify, connection_fault
+from app_server.model.network import Network
+from app_server.model.payloads import decode, encode
+from app_server.model.providers import Provider
+from app_server.scope import ServerScope
+
+# isort: split
+import httpx  # After `network`, which makes this import cheap.
+
+_CONNECT_TIMEOUT = 15.0
+_LONGEST_ERROR = 1 << 16
+_HEADERS = {"user-agent": f"treadle/{__version__}", "content-type": "application/json"}
+
+
+class Connection:
+    def __init__(self, server: ServerScope, provider: Provider) -> None:
+        self.provider = provider
+        self._authorizer = Authorizer(server, provider)
+        self._network = server.get(Network)
+
+    async def fetch(self, path: str, body: Any = None, timeout: float | None = None) -> Any:
+        """GET `path`, or POST `body` to it. The result is None if the answer is not JSON."""
+        content = body if body is None or isinstance(body, bytes) else encode(body)
+        async with self.open(path, content, {"accept": "application/json"}, timeout) as response:
+            return decode(await response.aread())
+
+    @asynccontextmanager
+    async def open(
+        self, path: str, body: bytes | None, headers: dict[str, str], timeout: float | None = None
+    ) -> AsyncIterator[httpx.Response]:
+        """A successful response. `path` is under the base URL, or beside it if it starts `../`."""
+        timeout = timeout or self.provider.settings.stream_idle_timeout_ms / 1000
+        access = await self._authorizer.access()
+        response = None
+        try:
+            response = await self._send(access, path, body, headers, timeout)
+            if response.status_code == 401 and access.renewable:
+                await response.aclose()
+                access = await self._authorizer.access(refused=access.token)
+                response = await self._send(access, path, body, headers, timeout)
+            if not response.is_success:
+                raise await _refusal(response)
+            yield response
+        except ReportedError as report:
+            text = access.redact(report.text)
+            raise classify(report, text, self.provider.name, access.hint) from None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+            raise self._broken(error, access, timeout, response is not None) from None
+        finally:
+            if response is not None:
+                with anyio.CancelScope(shield=True):
+                    await response.aclose()
+
+    async def _send(
+        self, access: Access, path: str, body: bytes | None, headers: dict[str, str], timeout: float
+    ) -> httpx.Response:
+        base = httpx.URL(access.base_url)
+        folder = base.path.rstrip("/")
+        if path.startswith("../"):
+            folder, path = folder.rpartition("/")[0], path.removeprefix("../")
+        url = base.copy_with(path=f"{folder}/{path}")
+        if query := self.provider.settings.query_params:
+            url = url.copy_merge_params(query)
+        limits = {"connect": min(timeout, _CONNECT_TIMEOUT), "read": timeout, "write": timeout}
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            url,
+            headers=_HEADERS | headers | access.headers,
+            content=body,
+            extensions={"timeout": limits},
+        )
+        return await (await self._network.transport(url)).handle_async_request(request)
+
+    def _broken(self, error: Exception, access: Access, timeout: float, in_stream: bool) -> Fault:
+        name, cause = self.provider.name, access.redact(str(error)) or type(error).__name__
+        if isinstance(error, httpx.ReadTimeout):
+            idle = f"{name} sent nothing for {timeout:g} s (`stream_idle_timeout_ms`)."
+            return connection_fault(idle, in_stream=True)
+        if in_stream:
+            return connection_fault(f"The connection to {name} broke: {cause}", in_stream=True)
+        place = access.base_url.rpartition("@")[2].partition("?")[0]
+        untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
+        hint = (
+            "If its certificate is from a private CA, name that PEM file in CODEX_CA_CERTIFICATE."
+            if untrusted
+            else "Check that the server is running, and `base_url` and any proxy."
+        )
+        message = f"Could not reach {name} at {place}: {cause}\n{hint}"
+        return connection_fault(message, in_stream=False, transient=not untrusted)
+
+
+async def _refusal(response: httpx.Response) -> ReportedError:
+    body = b""
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > _LONGEST_ERROR:
+                break
+    except httpx.HTTPError:
+        pass  # The status says enough.
+    said = decode(body) or " ".join(body.decode(errors="replace").split()) or response.reason_phrase
+    return ReportedError(said, response.status_code, response.headers)

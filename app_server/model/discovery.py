@@ -1,0 +1,115 @@
+"""Asks a server which models it has, and what it can tell of one: above all, its real window."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from app_server.model.connection import Connection
+from app_server.model.dialects import SERVERS, Changes, ServerKind
+from app_server.model.faults import Fault
+from app_server.model.payloads import Json, count, string, table, tables
+
+_TIMEOUT = 5.0
+_LOADING_TIMEOUT = 300.0
+_SMALLEST_WINDOW = 4096  # What Ollama and LM Studio give a model unless they are told otherwise.
+_OWNERS: dict[str, ServerKind] = {"llamacpp": "llama.cpp", "vllm": "vllm"}
+_API_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    name: str
+    title: str
+    description: str = ""
+    hidden: bool = False
+    kind: ServerKind | None = None
+    facts: Changes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    kind: ServerKind | None
+    changes: Changes
+
+
+async def list_models(connection: Connection) -> list[Listed]:
+    listing = await connection.fetch("models", timeout=_TIMEOUT)
+    # A ChatGPT plan's list is under `models`, and a few servers send a bare one.
+    entries = tables(table(listing).get("data") or table(listing).get("models") or listing)
+    return [listed for listed in map(_listed, entries) if listed.name]
+
+
+async def examine(connection: Connection, model: str, listing: list[Listed]) -> Findings:
+    entry = next((listed for listed in listing if listed.name in (model, f"{model}:latest")), None)
+    if entry is None and len(listing) == 1 and listing[0].kind == "llama.cpp":
+        entry = listing[0]  # It serves its one model under any name.
+    kind = connection.provider.kind or (entry.kind if entry else None)
+    facts = dict(entry.facts or {}) if entry else {}
+    # A small list that says nothing of windows may be a desktop server's, under the user's name.
+    unsure = kind is None and entry is not None and "window" not in facts
+    if kind == "ollama" or (unsure and "version" in await _ask(connection, "../api/version")):
+        kind, facts = "ollama", await _ask_ollama(connection, model)
+    elif kind == "lmstudio" or unsure:
+        models = tables((await _ask(connection, "../api/v0/models")).get("data"))
+        if kind or any("max_context_length" in about for about in models):
+            kind, facts = "lmstudio", _lmstudio_facts(models, model)
+    return Findings(kind, {**(SERVERS[kind] if kind else {}), **facts})
+
+
+def _listed(entry: Json) -> Listed:
+    name = string(entry.get("id") or entry.get("slug"))
+    facts: dict[str, Any] = {}
+    window = (
+        table(entry.get("meta")).get("n_ctx")  # llama.cpp
+        or entry.get("max_model_len")  # vLLM
+        or entry.get("context_length")  # OpenRouter
+        or entry.get("context_window")
+    )
+    if count(window):
+        facts["window"] = count(window)
+    modalities = (table(entry.get("architecture")) or entry).get("input_modalities")
+    if isinstance(modalities, list):
+        facts["images"] = "image" in modalities
+    if levels := tables(entry.get("supported_reasoning_levels")):
+        offered = [level.get("effort") for level in levels]
+        facts["efforts"] = tuple(effort for effort in _API_EFFORTS if effort in offered)
+    return Listed(
+        name,
+        title=string(entry.get("display_name") or entry.get("name")) or name,
+        description=string(entry.get("description")),
+        hidden=entry.get("visibility", "list") != "list" or "embed" in name,
+        kind=_OWNERS.get(string(entry.get("owned_by"))),
+        facts=facts,
+    )
+
+
+async def _ask_ollama(connection: Connection, model: str) -> dict[str, Any]:
+    """The window in use depends on the machine's memory, and is known only once it is loaded."""
+    about = await _ask(connection, "../api/show", {"model": model})
+    facts: dict[str, Any] = {}
+    if isinstance(abilities := about.get("capabilities"), list):
+        facts = {"images": "vision" in abilities, "reasoning": "thinking" in abilities}
+    if about.get("remote_host"):  # A cloud model, which runs with the whole of its window.
+        sizes = table(about.get("model_info")).items()
+        window = max((count(v) for k, v in sizes if k.endswith(".context_length")), default=0)
+    else:
+        # With no prompt this only loads the model, as the next request would.
+        await _ask(connection, "../api/generate", {"model": model}, _LOADING_TIMEOUT)
+        loaded = tables((await _ask(connection, "../api/ps")).get("models"))
+        ours = [entry for entry in loaded if entry.get("name") in (model, f"{model}:latest")]
+        window = count(ours[0].get("context_length")) if ours else 0
+    return facts | {"window": window or _SMALLEST_WINDOW}
+
+
+def _lmstudio_facts(models: list[Json], model: str) -> dict[str, Any]:
+    about = next((entry for entry in models if entry.get("id") == model), {})
+    window = count(about.get("loaded_context_length")) or _SMALLEST_WINDOW
+    return {"window": window} | ({"images": about["type"] == "vlm"} if "type" in about else {})
+
+
+async def _ask(
+    connection: Connection, path: str, body: Json | None = None, timeout: float = _TIMEOUT
+) -> Json:
+    with suppress(Fault):
+        return table(await connection.fetch(path, body, timeout))
+    return {}

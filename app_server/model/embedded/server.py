@@ -1,0 +1,84 @@
+"""Owns the child that serves the embedded model: one to a process, started on first need."""
+
+import json
+import secrets
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from app_server.config.providers import LocalSettings
+from app_server.model.embedded.weights import WeightsError, require_extra
+from app_server.model.events import ModelError
+from app_server.scope import ServerScope
+
+
+@dataclass(slots=True)
+class _Child:
+    settings: LocalSettings
+    key: str = field(default_factory=secrets.token_urlsafe, repr=False)
+    address: str | None = None
+    error: str = "The embedded model stopped while it was loading."
+    answered: anyio.Event = field(default_factory=anyio.Event)
+    lifetime: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    ended: bool = False
+
+
+class EmbeddedServer:
+    def __init__(self, server: ServerScope) -> None:
+        self._server = server
+        self._child: _Child | None = None
+
+    async def start(self, settings: LocalSettings) -> tuple[str, str]:
+        """The base URL and key. A child that has died, or has other settings, is replaced."""
+        try:
+            require_extra()
+        except WeightsError as error:
+            raise ModelError(str(error)) from None
+        child = self._child
+        if child is None or child.ended or child.settings != settings:
+            if child:
+                child.lifetime.cancel()
+            child = self._child = _Child(settings)
+            self._server.spawn(self._run, child)
+        await child.answered.wait()
+        if child.address is None:
+            log = self._server.home.private / "logs" / "embedded.log"
+            raise ModelError(f"{child.error}\nIts log is {log}.")
+        return f"{child.address}/v1", child.key
+
+    async def _run(self, child: _Child) -> None:
+        try:
+            with child.lifetime:
+                with (self._server.home.folder("logs") / "embedded.log").open("wb") as log:
+                    command = [sys.executable, "-P", "-m", "app_server.model.embedded.serve"]
+                    # In its own session, so that Ctrl-C at a terminal stops only the turn.
+                    process = await anyio.open_process(command, stderr=log, start_new_session=True)
+                async with process:  # Kills it when this task is cancelled.
+                    with suppress(anyio.IncompleteRead, anyio.BrokenResourceError):
+                        await self._greet(child, process)
+                    if child.address:
+                        child.answered.set()
+                        await process.wait()
+        finally:
+            child.ended = True
+            child.answered.set()
+
+    async def _greet(self, child: _Child, process: Process) -> None:
+        assert process.stdin is not None
+        assert process.stdout is not None
+        local = child.settings
+        settings = {
+            "source": local.model,
+            "folder": str(self._server.home.folder("models")),
+            "key": child.key,
+            "context_window": local.context_window or (32_768 if local.model else 16_384),
+            "threads": local.threads,
+        }
+        await process.stdin.send(json.dumps(settings).encode() + b"\n")
+        line = await BufferedByteReceiveStream(process.stdout).receive_until(b"\n", 1 << 20)
+        answer = json.loads(line)
+        child.address, child.error = answer.get("address"), answer.get("error", "")

@@ -1,0 +1,128 @@
+"""From the Responses API's items to canonical ones. Whatever has no canonical form is `Opaque`."""
+
+from typing import Any
+
+from app_server.model.events import Usage
+from app_server.model.items import (
+    Call,
+    CallOutput,
+    Image,
+    Message,
+    ModelItem,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+)
+from app_server.model.payloads import Json, count, encode, string, table, tables
+
+_ROLES: dict[str, Role] = {
+    "system": "developer",
+    "developer": "developer",
+    "user": "user",
+    "assistant": "assistant",
+}
+
+
+def parse_item(raw: Json, provider: str) -> ModelItem:
+    """Any input or output item that came from `provider`. Raises ValueError if it is malformed."""
+    kind = string(table(raw).get("type")) or ("message" if "role" in table(raw) else "")
+    match kind:
+        case "":
+            raise ValueError("an item must be an object with a `type`")
+        case "message":
+            return _message(raw)
+        case "reasoning":
+            return Reasoning(
+                id=string(raw.get("id")) or None,
+                summary=texts(raw.get("summary")),
+                content=texts(raw.get("content")),
+                encrypted=string(raw.get("encrypted_content")) or None,
+                provider=provider,
+            )
+        case "function_call" | "custom_tool_call":
+            name, namespace = _required(raw, "name"), string(raw.get("namespace"))
+            return Call(
+                call_id=_required(raw, "call_id"),
+                # The name of an MCP tool starts with its server's, which some models split off.
+                name=f"{namespace.rstrip('_')}__{name}" if namespace.startswith("mcp__") else name,
+                arguments=arguments_of(raw),
+                custom=kind == "custom_tool_call",
+            )
+        case "function_call_output" | "custom_tool_call_output":
+            return CallOutput(
+                call_id=_required(raw, "call_id"),
+                content=_parts(raw.get("output")),
+                custom=kind == "custom_tool_call_output",
+            )
+    return Opaque(provider=provider, raw=raw)
+
+
+def parse_usage(raw: Any) -> Usage | None:
+    """Token counts under the names of either API."""
+    raw = table(raw)
+    inputs = table(raw.get("input_tokens_details") or raw.get("prompt_tokens_details"))
+    outputs = table(raw.get("output_tokens_details") or raw.get("completion_tokens_details"))
+    usage = Usage(
+        input=count(raw.get("input_tokens") or raw.get("prompt_tokens")),
+        cached=count(inputs.get("cached_tokens")),
+        cache_write=count(inputs.get("cache_write_tokens")),
+        output=count(raw.get("output_tokens") or raw.get("completion_tokens")),
+        reasoning=count(outputs.get("reasoning_tokens")),
+    )
+    return usage if usage.input or usage.output else None
+
+
+def arguments_of(call: Json) -> str:
+    """A call's input as text, although some servers send the parsed object."""
+    value = call.get("arguments") or call.get("input") or ""
+    return value if isinstance(value, str) else encode(value).decode()
+
+
+def texts(content: Any) -> list[str]:
+    """The text of each part, whether content is a string, a list of them or a list of objects."""
+    parts = content if isinstance(content, list) else [content] if content else []
+    return [
+        string(part.get("text") or part.get("refusal")) if isinstance(part, dict) else string(part)
+        for part in parts
+    ]
+
+
+def _message(raw: Json) -> Message:
+    role = _ROLES.get(string(raw.get("role")))
+    if role is None:
+        raise ValueError(f"a message's `role` must be one of {', '.join(_ROLES)}")
+    phase = raw.get("phase")
+    return Message(
+        role=role,
+        content=_parts(raw.get("content")),
+        id=string(raw.get("id")) or None,
+        phase=known_phase(phase) if role == "assistant" else None,
+    )
+
+
+def known_phase(phase: Any) -> str | None:
+    return phase if phase in ("commentary", "final_answer") else None
+
+
+def _parts(content: Any) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(text=content)]
+    if not isinstance(content, list):
+        raise ValueError("an item's content must be a string or a list")
+    parts: list[Part] = []
+    for part in tables(content):
+        if url := string(part.get("image_url")):
+            parts.append(Image(url=url, detail=string(part.get("detail")) or None))
+        elif "text" in part or "refusal" in part:
+            parts.append(Text(text=texts([part])[0]))
+        else:
+            parts.append(Text(text=f"[{string(part.get('type')) or 'content'} left out]"))
+    return parts
+
+
+def _required(raw: Json, member: str) -> str:
+    if not (value := string(raw.get(member))):
+        raise ValueError(f"a {raw['type']} item needs a `{member}`")
+    return value

@@ -1,0 +1,186 @@
+"""From canonical items to a Responses request.
+
+An item's bytes depend only on the item, the provider and the dialect, so each request extends the
+last. Whatever an item holds, its bytes are ones that the dialect's servers accept.
+"""
+
+import hashlib
+import re
+
+from pydantic_core import from_json
+
+from app_server.model.dialects import Dialect
+from app_server.model.events import Prompt
+from app_server.model.items import (
+    Call,
+    CallOutput,
+    CustomSpec,
+    FunctionSpec,
+    Message,
+    ModelItem,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+    ToolSpec,
+)
+from app_server.model.payloads import Json, encode
+
+_LONGEST_ID = 64
+_IMAGE_LEFT_OUT = "[An image was left out: this model cannot see images.]"
+_RAW_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+def render_item(item: ModelItem, provider: str, dialect: Dialect) -> bytes:
+    """Empty for an item that this provider cannot be shown."""
+    rendered: Json | None
+    match item:
+        case Message():
+            rendered = _message(item, dialect)
+        case Reasoning():
+            readable = item.provider == provider and dialect.replay_reasoning
+            rendered = _reasoning(item) if readable else None
+        case Call():
+            rendered = _call(item, dialect)
+        case CallOutput():
+            rendered = _output(item, dialect)
+        case Opaque():
+            readable = dialect.web_search or item.raw.get("type") != "web_search_call"
+            rendered = item.raw if readable and item.provider == provider else None
+    return encode(rendered) if rendered else b""
+
+
+def request_members(prompt: Prompt, model: str, dialect: Dialect, verbosity: str | None) -> Json:
+    """Everything in a request but its input."""
+    tools = _tools(prompt, dialect)
+    summary = prompt.summary or dialect.default_summary
+    flat: Json = {
+        "model": model,
+        "instructions": prompt.instructions,
+        "tools": tools or None,
+        "tool_choice": prompt.tool_choice if tools else None,
+        "parallel_tool_calls": True if tools else None,
+        "stream": True,
+        "store": False,
+        "prompt_cache_key": _short_id(prompt.cache_key),
+        "service_tier": "priority" if prompt.service_tier == "fast" else prompt.service_tier,
+        "text.verbosity": verbosity,
+    }
+    if dialect.reasoning:
+        flat["include"] = ["reasoning.encrypted_content"]
+        flat["reasoning.effort"] = prompt.effort
+        flat["reasoning.summary"] = None if summary == "none" else summary
+    if prompt.output_schema is not None:
+        schema = {"name": "output", "strict": True, "schema": prompt.output_schema}
+        flat["text.format"] = {"type": "json_schema", **schema}
+        if dialect.schema_member == "response_format":
+            flat["response_format"] = {"type": "json_schema", "json_schema": schema}
+    members: Json = {}
+    for path, value in flat.items():
+        if value is not None and path not in dialect.omit:
+            outer, _, name = path.rpartition(".")
+            (members.setdefault(outer, {}) if outer else members)[name] = value
+    return members
+
+
+def with_input(members: Json, prompt: Prompt) -> bytes:
+    items = b",".join(filter(None, prompt.input))
+    return b"".join((encode(members)[:-1], b',"input":[', items, b"]}"))
+
+
+def _message(item: Message, dialect: Dialect) -> Json | None:
+    if item.role == "assistant":
+        # As plain text it needs no id, and an id would tie it to a reasoning item that may go.
+        said = {"type": "message", "role": "assistant", "content": item.text}
+        return said | ({"phase": item.phase} if item.phase else {}) if item.text.strip() else None
+    parts = (_part(part, dialect) for part in item.content)
+    content = [part for part in parts if part.get("text") != ""]
+    role = item.role if dialect.developer_role else "user"
+    return {"type": "message", "role": role, "content": content} if content else None
+
+
+def _part(part: Part, dialect: Dialect) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if dialect.images:
+        return {"type": "input_image", "image_url": part.url, "detail": part.detail or "auto"}
+    return {"type": "input_text", "text": _IMAGE_LEFT_OUT}
+
+
+def _reasoning(item: Reasoning) -> Json | None:
+    content = [{"type": "reasoning_text", "text": text} for text in item.content if text]
+    if not (content or item.encrypted):
+        return None  # Nothing is stored at the provider, so an id alone would be "not found".
+    summary = [{"type": "summary_text", "text": text} for text in item.summary]
+    rendered: Json = {"type": "reasoning", "summary": summary}
+    if item.id:
+        rendered["id"] = _short_id(item.id)
+    if content:
+        rendered["content"] = content
+    if item.encrypted:
+        rendered["encrypted_content"] = item.encrypted
+    return rendered
+
+
+def _call(item: Call, dialect: Dialect) -> Json:
+    # A model may call any name at all, and providers check the names in history.
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", item.name)[:_LONGEST_ID] or "_"
+    call = {"call_id": _short_id(item.call_id), "name": name}
+    if dialect.tool_namespace:
+        call["namespace"] = dialect.tool_namespace
+    if item.custom and dialect.custom_tools:
+        return {"type": "custom_tool_call", **call, "input": item.arguments}
+    return {"type": "function_call", **call, "arguments": _as_object(item)}
+
+
+def _as_object(call: Call) -> str:
+    """Servers that apply a chat template refuse, for ever, arguments that are not an object."""
+    if call.custom:
+        return encode({"input": call.arguments}).decode()
+    if not call.arguments.strip():
+        return "{}"
+    try:
+        if isinstance(from_json(call.arguments.encode(), allow_inf_nan=False), dict):
+            return call.arguments
+    except ValueError:
+        pass
+    return encode({"invalid_arguments": call.arguments}).decode()
+
+
+def _output(item: CallOutput, dialect: Dialect) -> Json:
+    parts = [_part(part, dialect) for part in item.content]
+    only_text = all("text" in part for part in parts)
+    custom = item.custom and dialect.custom_tools
+    return {
+        "type": "custom_tool_call_output" if custom else "function_call_output",
+        "call_id": _short_id(item.call_id),
+        "output": "\n".join(part["text"] for part in parts) if only_text else parts,
+    }
+
+
+def _tools(prompt: Prompt, dialect: Dialect) -> list[Json]:
+    tools = [_tool(spec, dialect) for spec in prompt.tools]
+    ours = [tool for tool in tools if "name" in tool]
+    hosted = [tool for tool in tools if "name" not in tool and dialect.web_search]
+    if ours and dialect.tool_namespace:
+        about = {"name": dialect.tool_namespace, "description": "Tools on the user's machine."}
+        ours = [{"type": "namespace", **about, "tools": ours}]
+    return ours + hosted
+
+
+def _tool(spec: ToolSpec, dialect: Dialect) -> Json:
+    if not isinstance(spec, FunctionSpec | CustomSpec):
+        return {"type": "web_search", "external_web_access": spec.live}
+    about = {"name": spec.name, "description": spec.description}
+    if isinstance(spec, CustomSpec) and dialect.custom_tools:
+        grammar = {"type": "grammar", "syntax": "lark", "definition": spec.grammar}
+        return {"type": "custom", **about, "format": grammar}
+    parameters = spec.parameters if isinstance(spec, FunctionSpec) else _RAW_INPUT
+    return {"type": "function", **about, "strict": False, "parameters": parameters}
+
+
+def _short_id(identifier: str) -> str:
+    if len(identifier) <= _LONGEST_ID:
+        return identifier
+    digest = hashlib.sha256(identifier.encode(errors="replace")).hexdigest()
+    return f"{identifier[:24]}_{digest[:32]}"

@@ -1,0 +1,79 @@
+"""Feeds the body of one response to a reader, until the response is complete.
+
+Once it is, nothing that the connection then does can fail it.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+
+import anyio
+
+from app_server.model.events import OnEvent
+from app_server.model.faults import Fault, connection_fault
+from app_server.model.payloads import decode
+from app_server.model.reader import ResponseReader
+
+# isort: split
+import httpx
+from httpx_sse import EventSource, ServerSentEvent
+
+# How long to wait for the end of the body, which lets the connection be used again.
+_LINGER = 0.1
+
+
+async def read_stream(
+    response: httpx.Response, reader: ResponseReader, on_event: OnEvent, provider: str
+) -> None:
+    content_type = response.headers.get("content-type", "")
+    if "json" in content_type or "html" in content_type:
+        whole = decode(await response.aread())
+        if not isinstance(whole, dict):
+            raise Fault(f"{provider} sent {content_type}, not a response.\nCheck `base_url`.")
+        for event in reader.feed_whole(whole):
+            await on_event(event)
+        return
+    async with aclosing(_chunks(response)) as chunks, aclosing(_events(chunks)) as events:
+        marked, breakage = False, None
+        try:
+            marked = await _relay(events, reader, on_event)
+        except httpx.HTTPError as error:
+            breakage = error
+        if not reader.complete:
+            for event in reader.close(marked):
+                await on_event(event)
+        if not reader.complete:
+            cut = f"{provider} ended the stream before the response was complete."
+            raise breakage or connection_fault(cut, in_stream=True)
+        with anyio.move_on_after(_LINGER), suppress(httpx.HTTPError):
+            async for _ in chunks:
+                pass
+
+
+async def _relay(
+    events: AsyncIterator[ServerSentEvent], reader: ResponseReader, on_event: OnEvent
+) -> bool:
+    """Returns whether the stream was ended by `[DONE]`."""
+    async for sent in events:
+        payload = decode(sent.data)
+        if isinstance(payload, dict):
+            if "type" not in payload:
+                payload["type"] = sent.event
+            for event in reader.feed(payload):
+                await on_event(event)
+            if reader.complete:
+                break
+        elif sent.data.strip() == "[DONE]":
+            return True
+    return False
+
+
+async def _chunks(response: httpx.Response) -> AsyncGenerator[bytes]:
+    async for chunk in response.aiter_bytes():
+        yield chunk
+    yield b"\n\n"  # An event counts only once a blank line ends it, and servers forget the last.
+
+
+def _events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[ServerSentEvent]:
+    # Event streams are UTF-8 whatever their header says, and some come with no header at all.
+    headers = {"content-type": "text/event-stream; charset=utf-8-sig"}
+    return EventSource(httpx.Response(200, headers=headers, content=chunks)).aiter_sse()
