@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from app_server.config.language_servers import EditorKeys
 from app_server.config.mcp import McpKeys
+from app_server.config.providers import ProviderKeys
 from app_server.config.sandbox import SandboxKeys
 from app_server.config.section import Section
 from app_server.config.trust import TrustKeys
@@ -32,7 +33,7 @@ class SkillSettings(Section):
     config: list[SkillSwitch] = []
 
 
-class Config(SandboxKeys, McpKeys, EditorKeys, TrustKeys):
+class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
     model: str | None = None
     model_provider: str | None = None
     model_reasoning_effort: str | None = None

@@ -7,7 +7,6 @@ listed as a secret, so that it can be taken out of whatever that provider says b
 import base64
 import os
 import re
-import subprocess
 import time
 from dataclasses import dataclass, field
 from urllib.parse import quote, quote_plus, unquote, urlsplit
@@ -125,25 +124,28 @@ class Authorizer:
                 stale = 0 < auth.refresh_interval_ms / 1000 < time.monotonic() - when
                 if token != refused and not stale:
                     return token
-            self._printed = (await _run_token_command(auth), time.monotonic())
+            self._printed = (await _run_token_command(self._server, auth), time.monotonic())
             return self._printed[0]
 
 
-async def _run_token_command(auth: TokenCommand) -> str:
+async def _run_token_command(server: ServerScope, auth: TokenCommand) -> str:
+    from app_server.processes.capture import read_all
+    from app_server.processes.child import Launch, spawn
+
+    # Not in a workspace, where a relative path could name a program that a command has written.
+    folder = server.home.shared / os.path.expanduser(auth.cwd or ".")
+    launch = Launch([auth.command, *auth.args], folder, os.environ, "closed", "discard")
     try:
         with anyio.fail_after(auth.timeout_ms / 1000):
-            command = [auth.command, *auth.args]
-            done = await anyio.run_process(
-                command, stdin=subprocess.DEVNULL, cwd=auth.cwd, check=False
-            )
+            async with spawn(server, launch) as child:
+                token = (await read_all(child, child.stdout)).decode(errors="replace").strip()
+                await child.wait()
     except TimeoutError:
         cause = f"took more than {auth.timeout_ms} ms"
     except OSError as error:
         cause = f"could not be run: {error.strerror}"
     else:
-        token = done.stdout.decode(errors="replace").strip()
-        if token and not done.returncode:
+        if token and child.returncode == 0:
             return token
-        complaint = done.stderr.decode(errors="replace").strip()[-500:]
-        cause = f"gave no token (exit code {done.returncode}). {complaint}".rstrip()
-    raise ModelError(f"The token command `{auth.command}` {cause}", "unauthorized")
+        cause = f"gave no token (exit code {child.returncode})"
+    raise ModelError(f"The token command `{auth.command}` {cause}.", "unauthorized")

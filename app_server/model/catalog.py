@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,7 +13,7 @@ from app_server.config.schema import Config
 from app_server.model import dialects
 from app_server.model.connection import Connection
 from app_server.model.credentials import Plan, openai_credential
-from app_server.model.dialects import Changes, Dialect
+from app_server.model.dialects import Changes, Dialect, is_hosted
 from app_server.model.discovery import Findings, Listed, examine, list_models
 from app_server.model.embedded.weights import model_name
 from app_server.model.events import ModelError
@@ -42,7 +43,16 @@ class Catalog:
         if local := self.provider.local:
             name = model_name(local.model)
             return [Listed(name, name, "Runs on this machine.")]
-        return await list_models(self.connection)
+        listing = await list_models(self.connection)
+        if self.provider.uses_openai_account and any(is_hosted(it.name) for it in listing):
+            # An API key's list also has every speech, image and retired model.
+            return [it if is_hosted(it.name) else replace(it, hidden=True) for it in listing]
+        return listing
+
+    def assumed_listing(self) -> list[Listed]:
+        """For when the provider cannot be asked."""
+        known = OPENAI_MODELS if self.provider.uses_openai_account else ()
+        return [Listed(name, name) for name in known]
 
     def default_model(self, listing: list[Listed]) -> str:
         usual = _OSS_MODELS.get(self.provider.kind or "", OPENAI_MODELS[0])
@@ -52,7 +62,7 @@ class Catalog:
 
     async def study(self, model: str) -> None:
         """Learn what the server can tell of `model`. If it does not answer, a request says why."""
-        if model in self._settled or (dialects.is_hosted(model) and not self.provider.kind):
+        if model in self._settled or (is_hosted(model) and not self.provider.kind):
             return
         async with self._asking:
             if model in self._settled or time.monotonic() < self._ask_after.get(model, 0):
@@ -92,9 +102,7 @@ class Catalog:
         return dialects.dialect_for(model, [*layers, self._refusals.get(model, {})])
 
     def plan(self) -> bool:
-        settings = self.provider.settings
-        own_key = settings.env_key or settings.experimental_bearer_token or settings.auth
-        if own_key or not settings.requires_openai_auth:
+        if not self.provider.uses_openai_account:
             return False
         return isinstance(openai_credential(self._home, self.provider.base_url), Plan)
 

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
+import httpx
 
 from app_server import __version__
 from app_server.model.access import Access, Authorizer
@@ -13,9 +14,6 @@ from app_server.model.network import Network
 from app_server.model.payloads import decode, encode
 from app_server.model.providers import Provider
 from app_server.scope import ServerScope
-
-# isort: split
-import httpx  # After `network`, which makes this import cheap.
 
 _CONNECT_TIMEOUT = 15.0
 _LONGEST_ERROR = 1 << 16

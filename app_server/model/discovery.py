@@ -1,5 +1,6 @@
 """Asks a server which models it has, and what it can tell of one: above all, its real window."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ _TIMEOUT = 5.0
 _LOADING_TIMEOUT = 300.0
 _SMALLEST_WINDOW = 4096  # What Ollama and LM Studio give a model unless they are told otherwise.
 _OWNERS: dict[str, ServerKind] = {"llamacpp": "llama.cpp", "vllm": "vllm"}
+_NOT_FOR_CODING = re.compile(r"embed|rerank|audio|realtime|transcribe|tts|whisper|-image|-search")
 _API_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
@@ -24,6 +26,9 @@ class Listed:
     hidden: bool = False
     kind: ServerKind | None = None
     facts: Changes | None = None
+
+    def is_named(self, model: str) -> bool:
+        return self.name in (model, f"{model}:latest")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,7 @@ async def list_models(connection: Connection) -> list[Listed]:
 
 
 async def examine(connection: Connection, model: str, listing: list[Listed]) -> Findings:
-    entry = next((listed for listed in listing if listed.name in (model, f"{model}:latest")), None)
+    entry = next((listed for listed in listing if listed.is_named(model)), None)
     if entry is None and len(listing) == 1 and listing[0].kind == "llama.cpp":
         entry = listing[0]  # It serves its one model under any name.
     kind = connection.provider.kind or (entry.kind if entry else None)
@@ -77,7 +82,7 @@ def _listed(entry: Json) -> Listed:
         name,
         title=string(entry.get("display_name") or entry.get("name")) or name,
         description=string(entry.get("description")),
-        hidden=entry.get("visibility", "list") != "list" or "embed" in name,
+        hidden=entry.get("visibility", "list") != "list" or bool(_NOT_FOR_CODING.search(name)),
         kind=_OWNERS.get(string(entry.get("owned_by"))),
         facts=facts,
     )

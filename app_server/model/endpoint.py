@@ -15,7 +15,7 @@ from app_server.model.catalog import OPENAI_MODELS, Catalog, Catalogs
 from app_server.model.chat import ChatReader, chat_request
 from app_server.model.dialects import Dialect
 from app_server.model.discovery import Listed
-from app_server.model.embedded.weights import WeightsError, model_name, require_extra
+from app_server.model.embedded.weights import model_name, require_extra
 from app_server.model.events import ModelError, OnEvent, Prompt, Retrying, Usage
 from app_server.model.faults import Fault, narrowing
 from app_server.model.items import ModelItem
@@ -45,7 +45,7 @@ async def choose_model(
     if named := model or config.model:
         return found.id, named
     catalog = server.get(Catalogs).of(found)
-    if found.settings.requires_openai_auth and not catalog.plan():
+    if found.uses_openai_account and not catalog.plan():
         return found.id, OPENAI_MODELS[0]
     listing: list[Listed] = []
     with suppress(ModelError):
@@ -68,15 +68,12 @@ async def check_provider(server: ServerScope, config: Config) -> str:
     """A line about the configured provider, if it answers. Runs no model."""
     provider = find_provider(config, None)
     if provider.local:
-        try:
-            require_extra()
-        except WeightsError as error:
-            raise ModelError(str(error)) from None
+        require_extra()
         return f"{model_name(provider.local.model)}, embedded, started on first use"
     catalog = server.get(Catalogs).of(provider)
     listing = await catalog.listing()
     model = config.model or catalog.default_model(listing)
-    listed = any(entry.name in (model, f"{model}:latest") for entry in listing)
+    listed = any(entry.is_named(model) for entry in listing)
     return f"{provider.name} answers, and {'lists' if listed else 'does not list'} {model}"
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from app_server.model.items import ModelItem, ToolSpec
+from protocol.errors import RpcError
 from protocol.turns import ErrorInfo
 
 
@@ -67,7 +68,7 @@ class Usage:
     reasoning: int = 0
 
 
-class ModelError(Exception):
+class ModelError(RpcError):
     """A failed request. The message is for the user: the provider's own words, then a hint.
 
     `remedy` says what the loop can do about it: "compact" an input that is too long; "repair" a
@@ -82,6 +83,5 @@ class ModelError(Exception):
         remedy: Remedy | None = None,
     ) -> None:
         super().__init__(message)
-        self.message = message
         self.info = info
         self.remedy = remedy

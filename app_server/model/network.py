@@ -6,18 +6,13 @@ Loopback is never reached through a proxy, and plain HTTP never pays for loading
 import ipaddress
 import os
 import ssl
-import sys
 from urllib.request import getproxies, proxy_bypass
 
 import anyio
+import httpx
 
 from app_server.model.events import ModelError
 from app_server.scope import ServerScope
-
-# httpx imports its command-line client, and with it click and rich, unless that import fails.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-
-import httpx
 
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30)
 

@@ -18,7 +18,7 @@ No model is set up. Any one of these gives you one:
   - a ChatGPT plan: run `treadle login`
   - Ollama or LM Studio: set model_provider = "ollama" or "lmstudio" in config.toml, or pass --oss
   - any other server: add it under [model_providers] in config.toml
-  - the small embedded model: install Treadle's `local` extra and set model_provider = "embedded\""""
+  - the small embedded model: set model_provider = "embedded" (it needs the `local` extra)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +36,20 @@ class Provider:
     def base_url(self) -> str:
         return self.settings.base_url or ""
 
+    @property
+    def uses_openai_account(self) -> bool:
+        """Only such a provider is ever sent the user's OpenAI key or plan."""
+        settings = self.settings
+        own_key = settings.env_key or settings.experimental_bearer_token or settings.auth
+        return settings.requires_openai_auth and not own_key
+
 
 def is_configured(config: Config, home: Home) -> bool:
     """Whether the user has chosen a provider, or has credentials for the default one."""
     if config.model_provider is not None:
         return True
     provider = find_provider(config, None)
-    if provider.settings.env_key or not provider.settings.requires_openai_auth:
-        return True
-    return openai_credential(home, provider.base_url) is not None
+    return not provider.uses_openai_account or bool(openai_credential(home, provider.base_url))
 
 
 def find_provider(config: Config, name: str | None) -> Provider:

@@ -7,15 +7,13 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 
 import anyio
+import httpx
+from httpx_sse import EventSource, ServerSentEvent
 
 from app_server.model.events import OnEvent
 from app_server.model.faults import Fault, connection_fault
 from app_server.model.payloads import decode
 from app_server.model.reader import ResponseReader
-
-# isort: split
-import httpx
-from httpx_sse import EventSource, ServerSentEvent
 
 # How long to wait for the end of the body, which lets the connection be used again.
 _LINGER = 0.1

@@ -60,7 +60,8 @@ class _Safetensors:
         offset = self._data_start + entry["data_offsets"][0]
         halves = np.memmap(self._path, "<u2", "r", offset, tuple(entry["shape"]))
         # A bfloat16 is the upper half of a float32.
-        return np.left_shift(np.asarray(halves), 16, dtype=np.uint32).view(np.float32)
+        words: NDArray[np.uint32] = np.left_shift(np.asarray(halves), 16, dtype=np.uint32)
+        return words.view(np.float32)
 
 
 def _tensors(source: _Safetensors, config: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:

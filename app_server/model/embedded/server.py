@@ -11,7 +11,7 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from app_server.config.providers import LocalSettings
-from app_server.model.embedded.weights import WeightsError, require_extra
+from app_server.model.embedded.weights import require_extra
 from app_server.model.events import ModelError
 from app_server.scope import ServerScope
 
@@ -34,10 +34,7 @@ class EmbeddedServer:
 
     async def start(self, settings: LocalSettings) -> tuple[str, str]:
         """The base URL and key. A child that has died, or has other settings, is replaced."""
-        try:
-            require_extra()
-        except WeightsError as error:
-            raise ModelError(str(error)) from None
+        require_extra()
         child = self._child
         if child is None or child.ended or child.settings != settings:
             if child:

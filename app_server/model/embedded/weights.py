@@ -14,6 +14,8 @@ from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 
+from app_server.model.events import ModelError
+
 STARTER_NAME = "granite-4.0-350m"
 _STARTER_REPOSITORY = "ibm-granite/granite-4.0-350m"
 _STARTER_REVISION = "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"
@@ -24,7 +26,7 @@ _ON_THE_HUB = re.compile(
 _SHARD = re.compile(r"-\d{5}-of-\d{5}$")
 
 
-class WeightsError(Exception):
+class WeightsError(ModelError):
     """The model cannot be had. The text says why and what to do."""
 
 
