@@ -26,6 +26,7 @@ Kind = Literal[
     "settings",
     "usage",
     "plan",
+    "imported",
 ]
 
 END = 2**62

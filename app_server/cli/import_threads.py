@@ -1,0 +1,57 @@
+"""`treadle import`: bring Codex's threads in, to be read and continued."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from app_server.home import find_home
+from app_server.rollouts.files import RolloutError, Rollouts
+from app_server.rollouts.importer import import_thread
+from app_server.scope import ServerScope
+from app_server.store.database import StoreError
+from app_server.store.store import Store
+from protocol.errors import RpcError
+
+
+def main(argv: list[str], overrides: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="treadle import",
+        description="Copy Codex's threads into Treadle. It can be repeated, and never changes them.",
+    )
+    parser.add_argument(
+        "--from",
+        dest="source",
+        type=Path,
+        metavar="DIR",
+        help="Codex's home (default: $CODEX_HOME)",
+    )
+    home = find_home()
+    source = parser.parse_args(argv).source or home.shared
+    if not source.is_dir():
+        parser.error(f"{source} is not a folder")
+    try:
+        return _import_all(Store(ServerScope(home, overrides)), Rollouts(source), source)
+    except StoreError as error:
+        print(f"treadle: {error}", file=sys.stderr)
+        return 1
+
+
+def _import_all(store: Store, rollouts: Rollouts, source: Path) -> int:
+    outcomes: Counter[str] = Counter()
+    for thread_id, path in rollouts.current.items():
+        try:
+            outcomes[import_thread(store, rollouts, thread_id)] += 1
+        except StoreError:
+            raise
+        except (RolloutError, RpcError, OSError) as error:
+            outcomes["failed"] += 1
+            print(f"treadle: {path}: {error}", file=sys.stderr)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            outcomes["failed"] += 1
+            print(f"treadle: {path}: it is not in a known format ({error!r})", file=sys.stderr)
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+    print(f"Threads in {source}: {counts or 'none'}.")
+    if rollouts.damaged_lines:
+        print(f"Passed over {rollouts.damaged_lines} damaged line(s).")
+    return 1 if outcomes["failed"] else 0

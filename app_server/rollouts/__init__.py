@@ -1,0 +1,1 @@
+"""Importing threads from Codex rollout files, which are only ever read."""
