@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 KEEPER = str(Path(__file__).with_name("keeper.py"))
 KILLED = 137
+TIMED_OUT = 124  # The exit code that `timeout` gives.
 
 
 class TerminalSize(NamedTuple):

@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 import anyio
 
 from app_server.processes.capture import Capture, relay
-from app_server.processes.child import Child, Launch
+from app_server.processes.child import TIMED_OUT, Child, Launch
 from app_server.sandbox.access import Access
 from app_server.sandbox.backends import spawn_confined
 from app_server.scope import ThreadScope
@@ -30,7 +30,6 @@ DELTA_LENGTH = 8192  # Some clients cannot read a line over 64 KiB.
 LEAST_DELTA_COST = 100  # So that a million one-byte writes are not a million notifications.
 SETTLING_SECONDS = 0.3  # How long a sandbox may take to vanish after its command.
 TYPING_SECONDS = 10
-TIMED_OUT = 124
 STREAM_ENDED = (anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
@@ -39,6 +38,7 @@ class Terminal:
         self, turn: TurnContext, item: CommandExecutionItem, launch: Launch, access: Access
     ) -> None:
         self.item = item
+        self.name = item.process_id or ""
         self.interactive = launch.terminal is not None
         self.access = access
         self.child: Child | None = None
@@ -69,8 +69,9 @@ class Terminal:
 
     def announce_input(self, text: str) -> None:
         if not self.finished.is_set():
-            name = self.item.process_id or ""
-            notice = TerminalInteractionNotification(**self._about, process_id=name, stdin=text)
+            notice = TerminalInteractionNotification(
+                **self._about, process_id=self.name, stdin=text
+            )
             self._thread.audience.emit(notice)
 
     async def wait(self, seconds: float, typed: bytes = b"") -> None:
@@ -183,7 +184,7 @@ class Terminals:
 
     def start(self, terminal: Terminal, open_item: ExitStack, timeout: float) -> None:
         """`open_item` holds the item's block, which the terminal closes when the command exits."""
-        self._by_id[terminal.item.process_id or ""] = terminal
+        self._by_id[terminal.name] = terminal
 
         async def run() -> None:
             await terminal.run(open_item, timeout)
@@ -196,7 +197,7 @@ class Terminals:
         """The model has been told how it ended, so it is kept only while its tree lives."""
         terminal.reported = True
         if terminal.gone.is_set():
-            self._by_id.pop(terminal.item.process_id or "", None)
+            self._by_id.pop(terminal.name, None)
 
     def find(self, name: str) -> Terminal | None:
         return self._by_id.get(name)

@@ -1,0 +1,179 @@
+"""`command/exec`, `thread/shellCommand` and a thread's background terminals."""
+
+import base64
+import os
+from pathlib import Path
+
+import anyio
+
+from app_server.config.load import load_config
+from app_server.config.permissions import default_policies, policy_for_profile
+from app_server.handlers.call import Call
+from app_server.ids import new_id
+from app_server.processes.child import Launch, TerminalSize
+from app_server.sandbox.access import Access, access_for
+from app_server.sandbox.backends import spawn_confined
+from app_server.sandbox.environment import command_environment
+from app_server.threads.loaded import LoadedThreads
+from app_server.tools.commands.standalone import StandaloneCommands, follow
+from app_server.tools.commands.terminals import Terminal, Terminals
+from app_server.tools.shell import run_user_command
+from protocol import commands as wire
+from protocol.errors import INVALID_PARAMS, RpcError
+
+USER_COMMAND_MS = 3_600_000
+END_OF_INPUT = b"\x04"
+
+
+async def command_exec(call: Call, params: wire.CommandExecParams) -> wire.CommandExecResponse:
+    _check(params)
+    with call.client.get(StandaloneCommands).reserve(params) as slot:
+        launch, access = await _prepare(call, params)
+        try:
+            async with spawn_confined(call.server, launch, access, call.client) as slot.child:
+                slot.settled.set()
+                return await follow(call.client, slot.child, params)
+        except OSError as error:
+            raise RpcError(f"failed to start the command: {error}") from None
+
+
+async def command_exec_write(
+    call: Call, params: wire.CommandExecWriteParams
+) -> wire.CommandExecWriteResponse:
+    slot = call.client.get(StandaloneCommands).find(params.process_id)
+    if not (slot.params.stream_stdin or slot.params.tty):
+        raise RpcError("stdin streaming is not enabled for this command/exec")
+    if params.delta_base64 is None and not params.close_stdin:
+        raise RpcError("command/exec/write requires deltaBase64 or closeStdin", INVALID_PARAMS)
+    try:
+        data = base64.b64decode(params.delta_base64 or "", validate=True)
+    except ValueError as error:
+        raise RpcError(f"invalid deltaBase64: {error}", INVALID_PARAMS) from None
+    async with slot.writing:
+        stdin = (await slot.started()).stdin
+        try:
+            await stdin.send(data + END_OF_INPUT * (params.close_stdin and slot.params.tty))
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError):
+            raise RpcError("stdin is already closed") from None
+        if params.close_stdin:
+            stdin.close()
+    return wire.CommandExecWriteResponse()
+
+
+async def command_exec_resize(
+    call: Call, params: wire.CommandExecResizeParams
+) -> wire.CommandExecResizeResponse:
+    slot = call.client.get(StandaloneCommands).find(params.process_id)
+    if not slot.params.tty:
+        raise RpcError("only a command/exec with tty can be resized")
+    (await slot.started()).resize(TerminalSize(params.size.rows, params.size.cols))
+    return wire.CommandExecResizeResponse()
+
+
+async def command_exec_terminate(
+    call: Call, params: wire.CommandExecTerminateParams
+) -> wire.CommandExecTerminateResponse:
+    (await call.client.get(StandaloneCommands).find(params.process_id).started()).end()
+    return wire.CommandExecTerminateResponse()
+
+
+async def thread_shell_command(
+    call: Call, params: wire.ThreadShellCommandParams
+) -> wire.ThreadShellCommandResponse:
+    thread = call.server.get(LoadedThreads).get(params.thread_id)
+    if not (script := params.command.strip()):
+        raise RpcError("command must not be empty")
+    seconds = (USER_COMMAND_MS if params.timeout_ms is None else params.timeout_ms) / 1000
+    call.after_reply(
+        lambda: thread.run_aside(lambda turn: run_user_command(turn, new_id(), script, seconds))
+    )
+    return wire.ThreadShellCommandResponse()
+
+
+async def thread_background_terminals_list(
+    call: Call, params: wire.ThreadBackgroundTerminalsListParams
+) -> wire.ThreadBackgroundTerminalsListResponse:
+    running = await _terminals(call, params.thread_id).running()
+    if not (cursor := params.cursor or "0").isdecimal():
+        raise RpcError(f"invalid cursor: {cursor}")
+    # The cursor is an id and not a position, so that an exit between two pages skips nothing.
+    rest = sorted((each for each in running if each.name > cursor), key=lambda each: each.name)
+    page = rest[: params.limit or None]
+    return wire.ThreadBackgroundTerminalsListResponse(
+        data=[_describe(terminal) for terminal in page],
+        next_cursor=page[-1].name if len(page) < len(rest) else None,
+    )
+
+
+async def thread_background_terminals_terminate(
+    call: Call, params: wire.ThreadBackgroundTerminalsTerminateParams
+) -> wire.ThreadBackgroundTerminalsTerminateResponse:
+    terminal = _terminals(call, params.thread_id).find(params.process_id)
+    running = terminal is not None and await terminal.is_running()
+    if terminal:
+        await terminal.stop()
+    return wire.ThreadBackgroundTerminalsTerminateResponse(terminated=running)
+
+
+async def thread_background_terminals_clean(
+    call: Call, params: wire.ThreadBackgroundTerminalsCleanParams
+) -> wire.ThreadBackgroundTerminalsCleanResponse:
+    async with anyio.create_task_group() as stops:
+        for terminal in await _terminals(call, params.thread_id).running():
+            stops.start_soon(terminal.stop)
+    return wire.ThreadBackgroundTerminalsCleanResponse()
+
+
+def _check(params: wire.CommandExecParams) -> None:
+    streams = params.tty or params.stream_stdin or params.stream_stdout_stderr
+    faults = {
+        "command must not be empty": not params.command,
+        "tty or streaming requires a client-supplied processId": streams
+        and params.process_id is None,
+        "size requires tty: true": params.size and not params.tty,
+        "cannot set both timeoutMs and disableTimeout": params.disable_timeout
+        and params.timeout_ms is not None,
+        "cannot set both outputBytesCap and disableOutputCap": params.disable_output_cap
+        and params.output_bytes_cap is not None,
+        "cannot set both permissionProfile and sandboxPolicy": params.permission_profile
+        and params.sandbox_policy,
+    }
+    for fault, found in faults.items():
+        if found:
+            raise RpcError(f"command/exec: {fault}")
+
+
+async def _prepare(call: Call, params: wire.CommandExecParams) -> tuple[Launch, Access]:
+    cwd = Path(params.cwd or ".").absolute()
+    if not os.path.isdir(cwd):
+        raise RpcError(f"command/exec: {cwd} is not a folder")
+    config = load_config(call.server, cwd)
+    if params.permission_profile:
+        policy = policy_for_profile(config, params.permission_profile, cwd)
+    else:
+        policy = params.sandbox_policy or default_policies(config, cwd)[1]
+    variables = {**await command_environment(call.server, config), **(params.env or {})}
+    size = TerminalSize(params.size.rows, params.size.cols) if params.size else TerminalSize()
+    launch = Launch(
+        params.command,
+        cwd,
+        {name: value for name, value in variables.items() if value is not None},
+        stdin="pipe" if params.stream_stdin else "closed",
+        terminal=size if params.tty else None,
+    )
+    return launch, access_for(policy, cwd, call.server.home)
+
+
+def _terminals(call: Call, thread_id: str) -> Terminals:
+    return call.server.get(LoadedThreads).get(thread_id).scope.get(Terminals)
+
+
+def _describe(terminal: Terminal) -> wire.BackgroundTerminal:
+    item, child = terminal.item, terminal.child
+    return wire.BackgroundTerminal(
+        process_id=terminal.name,
+        item_id=item.id,
+        command=item.command,
+        cwd=item.cwd,
+        os_pid=child.pid if child and child.returncode is None else None,
+    )

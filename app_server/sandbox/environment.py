@@ -1,0 +1,35 @@
+"""The variables of a command that the agent, a client or a language server runs."""
+
+import os
+from collections.abc import Mapping
+
+from app_server.config.schema import Config
+from app_server.processes.environment import LoginEnvironment, filter_environment
+from app_server.scope import ServerScope
+
+BUILT_IN_KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY", "AZURE_OPENAI_API_KEY")
+
+
+async def command_environment(
+    server: ServerScope, config: Config, defaults: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """`defaults` replace what is inherited, and yield to `shell_environment_policy.set`."""
+    inherited: Mapping[str, str] = os.environ
+    if config.allow_login_shell:
+        inherited = await server.get(LoginEnvironment).variables()
+    kept = filter_environment(inherited, config.shell_environment_policy, _key_names(config))
+    return (
+        kept
+        | dict(defaults or {})
+        | {name: kept[name] for name in config.shell_environment_policy.set if name in kept}
+    )
+
+
+def _key_names(config: Config) -> set[str | None]:
+    """The variables that config says hold credentials, whatever they are called."""
+    names: set[str | None] = set(BUILT_IN_KEYS)
+    for provider in config.model_providers.values():
+        names |= {provider.env_key, *provider.env_http_headers.values()}
+    for server in config.mcp_servers.values():
+        names |= {server.bearer_token_env_var, *server.env_http_headers.values()}
+    return names
