@@ -63,4 +63,4 @@ async def _run(turn: TurnContext, call: Call) -> str:
     return shorten(reply.to_json().decode(), turn.endpoint.dialect.output_limit)
 
 
-REQUEST_USER_INPUT = Tool(SPEC.name, lambda _: SPEC, _run, changes_files=False)
+REQUEST_USER_INPUT = Tool(SPEC.name, lambda _: SPEC, _run)

@@ -156,6 +156,4 @@ async def _search(turn: TurnContext, call: Call) -> list[Part]:
 
 
 CALL = Tool(CALL_SPEC.name, lambda _: CALL_SPEC, _call, parallel=_may_overlap)
-SEARCH = Tool(
-    SEARCH_SPEC.name, lambda _: SEARCH_SPEC, _search, lambda *_: True, changes_files=False
-)
+SEARCH = Tool(SEARCH_SPEC.name, lambda _: SEARCH_SPEC, _search, lambda *_: True)

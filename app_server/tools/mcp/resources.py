@@ -84,5 +84,5 @@ def _item(call: Call, server: str, arguments: object) -> McpToolCallItem:
     )
 
 
-LIST = Tool(LIST_SPEC.name, lambda _: LIST_SPEC, _list, lambda *_: True, changes_files=False)
-READ = Tool(READ_SPEC.name, lambda _: READ_SPEC, _read, lambda *_: True, changes_files=False)
+LIST = Tool(LIST_SPEC.name, lambda _: LIST_SPEC, _list, lambda *_: True)
+READ = Tool(READ_SPEC.name, lambda _: READ_SPEC, _read, lambda *_: True)
