@@ -40,17 +40,16 @@ def main(argv: list[str]) -> int:
             if options.list:
                 print("\n".join(f"{s.rule.id:10} {s.rule.level:7} {s.name}" for s in scenarios))
                 return 0
-            runner = Runner(_resolve(options.server), schemas, levels, options.timeout)
+            up_to = LEVELS[: max(map(LEVELS.index, levels)) + 1]
+            runner = Runner(_resolve(options.server), schemas, up_to, options.timeout)
             outcomes, total = runner.run_all(scenarios, options.jobs), len(scenarios)
         for path in filter(None, (options.json, options.junit)):
             path.write_text("")  # Fail now, not after the run.
     except (OSError, ValueError) as fault:
         parser.error(str(fault))
     finished = _follow(outcomes, total)
-    for outcome in finished:
-        if not outcome.passed:
-            print(f"\n==== {outcome.rule.id} {outcome.name}\n{reports.failure_text(outcome)}")
-    print(f"\n{reports.summary(finished, time.monotonic() - began)}")
+    print(reports.findings(finished))
+    print(reports.summary(finished, time.monotonic() - began))
     for path, render in ((options.json, reports.as_json), (options.junit, reports.as_junit)):
         if path:
             path.write_text(render(finished), encoding="utf-8")

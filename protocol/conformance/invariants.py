@@ -29,8 +29,7 @@ class Violation:
     excerpt: str
 
     def __str__(self) -> str:
-        heading = f"{self.rule.id} ({self.rule.level}): {self.rule.text}"
-        return f"{heading}\n  actual: {self.detail}\n{self.excerpt}"
+        return f"{self.rule}\n  actual: {self.detail}\n{self.excerpt}"
 
 
 @dataclass(frozen=True)

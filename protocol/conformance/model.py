@@ -71,6 +71,12 @@ class ScriptedModel:
             "model_providers": {"scripted": provider},
         }
 
+    @property
+    def overrides(self) -> list[str]:
+        """The same as `-c` values."""
+        provider = f'{{name="scripted",base_url="{self.url}",wire_api="responses"}}'
+        return [f"model={MODEL}", "model_provider=scripted", f"model_providers.scripted={provider}"]
+
     def script(self, *replies: Reply, path: str = RESPONSES) -> None:
         """Answer the next requests with these replies, one each."""
         self._route(path).script.extend(replies)

@@ -26,6 +26,9 @@ class Rule:
         paragraph = (inspect.getdoc(check) or "").partition("\n\n")[0]
         return cls(id, level, " ".join(paragraph.split()))
 
+    def __str__(self) -> str:
+        return f"{self.id} ({self.level}): {self.text}"
+
     @property
     def number(self) -> tuple[str, int]:
         area, _, number = self.id.rpartition("-")

@@ -30,6 +30,10 @@ class Outcome:
     def passed(self) -> bool:
         return self.failure is None and not self.violations
 
+    @property
+    def kept_its_rule(self) -> bool:
+        return self.failure is None and all(each.rule != self.rule for each in self.violations)
+
 
 @dataclass
 class Runner:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from jsonschema import Draft7Validator, ValidationError
+from jsonschema import ValidationError
+from jsonschema.validators import validator_for
 from pydantic import ValidationError as TypeFault
 
 from protocol.base import explain
@@ -53,12 +54,14 @@ class SchemaFolder:
     """What `app-server generate-json-schema --out FOLDER` wrote. Raises ValueError otherwise."""
 
     def __init__(self, folder: Path) -> None:
-        bundles = (json.loads(path.read_bytes()) for path in sorted(folder.glob("*.schemas.json")))
-        bundle = next((b for b in bundles if "ServerRequest" in b.get("definitions", {})), None)
+        paths = [*folder.glob("protocol.schema.json"), *sorted(folder.glob("*.schemas.json"))]
+        bundles = (json.loads(path.read_bytes()) for path in paths)
+        bundle = next((each for each in bundles if "ServerRequest" in _definitions(each)), None)
         if bundle is None:
-            raise ValueError(f"{folder} has no *.schemas.json that defines the protocol")
-        self._root = Draft7Validator(bundle)
-        self._definitions: Json = bundle["definitions"]
+            raise ValueError(f"{folder} holds no output of `app-server generate-json-schema`")
+        self._root = validator_for(bundle)(bundle)
+        self._definitions = _definitions(bundle)
+        self._prefix = "#/$defs/" if "$defs" in bundle else "#/definitions/"
         self._parts: dict[tuple[str, Part], Json] = {}
         for method, params in self._variants("ServerNotification"):
             self._parts[method, "notification"] = params
@@ -71,7 +74,8 @@ class SchemaFolder:
         if schema is None:
             # A name with a vendor's prefix is an extension, which only its vendor's schema has.
             return None if method.startswith("treadle/") else "the schema has no such method"
-        instance: Any = value
+        # Leaving params out says the same as sending none.
+        instance: Any = {} if value is None and "$ref" in schema else value
         error = next(self._root.evolve(schema=schema).iter_errors(instance), None)
         if error is None:
             return None
@@ -87,10 +91,15 @@ class SchemaFolder:
         params_type = params.get("anyOf", [params])[0].get("$ref", "").rpartition("/")[2]
         for name in (params_type.removesuffix("Params") + "Response", RESULT_TYPES.get(method)):
             if name in self._definitions.get("v2", {}):
-                return {"$ref": f"#/definitions/v2/{name}"}
+                return {"$ref": f"{self._prefix}v2/{name}"}
             if name in self._definitions:
-                return {"$ref": f"#/definitions/{name}"}
+                return {"$ref": f"{self._prefix}{name}"}
         return {}
+
+
+def _definitions(bundle: Json) -> Json:
+    definitions: Json = bundle.get("$defs") or bundle.get("definitions", {})
+    return definitions
 
 
 def _cause(error: ValidationError) -> ValidationError:

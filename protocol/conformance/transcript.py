@@ -74,7 +74,7 @@ class Transcript:
     messages: list[Message] = field(default_factory=list)
     # How many lines had passed when the client closed its side or the server was signalled.
     hung_up_at: int | None = None
-    killed: bool = False
+    killed: bool = False  # so the server may not have had its last word
 
     def add(self, sender: Side, line: bytes, at: float) -> Message:
         message = Message(len(self.messages), sender, line, at)
@@ -98,7 +98,7 @@ class Transcript:
     @classmethod
     def load(cls, path: Path) -> "Transcript":
         """Read a file of `record` lines. Raises ValueError, naming a line that is none."""
-        transcript = cls()
+        transcript = cls(killed=True)
         with path.open("rb") as file:
             for number, text in enumerate(file, 1):
                 try:
@@ -114,6 +114,8 @@ class Transcript:
             self.add(entry["from"], entry["line"].encode(errors="surrogateescape"), entry["at"])
         elif entry["from"] == "client":
             self.hung_up_at = len(self.messages)
+        else:
+            self.killed = False
 
 
 def record(sender: Side, line: bytes | None, at: float) -> str:

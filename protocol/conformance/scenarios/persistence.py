@@ -65,7 +65,7 @@ def resume_keeps_settings_unless_told(rig: Rig) -> None:
 def resume_and_fork_keep_the_sandbox(rig: Rig) -> None:
     """Resume and fork keep the thread's sandbox, even where the default would allow more."""
     rig.trust()
-    thread = rig.thread().run(sandboxPolicy={"type": "readOnly"}).thread
+    thread = rig.thread(sandbox="read-only").run().thread
     rig.restart()
     thread = rig.resume(thread)
     for each in (thread, thread.fork()):
