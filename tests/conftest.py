@@ -13,7 +13,9 @@ from tests import programs
 
 @pytest.fixture(scope="session")
 def treadle():
-    """The path of the `treadle` executable."""
+    """The path of the `treadle` executable, with the sandbox that it prefers installed."""
+    if sys.platform == "linux":
+        programs.apt("bwrap", "bubblewrap")
     return str(Path(sys.executable).with_name("treadle"))
 
 
