@@ -9,15 +9,14 @@ import anyio
 from app_server.config.load import load_config
 from app_server.config.permissions import default_policies, policy_for_profile
 from app_server.handlers.call import Call
-from app_server.ids import new_id
 from app_server.processes.child import Launch, TerminalSize
 from app_server.sandbox.access import Access, access_for
 from app_server.sandbox.backends import spawn_confined
 from app_server.sandbox.environment import command_environment
 from app_server.threads.loaded import LoadedThreads
+from app_server.tools.commands.run import run_user_command
 from app_server.tools.commands.standalone import StandaloneCommands, follow
 from app_server.tools.commands.terminals import Terminal, Terminals
-from app_server.tools.shell import run_user_command
 from protocol import commands as wire
 from protocol.errors import INVALID_PARAMS, RpcError
 
@@ -84,9 +83,7 @@ async def thread_shell_command(
     if not (script := params.command.strip()):
         raise RpcError("command must not be empty")
     seconds = (USER_COMMAND_MS if params.timeout_ms is None else params.timeout_ms) / 1000
-    call.after_reply(
-        lambda: thread.run_aside(lambda turn: run_user_command(turn, new_id(), script, seconds))
-    )
+    await thread.run_aside(lambda turn: run_user_command(turn, script, seconds))
     return wire.ThreadShellCommandResponse()
 
 

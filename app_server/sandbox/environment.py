@@ -7,8 +7,6 @@ from app_server.config.schema import Config
 from app_server.processes.environment import LoginEnvironment, filter_environment
 from app_server.scope import ServerScope
 
-BUILT_IN_KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY", "AZURE_OPENAI_API_KEY")
-
 
 async def command_environment(
     server: ServerScope, config: Config, defaults: Mapping[str, str] | None = None
@@ -27,9 +25,7 @@ async def command_environment(
 
 def _key_names(config: Config) -> set[str | None]:
     """The variables that config says hold credentials, whatever they are called."""
-    names: set[str | None] = set(BUILT_IN_KEYS)
-    for provider in config.model_providers.values():
-        names |= {provider.env_key, *provider.env_http_headers.values()}
+    names: set[str | None] = {*config.key_variables()}
     for server in config.mcp_servers.values():
         names |= {server.bearer_token_env_var, *server.env_http_headers.values()}
     return names

@@ -60,7 +60,7 @@ async def review(turn: TurnContext, item_id: str, action: ReviewedAction, detail
 
 
 async def _assess(turn: TurnContext, action: ReviewedAction, detail: str) -> Review:
-    if turn.endpoint.provider == "embedded":
+    if not turn.endpoint.dialect.may_review:
         return _denied("The embedded model is too small to judge a request.")
     # What is to be approved is never shortened, since the harm could be in the part left out.
     room = turn.endpoint.dialect.window // 2

@@ -1,0 +1,232 @@
+"""Carries out the command tools: from a call, through the gate, to a terminal and its report."""
+
+import math
+import os
+import re
+import shlex
+import shutil
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
+from pathlib import Path
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
+
+from app_server.ids import new_id
+from app_server.model.items import Call
+from app_server.processes.child import Launch, TerminalSize
+from app_server.processes.environment import user_shell
+from app_server.sandbox.access import UNCONFINED, Access, thread_access
+from app_server.sandbox.backends import Backends
+from app_server.sandbox.environment import command_environment
+from app_server.tools import gate
+from app_server.tools.apply_patch import run_patch
+from app_server.tools.base import ToolError, TurnContext, parse_arguments
+from app_server.tools.commands.actions import describe_actions, only_reads
+from app_server.tools.commands.heredoc import NAMES, Patch, find_patch
+from app_server.tools.commands.report import report
+from app_server.tools.commands.script import read_script
+from app_server.tools.commands.terminals import Terminal, Terminals
+from app_server.tools.recording import recording
+from app_server.tools.shell import INPUT_MS, POLL_MS, TIMEOUT_MS, YIELD_MS
+from protocol.items import CommandExecutionItem, CommandSource
+
+USER_OUTPUT_BYTES = 16_000
+LONGEST_WAIT_MS = 600_000
+CTRL_C = "\x03"
+SHELL_CALL = re.compile(r"(?:/usr)?(?:/bin/)?(bash|zsh|sh) (?:-l?c|-l -c)")
+# Nobody is there to page, edit or type a password.
+UNATTENDED = {
+    "GH_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_PAGER": "cat",
+    "GIT_TERMINAL_PROMPT": "0",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "TERM": "dumb",
+}
+
+
+class CommandArguments(BaseModel):
+    """Either tool takes the other's arguments too, since models mix them up."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    command: str | list[str] = Field(validation_alias=AliasChoices("command", "cmd"))
+    workdir: str | None = None
+    tty: bool | None = None
+    timeout_ms: NonNegativeFloat | None = None
+    yield_time_ms: NonNegativeFloat | None = None
+    max_output_tokens: PositiveInt | None = None
+    sandbox_permissions: str | None = None
+    justification: str | None = None
+    prefix_rule: list[str] | None = None
+
+    @property
+    def escalate(self) -> bool:
+        return self.sandbox_permissions == "require_escalated"
+
+    def shell_and_script(self) -> tuple[str, str]:
+        """An argv becomes a script too, so that rules, approvals and errors have one form."""
+        match self.command:
+            case str(script) | [str(script)]:
+                return user_shell(), script
+            case [*start, script] if named := SHELL_CALL.fullmatch(" ".join(start)):
+                return shutil.which(named[1], path="/bin:/usr/bin") or user_shell(), script
+        return user_shell(), shlex.join(self.command)
+
+
+class InputArguments(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    session_id: int
+    chars: str | None = None
+    yield_time_ms: NonNegativeFloat | None = None
+    max_output_tokens: PositiveInt | None = None
+
+
+async def prepare(turn: TurnContext) -> None:
+    server = turn.thread.server
+    if (access := thread_access(turn.settings, server.home)).confined:
+        await server.get(Backends).choose(access)
+    await command_environment(server, turn.config)
+    read_script("true")
+
+
+async def run_user_command(turn: TurnContext, script: str, timeout: float) -> None:
+    """The user's own command. It needs no approval and gets no sandbox, and the model is told."""
+    cwd = turn.settings.cwd
+    launch = await _launch(turn, [user_shell(), "-c", script], cwd, terminal=False)
+    with ExitStack() as open_item:
+        item = open_item.enter_context(turn.item(_item(turn, new_id(), launch, "userShell")))
+        terminal = _start(turn, item, launch, UNCONFINED, open_item.pop_all(), timeout)
+    try:
+        await terminal.wait(math.inf)
+    finally:
+        result = report(turn, terminal, USER_OUTPUT_BYTES)
+        turn.thread.tell(f"<user_shell_command>\n$ {script}\n{result}\n</user_shell_command>")
+
+
+async def run_command(turn: TurnContext, call: Call, *, session: bool) -> str:
+    arguments = parse_arguments(call, CommandArguments)
+    shell, script = arguments.shell_and_script()
+    if not script.strip():
+        raise ToolError("The command is empty.")
+    cwd = _folder(turn, arguments.workdir)
+    if patch := _patch_in(arguments, script):
+        return await run_patch(turn, call.call_id, patch.text, cwd / patch.folder)
+
+    request = gate.CommandRequest(
+        script,
+        cwd,
+        terminal=bool(arguments.tty),
+        escalate=arguments.escalate,
+        justification=arguments.justification or "",
+        prefix=tuple(arguments.prefix_rule or ()),
+    )
+    access = thread_access(turn.settings, turn.thread.server.home)
+    verdict = await gate.check_command(turn, request, access)
+    access = access if verdict.sandboxed else UNCONFINED
+    launch = await _launch(turn, [shell, "-c", script], cwd, request.terminal)
+    timeout = (arguments.timeout_ms or (math.inf if session else TIMEOUT_MS)) / 1000
+    patience = _seconds(arguments.yield_time_ms, YIELD_MS) if session else math.inf
+    item = _item(turn, call.call_id, launch, "unifiedExecStartup" if session else "agent")
+    with ExitStack() as open_item:
+        open_item.enter_context(turn.item(item))
+        await gate.approve_command(turn, verdict, item, request)
+        async with _recording(turn, access):
+            terminal = _start(turn, item, launch, access, open_item.pop_all(), timeout)
+            await terminal.wait(patience)
+    if terminal.failure:
+        turn.thread.get(Terminals).dismiss(terminal)
+        raise ToolError(f"The command could not be started: {terminal.failure}")
+    return report(turn, terminal, _limit(turn, arguments.max_output_tokens))
+
+
+async def write_stdin(turn: TurnContext, call: Call) -> str:
+    arguments = parse_arguments(call, InputArguments)
+    text, name = arguments.chars or "", str(arguments.session_id)
+    if not (terminal := turn.thread.get(Terminals).find(name)):
+        raise ToolError(f"There is no session {name}. Its command has ended, or never began.")
+    typing = bool(text) and not terminal.finished.is_set()
+    if typing and text != CTRL_C:
+        if not terminal.interactive:
+            raise ToolError("Its stdin is closed. To type into a command, run it with `tty: true`.")
+        now = thread_access(turn.settings, turn.thread.server.home)
+        await gate.approve_input(turn, terminal.item, text, terminal.access.exceeds(now))
+    terminal.announce_input(text)
+    patience = _seconds(arguments.yield_time_ms, INPUT_MS if text else POLL_MS)
+    async with _recording(turn, terminal.access):
+        if text == CTRL_C and not (typing and terminal.interactive):
+            await terminal.stop()
+        await terminal.wait(patience, text.encode(errors="replace") if typing else b"")
+    return report(turn, terminal, _limit(turn, arguments.max_output_tokens))
+
+
+def may_run_beside_others(turn: TurnContext, call: Call) -> bool:
+    """Only what reads, and asks nothing: a later call may depend on anything else."""
+    try:
+        arguments = parse_arguments(call, CommandArguments)
+    except ToolError:
+        return False
+    asks = arguments.escalate or turn.settings.approval_policy == "untrusted"
+    return not asks and only_reads(arguments.shell_and_script()[1])
+
+
+def _patch_in(arguments: CommandArguments, script: str) -> Patch | None:
+    match arguments.command:
+        case [name, text] if name in NAMES:
+            return Patch(text)
+    return find_patch(script)
+
+
+def _folder(turn: TurnContext, workdir: str | None) -> Path:
+    if "\0" in (workdir or ""):
+        raise ToolError("`workdir` cannot hold a NUL character.")
+    folder = os.path.normpath(turn.settings.cwd / os.path.expanduser(workdir or "."))
+    if not os.path.isdir(folder):
+        raise ToolError(f"{folder} is not a folder. Without `workdir`, it is {turn.settings.cwd}.")
+    return Path(folder)
+
+
+async def _launch(turn: TurnContext, argv: list[str], cwd: Path, terminal: bool) -> Launch:
+    env = await command_environment(turn.thread.server, turn.config, UNATTENDED)
+    size = TerminalSize() if terminal else None
+    return Launch(argv, cwd, env, stdin="closed", stderr="stdout", terminal=size)
+
+
+def _item(
+    turn: TurnContext, item_id: str, launch: Launch, source: CommandSource
+) -> CommandExecutionItem:
+    return CommandExecutionItem(
+        id=item_id,
+        command=shlex.join(launch.argv),
+        cwd=str(launch.cwd),
+        process_id=turn.thread.get(Terminals).new_id(),
+        source=source,
+        command_actions=describe_actions(launch.argv[-1], launch.cwd),
+    )
+
+
+def _start(
+    turn: TurnContext,
+    item: CommandExecutionItem,
+    launch: Launch,
+    access: Access,
+    open_item: ExitStack,
+    timeout: float,
+) -> Terminal:
+    terminal = Terminal(turn, item, launch, access)
+    turn.thread.get(Terminals).start(terminal, open_item, timeout)
+    return terminal
+
+
+def _recording(turn: TurnContext, access: Access) -> AbstractAsyncContextManager[object]:
+    return recording(turn) if access.writable_roots else nullcontext()
+
+
+def _seconds(milliseconds: float | None, default: int) -> float:
+    return min(default if milliseconds is None else milliseconds, LONGEST_WAIT_MS) / 1000
+
+
+def _limit(turn: TurnContext, tokens: int | None) -> int:
+    most = turn.endpoint.dialect.output_limit
+    return min(tokens * 4, most) if tokens else most
