@@ -1,6 +1,5 @@
 """What this process knows of each provider's models, and the dialect that follows from it."""
 
-import time
 from collections import defaultdict
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -34,7 +33,6 @@ class Catalog:
         self._home = server.home
         self._findings: dict[str, Findings] = {}
         self._settled: set[str] = set()  # Models of which there is no need to ask again.
-        self._ask_after: dict[str, float] = {}
         self._refusals: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._asking = anyio.Lock()
 
@@ -65,17 +63,17 @@ class Catalog:
         if model in self._settled or (is_hosted(model) and not self.provider.kind):
             return
         async with self._asking:
-            if model in self._settled or time.monotonic() < self._ask_after.get(model, 0):
+            if model in self._settled:
                 return
             try:
                 listing = await list_models(self.connection)
-            except ModelError as error:
-                if not isinstance(error, Fault) or (error.status is None and not error.in_stream):
-                    return  # It is not up, or we have no key. Either may change at any moment.
-                listing = []
-                if error.transient and error.status:
-                    self._ask_after[model] = time.monotonic() + 10
+            except Fault as fault:
+                down = fault.transient and not fault.in_stream
+                if down or fault.status == 401 or model in self._findings:
                     return
+                listing = []  # It has no list, or is too slow with it to be worth asking again.
+            except ModelError:
+                return
             self._findings[model] = found = await examine(self.connection, model, listing)
             if found.kind is None:  # A local server's window changes when it loads a model anew.
                 self._settled.add(model)
@@ -95,7 +93,7 @@ class Catalog:
         if self.plan():
             layers.append(dialects.CHATGPT_PLAN)
         layers += _configured(config, provider, model)
-        # What the server has shown that it cannot take is not sent, whatever config says.
+        # Config cannot widen a window that the server has fixed, nor bring back what it refuses.
         if found and "window" in found.changes and found.kind:
             wanted = dialects.dialect_for(model, layers).window
             layers.append({"window": min(wanted, found.changes["window"])})

@@ -12,7 +12,6 @@ from app_server.model.payloads import Json, count, string, table, tables
 
 _TIMEOUT = 5.0
 _LOADING_TIMEOUT = 300.0
-_SMALLEST_WINDOW = 4096  # What Ollama and LM Studio give a model unless they are told otherwise.
 _OWNERS: dict[str, ServerKind] = {"llamacpp": "llama.cpp", "vllm": "vllm"}
 _NOT_FOR_CODING = re.compile(r"embed|rerank|audio|realtime|transcribe|tts|whisper|-image|-search")
 _API_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -50,28 +49,23 @@ async def examine(connection: Connection, model: str, listing: list[Listed]) -> 
         entry = listing[0]  # It serves its one model under any name.
     kind = connection.provider.kind or (entry.kind if entry else None)
     facts = dict(entry.facts or {}) if entry else {}
-    # A small list that says nothing of windows may be a desktop server's, under the user's name.
+    # A list that says nothing of windows may be Ollama's or LM Studio's, under another name.
     unsure = kind is None and entry is not None and "window" not in facts
     if kind == "ollama" or (unsure and "version" in await _ask(connection, "../api/version")):
         kind, facts = "ollama", await _ask_ollama(connection, model)
-    elif kind == "lmstudio" or unsure:
-        models = tables((await _ask(connection, "../api/v0/models")).get("data"))
-        if kind or any("max_context_length" in about for about in models):
-            kind, facts = "lmstudio", _lmstudio_facts(models, model)
+    elif (kind == "lmstudio" or unsure) and (told := await _ask_lmstudio(connection, model)):
+        kind, facts = "lmstudio", told
     return Findings(kind, {**(SERVERS[kind] if kind else {}), **facts})
 
 
 def _listed(entry: Json) -> Listed:
     name = string(entry.get("id") or entry.get("slug"))
-    facts: dict[str, Any] = {}
-    window = (
+    facts = _window(
         table(entry.get("meta")).get("n_ctx")  # llama.cpp
         or entry.get("max_model_len")  # vLLM
         or entry.get("context_length")  # OpenRouter
         or entry.get("context_window")
     )
-    if count(window):
-        facts["window"] = count(window)
     modalities = (table(entry.get("architecture")) or entry).get("input_modalities")
     if isinstance(modalities, list):
         facts["images"] = "image" in modalities
@@ -103,13 +97,27 @@ async def _ask_ollama(connection: Connection, model: str) -> dict[str, Any]:
         loaded = tables((await _ask(connection, "../api/ps")).get("models"))
         ours = [entry for entry in loaded if entry.get("name") in (model, f"{model}:latest")]
         window = count(ours[0].get("context_length")) if ours else 0
-    return facts | {"window": window or _SMALLEST_WINDOW}
+    return facts | _window(window)
 
 
-def _lmstudio_facts(models: list[Json], model: str) -> dict[str, Any]:
-    about = next((entry for entry in models if entry.get("id") == model), {})
-    window = count(about.get("loaded_context_length")) or _SMALLEST_WINDOW
-    return {"window": window} | ({"images": about["type"] == "vlm"} if "type" in about else {})
+async def _ask_lmstudio(connection: Connection, model: str) -> dict[str, Any]:
+    """Empty if this is not LM Studio. It too chooses the window as it loads the model."""
+
+    async def describe() -> Json:
+        models = tables((await _ask(connection, "../api/v0/models")).get("data"))
+        return next((it for it in models if it.get("id") == model and "state" in it), {})
+
+    about = await describe()
+    if about.get("state") == "not-loaded":
+        nudge = {"model": model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+        await _ask(connection, "chat/completions", nudge, _LOADING_TIMEOUT)
+        about = await describe()
+    facts: dict[str, Any] = {"images": about.get("type") == "vlm"} if about else {}
+    return facts | _window(about.get("loaded_context_length"))
+
+
+def _window(size: Any) -> dict[str, Any]:
+    return {"window": count(size)} if count(size) else {}
 
 
 async def _ask(

@@ -82,7 +82,7 @@ _ROWS = (
     _Row(
         "modelNotFound",
         r"model_not_found|DeploymentNotFound|model \S+ (not found|does not exist)",
-        hint="Set `model` to one that this provider has.",
+        hint="Set `model` to one that this provider has. With Ollama, `ollama pull` it first.",
     ),
     _Row("serverOverloaded", r"overloaded", (529,), transient=True),
     _Row("cyberPolicy", r"^cyber_policy"),

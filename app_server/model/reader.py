@@ -61,6 +61,7 @@ class ResponseReader:
     def __init__(self, provider: str) -> None:
         self.complete = False
         self.usage: Usage | None = None
+        self.cut_short: ReportedError | None = None  # Why a complete stream holds no whole answer.
         self._provider = provider
         self._slots: list[_Slot] = []
         self._call_ids: set[str] = set()
@@ -139,16 +140,19 @@ class ResponseReader:
         status = response.get("status")
         if kind == "response.failed" or status == "failed":
             raise ReportedError(response)
+        output, slots = tables(response.get("output")), self._slots
         if kind == "response.incomplete" or status == "incomplete":
             reason = string(table(response.get("incomplete_details")).get("reason")) or "unknown"
             text = f"The model stopped before it had finished ({reason})."
-            raise ReportedError({"code": f"incomplete_{reason}", "message": text})
-        for item, slot in self._pair(tables(response.get("output"))):
+            self.cut_short = ReportedError({"code": f"incomplete_{reason}", "message": text})
+            # Its words are worth keeping, but half a call must not run.
+            output, slots = [item for item in output if _kind(item) == "message"], []
+        for item, slot in self._pair(output):
             if slot is None and (_kind(item) != "message" or any(texts(item.get("content")))):
                 slot = self._open(item, None)
             if slot and not slot.finished:
                 self._finish(slot, item)
-        for slot in self._slots:
+        for slot in slots:
             if not slot.finished:
                 self._finish(slot, {})
         self.complete = True
@@ -217,7 +221,9 @@ class ResponseReader:
             name = string(raw.get("name")) or "unnamed"
             raw |= {"call_id": call_id, "name": name, "arguments": arguments}
         else:
-            return Opaque(provider=self._provider, raw=item or raw)
+            # What we never asked for is kept, but sent to nobody: its maker may well refuse it.
+            expected = "action" in raw if slot.kind == "web_search" else "encrypted_content" in raw
+            return Opaque(provider=self._provider if expected else "", raw=item or raw)
         return parse_item(raw, self._provider)
 
     def _settle(self, slot: _Slot, channel: Channel, final: list[str]) -> list[str]:

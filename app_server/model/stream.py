@@ -29,7 +29,16 @@ async def read_stream(
             raise Fault(f"{provider} sent {content_type}, not a response.\nCheck `base_url`.")
         for event in reader.feed_whole(whole):
             await on_event(event)
-        return
+    else:
+        await _read_events(response, reader, on_event)
+    if not reader.complete:
+        cut = f"{provider} ended the stream before the response was complete."
+        raise connection_fault(cut, in_stream=True)
+    if reader.cut_short:
+        raise reader.cut_short
+
+
+async def _read_events(response: httpx.Response, reader: ResponseReader, on_event: OnEvent) -> None:
     async with aclosing(_chunks(response)) as chunks, aclosing(_events(chunks)) as events:
         marked, breakage = False, None
         try:
@@ -39,9 +48,8 @@ async def read_stream(
         if not reader.complete:
             for event in reader.close(marked):
                 await on_event(event)
-        if not reader.complete:
-            cut = f"{provider} ended the stream before the response was complete."
-            raise breakage or connection_fault(cut, in_stream=True)
+        if breakage and not reader.complete:
+            raise breakage
         with anyio.move_on_after(_LINGER), suppress(httpx.HTTPError):
             async for _ in chunks:
                 pass

@@ -1,0 +1,40 @@
+"""The real starter model, for `big` tests. It is downloaded and converted once per machine."""
+
+from pathlib import Path
+
+import pytest
+
+from app_server.model.embedded import weights
+from tests import programs
+
+TASK = "Run `cat notes.txt` and tell me what it says."
+
+
+def starter_gguf():
+    """The converted file. Skips the test if Hugging Face will not give the model."""
+
+    def install(folder):
+        weights.require_extra()
+        try:
+            weights.fetch_weights(None, folder)
+        except weights.WeightsError as error:
+            pytest.skip(error.message)
+
+    converter = Path(weights.__file__).with_name("granite.py").read_bytes()
+    return weights.fetch_weights(None, programs.cached("starter", install, converter))
+
+
+def place_starter(home):
+    """Put the model where Treadle would have downloaded it to, in this `$CODEX_HOME`."""
+    models = home / "treadle" / "models"
+    models.mkdir(parents=True)
+    (models / weights.STARTER_NAME).symlink_to(starter_gguf().parent)
+
+
+def use_embedded(rig, **local):
+    """Point the rig's servers at the embedded model. `local` holds keys of `[local]`.
+
+    It runs on one thread, since llama.cpp's threads spin, and crawl when cores are shared.
+    """
+    place_starter(rig.home)
+    rig.configure(model=None, model_provider="embedded", local={"threads": 1, **local})
