@@ -35,6 +35,7 @@ USER_ONLY_KEYS = frozenset(
     {"model_provider", "model_providers", "oss_provider", "openai_base_url", "chatgpt_base_url"}
     | {"local", "profile", "profiles", "projects", "project_root_markers"}
 )
+NO_HOOKS = "Treadle does not run hooks, so the configured ones have no effect."
 
 
 class LoadedConfig(NamedTuple):
@@ -76,8 +77,8 @@ def load_layers(
     for content in contents:
         lower += _project_layers(content, warnings)
     layers = lower + upper
-    if flatten(layers).get("hooks"):
-        warnings.append("Treadle does not run hooks, so `hooks` in the config has no effect.")
+    if flatten(layers).get("hooks") or os.access(f"{server.home.shared}/hooks.json", os.F_OK):
+        warnings.append(NO_HOOKS)
     return LoadedConfig(_config(layers), layers, contents, warnings)
 
 
@@ -137,10 +138,7 @@ def _profile_layers(
 def _project_layers(content: ProjectContent, warnings: list[str]) -> tuple[Layer, ...]:
     path = content.folder / ".codex/config.toml"
     if not content.accepted:
-        warnings.append(
-            f"The config and rules in {path.parent} are not in use. They count once you have "
-            "trusted the project and accepted their present content."
-        )
+        warnings.append(content.how_to_accept)
     if not content.accepted or path not in content.files:
         return ()
     layer = parse_layer("project", path, content.files[path])

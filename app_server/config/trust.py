@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import field_validator
 
+from app_server.config.keys import join_key
 from app_server.config.section import Section
 from app_server.text import decode, read_bytes
 
@@ -47,6 +48,14 @@ class ProjectContent(NamedTuple):
     files: dict[Path, bytes]
     digest: str
     accepted: bool
+
+    @property
+    def how_to_accept(self) -> str:
+        key = join_key(["projects", str(self.folder), "accepted_content"])
+        return (
+            f"The config and rules in {self.folder / '.codex'} are not in use. To use them, read "
+            f'them, trust the project, and set {key} = "{self.digest}" in your own config.'
+        )
 
 
 def project_folders(config: TrustKeys, cwd: Path) -> list[str]:

@@ -1,0 +1,36 @@
+"""Keeps credentials out of `config/read`, since clients log what they receive."""
+
+from app_server.config.keys import Table, look_up
+
+MASK = "(hidden)"
+SECTIONS = frozenset({"model_providers", "mcp_servers"})
+SECRET_KEYS = frozenset(
+    {"experimental_bearer_token", "bearer_token", "http_headers", "query_params", "env"}
+)
+
+
+def mask(values: Table, above: tuple[str, ...] = ()) -> Table:
+    masked: Table = {}
+    for key, value in values.items():
+        path = (*above, key)
+        if isinstance(value, dict):
+            masked[key] = mask(value, path)
+        else:
+            # Between the section and the secret's key comes the name of a provider or server.
+            pairs = zip(path, path[2:], strict=False)
+            secret = any(outer in SECTIONS and inner in SECRET_KEYS for outer, inner in pairs)
+            masked[key] = MASK if secret or key == "client_secret" else value
+    return masked
+
+
+def unmask(edited: Table, stored: object) -> Table:
+    """A client that writes back what it read must not overwrite a credential with the mask."""
+    restored: Table = {}
+    for key, value in edited.items():
+        if isinstance(value, dict):
+            restored[key] = unmask(value, look_up(stored, [key]))
+        elif value != MASK:
+            restored[key] = value
+        elif (original := look_up(stored, [key])) is not None:
+            restored[key] = original
+    return restored
