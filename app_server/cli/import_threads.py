@@ -17,7 +17,7 @@ from protocol.errors import RpcError
 def main(argv: list[str], overrides: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="treadle import",
-        description="Copy Codex's threads into Treadle. It can be repeated, and never changes them.",
+        description="Copy Codex's threads in. It can be repeated, and never changes the originals.",
     )
     parser.add_argument(
         "--from",

@@ -60,7 +60,7 @@ def with_context(settings: Settings, context: Json) -> Settings:
     }
     for name, value in wanted.items():
         try:
-            settings = Settings(**dict(settings) | {name: value})
+            settings = Settings.model_validate(dict(settings) | {name: value})
         except ValidationError:
             continue
     return settings

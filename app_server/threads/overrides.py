@@ -8,7 +8,6 @@ from app_server.config.load import load_config
 from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
 from app_server.config.schema import Config
 from app_server.model.endpoint import choose_model
-from app_server.model.events import ModelError
 from app_server.scope import ServerScope
 from app_server.settings import Settings
 from protocol.errors import RpcError
@@ -55,10 +54,7 @@ async def with_thread_overrides(
     if stored is None or values["provider"] != stored.provider or not values["model"]:
         # A stored model's name means nothing to another provider.
         model = params.model or (config.model if "model" in named else None)
-        try:
-            chosen = await choose_model(server, config, values["provider"], model)
-        except ModelError as error:
-            raise RpcError(error.message) from error
+        chosen = await choose_model(server, config, values["provider"], model)
         values["provider"], values["model"] = chosen
     return Settings(**values)
 
