@@ -1,5 +1,7 @@
 """The turn loop: ask the model, run the calls that it makes, and ask again until it answers."""
 
+import anyio
+
 from app_server.agent.calls import run_calls
 from app_server.agent.compaction import compact, token_limit
 from app_server.agent.context import announce_changes
@@ -9,13 +11,16 @@ from app_server.agent.response import Response, request_response
 from app_server.agent.trimming import without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
 from app_server.model.events import ModelError
+from app_server.tools import shell
 
 MAX_FUTILE_COMPACTIONS = 2
+WARM_UP_DELAY_SECONDS = 0.2
 
 
 async def run_turn(turn: AgentTurn) -> None:
     """Work until the model has answered all of the turn's input."""
     await prepare(turn)
+    turn.spawn(_warm_up_commands, turn)
     futile = 0
     while True:
         if turn.next_settings:
@@ -41,6 +46,12 @@ async def run_compaction(turn: AgentTurn) -> None:
     await prepare(turn)
     turn.history.deliver()
     await compact(turn)
+
+
+async def _warm_up_commands(turn: AgentTurn) -> None:
+    """Use the wait for the model, once the request is surely on its way."""
+    await anyio.sleep(WARM_UP_DELAY_SECONDS)
+    turn.thread.spawn(shell.warm_up, turn)
 
 
 async def _make_room(turn: AgentTurn) -> bool:

@@ -26,13 +26,17 @@ def main(argv: list[str], overrides: list[str]) -> int:
         from app_server.cli import generate
 
         return generate.main(argv)
-    options = _parser().parse_args(argv)
+    parser = _parser()
+    options = parser.parse_args(argv)
     overrides = [*overrides, *options.config]
     with ExitStack() as stack:
         if options.scenario:
             from protocol.conformance.demos import serve_demo
 
-            overrides += stack.enter_context(serve_demo(options.scenario))
+            try:
+                overrides += stack.enter_context(serve_demo(options.scenario))
+            except ValueError as error:
+                parser.error(str(error))
         server = ServerScope(find_home(), overrides)
         log_to_file(server.home)
         if options.listen != STDIO:
