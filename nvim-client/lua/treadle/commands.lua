@@ -1,0 +1,278 @@
+-- `:Treadle` and its subcommands: one table, from which they are run and completed.
+
+local account = require('treadle.account')
+local async = require('treadle.async')
+local changes = require('treadle.changes')
+local chats = require('treadle.chats')
+local context = require('treadle.context')
+local panel = require('treadle.panel')
+local prompt = require('treadle.prompt')
+local requests = require('treadle.requests')
+local scratch = require('treadle.scratch')
+local server = require('treadle.server')
+local settings = require('treadle.settings')
+local threads = require('treadle.threads')
+local trust = require('treadle.trust')
+
+local M = {}
+
+---@class treadle.Call
+---@field text? string All that follows the subcommand, if anything does.
+---@field words string[] The same, split at unescaped spaces.
+---@field range? treadle.Range
+
+---@class treadle.Subcommand
+---@field run async fun(call: treadle.Call)
+---@field arguments? boolean
+---@field complete? fun(lead: string): string[]
+
+---@return treadle.Chat
+local function existing()
+  return chats.find() or error('No chat is open here. Try :Treadle resume.', 0)
+end
+
+--- The current chat if it waits, and otherwise any that does.
+local function waiting()
+  local chat = chats.find()
+  return chat and #chat.requests > 0 and chat
+    or vim.iter(chats.all()):find(function(other)
+      return #other.requests > 0
+    end)
+    or error('Nothing is waiting for an answer.', 0)
+end
+
+--- The current chat, brought into view.
+local function shown()
+  local chat = chats.current()
+  panel.show(chat)
+  return chat
+end
+
+--- Sends context at once if the user said what to do with it, and otherwise adds it to the prompt.
+---@param gather fun(chat: treadle.Chat, range?: treadle.Range): string
+---@return treadle.Subcommand
+local function with_context(gather)
+  local function run(call)
+    local chat = chats.current()
+    local gathered = gather(chat, call.range)
+    if call.text then
+      prompt.send(shown(), vim.trim(call.text .. '\n\n' .. gathered))
+    else
+      prompt.append(chat, gathered)
+      threads.open(chat)
+    end
+  end
+  return { run = run, arguments = true }
+end
+
+--- Undo or redo, of whole turns or of the files that are named.
+---@return treadle.Subcommand
+local function for_files(action)
+  local function run(call)
+    local paths = vim.tbl_map(function(name)
+      name = name == '%' and vim.api.nvim_buf_get_name(0) or name
+      return vim.fn.resolve(vim.fn.fnamemodify(name, ':p'))
+    end, call.words)
+    action(existing(), #paths > 0 and paths or nil)
+  end
+  local function complete(lead)
+    return vim.tbl_map(function(name)
+      return vim.fn.escape(name, ' \\')
+    end, vim.fn.getcompletion(lead, 'file'))
+  end
+  return { run = run, arguments = true, complete = complete }
+end
+
+--- A subcommand that calls `action` with a chat and any further arguments.
+---@param choose fun(): treadle.Chat
+---@param action async fun(chat: treadle.Chat, ...)
+---@return treadle.Subcommand
+local function on(choose, action, argument)
+  return {
+    run = function()
+      action(choose(), argument)
+    end,
+  }
+end
+
+---@type table<string, treadle.Subcommand>
+local SUBCOMMANDS = {
+  open = on(chats.current, threads.open),
+  new = { run = threads.new },
+  resume = { run = threads.resume_latest },
+  add = with_context(context.excerpt),
+  diagnostics = with_context(context.diagnostics),
+  stop = on(existing, prompt.stop),
+  answer = on(waiting, requests.answer),
+  accept = on(waiting, requests.decide, 'accept'),
+  decline = on(waiting, requests.decide, 'decline'),
+  changes = on(existing, changes.list),
+  diff = on(existing, changes.diff),
+  undo = for_files(changes.undo),
+  redo = for_files(changes.redo),
+  fork = on(existing, threads.fork),
+  archive = on(existing, threads.archive),
+  plan = on(shown, settings.toggle_plan),
+  login = on(shown, account.login),
+}
+
+---@param name string
+---@param subcommand treadle.Subcommand
+---@param call treadle.Call
+local function run(name, subcommand, call)
+  if call.text and not subcommand.arguments then
+    error((':Treadle %s takes no arguments.'):format(name), 0)
+  end
+  subcommand.run(call)
+end
+
+SUBCOMMANDS.toggle = {
+  run = function()
+    if panel.shows() then
+      panel.close()
+    else
+      threads.open(chats.current())
+    end
+  end,
+}
+
+SUBCOMMANDS.ask = {
+  arguments = true,
+  run = function(call)
+    if call.range then
+      SUBCOMMANDS.add.run(call)
+    elseif call.text then
+      prompt.send(shown(), call.text)
+    else
+      SUBCOMMANDS.open.run(call)
+    end
+  end,
+}
+
+SUBCOMMANDS.send = {
+  run = function()
+    local chat = existing()
+    local draft = prompt.draft(chat)
+    if draft == '' then
+      if #chat.requests > 0 then
+        requests.answer(chat)
+      end
+      return
+    end
+    prompt.set(chat, '')
+    local name, rest = (draft .. ' '):match('^/(%l+) ([^\n]*)$')
+    if SUBCOMMANDS[name] then
+      rest = vim.trim(rest)
+      local words = vim.split(rest, '%s+', { trimempty = true })
+      run(name, SUBCOMMANDS[name], { text = rest ~= '' and rest or nil, words = words })
+    else
+      prompt.send(chat, draft)
+    end
+  end,
+}
+
+SUBCOMMANDS.threads = {
+  arguments = true,
+  run = function(call)
+    threads.pick(call.text)
+  end,
+}
+
+SUBCOMMANDS.rename = {
+  arguments = true,
+  run = function(call)
+    threads.rename(existing(), call.text)
+  end,
+}
+
+SUBCOMMANDS.model = {
+  arguments = true,
+  run = function(call)
+    settings.choose_model(shown(), call.words[1], call.words[2])
+  end,
+}
+
+SUBCOMMANDS.permissions = {
+  arguments = true,
+  run = function(call)
+    settings.choose_permissions(shown(), call.text)
+  end,
+  complete = function(lead)
+    local names = vim.iter(settings.PERMISSIONS):map(function(preset)
+      return vim.startswith(preset.name, lead) and preset.name or nil
+    end)
+    return names:totable()
+  end,
+}
+
+SUBCOMMANDS.compact = on(existing, function(chat)
+  chat:request('thread/compact/start')
+end)
+
+SUBCOMMANDS.review = {
+  arguments = true,
+  run = function(call)
+    local target =
+      { type = call.text and 'custom' or 'uncommittedChanges', instructions = call.text }
+    shown():request('review/start', { target = target })
+  end,
+}
+
+SUBCOMMANDS.trust = on(chats.current, function(chat)
+  local level = trust.settle(chat.cwd, true)
+  if level and chat.loaded then
+    settings.permit(chat, 'workspaceWrite', level == 'trusted' and 'on-request' or 'untrusted')
+  end
+end)
+
+SUBCOMMANDS.restart = on(shown, function(chat)
+  server.stop()
+  chat.load()
+end)
+
+SUBCOMMANDS.log = {
+  run = function()
+    local buffer = scratch.create('log')
+    scratch.write(
+      buffer,
+      #server.log() > 0 and server.log() or { 'The server has logged nothing.' }
+    )
+    vim.bo[buffer].bufhidden = 'wipe'
+    vim.api.nvim_open_win(buffer, true, { split = 'below', win = -1, height = 12 })
+  end,
+}
+
+---@param invocation table What `nvim_create_user_command` passes.
+function M.execute(invocation)
+  local name = invocation.fargs[1] or 'ask'
+  local rest = vim.trim(invocation.args:match('^%S*(.*)'))
+  async.run(function()
+    local unknown = ('There is no subcommand "%s". To send a message, use :Treadle ask.'):format(
+      name
+    )
+    run(name, SUBCOMMANDS[name] or error(unknown, 0), {
+      text = rest ~= '' and rest or nil,
+      words = vim.list_slice(invocation.fargs, 2),
+      range = invocation.range > 0 and { first = invocation.line1, last = invocation.line2 }
+        or context.take_selection(),
+    })
+  end)
+end
+
+---@param lead string
+---@param line string The command line, up to the cursor.
+---@return string[]
+function M.complete(lead, line)
+  local name = line:match('Tr%a*%s+(%S+)%s')
+  if name then
+    local complete = SUBCOMMANDS[name] and SUBCOMMANDS[name].complete
+    return complete and complete(lead) or {}
+  end
+  local names = vim.tbl_filter(function(candidate)
+    return vim.startswith(candidate, lead)
+  end, vim.tbl_keys(SUBCOMMANDS))
+  table.sort(names)
+  return names
+end
+
+return M

@@ -1,0 +1,94 @@
+-- The prompt buffer, and sending what it holds. A message that does not arrive goes back into it.
+
+local async = require('treadle.async')
+local completion = require('treadle.completion')
+local context = require('treadle.context')
+local render = require('treadle.render')
+local scratch = require('treadle.scratch')
+local text = require('treadle.text')
+
+local api = vim.api
+
+local M = {}
+
+--- The chat's prompt buffer, which is made if need be.
+---@param chat treadle.Chat
+---@return integer
+function M.open(chat)
+  if not scratch.exists(chat.prompt) then
+    chat.prompt = scratch.create('prompt/' .. chat.number, 'markdown')
+    completion.attach(chat, chat.prompt)
+  end
+  return chat.prompt
+end
+
+---@param chat treadle.Chat
+---@return string
+function M.draft(chat)
+  local lines = scratch.exists(chat.prompt) and api.nvim_buf_get_lines(chat.prompt, 0, -1, true)
+  return vim.trim(table.concat(lines or {}, '\n'))
+end
+
+--- Replaces the draft. Undo brings the old one back.
+---@param chat treadle.Chat
+---@param draft string
+function M.set(chat, draft)
+  local lines = vim.split(draft, '\n', { plain = true })
+  api.nvim_buf_set_lines(M.open(chat), 0, -1, true, lines)
+end
+
+--- Adds a paragraph to the draft.
+---@param chat treadle.Chat
+---@param paragraph string
+function M.append(chat, paragraph)
+  local draft = M.draft(chat)
+  M.set(chat, (draft ~= '' and draft .. '\n\n' or '') .. paragraph)
+end
+
+--- Returns messages that the agent has not seen to the prompt: this one, or else all.
+---@param chat treadle.Chat
+---@param id? string
+function M.take_back(chat, id)
+  for message in vim.iter(vim.list_slice(chat.outbox)):rev() do
+    if not id or message.id == id then
+      M.set(chat, vim.trim(chat:withdraw(message.id) .. '\n\n' .. M.draft(chat)))
+    end
+  end
+end
+
+--- Starts a turn, or steers the one that is running.
+---@param chat treadle.Chat
+---@param draft string
+function M.send(chat, draft)
+  local id = ('nvim-%d-%.0f'):format(vim.fn.getpid(), vim.uv.hrtime())
+  chat.outbox[#chat.outbox + 1] = { id = id, draft = draft }
+  chat.transcript:remove('failure')
+  chat.transcript:put(id, render.notice('Sending: ' .. text.label(draft, 60)))
+  chat.transcript:show_end()
+  chat:status_changed()
+  async.run(function()
+    chat.load()
+    chat:request('turn/start', { input = context.inputs(chat, draft), clientUserMessageId = id })
+  end, function(failure)
+    if failure then
+      chat.stopping = false
+      M.take_back(chat, id)
+      chat.transcript:put('failure', render.notice('Not sent. ' .. failure, 'TreadleError'))
+    end
+  end)
+end
+
+--- Stops the turn, or the one that is about to start.
+---@async
+---@param chat treadle.Chat
+function M.stop(chat)
+  if chat:state() == 'idle' then
+    return async.notify('Nothing is running.')
+  end
+  chat.stopping = not chat.turn
+  if chat.turn then
+    chat:request('turn/interrupt', { turnId = chat.turn })
+  end
+end
+
+return M

@@ -1,0 +1,138 @@
+-- What the server asks of the user. A request waits in its chat until the user decides.
+--
+-- Dismissing a dialog decides nothing, and no dialog opens unbidden while the user is typing or
+-- working elsewhere, where it would catch keys that are meant for something else.
+
+local async = require('treadle.async')
+local dialogs = require('treadle.dialogs')
+local panel = require('treadle.panel')
+local review = require('treadle.review')
+
+local M = {}
+
+---@class treadle.Request
+---@field method string
+---@field params table
+---@field id integer|string
+---@field reply treadle.Reply
+---@field asking? boolean Whether its dialog is open.
+---@field review? treadle.Review
+
+---@param request treadle.Request
+local function key_of(request)
+  return 'request/' .. request.id
+end
+
+---@param method string
+---@return boolean
+function M.understands(method)
+  return dialogs[method] ~= nil
+end
+
+--- Puts the oldest request to the user if they are looking, and otherwise tells them of it.
+---@param chat treadle.Chat
+local function offer(chat)
+  if panel.has_attention(chat) then
+    async.run(function()
+      M.answer(chat)
+    end)
+  else
+    async.notify('Waiting for you. Use :Treadle answer.', 'WARN')
+  end
+end
+
+---@param chat treadle.Chat
+---@param request treadle.Request
+function M.add(chat, request)
+  local dialog = dialogs[request.method]
+  chat.requests[#chat.requests + 1] = request
+  local view = { lines = dialog.describe(request.params, chat), highlight = 'TreadleWarning' }
+  chat.transcript:put(key_of(request), view, chat.turn)
+  local proposal = request.params.treadle
+  if proposal and #proposal.files > 0 then
+    request.review = review.new(chat, request.id, proposal.files)
+  end
+  chat:status_changed()
+  chat:announce('Waiting', { turn = chat.turn, kind = dialog.kind })
+  if chat.requests[1] == request then
+    offer(chat)
+  end
+end
+
+--- Forgets one request, or all.
+---@param chat treadle.Chat
+---@param id? integer|string
+function M.drop(chat, id)
+  local oldest = chat.requests[1]
+  chat.requests = vim.tbl_filter(function(request)
+    if id and request.id ~= id then
+      return true
+    end
+    chat.transcript:remove(key_of(request))
+    if request.review then
+      request.review:discard()
+    end
+    return false
+  end, chat.requests)
+  chat:status_changed()
+  if chat.requests[1] and chat.requests[1] ~= oldest then
+    offer(chat)
+  end
+end
+
+--- Sends the user's decision, unless the request was withdrawn while they made it.
+---@param chat treadle.Chat
+---@param request treadle.Request
+---@param result table
+local function settle(chat, request, result)
+  if not vim.list_contains(chat.requests, request) then
+    return async.notify('That request is no longer open.')
+  end
+  if request.review and vim.startswith(result.decision, 'accept') then
+    result.treadle = { files = request.review:settled() }
+  end
+  request.reply(result)
+  M.drop(chat, request.id)
+end
+
+---@param chat treadle.Chat
+local function oldest(chat)
+  return chat.requests[1] or error('Nothing is waiting for an answer.', 0)
+end
+
+--- Puts the oldest request to the user: a proposed change in diff mode first, then its dialog.
+---@async
+---@param chat treadle.Chat
+function M.answer(chat)
+  local request = oldest(chat)
+  if request.review and not request.review:is_current() then
+    return request.review:open()
+  elseif request.asking then
+    return
+  elseif not request.review then
+    panel.show(chat)
+    chat.transcript:show_end()
+  end
+  request.asking = true
+  local result = dialogs[request.method].ask(request.params, chat)
+  request.asking = false
+  if result then
+    settle(chat, request, result)
+  end
+end
+
+--- Accepts or declines the oldest request with no dialog.
+---@async
+---@param chat treadle.Chat
+---@param verdict 'accept'|'decline'
+function M.decide(chat, verdict)
+  local request = oldest(chat)
+  local result = dialogs[request.method].outright(request.params, verdict)
+  if result then
+    settle(chat, request, result)
+  else
+    M.answer(chat)
+  end
+end
+
+return M

@@ -1,0 +1,202 @@
+-- A proposed change in diff mode, in a tab page of its own. On the left is the file as it is; the
+-- right side is what will be written, and the user may change it in any way before accepting.
+--
+-- A file that the user leaves alone is accepted byte for byte as proposed.
+
+local config = require('treadle.config')
+local scratch = require('treadle.scratch')
+local text = require('treadle.text')
+
+local api = vim.api
+
+local M = {}
+
+---@class treadle.ChangedFile
+---@field path string
+---@field before? string Nil if the file is absent or binary.
+---@field after? string
+---@field binary? boolean
+
+---@class treadle.Review
+---@field private chat treadle.Chat
+---@field private name string
+---@field private files treadle.ChangedFile[]
+---@field private buffers table<string, table<integer, integer>> By side, then by file.
+---@field private position integer
+---@field private tab? integer
+---@field private origin? integer The window to go back to.
+local Review = {}
+Review.__index = Review
+
+---@param content string
+local function is_dos(content)
+  return content:find('\r\n') ~= nil and not content:gsub('\r\n', ''):find('\n')
+end
+
+--- A file's text as a buffer would hold it.
+---@param content? string
+---@return string[]
+function M.lines(content)
+  content = content or ''
+  return text.lines(is_dos(content) and (content:gsub('\r\n', '\n')) or content)
+end
+
+--- The text that the user's lines stand for, in the style of the file. `vim.NIL` is no file.
+---@param file treadle.ChangedFile
+---@param lines string[]
+local function text_of(file, lines)
+  if vim.deep_equal(lines, M.lines(file.before)) then
+    return file.before or vim.NIL
+  end
+  local model = file.after or file.before or ''
+  local line_end = is_dos(model) and '\r\n' or '\n'
+  local ended = (model == '' or vim.endswith(model, '\n')) and not vim.deep_equal(lines, { '' })
+  return table.concat(lines, line_end) .. (ended and line_end or '')
+end
+
+--- A buffer with one version of a file.
+---@param name string
+---@param file treadle.ChangedFile
+---@param side 'before'|'after'
+---@return integer
+function M.version(name, file, side)
+  local buffer = scratch.create(name, vim.filetype.match({ filename = file.path }))
+  scratch.write(buffer, file.binary and { '(not text)' } or M.lines(file[side]))
+  vim.bo[buffer].modifiable = side == 'after' and not file.binary
+  return buffer
+end
+
+---@param chat treadle.Chat
+---@param id integer|string The request's.
+---@param files treadle.ChangedFile[]
+---@return treadle.Review
+function M.new(chat, id, files)
+  return setmetatable({
+    chat = chat,
+    name = ('%d/%s'):format(chat.number, id),
+    files = files,
+    buffers = { before = {}, after = {} },
+    position = 1,
+  }, Review)
+end
+
+---@return boolean
+function Review:is_current()
+  return self.tab == api.nvim_get_current_tabpage()
+end
+
+--- Opens the tab page, or goes back to it. The user's edits outlast closing it.
+function Review:open()
+  vim.cmd.stopinsert()
+  if self.tab and api.nvim_tabpage_is_valid(self.tab) then
+    return api.nvim_set_current_tabpage(self.tab)
+  end
+  self.origin = api.nvim_get_current_win()
+  vim.cmd.tabnew()
+  vim.bo.bufhidden = 'wipe'
+  self.tab = api.nvim_get_current_tabpage()
+  self:show(self.position)
+end
+
+--- The files that the user changed, for the reply.
+---@return { path: string, text: string|vim.NIL }[]
+function Review:settled()
+  local settled = {}
+  for position, file in ipairs(self.files) do
+    local buffer = self.buffers.after[position]
+    local lines = not file.binary
+      and scratch.exists(buffer)
+      and api.nvim_buf_get_lines(buffer, 0, -1, true)
+    if lines and not vim.deep_equal(lines, M.lines(file.after)) then
+      settled[#settled + 1] = { path = file.path, text = text_of(file, lines) }
+    end
+  end
+  return settled
+end
+
+--- Closes the tab page and leaves the request open.
+function Review:close()
+  local returning = self:is_current()
+  if self.tab and api.nvim_tabpage_is_valid(self.tab) then
+    for _, window in ipairs(api.nvim_tabpage_list_wins(self.tab)) do
+      -- The last window of all stays, and so does one with the user's unsaved work.
+      pcall(api.nvim_win_close, window, false)
+    end
+  end
+  self.tab = nil
+  if returning and api.nvim_win_is_valid(self.origin) then
+    api.nvim_set_current_win(self.origin)
+  end
+end
+
+function Review:discard()
+  self:close()
+  for _, buffers in pairs(self.buffers) do
+    for _, buffer in pairs(buffers) do
+      pcall(api.nvim_buf_delete, buffer, { force = true })
+    end
+  end
+end
+
+---@private
+---@param side 'before'|'after'
+---@return integer
+function Review:buffer(side)
+  local buffers, file = self.buffers[side], self.files[self.position]
+  if not scratch.exists(buffers[self.position]) then
+    local name = ('%s/%s/%s'):format(side, self.name, text.relative(file.path, self.chat.cwd))
+    local buffer = M.version(name, file, side)
+    buffers[self.position] = buffer
+    scratch.map(buffer, 'n', 'ga', '<Plug>(treadle-accept)', 'Apply the right-hand sides')
+    scratch.map(buffer, 'n', 'gd', '<Plug>(treadle-decline)', 'Decline the change')
+    scratch.map(buffer, 'n', '<CR>', '<Plug>(treadle-answer)', 'List all answers')
+    scratch.map(buffer, 'n', 'g?', '<Cmd>help treadle-review<CR>', 'List the keys')
+    scratch.map(buffer, 'n', 'q', function()
+      self:close()
+    end, 'Decide later')
+    for key, step in pairs({ [']f'] = 1, ['[f'] = -1 }) do
+      scratch.map(buffer, 'n', key, function()
+        self:show((self.position + step - 1) % #self.files + 1)
+      end, 'Show another file of the change')
+    end
+  end
+  return buffers[self.position]
+end
+
+--- The window bars of the two sides.
+---@private
+---@return table<string, string>
+function Review:bars()
+  local file = self.files[self.position]
+  local note = file.binary and ''
+    or not file.before and ' (new)'
+    or not file.after and ' (deleted)'
+    or ''
+  local title = text.label(text.relative(file.path, self.chat.cwd)):gsub('%%', '%%%%') .. note
+  if #self.files > 1 then
+    title = ('%s · file %d of %d, ]f next'):format(title, self.position, #self.files)
+  end
+  local keys = config.get().keys and ' · ga apply · gd decline · do drop hunk' or ''
+  return { before = 'Now: %<' .. title, after = 'Proposed' .. keys .. '%<' }
+end
+
+---@private
+---@param position integer
+function Review:show(position)
+  self.position = position
+  vim.cmd('diffoff! | silent! only')
+  local windows = { before = api.nvim_get_current_win() }
+  api.nvim_win_set_buf(windows.before, self:buffer('before'))
+  windows.after = api.nvim_open_win(self:buffer('after'), true, { split = 'right' })
+  for side, bar in pairs(self:bars()) do
+    api.nvim_win_call(windows[side], vim.cmd.diffthis)
+    scratch.dress(windows[side], { winbar = bar, conceallevel = 0 })
+  end
+  -- From the first line, `]c` would skip a change that starts there.
+  api.nvim_win_set_cursor(0, { 1, 0 })
+  if vim.fn.diff_hlID(1, 1) == 0 and vim.fn.diff_filler(1) == 0 then
+    vim.cmd('silent! normal! ]c')
+  end
+end
+
+return M

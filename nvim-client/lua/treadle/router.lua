@@ -1,0 +1,213 @@
+-- Takes each message from the server to the chat that it concerns.
+
+local async = require('treadle.async')
+local buffers = require('treadle.buffers')
+local changes = require('treadle.changes')
+local chats = require('treadle.chats')
+local panel = require('treadle.panel')
+local prompt = require('treadle.prompt')
+local render = require('treadle.render')
+local requests = require('treadle.requests')
+local text = require('treadle.text')
+
+local M = {}
+
+local CHANGES_FILES = { fileChange = true, commandExecution = true, mcpToolCall = true }
+
+-- A running command shows only its last lines, and all of them come again when it completes.
+local KEPT_OUTPUT_BYTES = 16384
+
+---@type table<string, fun(chat: treadle.Chat, params: table)>
+local IN_CHAT = {}
+
+IN_CHAT['turn/started'] = function(chat, params)
+  chat.turn = params.turn.id
+  chat.turns[#chat.turns + 1] = chat.turn
+  chat:status_changed()
+  chat:announce('TurnStarted', { turn = chat.turn })
+  if chat.stopping then
+    async.run(function()
+      prompt.stop(chat)
+    end)
+  end
+end
+
+IN_CHAT['turn/completed'] = function(chat, params)
+  local turn = params.turn
+  chat.turn, chat.stopping = nil, false
+  chat.transcript:remove('retry')
+  chat:show_outcome(turn)
+  if turn.status ~= 'completed' then
+    prompt.take_back(chat)
+  end
+  buffers.reload()
+  changes.summarize(chat, turn.id)
+  chat:status_changed()
+  chat:announce('TurnCompleted', { turn = turn.id, status = turn.status })
+  if not panel.shows(chat) and turn.status ~= 'interrupted' then
+    local failure = turn.error and text.label(turn.error.message)
+    async.notify(failure or 'The turn is done.', failure and 'WARN' or 'INFO')
+  end
+end
+
+IN_CHAT['item/started'] = function(chat, params)
+  chat.transcript:remove('retry')
+  chat:withdraw(params.item.clientId)
+  chat:show(params.item, params.turnId, true)
+end
+
+IN_CHAT['item/completed'] = function(chat, params)
+  chat:show(params.item, params.turnId, false)
+  if CHANGES_FILES[params.item.type] then
+    buffers.reload()
+  end
+end
+
+---@param append fun(item: table, params: table)
+local function delta(append)
+  return function(chat, params)
+    local open = chat.live[params.turnId .. '/' .. params.itemId]
+    if open then
+      append(open.item, params)
+      chat:show(open.item, open.turn, true)
+    end
+  end
+end
+
+---@param field 'summary'|'content'
+local function reasoning_delta(field)
+  return delta(function(item, params)
+    local parts, position = item[field], params[field .. 'Index'] + 1
+    for missing = #parts + 1, position do
+      parts[missing] = ''
+    end
+    parts[position] = parts[position] .. params.delta
+  end)
+end
+
+IN_CHAT['item/agentMessage/delta'] = delta(function(item, params)
+  item.text = item.text .. params.delta
+end)
+IN_CHAT['item/plan/delta'] = IN_CHAT['item/agentMessage/delta']
+IN_CHAT['item/reasoning/summaryTextDelta'] = reasoning_delta('summary')
+IN_CHAT['item/reasoning/textDelta'] = reasoning_delta('content')
+IN_CHAT['item/commandExecution/outputDelta'] = delta(function(item, params)
+  item.aggregatedOutput = ((item.aggregatedOutput or '') .. params.delta):sub(-KEPT_OUTPUT_BYTES)
+end)
+
+IN_CHAT['turn/plan/updated'] = function(chat, params)
+  chat.transcript:remove(params.turnId .. '/steps')
+  chat.transcript:put(params.turnId .. '/steps', render.steps(params), params.turnId)
+end
+
+-- A failure that is not retried comes again with the end of the turn.
+IN_CHAT['error'] = function(chat, params)
+  if params.willRetry then
+    chat.transcript:put('retry', render.notice(render.failure(params.error), 'TreadleWarning'))
+  end
+end
+
+IN_CHAT['warning'] = function(chat, params)
+  chat:notice(params.message, 'TreadleWarning')
+end
+
+IN_CHAT['mcpServer/startupStatus/updated'] = function(chat, params)
+  if params.status == 'failed' then
+    local message = ('The MCP server %s did not start. %s'):format(params.name, params.error or '')
+    chat:notice(message, 'TreadleWarning')
+  end
+end
+
+IN_CHAT['thread/tokenUsage/updated'] = function(chat, params)
+  chat.usage = params.tokenUsage
+  chat:status_changed()
+end
+
+IN_CHAT['thread/settings/updated'] = function(chat, params)
+  chat.settings = params.threadSettings
+  chat:status_changed()
+end
+
+IN_CHAT['thread/name/updated'] = function(chat, params)
+  chat.name = params.threadName
+  chat:status_changed()
+end
+
+IN_CHAT['thread/closed'] = function(chat)
+  chat:unload()
+end
+
+IN_CHAT['serverRequest/resolved'] = function(chat, params)
+  requests.drop(chat, params.requestId)
+end
+
+---@type table<string, fun(params: table)>
+local GENERAL = {}
+
+GENERAL['warning'] = function(params)
+  async.notify(text.label(params.message, 400), 'WARN')
+end
+
+GENERAL['configWarning'] = function(params)
+  async.notify(text.label(params.summary .. ' ' .. (params.details or ''), 400), 'WARN')
+end
+
+GENERAL['account/login/completed'] = function(params)
+  if not params.success then
+    return async.notify('Signing in failed: ' .. text.label(params.error or 'no reason'), 'ERROR')
+  end
+  for _, chat in ipairs(chats.all()) do
+    chat.transcript:remove('login')
+  end
+  async.notify('Signed in.')
+end
+
+---@param method string
+---@param params table
+function M.notification(method, params)
+  local chat = chats.of_thread(params.threadId)
+  if chat and IN_CHAT[method] then
+    IN_CHAT[method](chat, params)
+  elseif GENERAL[method] then
+    GENERAL[method](params)
+  end
+end
+
+---@param method string
+---@param params table
+---@param id integer|string
+---@param reply treadle.Reply
+function M.request(method, params, id, reply)
+  local chat = chats.of_thread(params.threadId)
+  if method == 'treadle/buffers/read' then
+    reply({ buffers = buffers.unsaved() })
+  elseif method == 'treadle/buffers/write' then
+    reply({ written = buffers.write(params.path, params.before, params.after) })
+  elseif chat and requests.understands(method) then
+    requests.add(chat, { method = method, params = params, id = id, reply = reply })
+  else
+    reply(nil, ('The Neovim plugin cannot answer %s.'):format(method))
+  end
+end
+
+---@param reason string
+function M.exit(reason)
+  if vim.v.exiting ~= vim.NIL then
+    return
+  end
+  for _, chat in ipairs(chats.all()) do
+    if chat.loaded then
+      if chat.turn and not panel.shows(chat) then
+        async.notify(reason, 'WARN')
+      end
+      requests.drop(chat)
+      prompt.take_back(chat)
+      local advice = '\nYour next message or `:Treadle restart` resumes this chat.'
+      chat.transcript:put('server', render.notice(reason .. advice, 'TreadleError'))
+      chat:unload()
+    end
+  end
+  buffers.reload()
+end
+
+return M

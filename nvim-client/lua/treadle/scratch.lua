@@ -1,0 +1,69 @@
+-- Buffers that hold the model's text. None is a file, is saved anywhere or obeys a modeline.
+
+local config = require('treadle.config')
+
+local M = {}
+
+---@param name string
+---@param filetype? string
+---@return integer buffer
+function M.create(name, filetype)
+  name = 'treadle://' .. name
+  -- A restored session or `:bdelete` leaves an empty buffer of this name behind.
+  for _, stale in ipairs(vim.api.nvim_list_bufs()) do
+    if vim.api.nvim_buf_get_name(stale) == name then
+      vim.api.nvim_buf_delete(stale, { force = true })
+    end
+  end
+  local buffer = vim.api.nvim_create_buf(false, true)
+  vim.bo[buffer].modeline = false
+  vim.bo[buffer].undofile = false
+  vim.api.nvim_buf_set_name(buffer, name)
+  if filetype then
+    -- A failing file type plugin, say for want of a parser, costs only the highlighting.
+    pcall(vim.api.nvim_set_option_value, 'filetype', filetype, { buf = buffer })
+  end
+  return buffer
+end
+
+--- Replaces lines, also where the user may not. The change cannot be undone.
+---@param buffer integer
+---@param lines string[]
+---@param first? integer
+---@param last? integer
+function M.write(buffer, lines, first, last)
+  local options = vim.bo[buffer]
+  local modifiable, undolevels = options.modifiable, options.undolevels
+  options.modifiable, options.undolevels = true, -1
+  vim.api.nvim_buf_set_lines(buffer, first or 0, last or -1, true, lines)
+  options.modifiable, options.undolevels = modifiable, undolevels
+end
+
+---@param buffer? integer
+---@return boolean
+function M.exists(buffer)
+  return buffer ~= nil and vim.api.nvim_buf_is_loaded(buffer)
+end
+
+--- Gives a buffer a default key, unless the user has turned those off.
+---@param buffer integer
+---@param mode string|string[]
+---@param key string
+---@param action string|function
+---@param description string
+function M.map(buffer, mode, key, action, description)
+  if config.get().keys then
+    vim.keymap.set(mode, key, action, { buffer = buffer, nowait = true, desc = description })
+  end
+end
+
+--- Sets options that hold only while the window shows its present buffer.
+---@param window integer
+---@param options table<string, any>
+function M.dress(window, options)
+  for name, value in pairs(options) do
+    vim.api.nvim_set_option_value(name, value, { win = window, scope = 'local' })
+  end
+end
+
+return M

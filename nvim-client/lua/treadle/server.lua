@@ -1,0 +1,86 @@
+-- The one server process. Any request starts it if need be, which is all that a restart takes.
+
+local Connection = require('treadle.rpc')
+local async = require('treadle.async')
+local config = require('treadle.config')
+
+local M = {}
+
+local HANDSHAKE = {
+  clientInfo = { name = 'treadle-nvim', title = 'Treadle for Neovim', version = '0.1.0' },
+  capabilities = {
+    experimentalApi = true,
+    optOutNotificationMethods = { 'turn/diff/updated' },
+    treadle = { buffers = true, review = true, undo = true },
+  },
+}
+
+---@type treadle.Connection? The latest, kept after its end for the sake of its log.
+local connection
+---@type table? The reply to `initialize`, for as long as that server runs.
+local greeting
+
+---@async
+---@param method string
+---@param params table
+---@return table
+local function exchange(method, params)
+  local result, failure = async.wait(function(resume)
+    assert(connection):request(method, params, resume)
+  end)
+  if failure then
+    error(failure, 0)
+  end
+  return result
+end
+
+local start = async.shared(function()
+  local command = assert(config.get().cmd)
+  if vim.fn.executable(command[1]) == 0 then
+    error(('The executable "%s" was not found. See :help treadle-install.'):format(command[1]), 0)
+  end
+  M.stop()
+  -- Loaded here because what it routes to makes requests through this module.
+  local router = require('treadle.router')
+  connection = Connection.start(command, {
+    notification = router.notification,
+    request = router.request,
+    exit = function(reason)
+      greeting = nil
+      router.exit(reason)
+    end,
+  })
+  greeting = exchange('initialize', HANDSHAKE)
+  connection:notify('initialized')
+end)
+
+--- The result of a request. Raises the server's message if it refuses.
+---@async
+---@param method string
+---@param params? table
+---@return table
+function M.request(method, params)
+  if not greeting then
+    start()
+  end
+  return exchange(method, params or {})
+end
+
+function M.stop()
+  if connection then
+    connection:stop('The server was restarted')
+  end
+end
+
+--- What the running server said of itself.
+---@return table?
+function M.greeting()
+  return greeting
+end
+
+---@return string[]
+function M.log()
+  return connection and connection.log or {}
+end
+
+return M

@@ -1,0 +1,153 @@
+-- A thread's model, effort, permissions and mode: shown in words, and changed through pickers.
+
+local async = require('treadle.async')
+local server = require('treadle.server')
+local text = require('treadle.text')
+
+local M = {}
+
+local SANDBOXES = {
+  readOnly = 'read-only',
+  workspaceWrite = 'may edit',
+  dangerFullAccess = 'FULL ACCESS',
+  externalSandbox = 'external sandbox',
+}
+
+M.PERMISSIONS = {
+  { name = 'read-only', sandbox = 'readOnly', summary = 'you review each edit before it is made' },
+  {
+    name = 'workspace',
+    sandbox = 'workspaceWrite',
+    summary = 'edits in this project need no approval',
+  },
+  {
+    name = 'full-access',
+    sandbox = 'dangerFullAccess',
+    summary = 'no sandbox: any file, and the network',
+  },
+}
+
+---@param chat treadle.Chat
+local function is_planning(chat)
+  return vim.tbl_get(chat.settings, 'collaborationMode', 'mode') == 'plan'
+end
+
+--- The settings and the use of the context window, in a few words each.
+---@param chat treadle.Chat
+---@return string[]
+function M.describe(chat)
+  local settings, usage = chat.settings, chat.usage
+  if not settings.model then
+    return { 'Treadle' }
+  end
+  local sandbox = settings.sandboxPolicy or {}
+  local asks = settings.approvalPolicy == 'untrusted' and sandbox.type == 'workspaceWrite'
+  local parts = {
+    text.label(settings.model .. ' ' .. (settings.effort or ''), 40),
+    is_planning(chat) and 'planning' or asks and 'asks first' or SANDBOXES[sandbox.type],
+  }
+  if usage and usage.modelContextWindow then
+    local share = usage.last.totalTokens / usage.modelContextWindow
+    parts[#parts + 1] = ('context %d%%'):format(math.ceil(100 * share))
+  end
+  return parts
+end
+
+---@async
+---@return table[]
+local function models()
+  local all, cursor = {}, nil
+  repeat
+    local page = server.request('model/list', { cursor = cursor })
+    vim.list_extend(all, page.data)
+    cursor = page.nextCursor
+  until not cursor
+  return all
+end
+
+---@param label string
+---@param current boolean
+local function marked(label, current)
+  return text.label(label) .. (current and ' (current)' or '')
+end
+
+---@async
+---@param chat treadle.Chat
+---@param model table
+---@return string?
+local function pick_effort(chat, model)
+  local choices = vim.tbl_map(function(option)
+    local effort = option.reasoningEffort
+    local label = marked(effort .. ': ' .. option.description, effort == chat.settings.effort)
+    return { label = label, value = effort }
+  end, model.supportedReasoningEfforts)
+  return #choices > 1 and async.select('Reasoning effort', choices) or nil
+end
+
+---@async
+---@param chat treadle.Chat
+---@param name? string
+---@param effort? string
+function M.choose_model(chat, name, effort)
+  chat.load()
+  if not name then
+    local choices = vim.tbl_map(function(model)
+      return { label = marked(model.displayName, model.model == chat.settings.model), value = model }
+    end, models())
+    if #choices == 0 then
+      error('The provider lists no models. Name one: :Treadle model NAME', 0)
+    end
+    local model = async.select('Model', choices)
+    if not model then
+      return
+    end
+    name, effort = model.model, pick_effort(chat, model)
+  end
+  chat:request('thread/settings/update', { model = name, effort = effort })
+end
+
+---@async
+---@param chat treadle.Chat
+---@param name? string
+function M.choose_permissions(chat, name)
+  chat.load()
+  local choices = {}
+  local sandbox
+  for position, preset in ipairs(M.PERMISSIONS) do
+    local current = preset.sandbox == chat.settings.sandboxPolicy.type
+    choices[position] =
+      { label = marked(preset.name .. ': ' .. preset.summary, current), value = preset.sandbox }
+    sandbox = preset.name == name and preset.sandbox or sandbox
+  end
+  if name and not sandbox then
+    error('The permissions are read-only, workspace and full-access.', 0)
+  end
+  sandbox = sandbox or async.select('Permissions', choices)
+  if sandbox then
+    M.permit(chat, sandbox, 'on-request')
+  end
+end
+
+---@async
+---@param chat treadle.Chat
+---@param sandbox string
+---@param approval_policy string
+function M.permit(chat, sandbox, approval_policy)
+  local same = sandbox == chat.settings.sandboxPolicy.type
+  local policy = not same and { type = sandbox } or nil
+  chat:request(
+    'thread/settings/update',
+    { sandboxPolicy = policy, approvalPolicy = approval_policy }
+  )
+end
+
+---@async
+---@param chat treadle.Chat
+function M.toggle_plan(chat)
+  chat.load()
+  local settings = { model = chat.settings.model, reasoning_effort = chat.settings.effort }
+  local mode = { mode = is_planning(chat) and 'default' or 'plan', settings = settings }
+  chat:request('thread/settings/update', { collaborationMode = mode })
+end
+
+return M

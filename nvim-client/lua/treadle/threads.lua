@@ -1,0 +1,146 @@
+-- Opening threads as chats: new ones, stored ones and forks.
+
+local account = require('treadle.account')
+local async = require('treadle.async')
+local chats = require('treadle.chats')
+local panel = require('treadle.panel')
+local render = require('treadle.render')
+local scratch = require('treadle.scratch')
+local server = require('treadle.server')
+local text = require('treadle.text')
+
+local M = {}
+
+local PAGE_SIZE = 100
+
+--- The folder that a new chat, or a list of threads, is for.
+local function folder()
+  local chat = chats.find()
+  return chat and chat.cwd or vim.fn.getcwd()
+end
+
+--- Goes to a chat's prompt at once, and has its thread ready by the time the user has typed.
+---@param chat treadle.Chat
+function M.open(chat)
+  panel.focus(chat)
+  if not chat.loaded then
+    chat.transcript:remove('failure')
+    async.run(function()
+      chat.load()
+      account.advise(chat)
+    end, function(failure)
+      if failure then
+        chat.transcript:put('failure', render.notice(failure, 'TreadleError'))
+      end
+    end)
+  end
+end
+
+function M.new()
+  M.open(chats.add(vim.fn.getcwd()))
+end
+
+---@param thread table
+local function open_stored(thread)
+  M.open(chats.of_thread(thread.id) or chats.add(thread.cwd, thread.id))
+end
+
+--- A page of this folder's threads, or of those anywhere that contain `term`.
+---@async
+---@param term? string
+---@param cursor? string
+---@return { thread: table, snippet?: string }[] entries
+---@return string? next_cursor
+local function page(term, cursor)
+  local query = { limit = PAGE_SIZE, cursor = cursor, sortKey = 'updated_at', searchTerm = term }
+  if term then
+    local found = server.request('thread/search', query)
+    return found.data, found.nextCursor
+  end
+  local listed = server.request('thread/list', vim.tbl_extend('error', query, { cwd = folder() }))
+  local entries = vim.tbl_map(function(thread)
+    return { thread = thread }
+  end, listed.data)
+  return entries, listed.nextCursor
+end
+
+local function describe(entry)
+  local thread = entry.thread
+  local parts =
+    { os.date('%b %d %H:%M', thread.updatedAt), text.label(thread.name or thread.preview, 60) }
+  local chat = chats.of_thread(thread.id)
+  parts[#parts + 1] = chat and chat:state() ~= 'idle' and ('(%s)'):format(chat:state()) or nil
+  parts[#parts + 1] = entry.snippet and '· ' .. text.label(entry.snippet, 60)
+  parts[#parts + 1] = thread.cwd ~= folder() and text.label(vim.fn.fnamemodify(thread.cwd, ':~'))
+    or nil
+  return table.concat(parts, '  ')
+end
+
+---@async
+---@param term? string
+---@param cursor? string
+function M.pick(term, cursor)
+  local entries, next_cursor = page(term, cursor)
+  if #entries == 0 then
+    return async.notify(term and 'No thread contains that.' or 'This folder has no threads yet.')
+  end
+  local choices = vim.tbl_map(function(entry)
+    return { label = describe(entry), value = entry.thread }
+  end, entries)
+  choices[#choices + 1] = next_cursor and { label = 'Older threads…', value = 'older' }
+  local thread = async.select('Threads', choices)
+  if thread == 'older' then
+    M.pick(term, next_cursor)
+  elseif thread then
+    open_stored(thread)
+  end
+end
+
+---@async
+function M.resume_latest()
+  local entry = page()[1]
+  if not entry then
+    return async.notify('This folder has no threads yet.')
+  end
+  open_stored(entry.thread)
+end
+
+--- Goes on in a copy of the chat. From the transcript, the copy ends with the turn at the cursor.
+---@async
+---@param chat treadle.Chat
+function M.fork(chat)
+  local in_transcript = vim.api.nvim_get_current_buf() == chat.transcript.buffer
+  local last = in_transcript and chat.transcript:turn_at(vim.fn.line('.')) or nil
+  local opened = chat:request('thread/fork', { lastTurnId = last })
+  local fork = chats.add(chat.cwd)
+  fork:adopt(opened)
+  M.open(fork)
+end
+
+---@async
+---@param chat treadle.Chat
+---@param name? string
+function M.rename(chat, name)
+  name = name or async.input('Name:', chat.name)
+  if name and name ~= '' then
+    chat:request('thread/name/set', { name = name })
+  end
+end
+
+---@async
+---@param chat treadle.Chat
+function M.archive(chat)
+  chat:request('thread/archive')
+  chats.remove(chat)
+  if panel.shows(chat) then
+    M.open(chats.add(chat.cwd))
+  end
+  for _, buffer in pairs({ chat.transcript.buffer, chat.prompt }) do
+    if scratch.exists(buffer) then
+      vim.api.nvim_buf_delete(buffer, { force = true })
+    end
+  end
+  async.notify('The thread is archived.')
+end
+
+return M

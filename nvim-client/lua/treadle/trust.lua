@@ -1,0 +1,90 @@
+-- Asks once per project whether the user trusts it. Only an explicit choice is ever recorded.
+
+local async = require('treadle.async')
+local scratch = require('treadle.scratch')
+local server = require('treadle.server')
+local text = require('treadle.text')
+
+local M = {}
+
+---@type table<string, boolean> The roots and digests that were asked about in this Neovim.
+local asked = {}
+
+---@async
+local function record(folder, entry)
+  local edit = { keyPath = 'projects', mergeStrategy = 'upsert', value = { [folder] = entry } }
+  server.request('config/value/write', edit)
+end
+
+---@param path string
+local function short(path)
+  return text.label(vim.fn.fnamemodify(path, ':~'))
+end
+
+---@async
+---@param root string
+---@return string? level
+local function ask_about_project(root)
+  asked[root] = true
+  local level = async.select(('Do you trust %s?'):format(short(root)), {
+    { label = 'Yes: edit files and run sandboxed commands here without asking', value = 'trusted' },
+    { label = 'No: ask before edits and commands', value = 'untrusted' },
+  })
+  if level then
+    record(root, { trust_level = level })
+  end
+  return level
+end
+
+--- Shows the project's own config and rules, which count only once they are accepted.
+---@async
+local function ask_about_content(content)
+  asked[content.digest] = true
+  local lines = {}
+  for _, file in ipairs(content.files) do
+    vim.list_extend(lines, { text.code(short(file.path)) })
+    vim.list_extend(lines, text.fenced(text.lines(file.text)))
+  end
+  local buffer = scratch.create('project-settings', 'markdown')
+  scratch.write(buffer, lines)
+  local window = vim.api.nvim_open_win(buffer, false, { split = 'above', win = -1 })
+  scratch.dress(window, { wrap = true, conceallevel = 0, foldenable = false })
+  local prompt = ('Use the settings in %s/.codex? They can run programs.'):format(
+    short(content.folder)
+  )
+  local answer = async.select(prompt, {
+    { label = 'Not now', value = 'no' },
+    { label = 'Let me read them first; :Treadle trust asks again', value = 'read' },
+    { label = 'Yes, as they are now', value = 'yes' },
+  })
+  if answer ~= 'read' and scratch.exists(buffer) then
+    vim.api.nvim_buf_delete(buffer, { force = true })
+  end
+  if answer == 'yes' then
+    record(content.folder, { accepted_content = content.digest })
+  end
+end
+
+--- Asks what has not been decided about the project of `cwd`, or with `again`, everything.
+---@async
+---@param cwd string
+---@param again? boolean
+---@return string? level
+function M.settle(cwd, again)
+  local project = server.request('config/read', { cwd = cwd }).treadle
+  if not project then
+    return
+  end
+  local level = project.trust
+  if again or not (level or asked[project.root]) then
+    level = ask_about_project(project.root) or level
+  end
+  for _, content in ipairs(level == 'trusted' and project.pending or {}) do
+    if again or not asked[content.digest] then
+      ask_about_content(content)
+    end
+  end
+  return level
+end
+
+return M
