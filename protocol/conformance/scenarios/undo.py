@@ -1,0 +1,199 @@
+"""Extension: undo
+
+With `capabilities.treadle.undo`, a turn's file changes can be listed, undone and redone.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+from ..expect import Json, expect_equal, expect_in
+from ..replies import Hold, Reply, patch, run, say
+from ..rig import Rig
+from ..rules import scenario
+from ..threads import Turn
+from .buffers import Editor
+from .patches import EDIT_A
+
+UNDO = {"undo": True}
+LINES = "one\n\nmiddle\n\nlast\n"
+
+
+def work(rig: Rig, *replies: Reply) -> Turn:
+    """Run a turn that may write in the workspace, on a server that records it."""
+    if not rig.servers:
+        rig.start(treadle=UNDO)
+    rig.model.script(*replies)
+    return rig.thread(sandbox="workspace-write", approvalPolicy="never").run()
+
+
+def restore(rig: Rig, turn: Turn, verb: str = "undo", **params: object) -> Json:
+    """The lists of the reply that are not empty, with paths relative to the workspace."""
+    ids = {"threadId": turn.thread.id, "turnId": turn.id}
+    reply = rig.server.request(f"treadle/turn/{verb}", **ids, **params)
+    expect_equal(sorted(reply), ["conflicts", "restored", "skipped"])
+    return {
+        kind: [str(Path(path).relative_to(rig.workspace)) for path in paths]
+        for kind, paths in reply.items()
+        if paths
+    }
+
+
+def changes(turn: Turn) -> list[Json]:
+    return list(turn.thread.request("treadle/turn/changes", turnId=turn.id)["files"])
+
+
+@scenario("EXT-20", "treadle")
+def changes_are_listed(rig: Rig) -> None:
+    """`treadle/turn/changes` lists what a turn's patches and commands did, file by file."""
+    a, gone = rig.write("a", "one\n"), rig.write("gone", "x\n")
+    script = r"echo three >> a; rm gone; printf '\377' > blob; touch brief"
+    turn = work(rig, patch(EDIT_A), run(script), run("rm brief"))
+    expected = [
+        {"path": str(a), "before": "one\n", "after": "two\nthree\n"},
+        {"path": str(rig.workspace / "blob"), "binary": True},
+        {"path": str(gone), "before": "x\n", "after": None},
+    ]
+    expect_equal(changes(turn), expected)
+    expect_equal(changes(turn.thread.run()), [])
+    expect_in("turn not found", turn.thread.refusal("treadle/turn/changes", turnId="x")["message"])
+
+
+@scenario("EXT-21", "treadle")
+def undo_and_redo(rig: Rig) -> None:
+    """Undo brings back bytes, modes and links, and redo takes them away again. Neither acts twice,
+    and the model is told of each.
+    """
+    a, script = rig.write("a", "one\r\n"), rig.write("run.sh", b"\xff\0")
+    script.chmod(0o751)
+    turn = work(rig, patch(EDIT_A), run("rm run.sh; mkdir -p d/e; ln -s ../../a d/e/link"))
+    restored = {"restored": ["a", "d/e/link", "run.sh"]}
+    expect_equal([restore(rig, turn), restore(rig, turn)], [restored, {}])
+    expect_equal(sorted(os.listdir(rig.workspace)), [".git", "a", "run.sh"])
+    expect_equal((rig.read(a), script.read_bytes()), ("one\r\n", b"\xff\0"))
+    expect_equal(script.stat().st_mode & 0o777, 0o751)
+    turn.thread.run()
+    expect_in("undid", rig.model.last.text)
+    expect_equal([restore(rig, turn, "redo"), restore(rig, turn, "redo")], [restored, {}])
+    expect_equal((rig.read("d/e/link"), script.exists()), ("two\r\n", False))
+
+
+@scenario("EXT-22", "treadle")
+def undo_by_path(rig: Rig) -> None:
+    """`paths` limits an undo or a redo to those files, and to the files in those folders."""
+    turn = work(rig, run("mkdir d; touch a b d/c"))
+    paths = [rig.workspace / "a", rig.workspace / "d", rig.write("mine", "x")]
+    expect_equal(restore(rig, turn, paths=paths), {"restored": ["a", "d/c"]})
+    expect_equal(restore(rig, turn, "redo", paths=paths[:1]), {"restored": ["a"]})
+    expect_equal(sorted(os.listdir(rig.workspace)), [".git", "a", "b", "mine"])
+
+
+@scenario("EXT-23", "treadle")
+def undo_outlives_the_server(rig: Rig) -> None:
+    """A stored thread's turn can be undone after a crash, in a folder without git. The model is
+    told when the thread resumes.
+    """
+    shutil.rmtree(rig.workspace / ".git")
+    rig.write("a", "one\n")
+    turn = work(rig, run("echo two > a"))
+    rig.restart(kill=True, treadle=UNDO)
+    expect_equal(restore(rig, turn), {"restored": ["a"]})
+    expect_equal((os.listdir(rig.workspace), rig.read("a")), (["a"], "one\n"))
+    rig.restart(treadle=UNDO)
+    rig.resume(turn.thread).run()
+    expect_in("undid", rig.model.last.text)
+
+
+@scenario("EXT-24", "treadle")
+def later_edits_survive(rig: Rig) -> None:
+    """An edit made after the turn is merged around, or else its file is a conflict and is left."""
+    rig.write("a", LINES)
+    rig.write("b", LINES)
+    turn = work(rig, patch(EDIT_A), patch(EDIT_A.replace(": a", ": b")), run("echo new > c"))
+    mine = {"a": "two\n\nmiddle\n\nmine\n", "b": "mine\n\nmiddle\n\nlast\n", "c": "new\nmine\n"}
+    for name, text in mine.items():
+        rig.write(name, text)
+    expect_equal(restore(rig, turn), {"restored": ["a"], "conflicts": ["b", "c"]})
+    expect_equal({name: rig.read(name) for name in mine}, mine | {"a": "one\n\nmiddle\n\nmine\n"})
+    expect_equal((restore(rig, turn, "redo"), rig.read("a")), ({"restored": ["a"]}, mine["a"]))
+
+
+@scenario("EXT-25", "treadle")
+def the_users_saves_are_not_the_turns(rig: Rig) -> None:
+    """What the user saves between tool calls, or while an approval waits, is not the turn's. A
+    turn cannot be undone while it runs.
+    """
+    a, hold = rig.write("a", LINES), Hold()
+    rig.start(treadle=UNDO)
+    second = run("echo end >> a", escalate="To append.")
+    rig.model.script(patch(EDIT_A), [hold, say("Next."), second])
+    turn = rig.thread(sandbox="workspace-write", approvalPolicy="on-request").begin()
+    hold.wait_reached()
+    rig.write("a", "two\n\nmine\n\nlast\n")
+    turn.thread.refusal("treadle/turn/undo", turnId=turn.id)
+    hold.release()
+    request = turn.wait("item/commandExecution/requestApproval")
+    rig.write("b", "mine\n")
+    rig.server.answer(request, {"decision": "accept"})
+    before, after = "one\n\nmine\n\nlast\n", "two\n\nmine\n\nlast\nend\n"
+    expect_equal(changes(turn.finish()), [{"path": str(a), "before": before, "after": after}])
+    expect_equal(restore(rig, turn), {"restored": ["a"]})
+    expect_equal([rig.read("a"), rig.read("b")], [before, "mine\n"])
+
+
+@scenario("EXT-26", "treadle")
+def what_is_left_out_is_named(rig: Rig) -> None:
+    """Ignored and very large files are covered only where a patch touched them. Otherwise they are
+    left alone and named as `skipped`, even if the turn stopped ignoring them.
+    """
+    rig.write(".gitignore", "a\n*.log\n.env\n")
+    rig.write("a", "one\n")
+    rig.write(".env", "mine\n")
+    script = "echo x > run.log; head -c 20000000 /dev/zero > big; echo '*.log' > .gitignore"
+    turn = work(rig, patch(EDIT_A), run(script))
+    expected = {"restored": [".gitignore", "a"], "skipped": ["big", "run.log"]}
+    expect_equal(restore(rig, turn), expected)
+    expect_equal(list(map(rig.read, ("a", ".env", "run.log"))), ["one\n", "mine\n", "x\n"])
+
+
+@scenario("EXT-27", "treadle")
+def the_users_repository_is_not_used(rig: Rig) -> None:
+    """Recording and undo leave `.git` alone, obey no attribute or filter, and reach into nested
+    repositories.
+    """
+    rig.write(".gitattributes", "* text eol=lf filter=trap\n")
+    rig.git("config", "filter.trap.clean", f"touch {rig.outside}/sprung")
+    rig.git("init", "--quiet", "--template=", "nested")
+    files = [rig.write(name, "one\r\n") for name in ("a", "nested/a")]
+
+    def repositories() -> dict[Path, int]:
+        return {path: path.stat().st_mtime_ns for path in rig.workspace.glob("**/.git/**/*")}
+
+    before = repositories()
+    turn = work(rig, run("echo two | tee a nested/a"))
+    expect_equal(restore(rig, turn), {"restored": ["a", "nested/a"]})
+    expect_equal(list(map(rig.read, files)), ["one\r\n", "one\r\n"])
+    expect_equal((repositories() == before, os.listdir(rig.outside)), (True, []))
+
+
+@scenario("EXT-28", "treadle")
+def undo_keeps_unsaved_work(rig: Rig) -> None:
+    """Undoing a patch to an unsaved buffer returns to the buffer's text. An undo goes through the
+    editor if the file is unsaved again.
+    """
+    editor = Editor(rig, undo=True)
+    a = editor.open("a", "saved\n", LINES)
+    turn = work(rig, patch(EDIT_A))
+    editor.unsaved[a] = "two\n\nmiddle\n\ntyped\n"
+    expect_equal(restore(rig, turn), {"restored": ["a"]})
+    expect_equal((rig.read(a), editor.unsaved), ("one\n\nmiddle\n\ntyped\n", {}))
+
+
+@scenario("EXT-29", "treadle")
+def an_interrupted_command_is_recorded(rig: Rig) -> None:
+    """What a command had done when its turn was interrupted can be undone."""
+    rig.start(treadle=UNDO)
+    rig.model.script(run("echo new > a; echo written; sleep 300"))
+    turn = rig.thread(sandbox="workspace-write").begin()
+    turn.wait("item/commandExecution/outputDelta")
+    expect_equal((restore(rig, turn.interrupt()), rig.read("a")), ({"restored": ["a"]}, None))
