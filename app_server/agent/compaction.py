@@ -80,9 +80,8 @@ async def _shorten(turn: AgentTurn, records: list[Record], rendered: list[bytes]
     if not summary:
         turn.warn("The model wrote no summary, so only a list of the latest steps was kept.")
         summary = _latest_steps(records, _allowance(turn))
-    summary += _earlier_requests(turn)
     record = Record(item=message("user", prompt("summary", summary=summary)), topic="summary")
-    return _Shortened(Reset(records=[record]), usage)
+    return _Shortened(Reset(records=[record, *_earlier_requests(turn)]), usage)
 
 
 def _recognised(item: ModelItem, known: dict[str, Record]) -> Record:
@@ -117,18 +116,20 @@ def _allowance(turn: AgentTurn) -> int:
     return min(20_000, token_limit(turn) * BYTES_PER_TOKEN // 10)
 
 
-def _earlier_requests(turn: AgentTurn) -> str:
+def _earlier_requests(turn: AgentTurn) -> list[Record]:
     """The user's own words outlast a poor summary. The latest that fit are kept."""
     room = _allowance(turn)
-    kept: list[str] = []
+    kept: list[Record] = []
     for record in reversed(turn.history.records):
-        if record.topic == "request" and record.turn != turn.id:
-            text = record.item.text if isinstance(record.item, Message) else ""
-            if text and len(text) <= room:
-                room -= len(text)
-                kept.insert(0, tagged("earlier_request", text))
-    heading = "\n\nThe user's earlier messages, for reference. They are not new requests."
-    return "\n".join([heading, *kept]) if kept else ""
+        text = record.item.text if isinstance(record.item, Message) else ""
+        if record.topic == "request" and record.turn != turn.id and text:
+            text = prompt("earlier_request", text=text)
+        elif record.topic != "earlier request":
+            continue
+        if len(text) <= room:
+            room -= len(text)
+            kept.insert(0, Record(item=message("user", text), topic="earlier request"))
+    return kept
 
 
 def _latest_steps(records: list[Record], room: int) -> str:

@@ -100,6 +100,7 @@ class LoadedThread:
         assert self.active is None
         context = AgentTurn(self.scope, self.log, self.items, self.settings, self.config())
         with self.log.database.transaction():
+            Timeline(self.log).end_cut_turn()  # A full disk may have left it without an end.
             active = ActiveTurn(context, kind)
             self._submit(context, submission or Submission([], []))
         self.active, self._failed = active, False
