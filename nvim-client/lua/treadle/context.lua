@@ -8,6 +8,7 @@ local api = vim.api
 
 local M = {}
 
+local SEVERITIES = { 'error', 'warning', 'note', 'hint' }
 local IMAGES = { png = true, jpg = true, jpeg = true, gif = true, webp = true }
 
 ---@class treadle.Range
@@ -80,7 +81,7 @@ function M.diagnostics(chat, range)
       name_of(chat, 0),
       diagnostic.lnum + 1,
       diagnostic.col + 1,
-      vim.diagnostic.severity[diagnostic.severity]:lower(),
+      SEVERITIES[diagnostic.severity],
       diagnostic.message,
       origin ~= '' and (' [%s]'):format(origin) or ''
     )

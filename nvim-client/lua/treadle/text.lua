@@ -19,7 +19,9 @@ end
 ---@param text string
 ---@return boolean
 function M.is_utf8(text)
-  return text == '' or vim.iconv(text, 'utf-8', 'utf-8') ~= nil
+  -- A stray byte comes back from the round trip as a character of two bytes.
+  local beyond_ascii = text:gsub('[%z\1-\127]+', ' ')
+  return vim.fn.list2str(vim.fn.str2list(beyond_ascii)) == beyond_ascii
 end
 
 --- One printable line of at most `width` characters, for pickers, headers and messages.
