@@ -10,6 +10,7 @@ from functools import lru_cache
 from os import PathLike
 
 MAX_BYTES = 1 << 20
+_LOOK_LIKE_ASCII = frozenset({"utf-7", "hz"})
 
 
 def read_text(path: str | PathLike[str]) -> str:
@@ -32,7 +33,11 @@ def read_bytes(path: str | PathLike[str]) -> bytes:
 
 @lru_cache(maxsize=64)
 def decode(data: bytes) -> str:
-    import chardet
+    # `chardet.detect` also guesses the language, which loads 24 MB of models even for ASCII. This
+    # is the same detection without that step. It is private, so chardet's version is pinned.
+    from chardet import EncodingEra
+    from chardet.pipeline.orchestrator import _run_pipeline_core as detect
 
-    encoding = chardet.detect(data, max_bytes=MAX_BYTES, prefer_superset=True)["encoding"]
-    return data.decode(encoding or "utf-8", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    guess = detect(data, EncodingEra.MODERN_WEB, MAX_BYTES, exclude_encodings=_LOOK_LIKE_ASCII)[0]
+    text = data.decode(guess.encoding or "utf-8", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
