@@ -70,7 +70,7 @@ def bad_requests_lose_nothing(rig: Rig) -> None:
     expect_equal(rig.read(file), "kept")
 
 
-@scenario("FS-5", "core")
+@scenario("FS-5", "robust")
 def watches_report_changes(rig: Rig) -> None:
     """A watch on a file survives the file's replacement; one on a folder names what changed."""
     file = rig.write("watched/f", "one")
