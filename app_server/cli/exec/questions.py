@@ -1,0 +1,114 @@
+"""What `treadle exec` asks its user. With no terminal to ask on, the answer is always no."""
+
+import json
+import shlex
+from pathlib import Path
+
+from app_server.cli.exec.display import script_of
+from app_server.cli.exec.terminal import Terminal
+from protocol.approvals import (
+    CommandExecutionRequestApprovalParams,
+    CommandExecutionRequestApprovalResponse,
+    Decision,
+    FileChangeRequestApprovalParams,
+    FileChangeRequestApprovalResponse,
+)
+from protocol.base import Wire
+from protocol.client import Client, Event
+from protocol.config import (
+    ConfigReadParams,
+    ConfigReadResponse,
+    ConfigValueWriteParams,
+    ConfigValueWriteResponse,
+)
+from protocol.errors import METHOD_NOT_FOUND, RpcError
+from protocol.mcp import McpServerElicitationRequestParams, McpServerElicitationRequestResponse
+
+DECISIONS: dict[str, Decision] = {
+    "yes": "accept",
+    "always in this run": "acceptForSession",
+    "no": "decline",
+    "quit": "cancel",
+}
+
+
+async def settle_trust(client: Client, terminal: Terminal, cwd: Path) -> None:
+    """Ask once whether a project is trusted, and about each new version of its own config."""
+    read = await client.request(ConfigReadParams(cwd=str(cwd)), ConfigReadResponse)
+    if (project := read.treadle) is None:
+        return
+    trust = project.trust
+    if trust is None:
+        terminal.line(project.root, "bold", "New project: ")
+        terminal.note("If you trust it, the agent may edit files and run sandboxed commands there.")
+        terminal.note("If not, it asks you first. Your answer is saved.")
+        answer = await terminal.choose("Trust it?", ["yes", "no"])
+        if answer is None:
+            return
+        trust = "trusted" if answer == "yes" else "untrusted"
+        await _record(client, project.root, trust_level=trust)
+    for content in project.pending if trust == "trusted" else ():
+        for file in content.files:
+            terminal.line(file.path, "bold")
+            terminal.line(file.text.rstrip("\n"), prefix="  │ ")
+        terminal.note("These files of the project can start programs and loosen the sandbox.")
+        if await terminal.choose("Use them?", ["yes", "no"]) == "yes":
+            await _record(client, content.folder, accepted_content=content.digest)
+
+
+async def answer_request(client: Client, terminal: Terminal, request: Event, cwd: Path) -> None:
+    reply: Wire
+    match request.params:
+        case CommandExecutionRequestApprovalParams() as asked:
+            place = f" (in {shlex.quote(asked.cwd)})" if asked.cwd not in (None, str(cwd)) else ""
+            verb = "Type this" if asked.kind == "writeStdin" else "Run this"
+            subject = script_of(asked.command or "")
+            decision = await _decide(terminal, f"{verb}{place}?", asked.reason, subject)
+            reply = CommandExecutionRequestApprovalResponse(decision=decision)
+        case FileChangeRequestApprovalParams() as asked:
+            decision = await _decide(terminal, "Make these changes?", asked.reason)
+            reply = FileChangeRequestApprovalResponse(decision=decision)
+        case McpServerElicitationRequestParams() as asked:
+            reply = await _answer_mcp(terminal, asked)
+        case _:
+            error = RpcError(f"treadle exec cannot answer {request.method}", METHOD_NOT_FOUND)
+            await client.refuse(request, error)
+            return
+    await client.answer(request, reply)
+
+
+async def _answer_mcp(
+    terminal: Terminal, asked: McpServerElicitationRequestParams
+) -> McpServerElicitationRequestResponse:
+    if asked.mode != "form" or (asked.requested_schema or {}).get("properties"):
+        terminal.line(asked.message, "yellow", "  ")
+        terminal.note("Declined: `treadle exec` cannot show an MCP server's forms and links.")
+        return McpServerElicitationRequestResponse(action="decline")
+    arguments = (asked.meta or {}).get("tool_params")
+    subject = json.dumps(arguments, ensure_ascii=False, indent=2) if arguments else ""
+    decision = await _decide(terminal, "Allow it?", asked.message, subject)
+    if decision == "decline" or decision == "cancel":
+        return McpServerElicitationRequestResponse(action=decision)
+    meta = {"persist": "session"} if decision == "acceptForSession" else None
+    return McpServerElicitationRequestResponse(action="accept", content={}, meta=meta)
+
+
+async def _decide(
+    terminal: Terminal, question: str, reason: str | None, subject: str = ""
+) -> Decision:
+    if not terminal.interactive:
+        terminal.note("Declined: this needs approval, and there is no terminal to ask on.")
+        return "decline"
+    if reason:
+        terminal.line(reason, "yellow", "  ")
+    # Last, so that nothing can push what is being approved off the screen.
+    if subject:
+        terminal.line(subject, "bold", "  │ ")
+    return DECISIONS[await terminal.choose(question, list(DECISIONS)) or "no"]
+
+
+async def _record(client: Client, folder: str, **keys: str) -> None:
+    edit = ConfigValueWriteParams(
+        key_path="projects", value={folder: keys}, merge_strategy="upsert"
+    )
+    await client.request(edit, ConfigValueWriteResponse)

@@ -1,0 +1,50 @@
+import sys
+
+import anyio
+import pytest
+
+from protocol import files, handshake, threads
+from protocol.client import DisconnectedError, launch
+from protocol.errors import RpcError
+
+HELLO = handshake.InitializeParams(client_info=handshake.ClientInfo(name="test", version="1"))
+
+
+def test_many_tasks_share_one_client(rig):
+    sizes, events = {}, []
+
+    async def measure(client, size):
+        params = files.FsGetMetadataParams(path=str(rig.write(f"f{size}", "x" * size)))
+        sizes[size] = (await client.request(params, files.FsGetMetadataResponse)).size_bytes
+
+    async def listen(client):
+        events.append(await anext(client))
+
+    async def main():
+        async with launch(rig.command, rig.env) as client:
+            await client.request(HELLO, handshake.InitializeResponse)
+            with pytest.raises(RpcError, match="Already initialized"):
+                await client.request(HELLO, handshake.InitializeResponse)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(listen, client)
+                async with anyio.create_task_group() as requests:
+                    for size in range(30):
+                        requests.start_soon(measure, client, size)
+                start = threads.ThreadStartParams(cwd=str(rig.workspace))
+                return await client.request(start, threads.ThreadStartResponse)
+
+    opened = anyio.run(main)
+    assert sizes == {size: size for size in range(30)}
+    assert events[0].params == threads.ThreadStartedNotification(thread=opened.thread)
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"), [("input()", "closed"), ("input(); print(7)", "stray")]
+)
+def test_a_server_that_goes_wrong_is_an_error_not_a_hang(program, cause):
+    async def main():
+        async with launch([sys.executable, "-c", program]) as client:
+            await client.request(HELLO, handshake.InitializeResponse)
+
+    with pytest.raises(DisconnectedError, match=cause):
+        anyio.run(main)

@@ -1,0 +1,230 @@
+"""`treadle exec`, through pipes and on a real terminal."""
+
+import json
+import os
+import pty
+import select
+import signal
+import subprocess
+import tomllib
+
+import pytest
+
+from protocol.conformance.expect import PATIENCE
+from protocol.conformance.replies import Hold, call, http_error, patch, run, say
+
+ATTACK = "\x1b]52;c;aGk=\x07\x1b[2J\x9b2J\u202e"
+
+
+@pytest.fixture
+def execute(rig, treadle):
+    def execute(*arguments, stdin="", cwd=rig.workspace):
+        command = [treadle, "exec", *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=cwd, env=rig.env, input=stdin, capture_output=True, text=True
+        )
+
+    return execute
+
+
+class Screen:
+    """A run on a pseudo-terminal."""
+
+    def __init__(self, rig, command):
+        self.text, self._seen = "", 0
+        self._master, slave = pty.openpty()
+        env = rig.env | {"TERM": "xterm", "NO_COLOR": ""}
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
+        self.process = subprocess.Popen(command, cwd=rig.workspace, env=env, **streams)
+        os.close(slave)
+
+    def wait_for(self, text):
+        while text not in self.text[self._seen :]:
+            assert self._read(), f"no {text!r} in {self.text!r}"
+        self._seen = self.text.index(text, self._seen) + len(text)
+
+    def type(self, text):
+        os.write(self._master, text.encode())
+
+    def reply(self, question, text):
+        self.wait_for(question)
+        self.type(text + "\n")
+
+    def finish(self):
+        while self._read():
+            pass
+        return self.process.wait(PATIENCE)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._master)
+
+    def _read(self):
+        assert select.select([self._master], [], [], PATIENCE)[0], self.text
+        try:
+            data = os.read(self._master, 65536)
+        except OSError:
+            return False
+        self.text += data.decode(errors="replace")
+        return bool(data)
+
+
+@pytest.fixture
+def on_screen(rig, treadle):
+    screens = []
+
+    def start(*arguments):
+        screens.append(Screen(rig, [treadle, "exec", *arguments]))
+        return screens[-1]
+
+    yield start
+    for screen in screens:
+        screen.close()
+
+
+def test_the_answer_goes_to_stdout_and_the_work_to_stderr(rig, execute):
+    rig.write("a.txt", "old\n")
+    steps = [{"step": "Look", "status": "completed"}, {"step": "Fix", "status": "in_progress"}]
+    rig.model.script(
+        [say("Looking.", phase="commentary"), call("update_plan", {"plan": steps})],
+        run("seq 100; exit 3"),
+        patch("*** Update File: a.txt\n@@\n-old\n+new"),
+        say("All ", "done."),
+    )
+    result = execute("--sandbox", "workspace-write", "--cd", rig.workspace, "Go.", cwd=rig.outside)
+    assert (result.returncode, result.stdout, rig.read("a.txt")) == (0, "All done.\n", "new\n")
+    for part in (
+        "\nLooking.\n",
+        "  [x] Look\n  [>] Fix\n",
+        "$ seq 100; exit 3\n  │ 1\n",
+        "  │ 12\n  │ … 80 more lines\n  │ 93\n",
+        "  │ 100\n  exit 3\n",
+        "Update a.txt\n",
+        "  -old\n  +new\n",
+    ):
+        assert part in result.stderr
+
+
+def test_no_text_can_drive_the_terminal(rig, execute):
+    rig.write("evil", ATTACK)
+    rig.model.script(
+        run(f"cat evil # {ATTACK}"),
+        patch(f"*** Add File: b\n+{ATTACK}"),
+        say("\x1b", "[2J", ATTACK),
+    )
+    result = execute("--sandbox", "workspace-write", "Go.")
+    assert result.stdout == r"\x1b[2J\x1b]52;c;aGk=\x07\x1b[2J\x9b2J\u202e" + "\n"
+    assert result.stderr.count(r"\x1b]52") == 3
+    assert not set(result.stderr) & set("\x1b\x07\x9b\u202e")
+
+
+def test_without_a_terminal_approvals_are_declined_and_no_trust_is_given(rig, execute):
+    rig.model.script(run("touch made", escalate="To write."), patch("*** Add File: made\n+x"))
+    result = execute("Go.", stdin="y\ny\ny\n")
+    assert (result.returncode, rig.read("made")) == (0, None)
+    assert result.stderr.count("no terminal to ask on") == 2
+    assert not (rig.home / "treadle/config.toml").exists()
+
+
+def test_json_has_the_servers_messages_and_the_task_can_come_from_stdin(rig, execute):
+    rig.model.script(say(ATTACK))
+    result = execute("--json", "--model", "other", stdin="From stdin.")
+    events = [json.loads(line) for line in result.stdout.splitlines()]
+    assert (events[0]["method"], events[-1]["method"]) == ("thread/started", "turn/completed")
+    assert events[-1]["params"]["turn"]["items"][0]["text"] == ATTACK
+    assert (result.stderr, result.stdout.isascii()) == ("", True)
+    assert rig.model.last.body["model"] == "other"
+    assert "From stdin." in rig.model.last.text
+
+
+def test_oss_uses_the_configured_local_provider(rig, execute):
+    rig.configure(model_provider="absent", oss_provider="lmstudio")
+    rig.configure(model_providers={"lmstudio": {"base_url": rig.model.url}})
+    result = execute("--oss", "Go.")
+    assert (result.returncode, result.stdout) == (0, "Done.\n")
+    assert "on lmstudio" in result.stderr
+
+
+def test_resume_by_last_and_by_id(rig, execute):
+    assert "no thread to resume" in execute("--resume", "last", "Go.").stderr
+    thread_id = execute("First.").stderr.split()[-1]
+    execute("Elsewhere.", cwd=rig.outside)
+    execute("--resume", "last", "Second.")
+    assert execute("--resume", thread_id, "Third.", cwd=rig.outside).returncode == 0
+    sent = rig.model.last.text
+    assert [word in sent for word in ("First.", "Second.", "Third.")] == [True] * 3
+    assert "Elsewhere." not in sent
+    assert str(rig.outside) not in sent
+
+
+def test_failures_name_their_cause_and_exit_non_zero(rig, execute):
+    rig.model.script(http_error(400, "No such model."))
+    for arguments, status, cause in [
+        (["Go."], 1, "No such model."),
+        ([], 2, "give a task"),
+        (["--cd", "absent", "Go."], 2, "absent is not a folder"),
+        (["-c", "sandbox_mode=loose", "Go."], 1, "-c: `sandbox_mode`"),
+        (["--profile", "absent", "Go."], 1, "[profiles.absent]"),
+    ]:
+        result = execute(*arguments)
+        assert (result.returncode, result.stdout) == (status, "")
+        assert cause in result.stderr
+        assert "Traceback" not in result.stderr
+
+
+def test_a_closed_stdout_ends_the_run_quietly(rig, treadle):
+    pipe = subprocess.PIPE
+    command = [treadle, "exec", "Go."]
+    options = {"cwd": rig.workspace, "env": rig.env, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, **options) as process:
+        process.stdout.close()
+        assert b"Error" not in process.stderr.read()
+    assert process.returncode == 141
+
+
+def test_trust_and_project_config_are_asked_once(rig, on_screen):
+    rig.write(".codex/config.toml", 'model = "of-project"')
+    rig.model.script(patch("*** Add File: made\n+x"))
+    screen = on_screen("Go.")
+    screen.reply("Trust it?", "maybe")
+    screen.reply("Trust it?", "y")
+    screen.wait_for('model = "of-project"')
+    screen.reply("Use them?", "yes")
+    assert (screen.finish(), rig.read("made")) == (0, "x\n")
+    assert "\x1b[32m  +x" in screen.text
+    saved = tomllib.loads(rig.read(rig.home / "treadle/config.toml"))["projects"]
+    assert saved[str(rig.workspace)]["trust_level"] == "trusted"
+    assert on_screen("Again.").finish() == 0
+    assert rig.model.last.body["model"] == "of-project"
+
+
+def test_approvals_take_only_what_is_typed_after_the_question(rig, on_screen):
+    rig.trust()
+    hold = Hold()
+    rig.model.script(
+        [hold, run(f"touch {rig.outside}/no", escalate="First.")],
+        run(f"touch {rig.outside}/yes", escalate="Second."),
+    )
+    screen = on_screen("Go.")
+    hold.wait_reached()
+    screen.type("y\n")
+    screen.wait_for("y\r\n")
+    hold.release()
+    screen.reply("Run this?", "n")
+    screen.reply("Run this?", "y")
+    assert (screen.finish(), os.listdir(rig.outside)) == (0, ["yes"])
+
+
+@pytest.mark.parametrize("cue", ["Partial", "Run this?"])
+def test_ctrl_c_stops_the_turn_and_the_thread_goes_on(rig, on_screen, execute, cue):
+    rig.trust()
+    last = Hold() if cue == "Partial" else run("touch made", escalate="Why.")
+    rig.model.script([say("Partial"), last])
+    screen = on_screen("First.")
+    screen.wait_for(cue)
+    screen.process.send_signal(signal.SIGINT)
+    assert (screen.finish(), rig.read("made")) == (130, None)
+    assert "Stopped" in screen.text
+    assert execute("--resume", "last", "Next.").returncode == 0
+    assert "Partial" in rig.model.last.text
