@@ -3,8 +3,8 @@
 A tool enters only after any approval, since what the user saves while deciding is not its doing.
 """
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from app_server.tools.base import TurnContext
@@ -27,15 +27,20 @@ async def recording(turn: TurnContext) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def recording_patch(turn: TurnContext, done: "list[Change]") -> AsyncIterator[None]:
+async def recording_patch(
+    turn: TurnContext, planned: "Sequence[Change]", done: "list[Change]"
+) -> AsyncIterator[None]:
     """Around writes of our own, which the block adds to `done`."""
     if "undo" not in turn.thread.audience.extensions:
         yield
         return
     from app_server.tools.recorder import Recorder
+    from app_server.workspace.files import has_other_names
 
     recorder = turn.get(Recorder)
-    async with recorder.checkpoints.writing() as written:
+    # Only a look at the tree can find the other names of a hard-linked file.
+    linked = any(has_other_names(change.path) for change in planned)
+    async with recording(turn) if linked else nullcontext(), recorder.checkpoints.writing() as written:
         try:
             yield
         finally:

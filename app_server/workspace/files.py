@@ -96,6 +96,14 @@ def read_entry(folder: int, name: str) -> Content:
         return Content(file.read() or b"", mode)
 
 
+def has_other_names(path: Path) -> bool:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
+
+
 def write_changes(changes: Sequence[Change], *, in_place: bool = True) -> list[Change]:
     """Make the changes, or raise `OSError` or `StaleError` with everything as it was.
 

@@ -98,7 +98,7 @@ class PatchRun:
     async def _write(self, changes: list[Change], unsaved: Unsaved) -> list[Change]:
         edit = Edit(self.buffers, unsaved)
         try:
-            async with recording_patch(self.turn, edit.done):
+            async with recording_patch(self.turn, changes, edit.done):
                 await edit.make(changes)
         except (EditError, OSError) as error:
             kept = ", ".join(self.spelling.relative(change.path) for change in edit.done)

@@ -18,11 +18,9 @@ class Step(NamedTuple):
 
     before: Version | None
     after: Version | None
-    # Another file took the path. Writing into that one would also change its other names.
-    replaced: bool = False
 
     def reversed(self) -> "Step":
-        return Step(self.after, self.before, self.replaced)
+        return Step(self.after, self.before)
 
 
 def is_folder(version: Version | None) -> bool:
@@ -53,8 +51,7 @@ class Record:
         for path, step in changes.steps.items():
             steps = self.steps.setdefault(path, [])
             if steps and steps[-1].after == step.before:
-                last = steps.pop()
-                step = Step(last.before, step.after, last.replaced or step.replaced)
+                step = Step(steps.pop().before, step.after)
             if step.before != step.after:
                 steps.append(step)
             elif not steps:
@@ -95,5 +92,5 @@ class Record:
 
 
 def _step(raw: list[Any]) -> Step:
-    before, after, replaced = raw
-    return Step(before and Version(*before), after and Version(*after), replaced)
+    before, after = raw
+    return Step(before and Version(*before), after and Version(*after))

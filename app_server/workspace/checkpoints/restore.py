@@ -18,7 +18,7 @@ from app_server.workspace.checkpoints.history import Checkpoints, store_step
 from app_server.workspace.checkpoints.record import Record, Step, is_folder
 from app_server.workspace.checkpoints.repository import Repository, Session
 from app_server.workspace.editing import Edit, EditError
-from app_server.workspace.files import Change, Content
+from app_server.workspace.files import Change, Content, has_other_names
 from app_server.workspace.merging import ConflictError, carry_over
 
 # Something else now stands where the path needs to be.
@@ -139,10 +139,10 @@ class _Run:
 
     async def _restore_path(self, path: Path, route: list[Step]) -> list[Path]:
         """Gives the list of the outcome in which the path belongs."""
-        replaced = any(step.replaced for step in route)
         try:
             change = await to_thread.run_sync(self._plan, path, route)
-            done = await self._write(change, in_place=not replaced)
+            # Each name of a file has its own record, and they may part ways in going back.
+            done = await self._write(change, in_place=not has_other_names(path))
         except (ConflictError, EditError):
             return self.outcome.conflicts
         except OSError as error:
@@ -151,7 +151,7 @@ class _Run:
             del self.record.undone[path]
         else:
             step = await to_thread.run_sync(store_step, self.session, done) if done else None
-            self.record.undone[path] = (step or Step(None, None))._replace(replaced=replaced)
+            self.record.undone[path] = step or Step(None, None)
         return self.outcome.restored
 
     def _plan(self, path: Path, route: list[Step]) -> Change:

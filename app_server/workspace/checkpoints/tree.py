@@ -266,8 +266,7 @@ class _Look:
                 self.vanished.add((before.inode, before.modified))
         elif old != new:
             path = Path(name)
-            replaced = bool(before and after and before.inode != after.inode)
-            self.changes.steps[path] = Step(old, new, replaced)
+            self.changes.steps[path] = Step(old, new)
             if after:
                 self.arrived[path] = (after.inode, after.modified)
 

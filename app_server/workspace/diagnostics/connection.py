@@ -6,7 +6,7 @@ import, so this module is loaded in a worker thread when the first server starts
 
 import math
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from app_server.workspace.diagnostics.catalog import language_id
 from app_server.workspace.diagnostics.introduced import Problem
 
 _ERROR = 1
+_TSSERVER = "typescript.tsserverRequest"
 _CREATED, _DELETED = 1, 3
 _ASK_AGAIN = (-32800, -32801, -32802)
 # A server that pushes its findings may do so in parts, and never says which is the last.
@@ -71,7 +72,8 @@ class Connection:
         client.feature("workspace/configuration")(lambda params: [None] * len(params["items"]))
         for method in ("client/registerCapability", "window/logMessage", "window/showMessage"):
             client.feature(method)(lambda params: None)
-        self.pulls = False
+        # How to ask for a file's errors, if the server can be asked.
+        self.ask: Callable[[Path], Awaitable[list[Problem]]] | None = None
         self.version = 0
         self.open: dict[Path, int] = {}
         self.published: dict[Path, list[Any]] = {}
@@ -102,8 +104,11 @@ class Connection:
             "capabilities": _CAPABILITIES,
             "initializationOptions": options,
         }
-        result = await self._request("initialize", params)
-        self.pulls = result["capabilities"].get("diagnosticProvider") not in (None, False)
+        offers = (await self._request("initialize", params))["capabilities"]
+        if offers.get("diagnosticProvider") not in (None, False):
+            self.ask = self._pull
+        elif _TSSERVER in (offers.get("executeCommandProvider") or {}).get("commands", ()):
+            self.ask = self._ask_tsserver
         self.protocol.notify("initialized", {})
 
     def tell_of_files(self, paths: Mapping[Path, bool]) -> None:
@@ -119,15 +124,15 @@ class Connection:
         self, texts: Mapping[Path, str], paths: Collection[Path]
     ) -> dict[Path, list[Problem]]:
         """The errors in `paths`, if files held `texts`. Those stay open until `close_all`."""
-        if not self.pulls:
+        if not self.ask:
             # Once this is answered, whatever the server had to say about earlier texts has come.
             with suppress(JsonRpcException):
                 await self._request("$/ping", {})
         self.published.clear()
         for path, text in texts.items():
             self._show(path, text)
-        if self.pulls:
-            return {path: _errors(await self._pull(path)) for path in paths}
+        if self.ask:
+            return {path: await self.ask(path) for path in paths}
         while not self.published.keys() >= set(paths):
             await self._await_news()
         with suppress(TimeoutError):
@@ -152,15 +157,27 @@ class Connection:
             self.protocol.notify("textDocument/didOpen", {"textDocument": document})
         self.open[path] = self.version
 
-    async def _pull(self, path: Path) -> Any:
+    async def _pull(self, path: Path) -> list[Problem]:
         while True:
             try:
                 params = {"textDocument": {"uri": path.as_uri()}}
-                return (await self._request("textDocument/diagnostic", params))["items"]
+                return _errors((await self._request("textDocument/diagnostic", params))["items"])
             except JsonRpcException as error:
                 if error.code not in _ASK_AGAIN:
                     raise
             await anyio.sleep(0.05)
+
+    async def _ask_tsserver(self, path: Path) -> list[Problem]:
+        """typescript-language-server pushes an empty list long before it has the type errors."""
+        found = []
+        for request in ("syntacticDiagnosticsSync", "semanticDiagnosticsSync"):
+            params = {"command": _TSSERVER, "arguments": [request, {"file": path.as_uri()}]}
+            found += (await self._request("workspace/executeCommand", params)).get("body") or []
+        return sorted(
+            Problem(at["line"] - 1, at["offset"] - 1, str(each["code"]), str(each["text"]))
+            for each in found
+            if each["category"] == "error" and (at := each["start"])
+        )
 
     async def _request(self, method: str, params: Any) -> Any:
         return await self.protocol.send_request_async(method, params)

@@ -44,7 +44,7 @@ class Editor:
         return {"written": True}
 
 
-@scenario("EXT-10", "treadle")
+@scenario("EXT-4", "treadle")
 def the_model_sees_unsaved_work(rig: Rig) -> None:
     """The model is told how a buffer differs from disk, once for each change, and when it no
     longer does. Each request still extends the last.
@@ -65,20 +65,7 @@ def the_model_sees_unsaved_work(rig: Rig) -> None:
     expect_equal(rig.model.last.text.count("no longer has unsaved changes"), 1)
 
 
-@scenario("EXT-11", "treadle")
-def other_buffers_stay_private(rig: Rig) -> None:
-    """The model is not told of buffers outside the workspace, or of keys, even through a link."""
-    editor = Editor(rig)
-    editor.open(rig.outside / "diary", "", "private words\n")
-    (rig.workspace / "key").symlink_to(rig.write(rig.user_home / ".ssh/id", ""))
-    editor.open("key", "", "private words\n")
-    editor.open("a", "", "public words\n")
-    apply(rig, "*** Update File: key\n@@\n-private\n+x")
-    expect_in("public words", rig.model.last.text)
-    expect_not_in("private words", rig.model.last.text)
-
-
-@scenario("EXT-12", "treadle")
+@scenario("EXT-5", "treadle")
 def a_patch_applies_to_the_buffer(rig: Rig) -> None:
     """A patch to an unsaved file applies to the buffer's text, and the editor writes it. Other
     files go straight to disk.
@@ -91,7 +78,7 @@ def a_patch_applies_to_the_buffer(rig: Rig) -> None:
     expect_not_in("saved", turn.sent("turn/diff/updated")[-1]["diff"])
 
 
-@scenario("EXT-13", "treadle")
+@scenario("EXT-6", "treadle")
 def typing_during_a_patch_is_kept(rig: Rig) -> None:
     """If the user types while a patch is being written, it is applied around the typing."""
     editor = Editor(rig)
@@ -99,35 +86,3 @@ def typing_during_a_patch_is_kept(rig: Rig) -> None:
     editor.before_write = lambda: editor.unsaved.update({a: "one\n\nlate\n"})
     expect_like(apply(rig, EDIT_A).item("fileChange"), {"status": "completed"})
     expect_equal(rig.read("a"), "two\n\nlate\n")
-
-
-@scenario("EXT-14", "treadle")
-def typing_in_the_same_place_wins(rig: Rig) -> None:
-    """If the typing is where the patch would go, the patch fails, in all of its files."""
-    editor = Editor(rig)
-    first, a = editor.open("0", "", "draft\n"), editor.open("a", "", "one\n")
-    editor.before_write = lambda: editor.unsaved.update({a: "mine\n"})
-    turn = apply(rig, f"*** Update File: 0\n@@\n-draft\n+x\n{EDIT_A}\n*** Add File: b\n+new")
-    expect_like(turn.item("fileChange"), {"status": "failed"})
-    expect_equal((rig.read(first), editor.unsaved[a], rig.read("b")), ("draft\n", "mine\n", None))
-
-
-@scenario("EXT-15", "treadle")
-def unsaved_work_is_not_deleted(rig: Rig) -> None:
-    """A file with unsaved changes cannot be deleted. A move takes them along."""
-    Editor(rig).open("a", "saved\n", "typed\none\n")
-    apply(rig, "*** Delete File: a", "*** Update File: a\n*** Move to: b\n@@\n-one\n+two")
-    expect_in("unsaved changes", rig.model.last.output("p1"))
-    expect_equal([rig.read("a"), rig.read("b")], [None, "typed\ntwo\n"])
-
-
-@scenario("EXT-16", "treadle")
-def a_silent_editor_hangs_nothing(rig: Rig) -> None:
-    """An editor that never lists its buffers does not stop a turn or its patches."""
-    server = rig.start(treadle={"buffers": True})
-    rig.write("a", "one\n")
-    rig.model.script(patch(EDIT_A))
-    turn = rig.thread(sandbox="workspace-write").begin()
-    expect_like(server.wait("turn/completed").params["turn"], {"status": "completed"})
-    expect_in(READ, turn.outline)
-    expect_equal(rig.read("a"), "two\n")

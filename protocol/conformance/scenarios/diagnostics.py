@@ -18,7 +18,7 @@ def _configure(rig: Rig, manner: str, timeout_ms: int = int(PATIENCE * 500)) -> 
     rig.configure(language_servers={manner: server}, diagnostics={"timeout_ms": timeout_ms})
 
 
-@scenario("EXT-30", "treadle")
+@scenario("EXT-12", "treadle")
 def only_new_errors_are_reported(rig: Rig) -> None:
     """The model is told of the errors that its patch introduced, and not of warnings or of errors
     that were there before, whether the language server pushes its findings or is asked for them.
@@ -37,7 +37,7 @@ def only_new_errors_are_reported(rig: Rig) -> None:
         expect_not_in("error", rig.model.last.output("p2"))
 
 
-@scenario("EXT-31", "treadle")
+@scenario("EXT-13", "treadle")
 def a_broken_language_server_fails_no_patch(rig: Rig) -> None:
     """A language server that hangs or crashes does not fail a patch. The user is warned of a
     crash.

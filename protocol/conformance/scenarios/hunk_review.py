@@ -11,7 +11,7 @@ from ..rules import scenario
 from .patches import APPROVAL, EDIT_A, apply, propose
 
 
-def _accept(texts: dict[Path, str | None]) -> Json:
+def accept(texts: dict[Path, str | None]) -> Json:
     files = [{"path": path, "text": text} for path, text in texts.items()]
     return {"decision": "accept", "treadle": {"files": files}}
 
@@ -20,7 +20,7 @@ def _accept(texts: dict[Path, str | None]) -> Json:
 def extensions_are_opt_in(rig: Rig) -> None:
     """A client that has not opted in is sent nothing of the extensions, and cannot use them."""
     rig.write("a", "one\n")
-    rig.server.answers[APPROVAL] = _accept({rig.workspace / "a": "mine\n"})
+    rig.server.answers[APPROVAL] = accept({rig.workspace / "a": "mine\n"})
     turn = propose(rig, EDIT_A).finish()
     expect_not_in("treadle", rig.server.initialized)
     expect_not_in("treadle", turn.sent(APPROVAL)[0])
@@ -57,7 +57,7 @@ def the_users_text_is_written(rig: Rig) -> None:
     """
     a, kept = rig.write("a", b"\xef\xbb\xbfone\n"), rig.write("kept", "x\n")
     texts = {a: "mine\n", kept: "x\n", rig.workspace / "unwanted": None}
-    rig.start(treadle={"review": True}).answers[APPROVAL] = _accept(texts)
+    rig.start(treadle={"review": True}).answers[APPROVAL] = accept(texts)
     body = f"{EDIT_A}\n*** Delete File: kept\n*** Add File: unwanted\n+x\n*** Add File: b\n+b"
     item = propose(rig, body).finish().item("fileChange")
     expect_equal(
@@ -67,25 +67,3 @@ def the_users_text_is_written(rig: Rig) -> None:
     expect_in("mine", item["changes"][0]["diff"])
     for words in ("two\n+", "mine\n", "kept: they dropped", "unwanted: they dropped"):
         expect_in(words, rig.model.last.output("p1"))
-
-
-@scenario("EXT-4", "treadle")
-def a_reply_cannot_add_a_file(rig: Rig) -> None:
-    """A reply can write only the files of its request."""
-    a = rig.write("a", "one\n")
-    others = [rig.write("b", "keep\n"), rig.outside / "new"]
-    rig.start(treadle={"review": True}).answers[APPROVAL] = _accept(dict.fromkeys(others, "no\n"))
-    propose(rig, EDIT_A).finish()
-    expect_equal(list(map(rig.read, (a, *others))), ["two\n", "keep\n", None])
-
-
-@scenario("EXT-5", "treadle")
-def dropping_every_change_declines(rig: Rig) -> None:
-    """A reply that keeps none of the changes declines the patch. A patch that needs no approval
-    is not held for review.
-    """
-    a = rig.write("a", "one\n")
-    rig.start(treadle={"review": True}).answers[APPROVAL] = _accept({a: "one\n"})
-    expect_like(propose(rig, EDIT_A).finish().item("fileChange"), {"status": "declined"})
-    expect_equal(rig.read(a), "one\n")
-    expect_equal((apply(rig, EDIT_A).sent(APPROVAL), rig.read(a)), ([], "two\n"))

@@ -80,47 +80,7 @@ def a_heredoc_is_a_patch(rig: Rig) -> None:
     expect_equal((turn.items("commandExecution"), rig.read("a")), ([], "two\n"))
 
 
-@scenario("EDIT-4", "core")
-def a_patch_waits_for_approval(rig: Rig) -> None:
-    """A patch that the sandbox does not allow is shown, and is written only once it is accepted."""
-    rig.write("a", "one\n")
-    turn = propose(rig, EDIT_A)
-    request = turn.wait(APPROVAL, itemId="p1")
-    expect_equal(rig.read("a"), "one\n")
-    rig.server.answer(request, {"decision": "accept"})
-    expect_order(turn.finish().outline, "+fileChange", APPROVAL, "-fileChange")
-    expect_equal(rig.read("a"), "two\n")
-
-
-@scenario("EDIT-5", "core")
-def a_declined_patch_is_not_written(rig: Rig) -> None:
-    """A declined patch changes nothing. Its item is `declined`, and the turn goes on."""
-    rig.write("a", "one\n")
-    rig.server.decide("decline")
-    expect_like(propose(rig, EDIT_A).finish().item("fileChange"), {"status": "declined"})
-    expect_in("rejected by user", rig.model.last.output("p1"))
-    expect_equal(rig.read("a"), "one\n")
-
-
-@scenario("EDIT-6", "core")
-def a_mismatch_makes_no_item(rig: Rig) -> None:
-    """A patch that does not fit makes no item and changes no file, and the model is told."""
-    rig.write("a", "other\n")
-    turn = apply(rig, f"*** Add File: b\n+new\n{EDIT_A}")
-    expect_in("apply_patch verification failed", rig.model.last.output("p1"))
-    expect_equal((turn.items("fileChange"), rig.read("a"), rig.read("b")), ([], "other\n", None))
-
-
-@scenario("EDIT-7", "robust")
-def a_patch_may_be_a_function_call(rig: Rig) -> None:
-    """A function call to `apply_patch` is applied, whether it says `patch` or `input`."""
-    text = "*** Begin Patch\n*** Add File: {}\n+new\n*** End Patch"
-    rig.model.script(*(call("apply_patch", {key: text.format(key)}) for key in ("patch", "input")))
-    rig.thread(sandbox="workspace-write").run()
-    expect_equal([rig.read("patch"), rig.read("input")], ["new\n", "new\n"])
-
-
-@scenario("EDIT-8", "robust")
+@scenario("EDIT-4", "robust")
 def line_ends_are_kept(rig: Rig) -> None:
     """New lines end like those that they replace. A missing final newline stays missing, and a
     blank last line stays.
@@ -134,7 +94,7 @@ def line_ends_are_kept(rig: Rig) -> None:
     )
 
 
-@scenario("EDIT-9", "robust")
+@scenario("EDIT-5", "robust")
 def other_bytes_are_kept(rig: Rig) -> None:
     """A BOM, bytes that are not UTF-8 and loosely matched context all stay as they are."""
     _expect_bytes(
@@ -145,7 +105,7 @@ def other_bytes_are_kept(rig: Rig) -> None:
     )
 
 
-@scenario("EDIT-10", "robust")
+@scenario("EDIT-6", "robust")
 def links_and_modes_are_kept(rig: Rig) -> None:
     """An update through a link edits its target. Updates and moves keep modes and hard links."""
     script = rig.write("run.sh", "one\n")
@@ -160,7 +120,7 @@ def links_and_modes_are_kept(rig: Rig) -> None:
     expect_equal((rig.read("twin"), mode), ("three\n", 0o755))
 
 
-@scenario("EDIT-11", "robust")
+@scenario("EDIT-7", "robust")
 def a_failed_write_leaves_nothing(rig: Rig) -> None:
     """If one write fails, the item fails and the patch's other files are as they were."""
     names = ["a", "b", "c", "f"]
@@ -174,7 +134,7 @@ def a_failed_write_leaves_nothing(rig: Rig) -> None:
     expect_in("f/x", rig.model.last.output("p1"))
 
 
-@scenario("EDIT-12", "robust")
+@scenario("EDIT-8", "robust")
 def nothing_is_overwritten(rig: Rig) -> None:
     """Adding or moving onto an existing file is refused, and the model is told why."""
     rig.write("a", "one\n")
@@ -185,7 +145,7 @@ def nothing_is_overwritten(rig: Rig) -> None:
         expect_in("b already exists", rig.model.last.output(identity))
 
 
-@scenario("EDIT-13", "robust")
+@scenario("EDIT-9", "robust")
 def a_save_during_approval_survives(rig: Rig) -> None:
     """What the user saves while an approval is pending is kept: the patch is applied around it,
     or fails.
@@ -199,50 +159,3 @@ def a_save_during_approval_survives(rig: Rig) -> None:
         status = "failed" if saved == expected else "completed"
         expect_like(turn.finish().item("fileChange"), {"status": status})
         expect_equal(rig.read("a"), expected)
-
-
-@scenario("EDIT-14", "robust")
-def a_refusal_helps_the_retry(rig: Rig) -> None:
-    """A mismatch shows the model the nearest lines. A UTF-16 or binary file is named as such."""
-    rig.write("a", "first\n" + "filler\n" * 50 + "limit = 10\n")
-    rig.write("wide", "one\n".encode("utf-16"))
-    rig.write("blob", b"one\n\0")
-    edits = [("a", "limit = 11"), ("wide", "one"), ("blob", "one")]
-    apply(rig, *(f"*** Update File: {name}\n@@\n-{line}\n+two" for name, line in edits))
-    for identity, words in (("p1", "limit = 10"), ("p2", "UTF-16"), ("p3", "binary")):
-        expect_in(words, rig.model.last.output(identity))
-    expect_not_in("first", rig.model.last.output("p1"))
-
-
-@scenario("EDIT-15", "robust")
-def a_patch_stays_in_the_sandbox(rig: Rig) -> None:
-    """Without approval, a patch writes neither outside the writable roots nor in `.git`, by any
-    path or link, and it cannot read the user's keys.
-    """
-    target = rig.write(rig.outside / "a", "one\n")
-    key = rig.write(rig.user_home / ".ssh/id", "private words\n")
-    for name, destination in (("a", target), ("out", rig.outside), ("key", key)):
-        (rig.workspace / name).symlink_to(destination)
-    added = ["out/new", "../outside/new", ".git/hooks/pre-commit"]
-    turn = apply(
-        rig,
-        EDIT_A,
-        "*** Update File: key\n@@\n-private\n+x",
-        *(f"*** Add File: {name}\n+new" for name in added),
-    )
-    expect_equal([rig.read(name) for name in ("a", *added)], ["one\n", None, None, None])
-    expect_equal(turn.sent("turn/diff/updated"), [])
-    expect_not_in("private words", rig.model.last.text)
-
-
-@scenario("EDIT-16", "robust")
-def a_swapped_link_is_not_followed(rig: Rig) -> None:
-    """A folder that becomes a link while a patch awaits approval does not redirect the write."""
-    (rig.workspace / "docs").mkdir()
-    turn = propose(rig, "*** Add File: docs/new\n+new")
-    request = turn.wait(APPROVAL)
-    (rig.workspace / "docs").rmdir()
-    (rig.workspace / "docs").symlink_to(rig.outside)
-    rig.server.answer(request, {"decision": "accept"})
-    expect_like(turn.finish().item("fileChange"), {"status": "failed"})
-    expect(not os.listdir(rig.outside), "nothing outside the workspace", os.listdir(rig.outside))

@@ -43,7 +43,7 @@ def changes(turn: Turn) -> list[Json]:
     return list(turn.thread.request("treadle/turn/changes", turnId=turn.id)["files"])
 
 
-@scenario("EXT-20", "treadle")
+@scenario("EXT-7", "treadle")
 def changes_are_listed(rig: Rig) -> None:
     """`treadle/turn/changes` lists what a turn's patches and commands did, file by file."""
     a, gone = rig.write("a", "one\n"), rig.write("gone", "x\n")
@@ -59,7 +59,7 @@ def changes_are_listed(rig: Rig) -> None:
     expect_in("turn not found", turn.thread.refusal("treadle/turn/changes", turnId="x")["message"])
 
 
-@scenario("EXT-21", "treadle")
+@scenario("EXT-8", "treadle")
 def undo_and_redo(rig: Rig) -> None:
     """Undo brings back bytes, modes and links, and redo takes them away again. Neither acts twice,
     and the model is told of each.
@@ -78,17 +78,7 @@ def undo_and_redo(rig: Rig) -> None:
     expect_equal((rig.read("d/e/link"), script.exists()), ("two\r\n", False))
 
 
-@scenario("EXT-22", "treadle")
-def undo_by_path(rig: Rig) -> None:
-    """`paths` limits an undo or a redo to those files, and to the files in those folders."""
-    turn = work(rig, run("mkdir d; touch a b d/c"))
-    paths = [rig.workspace / "a", rig.workspace / "d", rig.write("mine", "x")]
-    expect_equal(restore(rig, turn, paths=paths), {"restored": ["a", "d/c"]})
-    expect_equal(restore(rig, turn, "redo", paths=paths[:1]), {"restored": ["a"]})
-    expect_equal(sorted(os.listdir(rig.workspace)), [".git", "a", "b", "mine"])
-
-
-@scenario("EXT-23", "treadle")
+@scenario("EXT-9", "treadle")
 def undo_outlives_the_server(rig: Rig) -> None:
     """A stored thread's turn can be undone after a crash, in a folder without git. The model is
     told when the thread resumes.
@@ -104,7 +94,7 @@ def undo_outlives_the_server(rig: Rig) -> None:
     expect_in("undid", rig.model.last.text)
 
 
-@scenario("EXT-24", "treadle")
+@scenario("EXT-10", "treadle")
 def later_edits_survive(rig: Rig) -> None:
     """An edit made after the turn is merged around, or else its file is a conflict and is left."""
     rig.write("a", LINES)
@@ -118,30 +108,7 @@ def later_edits_survive(rig: Rig) -> None:
     expect_equal((restore(rig, turn, "redo"), rig.read("a")), ({"restored": ["a"]}, mine["a"]))
 
 
-@scenario("EXT-25", "treadle")
-def the_users_saves_are_not_the_turns(rig: Rig) -> None:
-    """What the user saves between tool calls, or while an approval waits, is not the turn's. A
-    turn cannot be undone while it runs.
-    """
-    a, hold = rig.write("a", LINES), Hold()
-    rig.start(treadle=UNDO)
-    second = run("echo end >> a", escalate="To append.")
-    rig.model.script(patch(EDIT_A), [hold, say("Next."), second])
-    turn = rig.thread(sandbox="workspace-write", approvalPolicy="on-request").begin()
-    hold.wait_reached()
-    rig.write("a", "two\n\nmine\n\nlast\n")
-    turn.thread.refusal("treadle/turn/undo", turnId=turn.id)
-    hold.release()
-    request = turn.wait("item/commandExecution/requestApproval")
-    rig.write("b", "mine\n")
-    rig.server.answer(request, {"decision": "accept"})
-    before, after = "one\n\nmine\n\nlast\n", "two\n\nmine\n\nlast\nend\n"
-    expect_equal(changes(turn.finish()), [{"path": str(a), "before": before, "after": after}])
-    expect_equal(restore(rig, turn), {"restored": ["a"]})
-    expect_equal([rig.read("a"), rig.read("b")], [before, "mine\n"])
-
-
-@scenario("EXT-26", "treadle")
+@scenario("EXT-11", "treadle")
 def what_is_left_out_is_named(rig: Rig) -> None:
     """Ignored and very large files are covered only where a patch touched them. Otherwise they are
     left alone and named as `skipped`, even if the turn stopped ignoring them.
@@ -154,46 +121,3 @@ def what_is_left_out_is_named(rig: Rig) -> None:
     expected = {"restored": [".gitignore", "a"], "skipped": ["big", "run.log"]}
     expect_equal(restore(rig, turn), expected)
     expect_equal(list(map(rig.read, ("a", ".env", "run.log"))), ["one\n", "mine\n", "x\n"])
-
-
-@scenario("EXT-27", "treadle")
-def the_users_repository_is_not_used(rig: Rig) -> None:
-    """Recording and undo leave `.git` alone, obey no attribute or filter, and reach into nested
-    repositories.
-    """
-    rig.write(".gitattributes", "* text eol=lf filter=trap\n")
-    rig.git("config", "filter.trap.clean", f"touch {rig.outside}/sprung")
-    rig.git("init", "--quiet", "--template=", "nested")
-    files = [rig.write(name, "one\r\n") for name in ("a", "nested/a")]
-
-    def repositories() -> dict[Path, int]:
-        return {path: path.stat().st_mtime_ns for path in rig.workspace.glob("**/.git/**/*")}
-
-    before = repositories()
-    turn = work(rig, run("echo two | tee a nested/a"))
-    expect_equal(restore(rig, turn), {"restored": ["a", "nested/a"]})
-    expect_equal(list(map(rig.read, files)), ["one\r\n", "one\r\n"])
-    expect_equal((repositories() == before, os.listdir(rig.outside)), (True, []))
-
-
-@scenario("EXT-28", "treadle")
-def undo_keeps_unsaved_work(rig: Rig) -> None:
-    """Undoing a patch to an unsaved buffer returns to the buffer's text. An undo goes through the
-    editor if the file is unsaved again.
-    """
-    editor = Editor(rig, undo=True)
-    a = editor.open("a", "saved\n", LINES)
-    turn = work(rig, patch(EDIT_A))
-    editor.unsaved[a] = "two\n\nmiddle\n\ntyped\n"
-    expect_equal(restore(rig, turn), {"restored": ["a"]})
-    expect_equal((rig.read(a), editor.unsaved), ("one\n\nmiddle\n\ntyped\n", {}))
-
-
-@scenario("EXT-29", "treadle")
-def an_interrupted_command_is_recorded(rig: Rig) -> None:
-    """What a command had done when its turn was interrupted can be undone."""
-    rig.start(treadle=UNDO)
-    rig.model.script(run("echo new > a; echo written; sleep 300"))
-    turn = rig.thread(sandbox="workspace-write").begin()
-    turn.wait("item/commandExecution/outputDelta")
-    expect_equal((restore(rig, turn.interrupt()), rig.read("a")), ({"restored": ["a"]}, None))

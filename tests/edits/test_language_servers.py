@@ -1,0 +1,120 @@
+"""Diagnostics from real language servers, through the real process and its sandbox."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from app_server.workspace.diagnostics.introduced import Problem, introduced
+from protocol.conformance import language_server
+from protocol.conformance.replies import patch, run
+from protocol.conformance.scenarios.patches import apply
+from tests import programs
+
+TOOLS = Path(sys.executable).parent
+
+
+def offer(rig, *folders):
+    """Trust the project, with these folders first on PATH."""
+    rig.env["PATH"] = programs.path_with(*folders)
+    rig.configure(diagnostics={"timeout_ms": 60_000})
+    rig.trust()
+
+
+def errors(rig, call_id):
+    return rig.model.last.output(call_id).partition("introduced these errors")[2].splitlines()[1:]
+
+
+def test_ruff_and_ty_report_only_the_new_errors(rig):
+    offer(rig, TOOLS)
+    rig.write("shop.py", "def total(price: int) -> int:\n    return price\n\n\nprint(missing)\n")
+    apply(
+        rig,
+        "*** Update File: shop.py\n@@\n-    return price\n+    tax = 2\n+    return prise * tax",
+        "*** Update File: shop.py\n@@\n-    return prise * tax\n+    return price * tax",
+    )
+    found = sorted(errors(rig, "p1"), key=lambda line: line.rpartition("[")[2])
+    assert [line.rpartition("[")[2] for line in found] == ["ruff F821]", "ty unresolved-reference]"]
+    assert all(line.startswith("shop.py:3:12: ") and "`prise`" in line for line in found)
+    assert errors(rig, "p2") == []
+
+
+def test_a_server_hears_of_what_commands_have_changed(rig):
+    offer(rig, TOOLS)
+    rig.write("lib.py", "old = 1\n")
+    rig.model.script(
+        patch("*** Add File: a.py\n+from lib import old\n+\n+print(old)", "p1"),
+        run("echo 'new = 1' > lib.py; mkdir pkg; echo 'x = 1' > pkg/more.py"),
+        patch(
+            "*** Add File: b.py\n+from lib import new, old\n+from pkg.more import x\n"
+            "+\n+print(new, old, x)",
+            "p2",
+        ),
+    )
+    rig.thread(sandbox="workspace-write").run()
+    (error,) = errors(rig, "p2")
+    assert (errors(rig, "p1"), "no member `old`" in error) == ([], True)
+
+
+def test_servers_on_path_need_a_trusted_project(rig):
+    rig.env["PATH"] = programs.path_with(TOOLS)
+    apply(rig, "*** Add File: a.py\n+print(missing)")
+    assert errors(rig, "p1") == []
+
+
+def test_a_server_is_sandboxed_and_shared(rig):
+    # It leaves a mark if it can, and names its own run in every finding.
+    script = (
+        f'touch mark; sed "s/found {{/$(date +%N) {{/" {language_server.__file__} > $TMPDIR/s'
+    )
+    command = f'{script}; exec {sys.executable} "$TMPDIR/s" pull'
+    server = {"command": "sh", "args": ["-c", command], "extensions": [".x"]}
+    rig.configure(language_servers={"x": server}, diagnostics={"timeout_ms": 60_000})
+    found = []
+    for name in ("a.x", "b.x"):
+        apply(rig, f"*** Add File: {name}\n+BAD")
+        found += [error.removeprefix(name) for error in errors(rig, "p1")]
+    assert found == [found[0]] * 2
+    assert rig.read("mark") is None
+
+
+@pytest.mark.big
+def test_typescript(rig):
+    packages = programs.npm("typescript-server", "typescript-language-server@5", "typescript@5.9.3")
+    offer(rig, packages / "node_modules/.bin", programs.node())
+    rig.write("a.ts", "export const old: number = 'x';\n")
+    apply(
+        rig,
+        "*** Update File: a.ts\n@@\n+export const added: string = 1;",
+        "*** Update File: a.ts\n@@\n-export const added: string = 1;",
+    )
+    assert errors(rig, "p1") == [
+        "a.ts:2:14: Type 'number' is not assignable to type 'string'. [typescript 2322]"
+    ]
+    assert errors(rig, "p2") == []
+
+
+@pytest.mark.big
+def test_clangd(rig):
+    offer(rig, Path(programs.apt("clangd")).parent)
+    rig.write("a.c", "int old(void) { return missing; }\n")
+    apply(rig, "*** Update File: a.c\n@@\n+int added(void) { return absent; }")
+    (error,) = errors(rig, "p1")
+    assert error.startswith("a.c:2:26: Use of undeclared identifier 'absent'")
+
+
+@pytest.mark.parametrize(
+    ("after", "new", "expected"),
+    [
+        ("x\na\nb\n", [(2, "bad")], []),
+        ("a\nB\n", [(1, "bad")], []),
+        ("a\nB\n", [(1, "worse")], [(1, "worse")]),
+        ("x\na\nb\n", [(0, "bad"), (2, "bad")], [(0, "bad")]),
+        ("a\nb\nx\n", [(1, "bad"), (2, "bad")], [(2, "bad")]),
+    ],
+)
+def test_an_old_error_is_known_again(after, new, expected):
+    def problems(pairs):
+        return [Problem(line, 0, "", message) for line, message in pairs]
+
+    assert introduced("a\nb\n", problems([(1, "bad")]), after, problems(new)) == problems(expected)
