@@ -1,0 +1,56 @@
+"""Ways to start the server that this machine would not choose by itself."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+NOBODY = "65534"
+
+# Makes the kernel seem to lack Landlock, for the program that it then becomes.
+WITHOUT_LANDLOCK = """
+import ctypes, os, struct, sys
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+libc = ctypes.CDLL(None)
+assert libc.prctl(38, 1, 0, 0, 0) == 0
+assert libc.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def break_bubblewrap(rig):
+    """As where user namespaces are forbidden."""
+    stub = rig.write(rig.root / "bin/bwrap", "#!/bin/sh\necho 'no namespaces' >&2\nexit 1\n")
+    stub.chmod(0o755)
+    rig.env["PATH"] = f"{stub.parent}:{rig.env['PATH']}"
+
+
+def remove_every_sandbox(rig):
+    break_bubblewrap(rig)
+    rig.command[:0] = [sys.executable, "-c", WITHOUT_LANDLOCK]
+
+
+@pytest.fixture(params=["root", "ordinary user"])
+def user(request, rig):
+    """The server runs as this user, who owns all that the test wrote before starting it."""
+    if (request.param == "root") == (os.geteuid() == 0):
+        return
+    if request.param == "root":
+        rig.command[:0] = ["unshare", "--map-root-user"]
+        return
+    # Python and the checkout may be in root's home, so that user gets a view with a way to them.
+    needed = sorted({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2], rig.root})
+    closed = {above for path in needed for above in path.parents if not above.stat().st_mode & 1}
+    view = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--cap-add", "ALL"]
+    for folder in sorted(closed):
+        view += ["--tmpfs", str(folder)]
+    for path in needed:
+        for above in reversed(path.parents):
+            view += ["--dir", str(above)]
+        view += ["--bind", str(path), str(path)]
+    hand_over = ["sh", "-c", f'chown -R {NOBODY}:{NOBODY} "$0" && exec "$@"', str(rig.root)]
+    become = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", "--inh-caps=-all"]
+    rig.command[:0] = [*hand_over, *view, *become]
