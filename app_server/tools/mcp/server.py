@@ -151,6 +151,8 @@ class McpServer:
         launch = self.launch
         if bool(launch.command) == bool(launch.url):
             raise McpError("must have either `command` or `url` in its settings")
+        if launch.url and not launch.url.lower().startswith(("http://", "https://")):
+            raise McpError("has a `url` that must begin with http:// or https://")
         variables = await self._scope.get(LoginEnvironment).variables()
         if launch.url:
             await load_library()
