@@ -79,14 +79,11 @@ def budget_for(window: int) -> int:
     return window // 3
 
 
-def offered(listings: Iterable[Listing], budget: int) -> list[FunctionSpec]:
-    """Whole servers, the smallest first, as long as they fit; in order of name."""
-    chosen: dict[str, FunctionSpec] = {}
-    for listing in sorted(listings, key=lambda each: (_size(each.entries), each.server)):
-        size = _size(listing.entries)
-        if size <= budget and len(chosen) + len(listing.entries) <= MAX_OFFERED:
-            budget -= size
-            chosen |= {each.spec.name: each.spec for each in listing.entries}
+def offered(listings: Sequence[Listing], budget: int) -> list[FunctionSpec]:
+    """The tools of the servers that fit, in order of name."""
+    fitting = _fitting(listings, budget)
+    entries = (each for listing in listings if listing.server in fitting for each in listing.entries)
+    chosen = {each.spec.name: each.spec for each in entries}
     return [chosen[name] for name in sorted(chosen)]
 
 
@@ -106,14 +103,13 @@ def news(
     listings: Sequence[Listing], seen: Mapping[str, Json], budget: int, *, complete: bool
 ) -> str | None:
     """A message with what has changed. Unless `complete`, some server has yet to list its tools."""
-    budget -= sum(len(line(record)) for record in seen.values() if "parameters" in record)
+    fitting = _fitting(listings, budget)
     records: list[Json] = []
     for listing in listings:
         if text := listing.instructions.strip()[:MAX_INSTRUCTIONS]:
             records.append({"server": listing.server, "instructions": text})
         fresh = [each for each in listing.entries if seen.get(each.spec.name) != each.record]
-        if _size(fresh) <= budget:
-            budget -= _size(fresh)
+        if listing.server in fitting:
             records += [each.record for each in fresh]
         elif fresh:
             records.append(_summary(listing.server, fresh))
@@ -142,6 +138,17 @@ def search(entries: Sequence[Entry], query: str) -> list[Entry]:
 def line(record: Json) -> str:
     """With `<` escaped, a server's text cannot close the message that holds it."""
     return json.dumps(record, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def _fitting(listings: Iterable[Listing], budget: int) -> set[str]:
+    """Servers whose tools are shown in full: whole ones, the smallest first, while they fit."""
+    fitting, room = set(), MAX_OFFERED
+    for listing in sorted(listings, key=lambda each: (_size(each.entries), each.server)):
+        size, count = _size(listing.entries), len(listing.entries)
+        if size <= budget and count <= room:
+            budget, room = budget - size, room - count
+            fitting.add(listing.server)
+    return fitting
 
 
 def _record(spec: FunctionSpec) -> Json:
