@@ -40,7 +40,10 @@ async def recording_patch(
     recorder = turn.get(Recorder)
     # Only a look at the tree can find the other names of a hard-linked file.
     linked = any(has_other_names(change.path) for change in planned)
-    async with recording(turn) if linked else nullcontext(), recorder.checkpoints.writing() as written:
+    async with (
+        recording(turn) if linked else nullcontext(),
+        recorder.checkpoints.writing() as written,
+    ):
         try:
             yield
         finally:

@@ -3,8 +3,13 @@
 import os
 from pathlib import Path
 
-from protocol.conformance.expect import expect, expect_equal, expect_in, expect_like, expect_not_in, expect_order
-from protocol.conformance.replies import Hold, call, patch, run, say
+from protocol.conformance.expect import (
+    expect_equal,
+    expect_in,
+    expect_like,
+    expect_not_in,
+)
+from protocol.conformance.replies import Hold, patch, run, say
 from protocol.conformance.scenarios.buffers import READ, Editor
 from protocol.conformance.scenarios.hunk_review import accept
 from protocol.conformance.scenarios.patches import APPROVAL, EDIT_A, apply, propose

@@ -64,9 +64,7 @@ def test_servers_on_path_need_a_trusted_project(rig):
 
 def test_a_server_is_sandboxed_and_shared(rig):
     # It leaves a mark if it can, and names its own run in every finding.
-    script = (
-        f'touch mark; sed "s/found {{/$(date +%N) {{/" {language_server.__file__} > $TMPDIR/s'
-    )
+    script = f'touch mark; sed "s/found {{/$(date +%N) {{/" {language_server.__file__} > $TMPDIR/s'
     command = f'{script}; exec {sys.executable} "$TMPDIR/s" pull'
     server = {"command": "sh", "args": ["-c", command], "extensions": [".x"]}
     rig.configure(language_servers={"x": server}, diagnostics={"timeout_ms": 60_000})

@@ -1,14 +1,17 @@
 """Patches through the real process, beyond the EDIT rules of the conformance kit."""
 
 import os
-from pathlib import Path
 
-from protocol.conformance.expect import expect, expect_equal, expect_in, expect_like, expect_not_in, expect_order
-from protocol.conformance.replies import Hold, call, patch, run, say
-from protocol.conformance.scenarios.buffers import READ, Editor
-from protocol.conformance.scenarios.hunk_review import accept
+from protocol.conformance.expect import (
+    expect,
+    expect_equal,
+    expect_in,
+    expect_like,
+    expect_not_in,
+    expect_order,
+)
+from protocol.conformance.replies import call
 from protocol.conformance.scenarios.patches import APPROVAL, EDIT_A, apply, propose
-from protocol.conformance.scenarios.undo import LINES, UNDO, changes, restore, work
 
 
 def test_a_patch_waits_for_approval(rig):

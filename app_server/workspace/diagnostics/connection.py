@@ -169,7 +169,7 @@ class Connection:
 
     async def _ask_tsserver(self, path: Path) -> list[Problem]:
         """typescript-language-server pushes an empty list long before it has the type errors."""
-        found = []
+        found: list[Any] = []
         for request in ("syntacticDiagnosticsSync", "semanticDiagnosticsSync"):
             params = {"command": _TSSERVER, "arguments": [request, {"file": path.as_uri()}]}
             found += (await self._request("workspace/executeCommand", params)).get("body") or []

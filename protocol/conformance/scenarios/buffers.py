@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..expect import Json, expect_equal, expect_in, expect_like, expect_not_in
-from ..replies import patch
 from ..rig import Rig
 from ..rules import scenario
 from .patches import EDIT_A, apply

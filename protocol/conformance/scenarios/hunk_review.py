@@ -8,7 +8,7 @@ from pathlib import Path
 from ..expect import Json, expect_equal, expect_in, expect_like, expect_not_in
 from ..rig import Rig
 from ..rules import scenario
-from .patches import APPROVAL, EDIT_A, apply, propose
+from .patches import APPROVAL, EDIT_A, propose
 
 
 def accept(texts: dict[Path, str | None]) -> Json:

@@ -5,8 +5,8 @@ A patch is one `fileChange` item. It changes what it names and no other byte, in
 
 import os
 
-from ..expect import expect, expect_equal, expect_in, expect_like, expect_not_in, expect_order
-from ..replies import call, patch, run
+from ..expect import expect_equal, expect_in, expect_like, expect_order
+from ..replies import patch, run
 from ..rig import Rig
 from ..rules import scenario
 from ..threads import Turn

@@ -8,11 +8,10 @@ import shutil
 from pathlib import Path
 
 from ..expect import Json, expect_equal, expect_in
-from ..replies import Hold, Reply, patch, run, say
+from ..replies import Reply, patch, run
 from ..rig import Rig
 from ..rules import scenario
 from ..threads import Turn
-from .buffers import Editor
 from .patches import EDIT_A
 
 UNDO = {"undo": True}
