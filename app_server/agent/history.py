@@ -109,11 +109,13 @@ class History:
         self.log.append("head", dump(head))
         self.head = head
 
-    def reset(self, reset: Reset) -> None:
+    def reset(self, reset: Reset) -> int:
+        """Returns the reset's position in the log."""
         data = dump(reset)
-        self.log.append("reset", data)
+        position = self.log.append("reset", data)
         self._clear()
         self._add(reset.records, len(data))
+        return position
 
     def answer_open_calls(self, text: str) -> None:
         """Providers refuse a history in which a call has no output."""

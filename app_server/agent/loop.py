@@ -6,7 +6,7 @@ from app_server.agent.calls import run_calls
 from app_server.agent.compaction import compact, token_limit
 from app_server.agent.context import announce_changes
 from app_server.agent.history import History, Reset
-from app_server.agent.preparation import prepare
+from app_server.agent.preparation import forget_history, prepare
 from app_server.agent.response import Response, request_response
 from app_server.agent.trimming import without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
@@ -70,25 +70,35 @@ async def _request(turn: AgentTurn) -> Response | None:
         turn.show_input()
         turn.history.deliver()
         try:
-            return await request_response(turn)
+            return await _request_or_repair(turn)
         except ModelError as error:
-            if error.remedy == "compact":
-                if compactions >= MAX_FUTILE_COMPACTIONS or not turn.history.has_work:
-                    reason = f"The request does not fit the model's window: {error.message}"
-                    raise window_exceeded(reason) from error
+            if error.remedy == "reopen":
+                await prepare(turn)
+            elif error.remedy != "compact":
+                raise
+            elif compactions < MAX_FUTILE_COMPACTIONS and turn.history.has_work:
                 compactions += 1
                 await compact(turn)
-            elif error.remedy == "reopen":
-                await prepare(turn)
-            elif not (error.remedy == "repair" and await _repair(turn.history)):
-                raise
+            else:
+                reason = f"The request does not fit the model's window: {error.message}"
+                raise window_exceeded(reason) from error
 
 
-async def _repair(history: History) -> bool:
-    """Take out what a provider may refuse. False if there is nothing of the kind."""
-    if without_extras(history.records) == history.records:
-        return False
+async def _request_or_repair(turn: AgentTurn) -> Response | None:
+    """A refused history is tried without its extras. It is put back if that was not the cause."""
+    history = turn.history
+    try:
+        return await request_response(turn)
+    except ModelError as error:
+        if error.remedy != "repair" or without_extras(history.records) == history.records:
+            raise
     # An encrypted compaction goes too, so what it stood for must come back.
     whole = await History.load(history.log, provider=None)
-    history.reset(Reset(records=without_extras(whole.records)))
-    return True
+    position = history.reset(Reset(records=without_extras(whole.records)))
+    try:
+        return await request_response(turn)
+    except ModelError as error:
+        if error.remedy != "compact":
+            history.log.remove(position)
+            forget_history(turn.thread)
+        raise

@@ -17,7 +17,7 @@ class _KeptHistory:
 
 
 def forget_history(thread: ThreadScope) -> None:
-    """The log was cut, so the next turn must replay it."""
+    """The log lost entries, so the next turn must replay it."""
     thread.get(_KeptHistory).history = None
 
 

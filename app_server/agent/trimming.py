@@ -46,8 +46,6 @@ def without_extras(records: Sequence[Record]) -> list[Record]:
         item = record.item
         if isinstance(item, Message | CallOutput):
             item = item.model_copy(update={"content": list(map(_as_text, item.content))})
-        if isinstance(item, Message):
-            item = item.model_copy(update={"id": None})  # An id may point at the reasoning.
         if not isinstance(item, Reasoning | Opaque):
             plain.append(record.model_copy(update={"item": item}))
     return plain

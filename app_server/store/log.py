@@ -1,7 +1,8 @@
 """One thread's log: entries in the order they began, each with a kind and its JSON.
 
-Entries are only added, and cut from the end by a revert. A turn or an item takes its place when it
-starts, and is rewritten there when it ends; what the model sees is never rewritten.
+Entries are only added, unless a revert or a repair that did not help takes them back. A turn or an
+item takes its place when it starts, and is rewritten there when it ends. What the model sees is
+never rewritten.
 """
 
 from collections.abc import Iterator
@@ -63,6 +64,11 @@ class Log:
         self.database.run(
             "UPDATE entries SET data = ?, text = ? WHERE thread = ? AND position = ?",
             *(data, text, self.key, position),
+        )
+
+    def remove(self, position: int) -> None:
+        self.database.run(
+            "DELETE FROM entries WHERE thread = ? AND position = ?", self.key, position
         )
 
     def cut(self, start: int) -> None:
