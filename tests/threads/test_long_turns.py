@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from protocol.conformance.replies import call, compacted, http_error, run, say, usage
+from protocol.conformance.replies import call, compacted, http_error, run, say, think, usage
+from tests.embedded import use_embedded
 from tests.threads.histories import assert_valid
 
 WINDOW = 8192
@@ -92,3 +93,34 @@ def test_another_provider_gets_what_an_encrypted_compaction_stood_for(rig):
     rig.resume(thread, modelProvider="other", model="gpt-5.5").run()
     assert sealed not in rig.model.last.input
     assert "heron" in rig.model.last.text
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_a_repair_of_the_history_stays_only_if_it_helped(rig, helps):
+    def has_reasoning():
+        return any(item["type"] == "reasoning" for item in rig.model.last.input)
+
+    refusal = http_error(
+        400, "The encrypted content could not be verified.", code="invalid_encrypted_content"
+    )
+    thread = rig.thread()
+    rig.model.script([think("Hm."), say("One.")], refusal, say("Two.") if helps else refusal)
+    thread.run()
+
+    thread.run(status="completed" if helps else "failed")
+    assert not has_reasoning()
+    thread.run()
+    assert has_reasoning() != helps
+
+
+@pytest.mark.big
+def test_the_real_model_carries_on_after_a_compaction(rig):
+    use_embedded(rig, context_window=4096)
+    rig.write("notes.txt", "The heron stands in the shallows.\n")
+    thread = rig.thread()
+    thread.run("Say hello.")
+
+    assert thread.compact().items("contextCompaction")
+    turn = thread.run("Run `cat notes.txt` and tell me what it says.")
+    assert "heron" in turn.items("commandExecution")[0]["aggregatedOutput"]
+    assert turn.text

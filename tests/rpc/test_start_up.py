@@ -1,0 +1,25 @@
+"""What is imported before the first reply, and before the first delta."""
+
+import re
+
+BEFORE_A_TURN = {"pydantic", "pydantic_core", "httpx", "sqlite3"}
+ON_FIRST_USE = {"mcp", "pygls", "tree_sitter", "websockets", "authlib", "yaml", "tomlkit", "numpy"}
+ON_FIRST_USE |= {"watchfiles", "jsonschema", "frizbee", "rich", "click"}
+
+
+def imported(log):
+    return set(re.findall(r"^import time:.*\| +(\w+)", log, re.MULTILINE))
+
+
+def test_heavy_packages_wait_until_they_are_needed(rig):
+    rig.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    server = rig.spawn()
+    server.refusal("thread/list")
+    assert "anyio" in imported(server.stderr)
+    assert imported(server.stderr) & (BEFORE_A_TURN | ON_FIRST_USE) == set()
+
+    server.initialize()
+    logs = []
+    rig.model.when(lambda request: logs.append(server.stderr), [])
+    rig.thread().run()
+    assert imported(logs[0]) & (BEFORE_A_TURN | ON_FIRST_USE) == BEFORE_A_TURN
