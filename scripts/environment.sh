@@ -19,4 +19,6 @@ if [ ! -x "$root/.venv/bin/pip" ]; then
     python3 -m venv "$root/.venv"
 fi
 export PATH="$root/.venv/bin:$PATH"
+# Without bytecode, each of the hundreds of servers that the tests start would compile itself anew.
+unset PYTHONDONTWRITEBYTECODE
 install pip "pip>=25.1"
