@@ -27,7 +27,10 @@ OFFLINE = {
     "features": {"plugins": False, "remote_plugin": False, "apps": False},
 }
 NOT_INHERITED = re.compile(
-    r"^(CODEX|OPENAI|AZURE|OLLAMA|XDG|GIT)_|_PROXY$|KEY|TOKEN|SECRET|^(BASH_)?ENV$", re.IGNORECASE
+    r"^(CODEX|OPENAI|AZURE|OLLAMA|XDG|GIT)_|_PROXY$|KEY|TOKEN|SECRET|^(BASH_)?ENV$"
+    # Or a server run from Python source would compile all of it at each of its many starts.
+    r"|^PYTHONDONTWRITEBYTECODE$",
+    re.IGNORECASE,
 )
 
 

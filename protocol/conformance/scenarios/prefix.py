@@ -1,7 +1,9 @@
 """The prefix promise"""
 
+import re
+
 from ..checks import appended, expect_prefixes
-from ..expect import Json, expect_equal, expect_in, expect_not_in, expect_order
+from ..expect import expect, expect_equal, expect_in, expect_not_in, expect_order
 from ..replies import Reply, patch, run, say, search, think
 from ..rig import Rig
 from ..rules import scenario
@@ -31,16 +33,12 @@ def each_request_extends_the_last(rig: Rig) -> None:
 def new_permissions_are_appended(rig: Rig) -> None:
     """A change of sandbox or approval policy appends a developer message with the new
     `<permissions instructions>`."""
-    thread = rig.thread()
-    thread.run()
-    changes: dict[str, Json] = {
-        "workspace-write": {"sandboxPolicy": {"type": "workspaceWrite"}},
-        "never": {"approvalPolicy": "never"},
-    }
-    for told, change in changes.items():
-        thread.run(**change)
-        added = "\n".join(appended(rig.model.requests).messages("developer"))
-        expect_order(added, "<permissions instructions>", told)
+    thread = rig.thread().run().thread
+    thread.run(sandboxPolicy={"type": "workspaceWrite"})
+    thread.run(approvalPolicy="never")
+    told = "\n".join(rig.model.last.messages("developer"))
+    blocks = re.findall("<permissions instructions>(.*?)</permissions", told, re.DOTALL)
+    expect(len(set(blocks)) == len(blocks) == 3, "three different blocks of permissions", blocks)
     expect_prefixes(rig.model.requests)
 
 

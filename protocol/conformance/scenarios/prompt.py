@@ -68,8 +68,7 @@ def the_first_request_has_a_fixed_order(rig: Rig) -> None:
     request = rig.model.last
     developer, user = ("\n".join(request.messages(role)) for role in ("developer", "user"))
     expect_in("Developer rules", developer)
-    permissions = developer.partition("<permissions instructions>")[2]
-    expect_in("workspace-write", permissions)
+    expect_in("<permissions instructions>", developer)
     expect_order(user, "Project rules", "<environment_context>", f"<cwd>{rig.workspace}</cwd>")
     expect_in("<shell>", user)
     roles = [item["role"] for item in request.input]

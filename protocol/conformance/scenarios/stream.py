@@ -79,11 +79,12 @@ def output_items_return_as_input(rig: Rig) -> None:
     rig.thread().run()
     expected = [
         {"type": "reasoning", "encrypted_content": "sealed", "summary": [{"text": "Hm"}]},
-        {"role": "assistant", "phase": "commentary", "content": [{"text": "On it"}]},
+        {"role": "assistant", "phase": "commentary"},
         {"type": "function_call", "call_id": "c1"},
         {"type": "function_call_output", "call_id": "c1"},
     ]
     expect_like(rig.model.last.input[-4:], expected)
+    expect_equal(rig.model.last.messages("assistant"), ["On it"])
     expect_in("42\n", rig.model.last.output("c1"))
 
 
