@@ -106,5 +106,8 @@ async def _refusal(response: httpx.Response) -> ReportedError:
                 break
     except httpx.HTTPError:
         pass  # The status says enough.
-    said = decode(body) or " ".join(body.decode(errors="replace").split()) or response.reason_phrase
+    text = body.decode(errors="replace")
+    if "html" in response.headers.get("content-type", ""):  # A gateway's page: its title will do.
+        text = text.partition("<title>")[2].partition("</title>")[0]
+    said = decode(body) or " ".join(text.split()) or response.reason_phrase
     return ReportedError(said, response.status_code, response.headers)

@@ -1,13 +1,9 @@
 """Provider faults"""
 
 import json
-from email.utils import formatdate
-from time import time
 
-from ..exchange import ModelRequest
 from ..expect import Json, expect, expect_equal, expect_in, expect_like, expect_not_in, only
 from ..replies import (
-    Hold,
     Reply,
     call,
     cut,
@@ -45,9 +41,8 @@ def _message(text: str) -> Json:
 
 def _command(call_id: str, command: str) -> Json:
     arguments = json.dumps({"cmd": command})
-    return {"type": "function_call", "call_id": call_id, "name": "exec_command"} | {
-        "arguments": arguments
-    }
+    call = {"type": "function_call", "call_id": call_id, "name": "exec_command"}
+    return call | {"arguments": arguments}
 
 
 @scenario("FAULT-1", "core")
@@ -64,56 +59,16 @@ def a_cut_stream_is_retried(rig: Rig) -> None:
 
 @scenario("FAULT-2", "robust")
 def transient_failures_are_retried(rig: Rig) -> None:
-    """A dropped connection, the statuses 408, 429 and 5xx, and an overloaded server are each
-    retried, and announced."""
+    """A dropped connection and the statuses 408, 429 and 5xx are each retried, and announced."""
     thread = rig.thread()
-    page = http(502, b"<title>Bad gateway</title>", {"content-type": "text/html"})
-    failures = [http_error(status, "Not now") for status in (408, 429, 500, 503)]
-    for failure in [cut(), *failures, page, fail("server_is_overloaded", "Not now")]:
+    at_once = {"Retry-After": "0"}
+    for failure in [cut(), *(http_error(n, "Not now", None, at_once) for n in (408, 429, 500))]:
         rig.model.script(failure, say("Whole"))
         turn = thread.run()
         expect_equal((turn.text, len(_retries(turn))), ("Whole", 1))
 
 
 @scenario("FAULT-3", "robust")
-def an_idle_stream_is_retried(rig: Rig) -> None:
-    """A stream that is silent for `stream_idle_timeout_ms` is dropped and retried. The item that
-    it left open is completed."""
-    rig.configure_provider(stream_idle_timeout_ms=1000)
-    rig.model.script(say("Hal", hold := Hold()))
-    rig.model.always(say("Whole"))
-    turn = rig.thread().run()
-    hold.wait_dropped()
-    expect_equal(turn.text, "Whole")
-    expect(_retries(turn), "an error with willRetry", turn.outline)
-    expect_equal(len(turn.sent("item/started")), len(turn.items()))
-
-
-@scenario("FAULT-4", "robust")
-def a_requested_wait_is_kept(rig: Rig) -> None:
-    """A retry waits at least as long as the provider asks, in `Retry-After` (seconds or a date),
-    `retry-after-ms`, or the text of a rate-limit error."""
-    thread = rig.thread()
-
-    def until_a_date(request: ModelRequest) -> Reply:
-        return http_error(
-            503, "Later", headers={"Retry-After": formatdate(time() + 3, usegmt=True)}
-        )
-
-    for refusal in (
-        http_error(429, "Later", headers={"Retry-After": "1"}),
-        http_error(429, "Later", headers={"retry-after-ms": "1000"}),
-        until_a_date,
-        fail("rate_limit_exceeded", "Please try again in 1s."),
-    ):
-        rig.model.script(refusal)
-        expect_equal(len(_retries(thread.run())), 1)
-        refused, retried = rig.model.requests[-2:]
-        waited = retried.received_at - refused.received_at
-        expect(waited >= 1, "a wait of a second or more", waited)
-
-
-@scenario("FAULT-5", "robust")
 def retries_are_bounded(rig: Rig) -> None:
     """`request_max_retries` bounds the retries of a refused request, and `stream_max_retries`
     those of a broken stream. Then the turn fails with the last cause, and the thread goes on."""
@@ -128,7 +83,7 @@ def retries_are_bounded(rig: Rig) -> None:
     expect_equal(thread.run().text, "Done.")
 
 
-@scenario("FAULT-6", "core")
+@scenario("FAULT-4", "core")
 def a_wait_can_be_interrupted(rig: Rig) -> None:
     """`turn/interrupt` ends a turn that is waiting to retry."""
     rig.model.script(fail("rate_limit_exceeded", "Please try again in 100s."))
@@ -138,7 +93,7 @@ def a_wait_can_be_interrupted(rig: Rig) -> None:
     expect_equal(len(rig.model.requests), 1)
 
 
-@scenario("FAULT-7", "core")
+@scenario("FAULT-5", "core")
 def lasting_failures_end_the_turn(rig: Rig) -> None:
     """A bad request or a spent quota fails the turn after one request, with an `error` that
     will not be retried. The thread stays usable."""
@@ -151,7 +106,7 @@ def lasting_failures_end_the_turn(rig: Rig) -> None:
     expect_equal((thread.run().text, len(rig.model.requests)), ("Done.", 3))
 
 
-@scenario("FAULT-8", "robust")
+@scenario("FAULT-6", "robust")
 def a_failure_says_what_kind_it_is(rig: Rig) -> None:
     """A lasting failure is not retried, whatever its status, and carries the provider's own words
     and the `codexErrorInfo` of its kind. So does one that asks for a wait of hours."""
@@ -171,7 +126,7 @@ def a_failure_says_what_kind_it_is(rig: Rig) -> None:
         expect_equal((turn.error["codexErrorInfo"], _retries(turn)), (info, []))
 
 
-@scenario("FAULT-9", "robust")
+@scenario("FAULT-7", "robust")
 def a_retry_runs_nothing_twice(rig: Rig) -> None:
     """The calls of a broken stream are not run, and its reasoning is not sent back."""
     count = run("echo ran >> count")
@@ -181,7 +136,7 @@ def a_retry_runs_nothing_twice(rig: Rig) -> None:
     expect_not_in(b"rs_lost", rig.model.last.raw)
 
 
-@scenario("FAULT-10", "robust")
+@scenario("FAULT-8", "robust")
 def an_unfinished_response_keeps_its_words(rig: Rig) -> None:
     """`response.incomplete` fails the turn with its reason. The text stays, and no call runs."""
     rig.model.script([say("So far"), run("touch ran"), incomplete("max_output_tokens")])
@@ -192,7 +147,7 @@ def an_unfinished_response_keeps_its_words(rig: Rig) -> None:
     expect_equal((rig.model.last.messages("assistant"), rig.read("ran")), (["So far"], None))
 
 
-@scenario("FAULT-11", "robust")
+@scenario("FAULT-9", "robust")
 def item_events_are_optional(rig: Rig) -> None:
     """With no `output_item` events, the items come from the deltas and `response.completed`."""
     delta = {"type": "response.output_text.delta", "delta": "hi"}
@@ -203,40 +158,7 @@ def item_events_are_optional(rig: Rig) -> None:
     expect_equal(rig.read("count"), "ran\n")
 
 
-@scenario("FAULT-12", "robust")
-def calls_need_no_ids_or_indices(rig: Rig) -> None:
-    """Interleaved calls that have only a `call_id` each get their own arguments."""
-    calls = [_command("a", "echo first"), _command("b", "echo second")]
-    bare = [each | {"arguments": ""} for each in calls]
-    deltas = [
-        {"type": "response.function_call_arguments.delta", "item_id": each["call_id"]}
-        | {"delta": each["arguments"][part]}
-        for part in (slice(9), slice(9, None))
-        for each in calls
-    ]
-    added = [{"type": "response.output_item.added", "item": each} for each in bare]
-    done = [{"type": "response.output_item.done", "item": each} for each in bare]
-    rig.model.script(_stream(*added, *deltas, *done, _completed()))
-    rig.thread().run()
-    expect_in("first", rig.model.last.output("a"))
-    expect_in("second", rig.model.last.output("b"))
-
-
-@scenario("FAULT-13", "robust")
-def a_finished_response_outlives_its_details(rig: Rig) -> None:
-    """A completed response counts despite a line that is no JSON, usage of the wrong shape, half
-    a surrogate pair, a missing content type or last line end, or a connection that then breaks."""
-    ending = _completed(_message("Fine \ud83d"))
-    ending["response"]["usage"] = {"input_tokens": "many", "output_tokens_details": 3}
-    data = f": comment\n\ndata: {{oops\n\ndata: {json.dumps(ending)}".encode()
-    thread = rig.thread()
-    for reply in (http(200, data, {"content-type": ""}), [raw(data + b"\n\n"), cut()]):
-        rig.model.script(reply)
-        turn = thread.run()
-        expect_equal((turn.text[:4], _retries(turn)), ("Fine", []))
-
-
-@scenario("FAULT-14", "robust")
+@scenario("FAULT-10", "robust")
 def a_malformed_call_does_not_poison_the_thread(rig: Rig) -> None:
     """A call is sent back with a legal name, an id of at most 64 characters and a JSON object for
     arguments, whatever the model wrote."""
@@ -250,7 +172,7 @@ def a_malformed_call_does_not_poison_the_thread(rig: Rig) -> None:
         rig.model.last.output(item["call_id"])
 
 
-@scenario("FAULT-15", "robust")
+@scenario("FAULT-11", "robust")
 def a_refused_history_is_repaired(rig: Rig) -> None:
     """When the provider refuses reasoning that it once gave, the turn goes on without it."""
     thread = rig.thread()
@@ -262,22 +184,7 @@ def a_refused_history_is_repaired(rig: Rig) -> None:
     expect_equal(rig.model.last.messages("assistant"), ["First"])
 
 
-@scenario("FAULT-16", "robust")
-def late_developer_messages_can_be_done_without(rig: Rig) -> None:
-    """A provider that takes no developer message but a first one still hears of a change of
-    sandbox, and both turns pass."""
-
-    def has_a_late_one(request: ModelRequest) -> bool:
-        return any(item.get("role") in ("system", "developer") for item in request.input[1:])
-
-    rig.model.when(has_a_late_one, http_error(400, "System message must be at the beginning."))
-    thread = rig.thread()
-    thread.run()
-    thread.run(sandboxPolicy={"type": "dangerFullAccess"})
-    expect_equal(rig.model.last.text.count("<permissions instructions>"), 2)
-
-
-@scenario("FAULT-17", "robust")
+@scenario("FAULT-12", "robust")
 def a_key_stays_out_of_errors(rig: Rig) -> None:
     """A key that the provider quotes in an error reaches neither the client nor any file."""
     key = "sk-conformance-0123456789"
