@@ -21,6 +21,7 @@ from app_server.model.providers import NO_MODEL, Provider
 from app_server.scope import ServerScope
 
 _SECRET_NAME = re.compile(r"key|token|secret|sig|auth|pass|code|cookie|credential", re.I)
+_SCHEME = re.compile(r"^(bearer|basic|token|key) +", re.I)
 _REFRESH_MARGIN = 180  # Seconds before a plan's token expires.
 
 
@@ -68,11 +69,11 @@ class Authorizer:
         )
         for name, value in [*settings.http_headers.items(), *settings.query_params.items()]:
             if _SECRET_NAME.search(name):
-                access.secrets += value.split()[-1:]  # Without a scheme such as "Bearer".
+                access.secrets.append(_SCHEME.sub("", value.strip()))
         for name, variable in settings.env_http_headers.items():
             if value := os.environ.get(variable, "").strip():
                 access.headers[name.lower()] = value
-                access.secrets += value.split()[-1:]
+                access.secrets.append(_SCHEME.sub("", value))
         for name, value in access.headers.items():
             if not (re.fullmatch(r"[\w-]+", name, re.A) and re.fullmatch(r"[ -~]*", value)):
                 raise ModelError(

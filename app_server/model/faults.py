@@ -116,7 +116,8 @@ _REFUSED = r"(?=.*(support|unknown|unrecogni[sz]ed|unexpected|not (allowed|permi
 _REFUSED_FORMS: tuple[tuple[str, Changes], ...] = (
     (
         r".*(system|developer)\W+(message|role)s?\b.*(first|beginning|start|only|must)"
-        rf"|{_REFUSED}.*(\bdeveloper\b|message role)|.*roles must alternate",
+        rf"|{_REFUSED}.*(\brole\b.{{0,40}}developer|developer\W+role|'developer'|message role)"
+        r"|.*roles must alternate",
         {"developer_role": False},
     ),
     (
@@ -127,7 +128,7 @@ _REFUSED_FORMS: tuple[tuple[str, Changes], ...] = (
     (r".*does not support (thinking|reasoning)", {"reasoning": False}),
     (rf"{_REFUSED}.*reasoning_content", {"replay_reasoning": False}),
     (rf"{_REFUSED}.*(web_search|external_web_access)", {"web_search": False}),
-    (rf"{_REFUSED}.*\bcustom(\b|_tool)", {"custom_tools": False}),
+    (rf"{_REFUSED}.*(custom.tool|[\"'`]custom[\"'`]|type\W+custom\b)", {"custom_tools": False}),
     (
         rf"{_REFUSED}.*(tool.type|tools\W\d+\W+type)|.*only \W?function\W? tools",
         {"custom_tools": False, "web_search": False},

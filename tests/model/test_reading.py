@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import pairwise
 
 import anyio
 import httpx
@@ -270,7 +271,7 @@ def test_any_chunking_of_the_same_bytes_gives_the_same_events(line_end):
     assert read([bytes([byte]) for byte in body]) == whole
     for seed in range(30):
         cuts = [0, *sorted(random.Random(seed).sample(range(len(body)), 12)), len(body)]
-        assert read([body[a:b] for a, b in zip(cuts, cuts[1:], strict=False)]) == whole
+        assert read([body[a:b] for a, b in pairwise(cuts)]) == whole
 
 
 def test_no_mangling_of_a_stream_breaks_the_order_of_events():

@@ -164,7 +164,7 @@ def test_a_custom_call_becomes_a_function_call_where_it_must():
     "item", [{}, [], {"role": "king", "content": ""}, {"role": "user"}, {"type": "function_call"}]
 )
 def test_a_malformed_item_is_refused(item):
-    with pytest.raises(ValueError, match="must be|needs a"):
+    with pytest.raises(ValueError, match=r"must be|needs a"):
         parse_item(item, "ours")
 
 
