@@ -100,7 +100,8 @@ class Rules:
         """The prefix that would spare this question next time: the model's, if it is fit."""
         if not script.understood or not (unallowed := self._unallowed(script, outside=outside)):
             return None
-        whole = [word for word in unallowed[0] if word is not None]
+        # Cutting `rm *` short at its pattern would offer to allow every `rm`.
+        whole = [] if None in unallowed[0] else [word or "" for word in unallowed[0]]
         for prefix in (list(wish), whole):
             if prefix and not _is_too_broad(prefix):
                 rule = Rule(pattern=[*prefix])
@@ -149,7 +150,7 @@ def parse_rules(text: str, name: str) -> Rules:
     try:
         statements = ast.parse(text).body
     except (SyntaxError, ValueError) as error:
-        return Rules((), [f"{name}:{getattr(error, 'lineno', 1)}: {error.args[0]}"])
+        return Rules((), [f"{name}:{getattr(error, 'lineno', None) or 1}: {error.args[0]}"])
     rules, faults = [], []
     for statement in statements:
         try:

@@ -1,0 +1,89 @@
+"""`treadle doctor`: what stands between this folder and a working turn, each with its fix."""
+
+import argparse
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import anyio
+
+from app_server.config.load import ConfigError, load_layers
+from app_server.config.permissions import default_policies
+from app_server.config.schema import Config
+from app_server.home import find_home
+from app_server.model.endpoint import check_provider
+from app_server.model.events import ModelError
+from app_server.sandbox.access import access_for
+from app_server.sandbox.backends import Backends
+from app_server.scope import ServerScope
+from app_server.tools.commands.rules import load_rules
+from protocol.errors import RpcError
+from protocol.policy import WorkspaceWrite
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "error"]
+    subject: str
+    text: str
+
+
+def main(argv: list[str], overrides: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="treadle doctor",
+        description="Check the sandbox, the config and the provider, as seen from this folder. "
+        "Exits with 1 if there is an error.",
+    )
+    parser.add_argument(
+        "-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key"
+    )
+    server = ServerScope(find_home(), [*overrides, *parser.parse_args(argv).config])
+    return anyio.run(_print_findings, server, Path.cwd())
+
+
+async def _print_findings(server: ServerScope, cwd: Path) -> int:
+    status = 0
+    async with server.running():
+        async for finding in _examine(server, cwd):
+            print(f"{finding.level:<8}{finding.subject:<10}{finding.text}", flush=True)
+            status |= finding.level == "error"
+    return status
+
+
+async def _examine(server: ServerScope, cwd: Path) -> AsyncIterator[Finding]:
+    yield await _sandbox(server, cwd)
+    try:
+        loaded = load_layers(server, cwd)
+        approval, sandbox, _ = default_policies(loaded.config, cwd)
+    except ConfigError as error:
+        yield Finding("error", "config", f"{error.message}. Correct it, and run this again.")
+        return
+    files = [str(layer.path) for layer in loaded.layers if layer.path and layer.values]
+    yield Finding("ok", "config", ", ".join(dict.fromkeys(files)) or "no file; using the defaults")
+    for warning in loaded.warnings:
+        yield Finding("warning", "config", warning)
+    policy = approval if isinstance(approval, str) else "granular"
+    yield Finding(
+        "ok", "policy", f"new threads here get sandbox {sandbox.type}, approvals {policy}"
+    )
+    for fault in load_rules(server.home, loaded.config, cwd).faults:
+        yield Finding(
+            "error", "rules", f"{fault}. Until it is fixed, every command needs approval."
+        )
+    yield await _provider(server, loaded.config)
+
+
+async def _sandbox(server: ServerScope, cwd: Path) -> Finding:
+    backend = await server.get(Backends).choose(access_for(WorkspaceWrite(), cwd, server.home))
+    if backend.diagnosis:
+        return Finding(
+            "error" if backend.name == "none" else "warning", "sandbox", backend.diagnosis
+        )
+    limit = "" if backend.proc else ", with an empty /proc, since this container allows no new one"
+    return Finding("ok", "sandbox", f"{backend.name} ran a command{limit}")
+
+
+async def _provider(server: ServerScope, config: Config) -> Finding:
+    try:
+        return Finding("ok", "provider", await check_provider(server, config))
+    except (ModelError, RpcError) as error:
+        return Finding("error", "provider", error.message)
