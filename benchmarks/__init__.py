@@ -1,0 +1,1 @@
+"""Speed, memory and skill, measured from outside the process. Run them with `scripts/bench`."""

@@ -1,0 +1,27 @@
+"""usage: scripts/bench BENCHMARK [ARGUMENT...]
+
+compare [MEASURE...]  Treadle against the peer, on a scripted model
+growth [JOB...]       Treadle at ten times the usual size, and beside a flood
+soak [TURNS]          what 10,000 turns with faults leave behind
+real_model            both servers on the embedded model: first token and cache
+tasks [--help]        ten small tasks, on any provider
+"""
+
+import os
+import sys
+from importlib import import_module
+
+WITH_PEER = ("compare", "real_model")
+LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
+
+name, *arguments = sys.argv[1:] or [""]
+if name not in (*WITH_PEER, "growth", "soak", "tasks"):
+    sys.exit(__doc__)
+benchmark = import_module(f"benchmarks.{name}")
+# The peer calls out when it starts, so it gets no network but loopback.
+if name in WITH_PEER and "TREADLE_BENCH_ISOLATED" not in os.environ:
+    if name == "real_model":
+        benchmark.starter()
+    os.environ["TREADLE_BENCH_ISOLATED"] = "1"
+    os.execvp("unshare", [*LOOPBACK_ONLY, sys.executable, "-m", "benchmarks", *sys.argv[1:]])
+benchmark.main(arguments)
