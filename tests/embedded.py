@@ -32,9 +32,6 @@ def place_starter(home):
 
 
 def use_embedded(rig, **local):
-    """Point the rig's servers at the embedded model. `local` holds keys of `[local]`.
-
-    It runs on one thread, since llama.cpp's threads spin, and crawl when cores are shared.
-    """
+    """Point the rig's servers at the embedded model. `local` holds keys of `[local]`."""
     place_starter(rig.home)
-    rig.configure(model=None, model_provider="embedded", local={"threads": 1, **local})
+    rig.configure(model=None, model_provider="embedded", local=local)

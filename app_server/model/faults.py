@@ -88,6 +88,7 @@ _ROWS = (
     _Row("cyberPolicy", r"^cyber_policy"),
     _Row("bioPolicy", r"^bio_policy"),
     _Row("misalignmentPolicyViolation", r"^misalignment_policy_violation"),
+    _Row("badRequest", r"^(invalid_prompt|content_filter|content_policy|data_residency)"),
     _Row("other", r"^incomplete_", hint="Ask it to go on, or for less at a time."),
     _Row(
         "badRequest",
@@ -109,6 +110,8 @@ _ROWS = (
     _Row("badRequest", statuses=(407,), hint="Put the proxy's user name and password in its URL."),
 )
 _BAD_REQUEST = _Row("badRequest")
+# Gateways refuse a bad image or stale reasoning with no more than "Bad Request".
+_UNEXPLAINED = _Row("badRequest", remedy="repair")
 _SERVER_FAULT = _Row("internalServerError", transient=True)
 
 _REFUSED = r"(?=.*(support|unknown|unrecogni[sz]ed|unexpected|not (allowed|permitted)|invalid))"
@@ -155,17 +158,7 @@ def classify(report: ReportedError, text: str, provider: str, credentials_hint: 
     """`text` is the report's, with keys taken out."""
     evidence = f"{report.code.strip()} {report.param} {text[:2000]}"
     status = report.status
-    row = next(
-        (
-            row
-            for row in _ROWS
-            if status in row.statuses or (row.pattern and re.search(row.pattern, evidence, re.I))
-        ),
-        None,
-    )
-    if row is None:
-        lasting = "invalid" in report.code if status is None else status < 500
-        row = _BAD_REQUEST if lasting and status not in (408, 409) else _SERVER_FAULT
+    row = _row_for(report, evidence)
     origin = provider if report.in_stream else f"{provider} (HTTP {status})"
     hint = row.hint.format(credentials=credentials_hint)
     message = f"{origin}: {text[:1000] or 'no reason given'}\n{hint}".rstrip()
@@ -175,6 +168,17 @@ def classify(report: ReportedError, text: str, provider: str, credentials_hint: 
     fault.in_stream, fault.status, fault.evidence = report.in_stream, status, evidence
     fault.wait = _requested_wait(report.headers, text)
     return fault
+
+
+def _row_for(report: ReportedError, evidence: str) -> _Row:
+    status = report.status
+    for row in _ROWS:
+        if status in row.statuses or (row.pattern and re.search(row.pattern, evidence, re.I)):
+            return row
+    lasting = "invalid" in report.code if status is None else status < 500
+    if not lasting or status in (408, 409):
+        return _SERVER_FAULT
+    return _UNEXPLAINED if report.param in ("", "input", "messages") else _BAD_REQUEST
 
 
 def connection_fault(message: str, *, in_stream: bool, transient: bool = True) -> Fault:

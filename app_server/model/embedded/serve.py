@@ -51,11 +51,18 @@ def _start(settings: dict[str, Any]) -> Any:
     params.n_ctx = settings["context_window"]
     params.n_parallel = 1
     params.cache_ram_mib = 1024  # Prompts of other threads; llama.cpp would take 8 GiB.
-    if settings["threads"]:
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
+    threads = settings["threads"] or _half_the_processors()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     if settings["source"] is None:
         params.sampling.temp = 0.0  # A model this small calls tools well only at its surest.
+        params.n_predict = 1024  # It may also repeat itself until the window is full.
     return xllamacpp.Server(params)
+
+
+def _half_the_processors() -> int:
+    """llama.cpp's threads spin while they wait for each other, so they crawl on a shared core."""
+    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, usable // 2)
 
 
 if __name__ == "__main__":
