@@ -38,11 +38,10 @@ def _sandbox_pieces(access: Access, backend: str) -> list[str]:
         return ["no-backend"]
     writing = "read-only-commands" if backend == "landlock" else "workspace-write"
     offline = "no-network" if backend == "landlock" else "loopback"
-    return [
-        writing if access.writable_roots else "read-only",
-        "secrets",
-        "network" if access.network else offline,
-    ]
+    names = [writing if access.writable_roots else "read-only"]
+    if names != ["workspace-write"] and backend != "seatbelt":
+        names.append("scratch")
+    return [*names, "secrets", "network" if access.network else offline]
 
 
 @cache

@@ -15,7 +15,7 @@ BASE = """\
 (deny default)
 (allow process-exec process-fork)
 (allow signal process-info* (target same-sandbox))
-(allow sysctl-read)
+(allow file-read-metadata sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow ipc-posix-sem ipc-posix-shm pseudo-tty user-preference-read)
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
@@ -45,7 +45,7 @@ INTERNET = """\
 RULES = {
     "write": "(allow file-read* file-write* (subpath {0}))\n",
     "read": "(allow file-read* (subpath {0}))\n(deny file-write* (subpath {0}))\n",
-    "hidden": "(deny file-read-data file-read-xattr file-write* (subpath {0}))\n",
+    "hidden": "(deny file-read* file-write* (subpath {0}))\n",
 }
 PINNED = "(deny file-write-unlink (literal {0}))\n"
 

@@ -85,7 +85,7 @@ def test_the_seatbelt_profile_orders_its_rules_and_holds_no_path():
     assert [(rule, paths[name]) for rule, name in clauses] == [
         ("allow file-read*", "/"),
         ("deny file-write*", "/"),
-        ("deny file-read-data file-read-xattr file-write*", "/Users/me/.ssh"),
+        ("deny file-read* file-write*", "/Users/me/.ssh"),
         ("allow file-read* file-write*", "WORK"),
         ("allow file-read*", "WORK/b/.git"),
         ("deny file-write*", "WORK/b/.git"),

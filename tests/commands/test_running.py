@@ -273,3 +273,13 @@ def test_commands_leave_no_descriptor_or_process_behind(rig):
     rig.model.script([run("true", tty=tty, **PATIENT) for tty in (True, False) * 5])
     thread.run()
     eventually(lambda: holdings()[0] <= before[0] and holdings()[1] == 1, "all to be given back")
+
+
+def test_the_model_can_end_a_job_that_it_left_running(rig):
+    job, thread = Lifeline(rig), writable(rig)
+    execute(rig, thread, f"{job.hold}; sleep 300 &")
+    advice = re.search(r"`(kill %\d+)`", rig.model.last.outputs[-1])[1]
+    assert job.held
+    rig.model.script(call("shell", {"command": advice}))
+    thread.run()
+    assert not job.held

@@ -15,6 +15,7 @@ NETWORK_DENIAL = re.compile(
     r"|\bE(AI_AGAIN|NOTFOUND|NETUNREACH|CONNREFUSED)\b",
     re.I,
 )
+MAY_LEAVE_JOBS = re.compile(r"(?<![&>|])&(?![&>])|setsid|daemon|detach|\bstart\b")
 TERMINAL_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\r(?=\n)")
 
 ESCALATE = (
@@ -22,27 +23,31 @@ ESCALATE = (
     '`sandbox_permissions: "require_escalated"` and a `justification`.'
 )
 NO_ESCALATION = "The sandbox may have blocked this, and the approval policy allows no way past it."
+LEFT_RUNNING = "It left a job running. To end that, run just `kill %{}`."
 TIMED_OUT = "It timed out and was ended. Raise `timeout_ms`, or leave it running with `&`."
 
 
-def report(turn: TurnContext, terminal: Terminal, limit: int) -> str:
-    item, lines = terminal.item, []
+async def report(turn: TurnContext, terminal: Terminal, limit: int) -> str:
+    # Any sandbox takes a moment to vanish, so only a likely command is worth waiting to see.
+    lingers = MAY_LEAVE_JOBS.search(terminal.item.command) and await terminal.is_running()
     # Some model servers end a string at NUL.
     output = terminal.read(limit).replace("\0", "\u2400")
     if terminal.interactive:
         output = TERMINAL_CONTROL.sub("", output)
     if not terminal.finished.is_set():
-        lines.append(f"Process running with session ID {item.process_id}")
-    else:
-        if (item.duration_ms or 0) >= 1000:
-            lines.append(f"Wall time: {(item.duration_ms or 0) / 1000:.1f} seconds")
-        ran = item.exit_code is not None
-        lines.append(f"Process exited with code {item.exit_code}" if ran else "It did not run.")
-        if terminal.timed_out:
-            lines.append(TIMED_OUT)
-        elif item.exit_code and _looks_denied(terminal, output):
-            lines.append(ESCALATE if may_escalate(turn.settings.approval_policy) else NO_ESCALATION)
-        turn.thread.get(Terminals).dismiss(terminal)
+        return f"Process running with session ID {terminal.name}\nOutput:\n{output}"
+    turn.thread.get(Terminals).dismiss(terminal)
+    if terminal.item.exit_code is None:
+        return f"The command could not be started: {terminal.item.aggregated_output}"
+    lines = [f"Process exited with code {terminal.item.exit_code}"]
+    if (seconds := (terminal.item.duration_ms or 0) / 1000) >= 1:
+        lines.insert(0, f"Wall time: {seconds:.1f} seconds")
+    if terminal.timed_out:
+        lines.append(TIMED_OUT)
+    elif terminal.item.exit_code and _looks_denied(terminal, output):
+        lines.append(ESCALATE if may_escalate(turn.settings.approval_policy) else NO_ESCALATION)
+    if lingers:
+        lines.append(LEFT_RUNNING.format(terminal.name))
     return "\n".join([*lines, "Output:", output])
 
 

@@ -8,6 +8,7 @@ import shutil
 from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
 from pathlib import Path
 
+import anyio
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 
 from app_server.ids import new_id
@@ -33,6 +34,8 @@ USER_OUTPUT_BYTES = 16_000
 LONGEST_WAIT_MS = 600_000
 CTRL_C = "\x03"
 SHELL_CALL = re.compile(r"(?:/usr)?(?:/bin/)?(bash|zsh|sh) (?:-l?c|-l -c)")
+# Each sandbox sees only its own processes, so a real `kill` could not find an earlier command's.
+KILL_JOB = re.compile(r"kill (?:-\w+ )?%(\d{5})")
 # Nobody is there to page, edit or type a password.
 UNATTENDED = {
     "GH_PAGER": "cat",
@@ -85,7 +88,7 @@ class InputArguments(BaseModel):
 
 async def prepare(turn: TurnContext) -> None:
     server = turn.thread.server
-    if (access := thread_access(turn.settings, server.home)).confined:
+    if (access := _access(turn)).confined:
         await server.get(Backends).choose(access)
     await command_environment(server, turn.config)
     read_script("true")
@@ -95,13 +98,15 @@ async def run_user_command(turn: TurnContext, script: str, timeout: float) -> No
     """The user's own command. It needs no approval and gets no sandbox, and the model is told."""
     cwd = turn.settings.cwd
     launch = await _launch(turn, [user_shell(), "-c", script], cwd, terminal=False)
+    terminal = Terminal(turn, _item(turn, new_id(), launch, "userShell"), launch, UNCONFINED)
     with ExitStack() as open_item:
-        item = open_item.enter_context(turn.item(_item(turn, new_id(), launch, "userShell")))
-        terminal = _start(turn, item, launch, UNCONFINED, open_item.pop_all(), timeout)
+        open_item.enter_context(turn.item(terminal.item))
+        turn.thread.get(Terminals).start(terminal, open_item.pop_all(), timeout)
     try:
         await terminal.wait(math.inf)
     finally:
-        result = report(turn, terminal, USER_OUTPUT_BYTES)
+        with anyio.CancelScope(shield=True):
+            result = await report(turn, terminal, USER_OUTPUT_BYTES)
         turn.thread.tell(f"<user_shell_command>\n$ {script}\n{result}\n</user_shell_command>")
 
 
@@ -110,6 +115,9 @@ async def run_command(turn: TurnContext, call: Call, *, session: bool) -> str:
     shell, script = arguments.shell_and_script()
     if not script.strip():
         raise ToolError("The command is empty.")
+    if job := KILL_JOB.fullmatch(script.strip()):
+        await _session(turn, job[1]).stop()
+        return f"Session {job[1]} has ended."
     cwd = _folder(turn, arguments.workdir)
     if patch := _patch_in(arguments, script):
         return await run_patch(turn, call.call_id, patch.text, cwd / patch.folder)
@@ -122,43 +130,41 @@ async def run_command(turn: TurnContext, call: Call, *, session: bool) -> str:
         justification=arguments.justification or "",
         prefix=tuple(arguments.prefix_rule or ()),
     )
-    access = thread_access(turn.settings, turn.thread.server.home)
-    verdict = await gate.check_command(turn, request, access)
-    access = access if verdict.sandboxed else UNCONFINED
-    launch = await _launch(turn, [shell, "-c", script], cwd, request.terminal)
     timeout = (arguments.timeout_ms or (math.inf if session else TIMEOUT_MS)) / 1000
     patience = _seconds(arguments.yield_time_ms, YIELD_MS) if session else math.inf
+    access = _access(turn)
+    verdict = await gate.check_command(turn, request, access)
+    launch = await _launch(turn, [shell, "-c", script], cwd, request.terminal)
     item = _item(turn, call.call_id, launch, "unifiedExecStartup" if session else "agent")
     with ExitStack() as open_item:
         open_item.enter_context(turn.item(item))
         await gate.approve_command(turn, verdict, item, request)
+        if not verdict.sandboxed:
+            access = UNCONFINED
+        elif verdict.asks:
+            access = _access(turn)  # The user may have run `git init` while deciding.
         async with _recording(turn, access):
-            terminal = _start(turn, item, launch, access, open_item.pop_all(), timeout)
+            terminal = Terminal(turn, item, launch, access)
+            turn.thread.get(Terminals).start(terminal, open_item.pop_all(), timeout)
             await terminal.wait(patience)
-    if terminal.failure:
-        turn.thread.get(Terminals).dismiss(terminal)
-        raise ToolError(f"The command could not be started: {terminal.failure}")
-    return report(turn, terminal, _limit(turn, arguments.max_output_tokens))
+    return await report(turn, terminal, _limit(turn, arguments.max_output_tokens))
 
 
 async def write_stdin(turn: TurnContext, call: Call) -> str:
     arguments = parse_arguments(call, InputArguments)
-    text, name = arguments.chars or "", str(arguments.session_id)
-    if not (terminal := turn.thread.get(Terminals).find(name)):
-        raise ToolError(f"There is no session {name}. Its command has ended, or never began.")
+    text, terminal = arguments.chars or "", _session(turn, str(arguments.session_id))
     typing = bool(text) and not terminal.finished.is_set()
     if typing and text != CTRL_C:
         if not terminal.interactive:
             raise ToolError("Its stdin is closed. To type into a command, run it with `tty: true`.")
-        now = thread_access(turn.settings, turn.thread.server.home)
-        await gate.approve_input(turn, terminal.item, text, terminal.access.exceeds(now))
+        await gate.approve_input(turn, terminal.item, text, terminal.access.exceeds(_access(turn)))
     terminal.announce_input(text)
     patience = _seconds(arguments.yield_time_ms, INPUT_MS if text else POLL_MS)
     async with _recording(turn, terminal.access):
         if text == CTRL_C and not (typing and terminal.interactive):
             await terminal.stop()
         await terminal.wait(patience, text.encode(errors="replace") if typing else b"")
-    return report(turn, terminal, _limit(turn, arguments.max_output_tokens))
+    return await report(turn, terminal, _limit(turn, arguments.max_output_tokens))
 
 
 def may_run_beside_others(turn: TurnContext, call: Call) -> bool:
@@ -206,17 +212,14 @@ def _item(
     )
 
 
-def _start(
-    turn: TurnContext,
-    item: CommandExecutionItem,
-    launch: Launch,
-    access: Access,
-    open_item: ExitStack,
-    timeout: float,
-) -> Terminal:
-    terminal = Terminal(turn, item, launch, access)
-    turn.thread.get(Terminals).start(terminal, open_item, timeout)
-    return terminal
+def _session(turn: TurnContext, name: str) -> Terminal:
+    if terminal := turn.thread.get(Terminals).find(name):
+        return terminal
+    raise ToolError(f"There is no session {name}. Its command has ended, or never began.")
+
+
+def _access(turn: TurnContext) -> Access:
+    return thread_access(turn.settings, turn.thread.server.home)
 
 
 def _recording(turn: TurnContext, access: Access) -> AbstractAsyncContextManager[object]:

@@ -42,7 +42,6 @@ class Terminal:
         self.interactive = launch.terminal is not None
         self.access = access
         self.child: Child | None = None
-        self.failure: OSError | None = None  # Why it never started.
         self.timed_out = False
         self.reported = False
         self.started = anyio.Event()
@@ -111,7 +110,6 @@ class Terminal:
                 # What it left running would block on a full pipe, or die on a closed one.
                 await relay(self.child.stdout, self.child.gone, self._take_late)
         except OSError as error:
-            self.failure = error
             self._whole.add(str(error), 0)
         finally:
             self._finish(open_item, began)
@@ -172,9 +170,10 @@ class Terminals:
         """Random, so that an id from before a restart does not name a new command."""
         over = [name for name, each in self._by_id.items() if each.gone.is_set()]
         if len(self._by_id) - len(over) >= MOST_TERMINALS:
+            oldest = next(name for name in self._by_id if name not in over)
             raise ToolError(
-                f"{MOST_TERMINALS} commands are still running. End one by sending it \\u0003 with "
-                "write_stdin, or ask the user to."
+                f"{MOST_TERMINALS} commands are still running. End one with `kill %ID`, "
+                f"such as `kill %{oldest}` for the oldest."
             )
         for name in over[:-MOST_TERMINALS]:
             del self._by_id[name]
