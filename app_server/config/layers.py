@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -82,8 +83,15 @@ def parse_layer(kind: LayerKind, path: Path, data: bytes) -> Layer:
     except ValueError as error:
         place = re.search(r"\(at line (\d+)", str(error))
         line = int(place[1]) if place else text.rstrip("\n").count("\n") + 1
-        raise ConfigError(f"invalid TOML: {error}", path, line) from None
+        hint = _lookalike_hint(text.split("\n")[line - 1])
+        raise ConfigError(f"invalid TOML: {error}{hint}", path, line) from None
     return Layer(kind, path, version_of(data), anchor_paths(values, path.parent), text)
+
+
+def _lookalike_hint(line: str) -> str:
+    """Text pasted from a web page brings spaces and quotes that only look like TOML's."""
+    found = re.search(r"[\xa0\u2002-\u200b\u2018-\u201f\u202f\u3000\ufeff]", line)
+    return f"; the line has a {unicodedata.name(found[0]).lower()}" if found else ""
 
 
 def anchor_paths(values: Table, folder: Path) -> Table:

@@ -168,6 +168,12 @@ def _config(layers: tuple[Layer, ...]) -> Config:
     if key := _unenforceable(flatten(layers), config):
         problem = "Treadle cannot enforce this restriction, and will not run without it"
         raise blame(layers, key, problem)
+    # These two keys make the same choice, so the higher layer's counts. Within one, the mode does.
+    for layer in reversed(layers):
+        if "sandbox_mode" in layer.values:
+            break
+        if "default_permissions" in layer.values:
+            return config.model_copy(update={"sandbox_mode": None})
     return config
 
 

@@ -11,14 +11,14 @@ from app_server.config.language_servers import EditorKeys
 from app_server.config.mcp import McpKeys
 from app_server.config.providers import ProviderKeys
 from app_server.config.sandbox import SandboxKeys
-from app_server.config.section import Section
+from app_server.config.section import PathText, Section
 from app_server.config.trust import TrustKeys
 from protocol.policy import ApprovalPolicy, ApprovalsReviewer, ReasoningSummary, SandboxMode
 
 
 class SkillSwitch(Section):
     name: str | None = None
-    path: str | None = None  # The skill's folder, or its SKILL.md.
+    path: PathText | None = None  # The skill's folder, or its SKILL.md.
     enabled: bool = True
 
     @cached_property
@@ -53,7 +53,7 @@ class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
     # Checked when a profile is chosen, so that one we cannot enforce harms nothing until then.
     permissions: dict[str, dict[str, Any]] = {}
     project_doc_max_bytes: NonNegativeInt = 32 * 1024
-    project_doc_fallback_filenames: list[str] = []
+    project_doc_fallback_filenames: list[PathText] = []
     skills: SkillSettings = Field(default_factory=SkillSettings)
     thread_unload_delay_secs: float = 60
 

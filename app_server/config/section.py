@@ -1,6 +1,10 @@
 """The base of every table in `config.toml`."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+PathText = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
 
 class Section(BaseModel):

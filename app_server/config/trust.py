@@ -14,8 +14,8 @@ from typing import Literal, NamedTuple
 from pydantic import field_validator
 
 from app_server.config.keys import join_key
-from app_server.config.section import Section
-from app_server.text import decode, read_bytes
+from app_server.config.section import PathText, Section
+from app_server.text import MAX_BYTES, decode, read_bytes
 
 TrustLevel = Literal["trusted", "untrusted"]
 
@@ -27,7 +27,7 @@ class Project(Section):
 
 class TrustKeys(Section):
     projects: dict[str, Project] = {}
-    project_root_markers: list[str] = [".git"]
+    project_root_markers: list[PathText] = [".git"]
 
     @field_validator("projects")
     @classmethod
@@ -46,15 +46,18 @@ class ProjectContent(NamedTuple):
 
     folder: Path
     files: dict[Path, bytes]
-    digest: str
+    digest: str | None  # None, with no files, if there is too much to accept.
     accepted: bool
 
     @property
     def how_to_accept(self) -> str:
+        unused = f"The config and rules in {self.folder / '.codex'} are not in use"
+        if self.digest is None:
+            return f"{unused}: together they are larger than 1 MiB."
         key = join_key(["projects", str(self.folder), "accepted_content"])
         return (
-            f"The config and rules in {self.folder / '.codex'} are not in use. To use them, read "
-            f'them, trust the project, and set {key} = "{self.digest}" in your own config.'
+            f"{unused}. To use them, read them, trust the project, "
+            f'and set {key} = "{self.digest}" in your own config.'
         )
 
 
@@ -83,7 +86,10 @@ def project_contents(config: TrustKeys, cwd: Path) -> list[ProjectContent]:
     folders = project_folders(config, cwd)
     contents = []
     for folder in folders:
-        if _exists(f"{folder}/.codex") and (files := _read_content(folder)):
+        files = _read_content(folder) if _exists(f"{folder}/.codex") else {}
+        if files is None:
+            contents.append(ProjectContent(Path(folder), {}, None, accepted=False))
+        elif files:
             digest = _digest(files)
             entry = config.projects.get(folder)
             matches = entry is not None and entry.accepted_content == digest
@@ -129,16 +135,20 @@ def _main_checkout(root: str) -> str | None:
     return str(record.parents[2]) if agrees and record.match(".git/worktrees/*") else None
 
 
-def _read_content(folder: str) -> dict[Path, bytes]:
+def _read_content(folder: str) -> dict[Path, bytes] | None:
+    """Bounded, since this is read at every turn, and in projects that nobody trusts."""
     names = ["config.toml"]
     with suppress(OSError):
         rules = sorted(os.listdir(f"{folder}/.codex/rules"))
         names += [f"rules/{name}" for name in rules if name.endswith(".rules")]
-    files = {}
+    files, size = {}, 0
     for name in names:
         path = Path(folder, ".codex", name)
         with suppress(OSError):  # Left out of the hash as well, so it never counts.
             files[path] = read_bytes(path)
+            size += len(files[path])
+        if size > MAX_BYTES:
+            return None
     return files
 
 

@@ -162,7 +162,7 @@ def _layers(loaded: LoadedConfig) -> list[wire.ConfigLayer]:
     return active + [
         wire.ConfigLayer(
             name=wire.ProjectSource(dot_codex_folder=str(content.folder / ".codex")),
-            version=content.digest,
+            version=content.digest or "",
             config={},
             disabled_reason=content.how_to_accept,
         )
@@ -182,7 +182,7 @@ def _project_status(loaded: LoadedConfig, cwd: Path) -> wire.ProjectStatus:
             ],
         )
         for content in loaded.contents
-        if not content.accepted
+        if content.digest and not content.accepted
     ]
     root = str(project_root(loaded.config, cwd))
     return wire.ProjectStatus(root=root, trust=project_trust(loaded.config, cwd), pending=pending)

@@ -43,8 +43,11 @@ class FileSearch:
 
     async def search(self, roots: list[str], query: str) -> list[FuzzyFileSearchResult]:
         results = []
-        for root in dict.fromkeys(roots if query.split() else ()):
-            listing = await self._trees.setdefault(root, Tree(root)).listing(self._server)
+        trees = {root: self._trees.setdefault(root, Tree(root)) for root in roots}
+        for tree in trees.values():
+            tree.refresh(self._server)  # Even for an empty query: a picker has just opened.
+        for root, tree in trees.items() if query.split() else ():
+            listing = await tree.listing()
             results += await anyio.to_thread.run_sync(_match, root, listing, query.split())
         return sorted(results, key=lambda each: (-each.score, len(each.path)))[:MAX_RESULTS]
 
@@ -62,15 +65,20 @@ class Tree:
         self._last = Listing([], Haystacks(), 0, 0)
         self._walk_done: anyio.Event | None = None
 
-    async def listing(self, server: ServerScope) -> Listing:
+    @property
+    def _quick(self) -> bool:
+        return self._last.seconds < QUICK_WALK_SECONDS
+
+    def refresh(self, server: ServerScope) -> None:
         self.used_at = time.monotonic()
-        quick = self._last.seconds < QUICK_WALK_SECONDS
         # However fast the user types, a large tree is being walked a fifth of the time at most.
         due = self.used_at - self._last.finished_at > 4 * self._last.seconds
-        if self._walk_done is None and (quick or due):
+        if self._walk_done is None and (self._quick or due):
             self._walk_done = anyio.Event()
             server.spawn(self._walk, self._walk_done)  # It outlives a search that is superseded.
-        if quick and self._walk_done:
+
+    async def listing(self) -> Listing:
+        if self._quick and self._walk_done:
             await self._walk_done.wait()
         return self._last
 

@@ -48,6 +48,9 @@ def test_unchanged_files_give_the_same_object(disk):
         ('\napproval_policy = "sk-secret"', 2, "'untrusted', 'on-request' or 'never'"),
         ('[mcp_servers.a]\ncommand = "x"\nargs = ["sk-secret", 1]', 3, "`mcp_servers.a.args`"),
         ('profile = "p"\n[profiles.p]\nmodel = 3', 3, "`model`"),
+        ("model =\xa0'm'", 1, "the line has a no-break space"),
+        ("model = “m”", 1, "the line has a left double quotation mark"),
+        ('project_root_markers = ["\\u0000"]', 1, "`project_root_markers`"),
         ('profile = "absent"', 1, "[profiles.absent]"),
         ('profile = "../x"', 1, "name of a profile"),
         ("[features]\nnetwork_proxy = true", 2, "`features.network_proxy`: Treadle cannot enforce"),
@@ -110,6 +113,14 @@ def test_broken_config_in_an_unaccepted_project_harms_nothing(disk):
     assert disk.config.model is None
 
 
+def test_too_much_project_content_is_not_read(disk):
+    for name in "abc":
+        disk.write(f"repo/.codex/rules/{name}.rules", "#" * 600_000)
+    disk.trust()
+    assert accepted_rules(disk.config, disk.repo) == []
+    assert "larger than 1 MiB" in disk.load().warnings[0]
+
+
 def test_a_project_cannot_redirect_requests_or_grant_trust(disk):
     text = 'model_provider = "x"\n[projects."/"]\ntrust_level = "trusted"'
     disk.write("repo/.codex/config.toml", text)
@@ -161,6 +172,12 @@ def test_default_policies_follow_trust(disk):
     assert default_policies(disk.config, disk.repo) == ("untrusted", ReadOnly(), ":read-only")
     disk.trust(more='sandbox_mode = "danger-full-access"\napproval_policy = "never"')
     assert default_policies(disk.config, disk.repo) == ("never", DangerFullAccess(), None)
+
+
+def test_a_higher_layers_profile_beats_a_lower_layers_mode(disk):
+    disk.write("home/config.toml", 'sandbox_mode = "danger-full-access"')
+    disk.server.overrides = ["default_permissions=:read-only"]
+    assert default_policies(disk.config, disk.repo)[1] == ReadOnly()
 
 
 def test_a_profile_adds_folders_and_network(disk):
