@@ -2,15 +2,27 @@
 --
 -- A task that raises a string shows it to the user, so `error(message, 0)` is how one refuses.
 
+local text = require('treadle.text')
+
 local M = {}
+
+local PREFIX = 'Treadle: '
 
 ---@param message string
 ---@param level? 'INFO'|'WARN'|'ERROR'
 function M.notify(message, level)
   -- Inside a command, a message at the ERROR level would be raised again with a traceback.
   vim.schedule(function()
-    vim.notify('Treadle: ' .. message, vim.log.levels[level or 'INFO'])
+    vim.notify(PREFIX .. message, vim.log.levels[level or 'INFO'])
   end)
+end
+
+--- Like `notify`, for news that the user did not ask for. It is cut to one line, since a longer
+--- message would stop the editor at a hit-enter prompt.
+---@param message string
+---@param level? 'INFO'|'WARN'|'ERROR'
+function M.alert(message, level)
+  M.notify(text.label(message, math.max(vim.v.echospace - #PREFIX - 1, 20)), level)
 end
 
 --- Runs `task` until it first waits. `finally` then gets the failure, if any, in the user's place.
@@ -63,6 +75,20 @@ function M.shared(task)
     if failure then
       error(failure, 0)
     end
+  end
+end
+
+--- Returns once Insert mode has ended. Until then Neovim would not compute a diff's folds.
+---@async
+function M.leave_insert_mode()
+  if vim.fn.mode() == 'i' then
+    M.wait(function(resume)
+      vim.api.nvim_create_autocmd(
+        'InsertLeave',
+        { once = true, callback = vim.schedule_wrap(resume) }
+      )
+      vim.cmd.stopinsert()
+    end)
   end
 end
 

@@ -143,9 +143,9 @@ function M.write(path, before, after)
   if not buffer or M.text(buffer) ~= before then
     return false
   end
-  local name = text.label(vim.fn.fnamemodify(path, ':~:.'))
+  local name = vim.fs.basename(path)
   if in_conflict(buffer) then
-    async.notify(('%s also changed on disk. Settle that with :w! or :e!.'):format(name), 'WARN')
+    async.alert(('%s also changed on disk. Use :w! or :e!.'):format(name), 'WARN')
     return false
   elseif M.text(buffer) ~= before then
     return false
@@ -163,7 +163,7 @@ function M.write(path, before, after)
     end
   end)
   if not written then
-    async.notify(('%s was not changed: %s'):format(name, text.lines(tostring(failure))[1]), 'WARN')
+    async.alert(('%s was not changed: %s'):format(name, text.lines(tostring(failure))[1]), 'WARN')
   end
   return written
 end
@@ -173,13 +173,13 @@ function M.reload()
   for _, buffer in ipairs(api.nvim_list_bufs()) do
     if is_file(buffer) and not vim.bo[buffer].modified then
       local file = vim.uv.fs_stat(api.nvim_buf_get_name(buffer))
-      if file and file.type == 'file' and is_empty(buffer) then
+      if file and not is_empty(buffer) then
+        check(buffer)
+      elseif file and file.type == 'file' and file.size > 0 then
         -- The buffer may be older than its file, for which `:checktime` would prompt.
         without_modelines(buffer, function()
           vim.cmd('silent edit')
         end)
-      elseif file then
-        check(buffer)
       end
     end
   end

@@ -71,20 +71,33 @@ function M.summarize(chat, turn)
   end)
 end
 
---- The latest turn that changed files. In the transcript, the latest up to the cursor.
+---@param files treadle.ChangedFile[]
+---@param paths string[] Files or folders, with links resolved.
+local function touches(files, paths)
+  return vim.iter(files):any(function(file)
+    local changed = vim.fn.resolve(file.path)
+    return vim.iter(paths):any(function(path)
+      return changed == path or text.relative(changed, path) ~= changed
+    end)
+  end)
+end
+
+--- The latest turn whose changes stand. In the transcript, the latest up to the cursor.
 ---@async
 ---@param chat treadle.Chat
----@param wanted? fun(turn: string, files: treadle.ChangedFile[]): boolean
+---@param paths? string[] The files or folders that it must have changed one of.
+---@param undone_too? boolean
 ---@return string? turn
 ---@return treadle.ChangedFile[] files
-local function latest(chat, wanted)
+local function latest(chat, paths, undone_too)
   local in_transcript = api.nvim_get_current_buf() == chat.transcript.buffer
   local limit = in_transcript and chat.transcript:turn_at(vim.fn.line('.')) or nil
   chat.load()
   for turn in vim.iter(vim.list_slice(chat.turns)):rev() do
     limit = turn ~= limit and limit or nil
-    local files = limit and {} or files_of(chat, turn)
-    if #files > 0 and (not wanted or wanted(turn, files)) then
+    local eligible = not limit and (undone_too or not vim.list_contains(chat.undone, turn))
+    local files = eligible and files_of(chat, turn) or {}
+    if touches(files, paths or { '/' }) then
       return turn, files
     end
   end
@@ -97,7 +110,7 @@ end
 function M.list(chat)
   local turn, files = latest(chat)
   if not turn then
-    return async.notify('No turn has changed a file.')
+    return async.notify('There are no changes to list.')
   end
   local items = {}
   for _, file in ipairs(files) do
@@ -131,13 +144,13 @@ function M.diff(chat)
     end
   end
   if #choices == 0 then
-    return async.notify('No turn has changed a text file.')
+    return async.notify('There are no changes to compare.')
   end
   file = file or #choices == 1 and choices[1].value or async.select('Compare which file?', choices)
   if not file then
     return
   end
-  vim.cmd.stopinsert()
+  async.leave_insert_mode()
   local name = ('was/%d/%s'):format(chat.number, text.relative(file.path, chat.cwd))
   local before = review.version(name, file, 'before')
   vim.bo[before].bufhidden = 'wipe'
@@ -191,24 +204,12 @@ local function restore(chat, direction, turn, paths)
   end
 end
 
---- Whether a turn changed one of these paths, or with none given, anything.
----@param paths? string[]
----@param files treadle.ChangedFile[]
-local function touches(paths, files)
-  return not paths
-    or vim.iter(files):any(function(file)
-      return vim.list_contains(paths, vim.fn.resolve(file.path))
-    end)
-end
-
 --- Takes back a turn's changes. Used again, it goes on to the turn before, as `u` does.
 ---@async
 ---@param chat treadle.Chat
 ---@param paths? string[]
 function M.undo(chat, paths)
-  local turn = latest(chat, function(turn, files)
-    return touches(paths, files) and not vim.list_contains(chat.undone, turn)
-  end)
+  local turn = latest(chat, paths)
   if not turn then
     return async.notify('There is nothing to undo.')
   end
@@ -219,10 +220,7 @@ end
 ---@param chat treadle.Chat
 ---@param paths? string[]
 function M.redo(chat, paths)
-  local turn = not paths and chat.undone[#chat.undone]
-    or latest(chat, function(_, files)
-      return touches(paths, files)
-    end)
+  local turn = not paths and chat.undone[#chat.undone] or latest(chat, paths, true)
   if not turn then
     return async.notify('There is nothing to redo.')
   end

@@ -16,6 +16,11 @@ local trust = require('treadle.trust')
 ---@field sandboxPolicy? table
 ---@field collaborationMode? table
 
+---@class treadle.Message
+---@field id string
+---@field draft string
+---@field turn? string The turn that took it.
+
 ---@class treadle.Chat
 ---@field number integer Names its buffers.
 ---@field cwd string
@@ -30,7 +35,7 @@ local trust = require('treadle.trust')
 ---@field undone string[] The turns that were undone, in that order.
 ---@field live table<string, { item: table, turn: string }> Items that have yet to complete.
 ---@field requests treadle.Request[] What the user has to answer, oldest first.
----@field outbox { id: string, draft: string }[] Messages that have yet to come back as items.
+---@field outbox treadle.Message[] Those that have yet to come back as items.
 ---@field stopping boolean
 ---@field transcript treadle.Transcript
 ---@field prompt? integer

@@ -54,6 +54,9 @@ end
 local function with_context(gather)
   local function run(call)
     local chat = chats.current()
+    if vim.b.treadle and not call.range then
+      panel.leave()
+    end
     local gathered = gather(chat, call.range)
     if call.text then
       prompt.send(shown(), vim.trim(call.text .. '\n\n' .. gathered))
@@ -116,16 +119,6 @@ local SUBCOMMANDS = {
   login = on(shown, account.login),
 }
 
----@param name string
----@param subcommand treadle.Subcommand
----@param call treadle.Call
-local function run(name, subcommand, call)
-  if call.text and not subcommand.arguments then
-    error((':Treadle %s takes no arguments.'):format(name), 0)
-  end
-  subcommand.run(call)
-end
-
 SUBCOMMANDS.toggle = {
   run = function()
     if panel.shows() then
@@ -160,11 +153,11 @@ SUBCOMMANDS.send = {
       return
     end
     prompt.set(chat, '')
-    local name, rest = (draft .. ' '):match('^/(%l+) ([^\n]*)$')
-    if SUBCOMMANDS[name] then
-      rest = vim.trim(rest)
+    local name, rest = draft:match('^/(%l+)([^\n]*)$')
+    local subcommand = SUBCOMMANDS[name]
+    if subcommand and (rest == '' or subcommand.arguments and vim.startswith(rest, ' ')) then
       local words = vim.split(rest, '%s+', { trimempty = true })
-      run(name, SUBCOMMANDS[name], { text = rest ~= '' and rest or nil, words = words })
+      subcommand.run({ text = rest ~= '' and vim.trim(rest) or nil, words = words })
     else
       prompt.send(chat, draft)
     end
@@ -218,10 +211,12 @@ SUBCOMMANDS.review = {
   end,
 }
 
-SUBCOMMANDS.trust = on(chats.current, function(chat)
+SUBCOMMANDS.trust = on(shown, function(chat)
   local level = trust.settle(chat.cwd, true)
-  if level and chat.loaded then
-    settings.permit(chat, 'workspaceWrite', level == 'trusted' and 'on-request' or 'untrusted')
+  if level == 'trusted' then
+    settings.permit(chat, 'workspaceWrite', 'on-request')
+  elseif level then
+    settings.permit(chat, 'readOnly', 'untrusted')
   end
 end)
 
@@ -246,11 +241,14 @@ SUBCOMMANDS.log = {
 function M.execute(invocation)
   local name = invocation.fargs[1] or 'ask'
   local rest = vim.trim(invocation.args:match('^%S*(.*)'))
+  local subcommand = SUBCOMMANDS[name]
   async.run(function()
-    local unknown = ('There is no subcommand "%s". To send a message, use :Treadle ask.'):format(
-      name
-    )
-    run(name, SUBCOMMANDS[name] or error(unknown, 0), {
+    if not subcommand then
+      error(('There is no subcommand "%s". To send a message, use :Treadle ask.'):format(name), 0)
+    elseif rest ~= '' and not subcommand.arguments then
+      error((':Treadle %s takes no arguments.'):format(name), 0)
+    end
+    subcommand.run({
       text = rest ~= '' and rest or nil,
       words = vim.list_slice(invocation.fargs, 2),
       range = invocation.range > 0 and { first = invocation.line1, last = invocation.line2 }

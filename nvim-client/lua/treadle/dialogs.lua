@@ -56,8 +56,10 @@ local command = {
     local script = render.script(params.command or '')
     local shown = text.code(script, 60)
     local partial = shown ~= '`' .. script .. '`' and ' (in full in the chat)' or ''
-    local reason = params.reason and ' ' .. text.label(params.reason) or ''
-    local prompt = ('Run %s%s?%s'):format(shown, partial, reason)
+    -- The server's own words on the sandbox come last, so a long reason loses its start.
+    local reason = text.label(params.reason or '', math.huge)
+    reason = vim.fn.strchars(reason) > 120 and '…' .. vim.fn.slice(reason, -120) or reason
+    local prompt = vim.trim(('Run %s%s? %s'):format(shown, partial, reason))
     return pick_decision(prompt, vim.list_extend(choices, { DECLINE, CANCEL }))
   end,
 }

@@ -1,5 +1,5 @@
 -- The two windows of a chat: its transcript, with its prompt below. A tab page has at most one such
--- pair. Windows are found by what they show, so the user may split, move or reuse them freely.
+-- pair. Windows are found by what they show, so the user may split and move them freely.
 
 local chats = require('treadle.chats')
 local config = require('treadle.config')
@@ -66,6 +66,53 @@ local function close(window)
   end
 end
 
+--- A window of this tab page that shows a file: the current one, the previous one or any.
+---@param except? integer
+---@return integer?
+local function file_window(except)
+  local recent = { api.nvim_get_current_win(), vim.fn.win_getid(vim.fn.winnr('#')) }
+  return vim.iter(vim.list_extend(recent, api.nvim_tabpage_list_wins(0))):find(function(window)
+    return window ~= 0 and window ~= except and vim.bo[api.nvim_win_get_buf(window)].buftype == ''
+  end)
+end
+
+--- Moves a file that `:edit` or a picker has opened in one of the chat's windows next door.
+---@param window integer
+---@param own integer The buffer that it showed.
+local function evict(window, own)
+  local target, file = file_window(window), api.nvim_get_current_buf()
+  local displaced = window == api.nvim_get_current_win() and vim.bo.buftype == ''
+  if displaced and target and scratch.exists(own) then
+    local cursor = api.nvim_win_get_cursor(window)
+    api.nvim_win_set_buf(target, file)
+    api.nvim_win_set_cursor(target, cursor)
+    api.nvim_win_set_buf(window, own)
+    api.nvim_set_current_win(target)
+  end
+end
+
+---@param chat treadle.Chat
+---@param kind 'chat'|'prompt'
+---@param buffer integer
+local function map_keys(chat, kind, buffer)
+  scratch.map(buffer, 'n', 'q', M.close, 'Close the chat')
+  scratch.map(buffer, 'n', '<C-c>', '<Plug>(treadle-stop)', 'Stop the turn')
+  scratch.map(buffer, 'n', 'g?', '<Cmd>help treadle-keys<CR>', 'List the keys')
+  if kind == 'prompt' then
+    scratch.map(buffer, 'n', '<CR>', '<Plug>(treadle-send)', 'Send, or answer what waits')
+    scratch.map(buffer, { 'n', 'i' }, '<C-s>', '<Plug>(treadle-send)', 'Send')
+    scratch.map(buffer, 'i', '<C-c>', function()
+      vim.cmd(chat:state() == 'idle' and 'stopinsert' or 'Treadle stop')
+    end, 'Stop the turn, or leave Insert mode')
+  else
+    scratch.map(buffer, 'n', '<CR>', M.activate, 'Open the fold or file, or answer what waits')
+    scratch.map(buffer, 'n', 'gf', M.follow_reference, 'Open the file beside the chat')
+    for _, key in ipairs({ 'i', 'a', 'I', 'A', 'o' }) do
+      scratch.map(buffer, 'n', key, '<Plug>(treadle-open)', 'Write a message')
+    end
+  end
+end
+
 --- Makes a buffer look right in whichever window shows it, and close together with its partner.
 ---@param chat treadle.Chat
 ---@param kind 'chat'|'prompt'
@@ -87,27 +134,21 @@ local function furnish(chat, kind, buffer)
   api.nvim_create_autocmd('WinClosed', {
     buffer = buffer,
     callback = vim.schedule_wrap(function()
-      if not window_of(kind) then
+      -- After `:only`, the partner is what the user wants to see.
+      if not window_of(kind) and vim.fn.winnr('$') > 1 then
         M.close()
       end
     end),
   })
-  scratch.map(buffer, 'n', 'q', '<Cmd>Treadle toggle<CR>', 'Close the chat')
-  scratch.map(buffer, 'n', '<C-c>', '<Plug>(treadle-stop)', 'Stop the turn')
-  scratch.map(buffer, 'n', 'g?', '<Cmd>help treadle-keys<CR>', 'List the keys')
-  if kind == 'prompt' then
-    scratch.map(buffer, 'n', '<CR>', '<Plug>(treadle-send)', 'Send, or answer what waits')
-    scratch.map(buffer, { 'n', 'i' }, '<C-s>', '<Plug>(treadle-send)', 'Send')
-    scratch.map(buffer, 'i', '<C-c>', function()
-      vim.cmd(chat:state() == 'idle' and 'stopinsert' or 'Treadle stop')
-    end, 'Stop the turn, or leave Insert mode')
-  else
-    scratch.map(buffer, 'n', '<CR>', M.activate, 'Open the fold or file, or answer what waits')
-    scratch.map(buffer, 'n', 'gf', M.follow_reference, 'Open the file beside the chat')
-    for _, key in ipairs({ 'i', 'a', 'I', 'A', 'o' }) do
-      scratch.map(buffer, 'n', key, '<Plug>(treadle-open)', 'Write a message')
-    end
-  end
+  api.nvim_create_autocmd('BufWinLeave', {
+    buffer = buffer,
+    callback = function()
+      if api.nvim_get_current_buf() == buffer then
+        vim.schedule_wrap(evict)(api.nvim_get_current_win(), buffer)
+      end
+    end,
+  })
+  map_keys(chat, kind, buffer)
 end
 
 --- Shows a chat in this tab page. The cursor stays where it is.
@@ -172,15 +213,14 @@ function M.has_attention(chat)
     and prompt.draft(chat) == ''
 end
 
---- Moves to a window for files: the previous one if it is such, and a new one if there is none.
+--- Moves to a window for files, making one if there is none.
 function M.leave()
-  local candidates = { api.nvim_get_current_win(), vim.fn.win_getid(vim.fn.winnr('#')) }
-  for _, window in ipairs(vim.list_extend(candidates, api.nvim_tabpage_list_wins(0))) do
-    if window ~= 0 and vim.bo[api.nvim_win_get_buf(window)].buftype == '' then
-      return api.nvim_set_current_win(window)
-    end
+  local window = file_window()
+  if window then
+    api.nvim_set_current_win(window)
+  else
+    vim.cmd(config.get().side == 'left' and 'botright vnew' or 'topleft vnew')
   end
-  vim.cmd(config.get().side == 'left' and 'botright vnew' or 'topleft vnew')
 end
 
 --- Opens a file in a window for files. The name is never parsed as part of a command.

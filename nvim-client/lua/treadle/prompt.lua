@@ -33,8 +33,10 @@ end
 ---@param chat treadle.Chat
 ---@param draft string
 function M.set(chat, draft)
-  local lines = vim.split(draft, '\n', { plain = true })
-  api.nvim_buf_set_lines(M.open(chat), 0, -1, true, lines)
+  local buffer = M.open(chat)
+  -- Setting 'undolevels' ends an undo step.
+  vim.bo[buffer].undolevels = vim.bo[buffer].undolevels
+  api.nvim_buf_set_lines(buffer, 0, -1, true, vim.split(draft, '\n', { plain = true }))
 end
 
 --- Adds a paragraph to the draft.
@@ -45,12 +47,12 @@ function M.append(chat, paragraph)
   M.set(chat, (draft ~= '' and draft .. '\n\n' or '') .. paragraph)
 end
 
---- Returns messages that the agent has not seen to the prompt: this one, or else all.
+--- Returns messages that the agent has not seen to the prompt: the chosen ones, or else all.
 ---@param chat treadle.Chat
----@param id? string
-function M.take_back(chat, id)
+---@param chosen? fun(message: treadle.Message): boolean
+function M.take_back(chat, chosen)
   for message in vim.iter(vim.list_slice(chat.outbox)):rev() do
-    if not id or message.id == id then
+    if not chosen or chosen(message) then
       M.set(chat, vim.trim(chat:withdraw(message.id) .. '\n\n' .. M.draft(chat)))
     end
   end
@@ -61,18 +63,22 @@ end
 ---@param draft string
 function M.send(chat, draft)
   local id = ('nvim-%d-%.0f'):format(vim.fn.getpid(), vim.uv.hrtime())
-  chat.outbox[#chat.outbox + 1] = { id = id, draft = draft }
+  local message = { id = id, draft = draft }
+  chat.outbox[#chat.outbox + 1] = message
   chat.transcript:remove('failure')
   chat.transcript:put(id, render.notice('Sending: ' .. text.label(draft, 60)))
   chat.transcript:show_end()
   chat:status_changed()
   async.run(function()
     chat.load()
-    chat:request('turn/start', { input = context.inputs(chat, draft), clientUserMessageId = id })
+    local params = { input = context.inputs(chat, draft), clientUserMessageId = id }
+    message.turn = chat:request('turn/start', params).turn.id
   end, function(failure)
     if failure then
       chat.stopping = false
-      M.take_back(chat, id)
+      M.take_back(chat, function(other)
+        return other == message
+      end)
       chat.transcript:put('failure', render.notice('Not sent. ' .. failure, 'TreadleError'))
     end
   end)

@@ -36,7 +36,7 @@ end
 ---@return string[]
 local function terminal_lines(output, limit)
   local all = output == '' and {} or text.lines(output)
-  local lines = #all > limit and { ('(%s above)'):format(text.count(#all - limit, 'line')) } or {}
+  local lines = #all > limit and { '…' } or {}
   for index = math.max(1, #all - limit + 1), #all do
     local plain = all[index]:gsub('\27%[[0-?]*[ -/]*[@-~]', ''):gsub('\r+$', '')
     lines[#lines + 1] = plain:match('^.*\r(.*)') or plain

@@ -15,7 +15,6 @@ local M = {}
 ---@field params table
 ---@field id integer|string
 ---@field reply treadle.Reply
----@field asking? boolean Whether its dialog is open.
 ---@field review? treadle.Review
 
 ---@param request treadle.Request
@@ -37,7 +36,7 @@ local function offer(chat)
       M.answer(chat)
     end)
   else
-    async.notify('Waiting for you. Use :Treadle answer.', 'WARN')
+    async.alert('Waiting for you. Use :Treadle answer.', 'WARN')
   end
 end
 
@@ -104,18 +103,17 @@ end
 ---@async
 ---@param chat treadle.Chat
 function M.answer(chat)
+  if oldest(chat).review then
+    async.leave_insert_mode()
+  end
   local request = oldest(chat)
-  if request.review and not request.review:is_current() then
-    return request.review:open()
-  elseif request.asking then
-    return
-  elseif not request.review then
+  if not request.review then
     panel.show(chat)
     chat.transcript:show_end()
+  elseif not request.review:is_current() then
+    return request.review:open()
   end
-  request.asking = true
   local result = dialogs[request.method].ask(request.params, chat)
-  request.asking = false
   if result then
     settle(chat, request, result)
   end

@@ -87,7 +87,6 @@ end
 
 --- Opens the tab page, or goes back to it. The user's edits outlast closing it.
 function Review:open()
-  vim.cmd.stopinsert()
   if self.tab and api.nvim_tabpage_is_valid(self.tab) then
     return api.nvim_set_current_tabpage(self.tab)
   end

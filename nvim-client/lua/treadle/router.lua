@@ -8,7 +8,6 @@ local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
 local render = require('treadle.render')
 local requests = require('treadle.requests')
-local text = require('treadle.text')
 
 local M = {}
 
@@ -37,16 +36,16 @@ IN_CHAT['turn/completed'] = function(chat, params)
   chat.turn, chat.stopping = nil, false
   chat.transcript:remove('retry')
   chat:show_outcome(turn)
-  if turn.status ~= 'completed' then
-    prompt.take_back(chat)
-  end
+  prompt.take_back(chat, function(message)
+    return message.turn == turn.id
+  end)
   buffers.reload()
   changes.summarize(chat, turn.id)
   chat:status_changed()
   chat:announce('TurnCompleted', { turn = turn.id, status = turn.status })
   if not panel.shows(chat) and turn.status ~= 'interrupted' then
-    local failure = turn.error and text.label(turn.error.message)
-    async.notify(failure or 'The turn is done.', failure and 'WARN' or 'INFO')
+    local failure = turn.error and turn.error.message
+    async.alert(failure or 'The turn is done.', failure and 'WARN' or 'INFO')
   end
 end
 
@@ -145,16 +144,23 @@ end
 local GENERAL = {}
 
 GENERAL['warning'] = function(params)
-  async.notify(text.label(params.message, 400), 'WARN')
+  local chat = chats.all()[1]
+  if chat then
+    -- The key keeps a warning that is repeated from piling up.
+    chat.transcript:put(params.message, render.notice(params.message, 'TreadleWarning'))
+  end
+  if not (chat and panel.shows(chat)) then
+    async.alert(params.message, 'WARN')
+  end
 end
 
 GENERAL['configWarning'] = function(params)
-  async.notify(text.label(params.summary .. ' ' .. (params.details or ''), 400), 'WARN')
+  GENERAL['warning']({ message = params.summary .. '\n' .. (params.details or '') })
 end
 
 GENERAL['account/login/completed'] = function(params)
   if not params.success then
-    return async.notify('Signing in failed: ' .. text.label(params.error or 'no reason'), 'ERROR')
+    return GENERAL['warning']({ message = 'Signing in failed. ' .. (params.error or '') })
   end
   for _, chat in ipairs(chats.all()) do
     chat.transcript:remove('login')
@@ -198,7 +204,7 @@ function M.exit(reason)
   for _, chat in ipairs(chats.all()) do
     if chat.loaded then
       if chat.turn and not panel.shows(chat) then
-        async.notify(reason, 'WARN')
+        async.alert(reason, 'WARN')
       end
       requests.drop(chat)
       prompt.take_back(chat)

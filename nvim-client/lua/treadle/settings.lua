@@ -41,10 +41,9 @@ function M.describe(chat)
     return { 'Treadle' }
   end
   local sandbox = settings.sandboxPolicy or {}
-  local asks = settings.approvalPolicy == 'untrusted' and sandbox.type == 'workspaceWrite'
   local parts = {
     text.label(settings.model .. ' ' .. (settings.effort or ''), 40),
-    is_planning(chat) and 'planning' or asks and 'asks first' or SANDBOXES[sandbox.type],
+    is_planning(chat) and 'planning' or SANDBOXES[sandbox.type],
   }
   if usage and usage.modelContextWindow then
     local share = usage.last.totalTokens / usage.modelContextWindow
@@ -81,7 +80,10 @@ local function pick_effort(chat, model)
     local label = marked(effort .. ': ' .. option.description, effort == chat.settings.effort)
     return { label = label, value = effort }
   end, model.supportedReasoningEfforts)
-  return #choices > 1 and async.select('Reasoning effort', choices) or nil
+  -- The effort in force may be one that this model does not take.
+  return #choices > 1 and async.select('Reasoning effort', choices)
+    or #choices > 0 and model.defaultReasoningEffort
+    or nil
 end
 
 ---@async
@@ -133,12 +135,16 @@ end
 ---@param sandbox string
 ---@param approval_policy string
 function M.permit(chat, sandbox, approval_policy)
-  local same = sandbox == chat.settings.sandboxPolicy.type
-  local policy = not same and { type = sandbox } or nil
-  chat:request(
-    'thread/settings/update',
-    { sandboxPolicy = policy, approvalPolicy = approval_policy }
-  )
+  local policy = { type = sandbox }
+  if sandbox == 'workspaceWrite' then
+    local configured = server.request('config/read', { cwd = chat.cwd }).config
+    local limits = configured.sandbox_workspace_write or {}
+    policy.writableRoots, policy.networkAccess = limits.writable_roots, limits.network_access
+    policy.excludeTmpdirEnvVar = limits.exclude_tmpdir_env_var
+    policy.excludeSlashTmp = limits.exclude_slash_tmp
+  end
+  local update = { sandboxPolicy = policy, approvalPolicy = approval_policy }
+  chat:request('thread/settings/update', update)
 end
 
 ---@async

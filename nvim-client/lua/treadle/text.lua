@@ -26,7 +26,7 @@ end
 
 --- One printable line of at most `width` characters, for pickers, headers and messages.
 ---@param text string
----@param width? integer
+---@param width? number
 ---@return string
 function M.label(text, width)
   width = width or 200

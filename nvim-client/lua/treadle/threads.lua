@@ -111,7 +111,9 @@ end
 function M.fork(chat)
   local in_transcript = vim.api.nvim_get_current_buf() == chat.transcript.buffer
   local last = in_transcript and chat.transcript:turn_at(vim.fn.line('.')) or nil
-  local opened = chat:request('thread/fork', { lastTurnId = last })
+  -- The thread need not be loaded, so this also works on one that another editor has open.
+  local source = chat.thread_id or error('There is nothing to fork yet.', 0)
+  local opened = server.request('thread/fork', { threadId = source, lastTurnId = last })
   local fork = chats.add(chat.cwd)
   fork:adopt(opened)
   M.open(fork)

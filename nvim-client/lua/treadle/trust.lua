@@ -69,22 +69,22 @@ end
 ---@async
 ---@param cwd string
 ---@param again? boolean
----@return string? level
+---@return string? chosen The level of trust, if the user chose one just now.
 function M.settle(cwd, again)
   local project = server.request('config/read', { cwd = cwd }).treadle
   if not project then
     return
   end
-  local level = project.trust
-  if again or not (level or asked[project.root]) then
-    level = ask_about_project(project.root) or level
+  local chosen
+  if again or not (project.trust or asked[project.root]) then
+    chosen = ask_about_project(project.root)
   end
-  for _, content in ipairs(level == 'trusted' and project.pending or {}) do
+  for _, content in ipairs((chosen or project.trust) == 'trusted' and project.pending or {}) do
     if again or not asked[content.digest] then
       ask_about_content(content)
     end
   end
-  return level
+  return chosen
 end
 
 return M

@@ -1,0 +1,39 @@
+"""Every test that takes an editor runs in the oldest Neovim that we support and in the newest."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from .editor import NEWEST, OLDEST, Editor
+
+
+@pytest.fixture(params=[OLDEST, NEWEST])
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def launch(version, rig):
+    """Starts one more Neovim in the workspace."""
+    with ExitStack() as stack:
+
+        def start():
+            editor = Editor(version, rig)
+            stack.callback(editor.quit)
+            return editor
+
+        yield start
+
+
+@pytest.fixture
+def editor(launch, rig):
+    """In a trusted project."""
+    rig.trust()
+    return launch()
+
+
+@pytest.fixture
+def careful(editor, rig):
+    """In a project where every edit needs approval."""
+    rig.configure(sandbox_mode="read-only")
+    return editor

@@ -1,0 +1,203 @@
+"""Reviewing changes, unsaved buffers, reloading, the quickfix list, undo and redo."""
+
+import pytest
+
+from protocol.conformance.replies import Hold, patch, run, say
+
+pytestmark = pytest.mark.big
+
+ORIGINAL = "".join(f"line {number}\n" for number in range(1, 21))
+FIRST = ORIGINAL.replace("line 2\n", "two\n")
+SECOND = ORIGINAL.replace("line 19\n", "nineteen\n")
+BOTH = FIRST.replace("line 19\n", "nineteen\n")
+TWO_HUNKS = "*** Update File: a.txt\n@@\n-line 2\n+two\n@@\n-line 19\n+nineteen"
+
+
+@pytest.fixture(autouse=True)
+def file(rig):
+    rig.write("a.txt", ORIGINAL)
+
+
+def holds(editor, text, name="a.txt"):
+    wanted = text.splitlines()
+    editor.until(lambda: editor.lines(f"^{name}$") == wanted, f"{name} to hold {text!r}")
+
+
+@pytest.mark.parametrize(
+    ("keys", "result"),
+    [
+        ("ga", BOTH),
+        ("]cdoga", FIRST),
+        ("doga", SECOND),
+        ("<C-w>h2Gdpga", SECOND),
+        ("A!<Esc>q<Esc>:Treadle answer<CR>ga", BOTH.replace("two", "two!")),
+        ("gd", ORIGINAL),
+    ],
+    ids=["all", "first", "second", "from-the-left", "by-hand-and-later", "none"],
+)
+def test_hunks_are_taken_or_left_in_diff_mode(careful, model, rig, keys, result):
+    model.script(patch(TWO_HUNKS))
+    careful.command("edit a.txt")
+    careful.ask("Edit.")
+    careful.reviews()
+    assert careful.eval("[&diff, getline('.'), mode()]") == [1, "two", "n"]
+    assert careful.eval(
+        "map([1, 2], {_, n -> win_execute(win_getid(n), 'echon foldclosed(10)')})"
+    ) == ["9", "9"]
+    assert rig.read("a.txt") == ORIGINAL
+    careful.keys(keys)
+    careful.finishes()
+    assert rig.read("a.txt") == result
+    holds(careful, result)
+    assert careful.eval("[tabpagenr('$'), bufname()]") == [1, "treadle://prompt/1"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [lambda text: text.replace("\n", "\r\n"), lambda text: "\ufeff" + text, str.rstrip],
+    ids=["crlf", "bom", "no-final-newline"],
+)
+def test_review_keeps_how_a_file_is_saved(careful, model, rig, saved):
+    rig.write("a.txt", saved(ORIGINAL))
+    model.script(patch(TWO_HUNKS))
+    careful.ask("Edit.")
+    careful.reviews()
+    assert careful.lines() == BOTH.splitlines()
+    careful.keys("]cdoga")
+    careful.finishes()
+    assert rig.read("a.txt") == saved(FIRST)
+
+
+def test_each_file_of_a_change_is_settled_by_itself(careful, model, rig):
+    rig.write("b.txt", "kept\n")
+    model.script(patch(f"{TWO_HUNKS}\n*** Delete File: b.txt\n*** Add File: c %.txt\n+new"))
+    careful.ask("Edit.")
+    careful.reviews()
+    careful.keys("]fdo]f")
+    bar = careful.eval("nvim_eval_statusline(getwinvar(1, '&winbar'), {'winid': win_getid(1)}).str")
+    assert "c %.txt (new) · file 3 of 3" in bar
+    careful.keys("do<CR>")
+    careful.respond("Apply this change?", "Apply it")
+    careful.finishes()
+    assert [rig.read(name) for name in ("a.txt", "b.txt", "c %.txt")] == [BOTH, "kept\n", None]
+
+
+def test_stopping_closes_the_review(careful, model, rig):
+    model.script(patch(TWO_HUNKS))
+    careful.ask("Edit.")
+    careful.reviews()
+    careful.command("Treadle stop")
+    careful.sees("Stopped.")
+    assert (careful.eval("tabpagenr('$')"), rig.read("a.txt")) == (1, ORIGINAL)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_patch_lands_on_unsaved_work_as_one_undo_step(editor, model, rig, line_end):
+    rig.write("a.txt", ORIGINAL.replace("\n", line_end))
+    model.script(patch(TWO_HUNKS))
+    editor.keys(":edit a.txt<CR>10Goonly in the buffer<Esc>ma:Treadle ask Edit.<CR>")
+    editor.finishes()
+    assert "only in the buffer" in model.requests[0].text
+    typed = ("line 10\n", "line 10\nonly in the buffer\n")
+    assert rig.read("a.txt") == BOTH.replace(*typed).replace("\n", line_end)
+    assert editor.eval("[&modified, line('.'), line(\"'a\")]") == [0, 11, 11]
+    editor.keys("u")
+    holds(editor, ORIGINAL.replace(*typed))
+
+
+def test_typing_during_a_review_is_not_lost(careful, model, rig):
+    model.script(patch(TWO_HUNKS))
+    careful.keys(":edit a.txt<CR>Goearly<Esc>")
+    careful.ask("Edit.")
+    careful.reviews()
+    careful.keys("q<C-w>hGolate<Esc>:Treadle accept<CR>")
+    careful.finishes()
+    assert careful.lines("^a.txt$")[-2:] == ["early", "late"]
+
+
+def test_a_file_that_changed_under_an_unsaved_buffer_is_not_overwritten(editor, model, rig):
+    model.script(patch(TWO_HUNKS), patch(TWO_HUNKS))
+    editor.keys(":edit a.txt<CR>Gomine<Esc>")
+    rig.write("a.txt", "theirs\n")
+    editor.ask("Edit.")
+    editor.finishes()
+    editor.is_told("a.txt also changed on disk")
+    assert rig.read("a.txt") == "theirs\n"
+    holds(editor, ORIGINAL + "mine\n")
+
+
+@pytest.mark.parametrize("autoread", ["autoread", "noautoread"])
+def test_buffers_reload_as_soon_as_a_command_changes_their_files(editor, model, rig, autoread):
+    rig.write("gone.txt", "soon\n")
+    model.script(run("echo more >>a.txt; echo born >new.txt; rm gone.txt"), [Hold()])
+    editor.command(f"set {autoread} | edit gone.txt | edit new.txt | edit a.txt")
+    editor.ask("Go.")
+    holds(editor, ORIGINAL + "more\n")
+    holds(editor, "born\n", "new.txt")
+
+
+@pytest.mark.parametrize("typed", ["", "ounsaved<Esc>"], ids=["reloaded", "written"])
+def test_the_models_edit_triggers_no_modeline_or_write_hook(editor, model, typed):
+    model.script(patch("*** Update File: a.txt\n@@\n-line 20\n+vim: set tabstop=13:"))
+    editor.command("autocmd BufWritePre,BufWritePost * let g:hooked = 1")
+    editor.keys(f":edit a.txt<CR>{typed}:Treadle ask Edit.<CR>")
+    editor.finishes()
+    assert editor.eval("[getline('$'), &tabstop, &modeline, exists('g:hooked')]") == [
+        "vim: set tabstop=13:",
+        8,
+        1,
+        0,
+    ]
+
+
+def test_a_turns_changes_are_listed_and_compared(editor, model, rig):
+    model.script(patch(TWO_HUNKS), run("echo made >b.txt"), say("Edited."), say("Chatting."))
+    editor.ask("Edit.")
+    editor.sees(
+        "Changed 2 files · :Treadle changes, diff, undo\n- `a.txt` +2 -2\n- `b.txt` new, +1"
+    )
+    editor.ask("Thanks.")
+    editor.finishes(2)
+    editor.keys("<Esc>:Treadle changes<CR>")
+    editor.until(lambda: editor.eval("&buftype") == "quickfix", "the quickfix window")
+    assert editor.eval("map(getqflist(), {_, e -> [bufname(e.bufnr), e.lnum, e.text]})") == [
+        ["a.txt", 2, "+1 -1  two"],
+        ["a.txt", 19, "+1 -1  nineteen"],
+        ["b.txt", 1, "new, +1"],
+    ]
+    editor.keys("<CR>:Treadle diff<CR>")
+    editor.until(lambda: editor.eval("&diff"), "diff mode")
+    editor.keys("do:write<CR><C-w>hq")
+    assert rig.read("a.txt") == SECOND
+    assert editor.eval("getwinvar(bufwinnr('a.txt'), '&diff')") == 0
+
+
+def test_undo_and_redo_step_through_turns(editor, model, rig):
+    model.script(patch(TWO_HUNKS), say("One."), run("echo more >>a.txt"), say("Two."))
+    editor.command("edit a.txt")
+    for turn in (1, 2):
+        editor.ask("Edit.")
+        editor.finishes(turn)
+    for command, text in [
+        ("undo", BOTH),
+        ("undo", ORIGINAL),
+        ("redo", BOTH),
+        ("redo", BOTH + "more\n"),
+    ]:
+        editor.command(f"Treadle {command}")
+        holds(editor, text)
+        assert rig.read("a.txt") == text
+    editor.sees("Redone: a.txt.")
+
+
+def test_undo_takes_one_file_and_reports_a_conflict(editor, model, rig):
+    model.script(patch(f"{TWO_HUNKS}\n*** Add File: b c.txt\n+new"))
+    editor.ask("Edit.")
+    editor.finishes()
+    editor.command(r"Treadle undo b\ c.txt")
+    editor.sees("Undone: b c.txt.")
+    assert (rig.read("a.txt"), rig.read("b c.txt")) == (BOTH, None)
+    rig.write("a.txt", BOTH.replace("two", "mine"))
+    editor.command("Treadle undo")
+    editor.sees("Left alone, because later edits conflict: a.txt.")
+    assert rig.read("a.txt") == BOTH.replace("two", "mine")

@@ -1,0 +1,209 @@
+"""The server's start and end, threads across restarts, settings and the first run."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from protocol.conformance.expect import eventually
+from protocol.conformance.replies import Hold, patch, run, say
+
+pytestmark = pytest.mark.big
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")
+
+
+def test_a_crash_loses_nothing(editor, model, rig):
+    model.script(say("First answer."), run("touch x", escalate="Why"), say("Back again."))
+    editor.ask("First.")
+    editor.finishes()
+    editor.ask("Second.")
+    editor.respond("Run `touch x`", None)
+    os.kill(editor.server_pid(), signal.SIGKILL)
+    editor.sees("The server stopped with status 137")
+    assert editor.status == "Treadle: idle"
+    assert "Run this command" not in editor.chat
+
+    editor.keys("Third.<C-s>")
+    editor.sees("Back again.")
+    assert "The server stopped" not in editor.chat
+    assert editor.chat.count("First answer.") == 1
+    assert "First answer." in model.last.text
+
+
+def test_a_restart_before_the_first_turn_keeps_the_settings(editor, model):
+    editor.open()
+    editor.command("Treadle model my-model")
+    editor.until(lambda: "my-model" in editor.title, "the model in the window bar")
+    editor.command("Treadle restart")
+    editor.ask("Go.")
+    editor.finishes()
+    assert model.last.body["model"] == "my-model"
+
+
+def test_another_neovim_resumes_the_thread_and_undoes_its_edit(editor, launch, model, rig):
+    model.script(patch("*** Add File: new.txt\n+new"), say("Added."))
+    editor.ask("Add it.")
+    editor.sees("Changed 1 file")
+    conversation = editor.chat.split("\n\nChanged")[0]
+    editor.quit()
+
+    later = launch()
+    later.command("Treadle resume")
+    later.sees("Added.")
+    assert later.chat == conversation
+    later.command("Treadle undo")
+    later.sees("Undone: new.txt.")
+    assert rig.read("new.txt") is None
+
+
+@pytest.mark.parametrize("end", ["quit", "kill"])
+def test_no_process_is_left_behind(editor, model, rig, end):
+    rig.configure(sandbox_mode="danger-full-access")
+    model.script(run("echo $$ >pid; exec sleep 600"), [Hold()])
+    editor.ask("Go.")
+    command = int(eventually(lambda: rig.read("pid"), "the command to start"))
+    server = editor.server_pid()
+    assert is_running(server)
+    assert is_running(command)
+    editor.kill() if end == "kill" else editor.quit()
+    eventually(lambda: not is_running(server) and not is_running(command), "both to end")
+
+
+def test_threads_are_picked_searched_forked_and_archived(editor, model):
+    model.script(say("Apples."), say("Pears."), say("Plums."))
+    editor.ask("One.")
+    editor.finishes(1)
+    editor.ask("Two.")
+    editor.finishes(2)
+    editor.command("Treadle rename Fruit")
+    editor.sees("Pears.")
+    editor.keys("<Esc><C-w>k?Apples<CR>:Treadle fork<CR>")
+    editor.until(lambda: editor.chat.endswith("Apples."), "a fork without the second turn")
+    editor.command("Treadle archive")
+    editor.until(lambda: editor.chat == "# Treadle", "a new chat")
+    editor.ask("Three.")
+    editor.finishes(3)
+
+    editor.command("Treadle threads")
+    labels = editor.is_asked("Threads")["labels"]
+    assert sorted(label.split("  ")[1] for label in labels) == ["Fruit", "Three."]
+    editor.respond("Threads", None)
+    editor.command("Treadle threads pears")
+    (label,) = editor.is_asked("Threads")["labels"]
+    editor.respond("Threads", label)
+    editor.sees("Pears.")
+
+
+def test_a_chat_in_the_background_goes_on(editor, model):
+    hold = Hold()
+    model.script([hold, say("Slow answer.")], say("Quick answer."))
+    editor.ask("Slow.")
+    hold.wait_reached()
+    editor.command("Treadle new")
+    editor.ask("Quick.")
+    editor.sees("Quick answer.")
+    hold.release()
+    editor.finishes(2)
+    assert "Slow" not in editor.chat
+    editor.command("Treadle threads Slow")
+    editor.respond("Threads", "")
+    editor.sees("Slow answer.")
+
+
+def test_the_model_and_permissions_are_picked(editor, model, rig):
+    model.script(patch("*** Add File: new.txt\n+new"))
+    editor.command("Treadle model")
+    editor.respond("Model", "")
+    editor.respond("Reasoning effort", "high")
+    editor.until(lambda: " high " in editor.title, "the effort in the window bar")
+    editor.command("Treadle permissions")
+    editor.respond("Permissions", "read-only")
+    editor.until(lambda: "read-only" in editor.title, "the permissions in the window bar")
+    editor.ask("Add it.")
+    editor.reviews()
+    assert model.last.body["reasoning"]["effort"] == "high"
+
+
+def test_compact_and_review_run_as_turns(editor, model):
+    model.script(say("Hello."), say("A summary."), say("Nothing to find."))
+    editor.ask("Hi.")
+    editor.finishes()
+    editor.ask("/compact")
+    editor.sees("✓ Compact the conversation")
+    editor.finishes(2)
+    editor.command("Treadle review Look for races.")
+    editor.sees("Nothing to find.")
+    assert editor.chat.count("Nothing to find.") == 1
+
+
+def test_a_missing_executable_is_explained_and_the_message_kept(editor):
+    editor.lua("vim.g.treadle = { cmd = { 'no-such-treadle' } }")
+    editor.ask("Keep me.")
+    editor.sees('Not sent. The executable "no-such-treadle" was not found.')
+    assert editor.prompt == "Keep me."
+    editor.lua("require('treadle').setup()")
+    editor.keys("<C-s>")
+    editor.finishes()
+
+
+def test_a_server_that_dies_at_once_has_its_last_words_shown(editor):
+    editor.lua("vim.g.treadle = { cmd = { 'treadle', 'no-such-subcommand' } }")
+    editor.ask("Go.")
+    editor.sees("Not sent. The server stopped with status 2: ")
+    editor.command("Treadle log")
+    assert "no-such-subcommand" in "\n".join(editor.lines())
+
+
+def test_a_first_run_leads_to_a_key(editor, model, rig):
+    rig.configure_provider(requires_openai_auth=True)
+    editor.open()
+    editor.sees("No model is set up yet.")
+    editor.command("Treadle login")
+    editor.respond("How will you reach a model?", "Enter an OpenAI API key")
+    editor.until(lambda: editor.nvim.api.get_mode()["mode"] == "c", "the hidden input")
+    editor.keys("sk-test<CR>")
+    editor.is_told("Signed in.")
+    editor.ask("Go.")
+    editor.finishes()
+    assert model.last.headers["authorization"] == "Bearer sk-test"
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("Treadle explain this", 'There is no subcommand "explain".'),
+        ("Treadle stop now", ":Treadle stop takes no arguments."),
+        ("Treadle undo", "No chat is open here."),
+        ("let g:treadle = {'cmd': 'treadle'} | Treadle", "vim.g.treadle.cmd must be a list"),
+        ("let g:treadle = {'widht': 1} | Treadle", 'no option "widht"'),
+    ],
+)
+def test_a_mistake_is_named(editor, line, complaint):
+    editor.command(line)
+    editor.is_told(complaint)
+
+
+def test_subcommands_and_their_arguments_complete(editor):
+    assert editor.eval("getcompletion('Treadle re', 'cmdline')") == [
+        "redo",
+        "rename",
+        "restart",
+        "resume",
+        "review",
+    ]
+    assert editor.eval("getcompletion('1,2Treadle permissions w', 'cmdline')") == ["workspace"]
+
+
+def test_the_health_check_talks_to_the_server(editor, rig):
+    editor.command("checkhealth treadle")
+    report = "\n".join(editor.lines())
+    assert "answers as treadle/" in report
+    assert f"{rig.workspace} is trusted." in report
+    editor.lua("require('treadle.server').stop(); vim.g.treadle = { cmd = { 'no-such-treadle' } }")
+    editor.command("checkhealth treadle")
+    assert 'The executable "no-such-treadle" was not found.' in "\n".join(editor.lines())

@@ -1,0 +1,173 @@
+"""Trust, approvals and questions, all through `vim.ui`."""
+
+import json
+import tomllib
+
+import pytest
+
+from protocol.conformance.mcp_fixture import McpFixture, tool
+from protocol.conformance.replies import Hold, call, patch, run, say
+
+pytestmark = pytest.mark.big
+
+ADD = "*** Add File: new.txt\n+new"
+
+
+def projects(rig):
+    file = rig.home / "treadle" / "config.toml"
+    return tomllib.loads(file.read_text()).get("projects") if file.exists() else None
+
+
+def test_trust_is_asked_once_and_recorded(launch, model, rig):
+    model.script(patch(ADD))
+    editor = launch()
+    editor.ask("Add it.")
+    editor.respond("Do you trust", "Yes")
+    editor.finishes()
+    assert rig.read("new.txt") == "new\n"
+    assert projects(rig) == {str(rig.workspace): {"trust_level": "trusted"}}
+
+    later = launch()
+    later.ask("Again.")
+    later.finishes()
+    assert later.dialog is None
+
+
+def test_dismissing_the_question_of_trust_grants_nothing(launch, model, rig):
+    model.script(patch(ADD))
+    editor = launch()
+    editor.ask("Add it.")
+    editor.respond("Do you trust", None)
+    editor.reviews()
+    assert (rig.read("new.txt"), projects(rig)) == (None, None)
+
+
+def test_trust_can_be_taken_back_and_given_again(editor, rig):
+    rig.configure(sandbox_workspace_write={"writable_roots": [str(rig.outside)]})
+    editor.open()
+    for answer, title in [("No", "read-only"), ("Yes", "may edit")]:
+        editor.command("Treadle trust")
+        editor.respond("Do you trust", answer)
+        editor.until(lambda title=title: title in editor.title, title)
+    rig.model.script(run(f"touch {rig.outside}/configured"))
+    editor.ask("Go.")
+    editor.finishes()
+    assert (rig.outside / "configured").exists()
+
+
+def test_a_projects_own_settings_are_shown_before_they_count(editor, model, rig):
+    rig.write(".codex/config.toml", 'model = "from-project"\n')
+    editor.ask("Go.")
+    editor.is_asked("Use the settings in")
+    assert 'model = "from-project"' in editor.lines("treadle://project-settings")
+    editor.respond("Use the settings in", "Yes")
+    editor.finishes()
+    assert model.last.body["model"] == "from-project"
+
+
+def test_a_command_runs_once_it_is_approved(editor, model, rig):
+    script = f"echo 'a b' >{rig.outside}/out\necho second line"
+    model.script(run(script, escalate="It writes elsewhere."))
+    editor.ask("Go.")
+    prompt = editor.is_asked("Run `echo")["prompt"]
+    assert "(in full in the chat)" in prompt
+    assert "It writes elsewhere." in prompt
+    assert editor.chat.endswith(f"```\n{script}\n```")
+    assert editor.status == "Treadle: waiting"
+    editor.respond("Run `echo", "Run it")
+    editor.finishes()
+    assert rig.read(rig.outside / "out") == "a b\n"
+    editor.until(lambda: "Run this command" not in editor.chat, "the question to go")
+
+
+def test_always_saves_a_rule_for_the_prefix(editor, model, rig):
+    model.script(
+        *(run(f"touch {rig.outside}/{n}", escalate="Why", prefix_rule=["touch"]) for n in "ab")
+    )
+    editor.ask("Go.")
+    editor.respond("Run `touch", "Always run commands that start with `touch`")
+    editor.finishes()
+    assert sorted(file.name for file in rig.outside.iterdir()) == ["a", "b"]
+
+
+def test_a_dismissed_approval_waits_and_can_be_declined(editor, model, rig):
+    model.script(run(f"touch {rig.outside}/out", escalate="Why"), say("Very well."))
+    editor.ask("Go.")
+    editor.respond("Run `touch", None)
+    editor.keys("<C-s>")
+    editor.respond("Run `touch", "Decline")
+    editor.sees("Very well.")
+    assert "· declined" in editor.chat
+    assert not (rig.outside / "out").exists()
+
+
+@pytest.mark.parametrize("busy", ["<Esc><C-w>hi", "half a thought"])
+def test_no_dialog_catches_keys_that_are_meant_for_something_else(editor, model, rig, busy):
+    hold = Hold()
+    model.script([hold, run(f"touch {rig.outside}/out", escalate="Why")])
+    editor.ask("Go.")
+    editor.keys(busy)
+    hold.release()
+    editor.is_told("Waiting for you")
+    assert editor.dialog is None
+    assert editor.events("TreadleWaiting")[0]["kind"] == "command"
+    editor.command("Treadle accept")
+    editor.finishes()
+    assert (rig.outside / "out").exists()
+
+
+def test_an_answer_that_comes_after_stop_does_nothing(editor, model, rig):
+    model.script(run(f"touch {rig.outside}/out", escalate="Why"))
+    editor.ask("Go.")
+    editor.is_asked("Run `touch")
+    editor.command("Treadle stop")
+    editor.until(lambda: editor.status == "Treadle: idle", "the turn to stop")
+    editor.respond("Run `touch", "Run it")
+    editor.is_told("no longer open")
+    assert not (rig.outside / "out").exists()
+
+
+def test_the_models_questions_are_answered_in_plan_mode(editor, model):
+    options = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}]
+    questions = [
+        {"id": name, "header": name, "question": f"Which {name}?", "options": options}
+        for name in ("wall", "door")
+    ]
+    model.script(call("request_user_input", {"questions": questions}, call_id="q"))
+    editor.ask("/plan")
+    editor.until(lambda: "planning" in editor.title, "plan mode")
+    editor.ask("Paint.")
+    editor.respond("Which wall?", "Blue: Cool")
+    editor.respond("Which door?", "Something else")
+    editor.respond("Which door?", "Green")
+    editor.finishes()
+    assert json.loads(model.last.output("q")) == {
+        "answers": {"wall": {"answers": ["Blue"]}, "door": {"answers": ["Green"]}}
+    }
+
+
+def test_an_mcp_call_is_approved_and_its_form_filled_in(editor, model, rig):
+    fields = {
+        "aisle": {"type": "boolean"},
+        "city": {"type": "string", "title": "Where"},
+        "extras": {"type": "array", "items": {"type": "string", "enum": ["meal", "bag"]}},
+        "note": {"type": "string"},
+        "seats": {"type": "integer"},
+    }
+    form = {"type": "object", "properties": fields, "required": ["city", "seats"]}
+    trips = McpFixture(rig, "trips", [tool("book", read_only=False)], {"required": True})
+    model.script(trips.use("book", "c1", elicit={"message": "Details?", "requestedSchema": form}))
+    editor.ask("Book.")
+    editor.respond("trips: ", "Allow")
+    editor.respond("trips: Details?", "Answer")
+    editor.respond("aisle", "No")
+    editor.respond("Where", "Oslo")
+    editor.respond("extras", "bag")
+    editor.respond("extras", "Done")
+    editor.respond("note", "")
+    editor.respond("seats", "1.5")
+    editor.respond("seats", "2")
+    editor.sees("✓ Tool `trips.book`")
+    editor.finishes()
+    content = {"aisle": False, "city": "Oslo", "extras": ["bag"], "seats": 2}
+    assert json.dumps({"action": "accept", "content": content}) in model.last.output("c1")

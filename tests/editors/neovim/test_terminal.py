@@ -1,0 +1,77 @@
+"""A first session in a terminal, with Neovim's own dialogs, and the wire checked afterwards."""
+
+import shlex
+import subprocess
+
+import pytest
+
+from protocol.conformance.expect import eventually
+from protocol.conformance.replies import Hold, patch, run, say
+from tests import programs
+
+from .editor import PLUGIN, environment, executable
+
+pytestmark = pytest.mark.big
+
+
+class Terminal:
+    def __init__(self, rig):
+        self.rig = rig
+        self.prefix = [programs.apt("tmux"), "-u", "-f", "/dev/null", "-S", rig.root / "tmux"]
+
+    def tmux(self, *arguments, check=True):
+        options = {"env": environment(self.rig), "cwd": self.rig.workspace, "check": check}
+        return subprocess.run([*self.prefix, *arguments], capture_output=True, text=True, **options)
+
+    @property
+    def screen(self):
+        return self.tmux("capture-pane", "-p").stdout
+
+    def after(self, text, *keys):
+        """Wait for the text, and then type."""
+        try:
+            eventually(lambda: text in self.screen, f"{text!r} on the screen")
+        except AssertionError as error:
+            error.add_note(self.screen)
+            raise
+        self.tmux("send-keys", *keys)
+
+
+@pytest.fixture
+def terminal(rig):
+    terminal = Terminal(rig)
+    yield terminal
+    terminal.tmux("kill-server", check=False)
+
+
+def test_a_first_session(version, terminal, rig, model, treadle):
+    original = "".join(f"line {number}\n" for number in range(1, 21))
+    rig.write("a.txt", original)
+    model.script(
+        run(f"touch {rig.outside}/out", escalate="Why"),
+        patch("*** Update File: a.txt\n@@\n-line 2\n+two\n@@\n-line 19\n+nineteen"),
+        say("Edited."),
+        say("Thinking hard", Hold()),
+    )
+    record = rig.outside / "record.jsonl"
+    server = ["treadle", "tap", "--output", str(record), "--", "treadle", "app-server"]
+    setup = [f"set runtimepath^={PLUGIN}", f"let g:treadle = {{'cmd': {server}}}"]
+    nvim = [str(executable(version)), "--clean", "-n", "--cmd", " | ".join(setup), "a.txt"]
+    terminal.tmux("new-session", "-d", "-x", "120", "-y", "40", shlex.join(nvim))
+
+    terminal.after("line 20", ":Treadle", "Enter")
+    terminal.after("Type number", "2", "Enter")
+    terminal.after("read-only", "Edit the file.", "C-s")
+    terminal.after("Decline and stop the turn", "1", "Enter")
+    terminal.after("Proposed", "]cdoga")
+    terminal.after("`a.txt` +1 -1", "iMore.", "C-s")
+    assert rig.read("a.txt") == original.replace("line 2\n", "two\n")
+    assert (rig.outside / "out").exists()
+    terminal.after("Thinking hard", "C-c")
+    terminal.after("Stopped.", "/undo", "C-s")
+    terminal.after("Undone: a.txt.", "C-c", ":qa", "Enter")
+    eventually(lambda: terminal.tmux("has-session", check=False).returncode, "Neovim to exit")
+    assert rig.read("a.txt") == original
+
+    verdict = subprocess.run([treadle, "conformance", "--transcript", record], capture_output=True)
+    assert verdict.returncode == 0, verdict.stdout.decode()
