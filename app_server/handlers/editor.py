@@ -11,7 +11,7 @@ from app_server.threads.thread import LoadedThread
 from app_server.workspace.buffers import Buffers
 from app_server.workspace.checkpoints.history import Checkpoints
 from app_server.workspace.checkpoints.repository import CheckpointError
-from app_server.workspace.checkpoints.restore import list_changes, restore
+from app_server.workspace.checkpoints.restore import Outcome, list_changes, restore
 from app_server.workspace.paths import Spelling, real_entry
 from app_server.workspace.presentation import changed_file
 from protocol.editor import (
@@ -49,13 +49,21 @@ async def _restore(call: Call, params: TurnUndoParams, *, redo: bool) -> dict[st
     async with _thread_of_turn(call, params) as thread:
         if thread.turn and thread.turn.id == params.turn_id:
             raise RpcError(f"turn {params.turn_id} is still running; interrupt it first")
-        checkpoints, buffers = call.server.get(Checkpoints), thread.scope.get(Buffers)
-        outcome = await restore(checkpoints, buffers, params.turn_id, paths, redo=redo)
-        spelling = Spelling(thread.settings.cwd)
-        if outcome.restored:
-            names = [spelling.relative(path) for path in outcome.restored]
-            thread.scope.tell(_notice(_REDONE if redo else _UNDONE, names))
+        outcome = await restore_turn(thread, params.turn_id, paths, redo=redo)
+    spelling = Spelling(thread.settings.cwd)
     return {kind: list(map(spelling.absolute, paths)) for kind, paths in vars(outcome).items()}
+
+
+async def restore_turn(
+    thread: LoadedThread, turn_id: str, paths: list[Path] | None, *, redo: bool
+) -> Outcome:
+    """Undo or redo a turn's changes, and tell the model."""
+    checkpoints, buffers = thread.scope.server.get(Checkpoints), thread.scope.get(Buffers)
+    outcome = await restore(checkpoints, buffers, turn_id, paths, redo=redo)
+    if outcome.restored:
+        names = list(map(Spelling(thread.settings.cwd).relative, outcome.restored))
+        thread.scope.tell(_notice(_REDONE if redo else _UNDONE, names))
+    return outcome
 
 
 @asynccontextmanager

@@ -13,6 +13,7 @@ from app_server.workspace.paths import Spelling
 from protocol.editor import ChangedBinary, ChangedFile, ChangedText
 from protocol.items import AddKind, DeleteKind, FileUpdateChange, UpdateKind
 
+_MAX_DELETED_BYTES = 1 << 20
 _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f]')
 
 
@@ -61,46 +62,53 @@ def item_changes(changes: Sequence[Change], spelling: Spelling) -> list[FileUpda
             diff = f"{_hunks(before, move.after)}\n\nMoved to: {kind.move_path}"
         else:
             kind = DeleteKind() if before else AddKind()
-            data = _data(before or after)
-            diff = "" if b"\0" in data else data.decode(errors="replace")
+            data = _data(before or after) if _has_lines(before, after) else b""
+            diff = data.decode(errors="replace")
         entries.append(FileUpdateChange(path=path, kind=kind, diff=diff))
     return entries
 
 
 def git_diff(change: Change, root: Path) -> str:
-    """A change as `git diff` would print it from `root`."""
-    before, after = change.before, change.after
+    """A change as `git diff` would print it from `root`. For a move, `before` is the source's."""
+    before, after, source = change.before, change.after, change.moved_from or change.path
     if before and after and before.is_link != after.is_link:
-        halves = Change(change.path, before, None), Change(change.path, None, after)
+        halves = Change(source, before, None), Change(change.path, None, after)
         return "".join(git_diff(half, root) for half in halves)
-    name = Spelling(root).relative(change.path).lstrip("/")
-    old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
-    lines = [f"diff --git {old} {new}"]
+    was, name = (Spelling(root).relative(path).lstrip("/") for path in (source, change.path))
+    old, new = _quoted(f"a/{was}"), _quoted(f"b/{name}")
+    lines = [f"diff --git {old} {new}", *_mode_lines(before, after)]
     index = f"index {_short_id(before)}..{_short_id(after)}"
-    if before and after and _git_mode(before) != _git_mode(after):
-        lines += [f"old mode {_git_mode(before)}", f"new mode {_git_mode(after)}", index]
-    elif before and after:
-        lines.append(f"{index} {_git_mode(after)}")
-    elif before:
-        lines += [f"deleted file mode {_git_mode(before)}", index]
-    elif after:
-        lines += [f"new file mode {_git_mode(after)}", index]
+    if after and len(lines) == 1:
+        index += f" {_git_mode(after)}"
+    if was != name:
+        lines += [f"rename from {_quoted(was)}", f"rename to {_quoted(name)}"]
     old, new = old if before else "/dev/null", new if after else "/dev/null"
-    if b"\0" in _data(before) or b"\0" in _data(after):
-        return "\n".join([*lines, f"Binary files {old} and {new} differ", ""])
-    hunks = _hunks(before, after)
-    if hunks:
-        lines += [f"--- {old}", f"+++ {new}"]
+    if not _has_lines(before, after) and _data(before) != _data(after):
+        return "\n".join([*lines, index, f"Binary files {old} and {new} differ", ""])
+    if hunks := _hunks(before, after):
+        lines += [index, f"--- {old}", f"+++ {new}"]
     return "\n".join([*lines, hunks])
+
+
+def _mode_lines(before: Content | None, after: Content | None) -> list[str]:
+    old, new = (side and _git_mode(side) for side in (before, after))
+    if old and new:
+        return [] if old == new else [f"old mode {old}", f"new mode {new}"]
+    return [f"deleted file mode {old}" if old else f"new file mode {new}"]
 
 
 def _data(content: Content | None) -> bytes:
     return content.data if content else b""
 
 
-def _hunks(before: Content | None, after: Content | None) -> str:
+def _has_lines(before: Content | None, after: Content | None) -> bool:
+    """A huge file that is deleted is treated as binary: nobody reads it, and clients choke."""
     old, new = _data(before), _data(after)
-    return "" if b"\0" in old or b"\0" in new else unified_hunks(old, new)
+    return b"\0" not in old + new and (after is not None or len(old) <= _MAX_DELETED_BYTES)
+
+
+def _hunks(before: Content | None, after: Content | None) -> str:
+    return unified_hunks(_data(before), _data(after)) if _has_lines(before, after) else ""
 
 
 def _git_mode(content: Content) -> str:

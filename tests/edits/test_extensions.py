@@ -10,7 +10,7 @@ from protocol.conformance.expect import (
     expect_not_in,
 )
 from protocol.conformance.replies import Hold, patch, run, say
-from protocol.conformance.scenarios.buffers import READ, Editor
+from protocol.conformance.scenarios.buffers import READ, WRITE, Editor
 from protocol.conformance.scenarios.hunk_review import accept
 from protocol.conformance.scenarios.patches import APPROVAL, EDIT_A, apply, propose
 from protocol.conformance.scenarios.undo import LINES, UNDO, changes, restore, work
@@ -146,3 +146,23 @@ def test_an_interrupted_command_is_recorded(rig):
     turn = rig.thread(sandbox="workspace-write").begin()
     turn.wait("item/commandExecution/outputDelta")
     expect_equal((restore(rig, turn.interrupt()), rig.read("a")), ({"restored": ["a"]}, None))
+
+
+def test_a_failed_buffer_write_fails_the_patch_and_spares_the_disk(rig):
+    Editor(rig).open("a", "saved\n", "one\n")
+    rig.server.answers[WRITE] = {"nonsense": True}
+    turn = apply(rig, f"{EDIT_A}\n*** Add File: b\n+new")
+    assert turn.item("fileChange")["status"] == "failed"
+    assert [rig.read("a"), rig.read("b")] == ["saved\n", None]
+
+
+def test_undo_does_not_change_the_encoding_that_the_editor_saves_in(rig):
+    a = Editor(rig, undo=True).open("a", "", "é\none\n")
+
+    def save(params):
+        a.write_text(params["after"], "latin-1")
+        return {"written": True}
+
+    rig.server.answers[WRITE] = save
+    assert restore(rig, work(rig, patch(EDIT_A))) == {"skipped": ["a"]}
+    assert a.read_bytes() == b"\xe9\ntwo\n"

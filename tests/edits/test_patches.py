@@ -10,7 +10,7 @@ from protocol.conformance.expect import (
     expect_not_in,
     expect_order,
 )
-from protocol.conformance.replies import call
+from protocol.conformance.replies import call, patch
 from protocol.conformance.scenarios.patches import APPROVAL, EDIT_A, apply, propose
 
 
@@ -92,3 +92,60 @@ def test_a_swapped_link_is_not_followed(rig):
     rig.server.answer(request, {"decision": "accept"})
     expect_like(turn.finish().item("fileChange"), {"status": "failed"})
     expect(not os.listdir(rig.outside), "nothing outside the workspace", os.listdir(rig.outside))
+
+
+def test_the_turn_diff_shows_a_move_as_a_rename(rig):
+    rig.write("a", "one\n")
+    rig.write("same", "x\n")
+    turn = apply(
+        rig,
+        "*** Update File: a\n*** Move to: b\n*** Update File: same\n*** Move to: d/same",
+        "*** Update File: b\n*** Move to: c\n@@\n-one\n+two",
+    )
+    diff = turn.sent("turn/diff/updated")[-1]["diff"]
+    expect_order(diff, "rename from a\nrename to c\n", "-one\n+two\n", "rename to d/same\n")
+    rig.git("apply", "--reverse", str(rig.write(rig.outside / "turn.diff", diff)))
+    assert sorted(os.listdir(rig.workspace)) == [".git", "a", "same"]
+    assert rig.read("a") == "one\n"
+
+
+def test_a_write_that_runs_out_of_room_is_taken_back(rig):
+    rig.write("a", "one\n")
+    rig.write("b", "one\n")
+    limit = 4 << 20
+    rig.write("c", "one\n" + "x" * (limit - 10))
+    rig.command = ["prlimit", f"--fsize={limit}", *rig.command]
+    before = rig.read("c")
+    grow = "*** Update File: c\n@@\n-one\n+" + "y" * 100
+    rig.model.script(patch(f"{EDIT_A}\n*** Delete File: b\n{grow}", "p1"))
+    rig.thread(sandbox="workspace-write", ephemeral=True).run()
+    assert "c: File too large.\nNo file was changed." in rig.model.last.output("p1")
+    assert [rig.read("a"), rig.read("b"), rig.read("c") == before] == ["one\n", "one\n", True]
+
+
+def test_what_is_not_an_ordinary_file_is_refused_by_name(rig):
+    os.mkfifo(rig.workspace / "pipe")
+    (rig.workspace / "folder").mkdir()
+    (rig.workspace / "loop").symlink_to("loop")
+    os.truncate(rig.write("huge", ""), 1 << 30)
+    causes = {
+        "pipe": "pipe: Not a regular file",
+        "folder": "folder is a folder",
+        "loop": "leads in a circle",
+        "huge": "limit of 64 MiB",
+        "absent": "absent does not exist",
+        "x" * 300: "File name too long",
+    }
+    turn = apply(rig, *(f"*** Update File: {name}\n@@\n+x" for name in causes))
+    assert turn.items("fileChange") == []
+    for number, cause in enumerate(causes.values(), start=1):
+        assert cause in rig.model.last.output(f"p{number}")
+
+
+def test_a_file_can_be_replaced_whole_and_keeps_its_mode(rig):
+    rig.write("a", "one\n").chmod(0o755)
+    rig.write("f", "one\n")
+    body = "*** Delete File: a\n*** Add File: a\n+new\n*** Delete File: f\n*** Add File: f/x\n+x"
+    apply(rig, body)
+    assert [rig.read("a"), rig.read("f/x")] == ["new\n", "x\n"]
+    assert (rig.workspace / "a").stat().st_mode & 0o777 == 0o755

@@ -17,9 +17,10 @@ from anyio import from_thread, to_thread
 
 from app_server.scope import ServerScope
 from app_server.workspace.checkpoints.record import Changes, Record, Step
-from app_server.workspace.checkpoints.repository import CheckpointError, Repository, Session
+from app_server.workspace.checkpoints.repository import Repository, Session
 from app_server.workspace.checkpoints.tree import Extent, Tree
 from app_server.workspace.files import Change
+from app_server.workspace.presentation import text_of
 
 log = logging.getLogger(__name__)
 
@@ -86,8 +87,9 @@ class Checkpoints:
 
         def save() -> None:
             with self.repository.held(), self.repository.session() as session:
-                steps = {change.path: store_step(session, change) for change in done}
-                self._save(session, journal, Changes(steps))
+                lost = {change.path for change in done if _was_transcoded(change)}
+                steps = {c.path: store_step(session, c) for c in done if c.path not in lost}
+                self._save(session, journal, Changes(steps, lost))
 
         with anyio.CancelScope(shield=True):
             await self._attempt(save, journal)
@@ -160,8 +162,8 @@ class Checkpoints:
     async def _attempt(self, job: Callable[[], None], *journals: Journal) -> None:
         try:
             await to_thread.run_sync(job)
-        except (OSError, CheckpointError) as error:
-            log.warning("checkpoints: %s", error)
+        except Exception as error:
+            log.exception("checkpoints failed")
             for journal in {*journals, *(watch.journal for watch in self.watches)}:
                 journal.record.expire()
                 journal.epoch = None
@@ -188,6 +190,12 @@ class Checkpoints:
 def store_step(session: Session, change: Change) -> Step:
     before, after = (session.store(c) if c else None for c in (change.before, change.after))
     return Step(before, after)
+
+
+def _was_transcoded(change: Change) -> bool:
+    """An editor saved a buffer in another encoding, so we know its old text but not its bytes."""
+    before, after = change.before, change.after
+    return bool(before and after and after.is_file and text_of(before) and text_of(after) is None)
 
 
 async def forget_thread(server: ServerScope, thread_id: str) -> None:

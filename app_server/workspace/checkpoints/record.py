@@ -2,6 +2,7 @@
 
 import json
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -25,6 +26,11 @@ class Step(NamedTuple):
 
 def is_folder(version: Version | None) -> bool:
     return version is not None and stat.S_ISDIR(version.mode)
+
+
+def is_among(path: Path, wanted: Sequence[Path] | None) -> bool:
+    """A folder stands for all in it, and None for everything."""
+    return wanted is None or any(path.is_relative_to(each) for each in wanted)
 
 
 @dataclass
@@ -56,6 +62,14 @@ class Record:
                 steps.append(step)
             elif not steps:
                 del self.steps[path]
+
+    def selected(self, wanted: Sequence[Path] | None, *, undone: bool) -> set[Path]:
+        """The paths among `wanted` that stand undone, or that do not."""
+        return {
+            path
+            for path in self.steps
+            if is_among(path, wanted) and (path in self.undone) == undone
+        }
 
     def expire(self) -> None:
         """Let go of the bytes, but keep the names, so that an undo can say what it cannot do."""

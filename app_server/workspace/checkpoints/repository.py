@@ -62,6 +62,16 @@ class Repository:
         with self.session() as session:
             return session.record(commits[0]) if commits else None
 
+    def records(self, *, by_last_saved: bool) -> Iterator[Record]:
+        """Every turn's, the latest first: to have run, or else to have been undone or added to."""
+        if not self.git_dir.exists():
+            return
+        rank = "%(subject)" if by_last_saved else "%(refname:lstrip=-1)"  # Ids grow with time.
+        with self.held(), self.session() as session:
+            turns = self._run("for-each-ref", f"--format={rank} %(objectname)", "refs/turns")
+            for line in sorted(turns.splitlines(), reverse=True):
+                yield session.record(line.split()[-1])
+
     def forget(self, thread_id: str) -> None:
         with self.held():
             refs = _ref(thread_id, "*")

@@ -5,7 +5,7 @@ buffer holds now; where that cannot keep a later edit, the path is a conflict an
 """
 
 import errno
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ from anyio import to_thread
 
 from app_server.workspace.buffers import Buffers, Unsaved, read_as_edited
 from app_server.workspace.checkpoints.history import Checkpoints, store_step
-from app_server.workspace.checkpoints.record import Record, Step, is_folder
+from app_server.workspace.checkpoints.record import Record, Step, is_among, is_folder
 from app_server.workspace.checkpoints.repository import Repository, Session
 from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, Content, has_other_names
@@ -34,7 +34,7 @@ class Outcome:
 
 async def list_changes(checkpoints: Checkpoints, turn_id: str) -> list[Change]:
     """Each file as the turn left it, and as it would have been without the turn."""
-    async with checkpoints.lock, _opened(checkpoints.repository, turn_id) as (record, session):
+    async with _opened(checkpoints.repository, turn_id) as (record, session):
         return await to_thread.run_sync(_net_changes, record, session) if record else []
 
 
@@ -54,8 +54,12 @@ async def restore(
                 if record is None:
                     return Outcome()
                 run = _Run(record, session, buffers, unsaved, written, redo)
-                await run.restore(paths)
-                await to_thread.run_sync(session.save, record)
+                undone = set(record.undone)
+                try:
+                    await run.restore(paths)
+                finally:
+                    if record.undone.keys() != undone:
+                        await to_thread.run_sync(session.save, record)
     return run.outcome
 
 
@@ -108,27 +112,39 @@ class _Run:
         routes = {path: self._route(path) for path in self._selected(wanted)}
         # What goes is taken deepest first, and then what comes, outermost first.
         going = {path for path, steps in routes.items() if _clears_the_way(steps)}
-        holders = {parent for path in self.record.steps for parent in path.parents}
-        holders |= {parent for path in self.record.uncovered for parent in path.parents}
+        recorded = (*self.record.steps, *self.record.uncovered)
+        holders, in_use = _folders_of(recorded), set()
         for path in [*sorted(going, reverse=True), *sorted(routes.keys() - going)]:
             verdict = await self._restore_path(path, routes[path])
             ends = (routes[path][0].before, routes[path][-1].after)
-            only_folder = all(end is None or is_folder(end) for end in ends)
-            # A folder is worth naming only if nothing inside it speaks for it.
-            if not (only_folder and (path in holders or verdict is not self.outcome.restored)):
+            if any(end and not is_folder(end) for end in ends):
                 verdict.append(path)
-        self.outcome.skipped += [path for path in self.record.uncovered if _is_in(path, wanted)]
-        for paths in (self.outcome.restored, self.outcome.conflicts, self.outcome.skipped):
+            elif verdict is not self.outcome.restored:
+                in_use.add(path)
+            elif path not in holders:  # Otherwise what is inside speaks for it.
+                verdict.append(path)
+        # A folder that has been put to other use is no conflict. Once nothing of the turn's is
+        # left to do inside it, it is done with.
+        for path in in_use - _folders_of(self.record.selected(None, undone=self.redo) - in_use):
+            self._mark(path, Step(None, None))
+        self.outcome.skipped += [path for path in self.record.uncovered if is_among(path, wanted)]
+        for paths in vars(self.outcome).values():
             paths[:] = sorted(set(paths), key=str)
 
-    def _selected(self, wanted: Sequence[Path] | None) -> list[Path]:
-        chosen = {path for path in self.record.steps if _is_in(path, wanted)}
+    def _selected(self, wanted: Sequence[Path] | None) -> set[Path]:
+        chosen = self.record.selected(wanted, undone=self.redo)
         # A folder that came or went with a chosen file does so again.
-        for parent in {parent for path in chosen for parent in path.parents}:
-            steps = self.record.steps.get(parent)
-            if steps and None in (steps[0].before, steps[-1].after):
+        for parent in _folders_of(chosen) & self.record.selected(None, undone=self.redo):
+            steps = self.record.steps[parent]
+            if None in (steps[0].before, steps[-1].after):
                 chosen.add(parent)
-        return [path for path in chosen if (path in self.record.undone) == self.redo]
+        return chosen
+
+    def _mark(self, path: Path, step: Step) -> None:
+        if self.redo:
+            del self.record.undone[path]
+        else:
+            self.record.undone[path] = step
 
     def _route(self, path: Path) -> list[Step]:
         steps = self.record.steps[path]
@@ -147,11 +163,8 @@ class _Run:
             return self.outcome.conflicts
         except OSError as error:
             return self.outcome.conflicts if error.errno in _IN_THE_WAY else self.outcome.skipped
-        if self.redo:
-            del self.record.undone[path]
-        else:
-            step = await to_thread.run_sync(store_step, self.session, done) if done else None
-            self.record.undone[path] = step or Step(None, None)
+        step = await to_thread.run_sync(store_step, self.session, done) if done else None
+        self._mark(path, step or Step(None, None))
         return self.outcome.restored
 
     def _plan(self, path: Path, route: list[Step]) -> Change:
@@ -173,10 +186,10 @@ class _Run:
         return next((done for done in edit.done if done.path == change.path), None)
 
 
+def _folders_of(paths: Iterable[Path]) -> set[Path]:
+    return {parent for path in paths for parent in path.parents}
+
+
 def _clears_the_way(route: Sequence[Step]) -> bool:
     start, end = route[0].before, route[-1].after
     return end is None or (is_folder(start) and not is_folder(end))
-
-
-def _is_in(path: Path, wanted: Sequence[Path] | None) -> bool:
-    return wanted is None or any(path.is_relative_to(each) for each in wanted)

@@ -15,10 +15,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ignore
-
 from app_server.sandbox.access import Access
 from app_server.workspace.checkpoints.activity import Activity
+from app_server.workspace.checkpoints.ignoring import not_ignored
 from app_server.workspace.checkpoints.record import Changes, Step, Version, is_folder
 from app_server.workspace.files import Content, open_folder, read_entry
 
@@ -218,7 +217,7 @@ class _Look:
         try:
             stamp = _settled_stamp(os.fstat(descriptor))
             names = os.listdir(descriptor)
-            wanted = _not_ignored(folder)
+            wanted = not_ignored(Path(folder), names)
             entries = {}
             for name in names:
                 if os.path.join(folder, name) not in self.tree.extent.hidden:
@@ -315,20 +314,3 @@ def _is_current(folder: str, listing: Listing) -> bool:
 def _rules(entries: dict[str, Entry]) -> tuple[bool, Version | None]:
     """What decides which files are ignored, here and below."""
     return ".git" in entries, entries[".gitignore"].version if ".gitignore" in entries else None
-
-
-def _not_ignored(folder: str) -> set[str]:
-    path = Path(folder)
-    # Inside a repository, rules from above its top do not count. Outside, all count.
-    in_repository = any(os.path.lexists(above / ".git") for above in (path, *path.parents))
-    builder = ignore.WalkBuilder(path).max_depth(1).hidden(False).ignore(False)
-    walk = builder.require_git(in_repository).build()
-    names: set[str] = set()
-    while True:
-        # A bad pattern, or an entry that has gone, spoils only itself.
-        with suppress(ignore.Error, ignore.IOError):
-            entry = next(walk, None)
-            if entry is None:
-                return names
-            if entry.depth():
-                names.add(entry.path().name)
