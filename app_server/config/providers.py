@@ -25,6 +25,7 @@ class DialectSettings(Section):
     window: PositiveInt | None = None
     shell: Literal["exec_command", "shell"] | None = None
     custom_tools: bool | None = None
+    optional_arguments: bool | None = None
     web_search: bool | None = None
     images: bool | None = None
     developer_role: bool | None = None

@@ -20,6 +20,7 @@ class Dialect:
     window: int = 128_000
     shell: Literal["exec_command", "shell"] = "shell"
     custom_tools: bool = False
+    optional_arguments: bool = True  # Otherwise a tool is offered with only its required ones.
     web_search: bool = False
     images: bool = True
     tool_namespace: str | None = None  # Our tools are offered inside this one namespace.
@@ -70,6 +71,8 @@ _HOSTED: tuple[tuple[str, Dialect], ...] = (
 )
 _OPEN: tuple[tuple[str, Dialect], ...] = (
     ("gpt-oss*", Dialect(window=131_072, images=False, efforts=_EFFORTS)),
+    # It fills in every argument that it is shown, with invented paths and needless escalations.
+    ("*granite*350m*", Dialect(window=32_768, images=False, optional_arguments=False)),
     # Qwen's chat templates refuse a system or developer message that is not the first.
     ("*qwen*", Dialect(developer_role=False)),
 )

@@ -24,11 +24,15 @@ from app_server.model.items import (
     Text,
     ToolSpec,
 )
-from app_server.model.payloads import Json, encode
+from app_server.model.payloads import Json, encode, table
 
 _LONGEST_ID = 64
 _IMAGE_LEFT_OUT = "[An image was left out: this model cannot see images.]"
-_RAW_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+_RAW_INPUT: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+}
 
 
 def render_item(item: ModelItem, provider: str, dialect: Dialect) -> bytes:
@@ -176,6 +180,9 @@ def _tool(spec: ToolSpec, dialect: Dialect) -> Json:
         grammar = {"type": "grammar", "syntax": "lark", "definition": spec.grammar}
         return {"type": "custom", **about, "format": grammar}
     parameters = spec.parameters if isinstance(spec, FunctionSpec) else _RAW_INPUT
+    if not dialect.optional_arguments and isinstance(required := parameters.get("required"), list):
+        properties = table(parameters.get("properties")).items()
+        parameters = parameters | {"properties": {k: v for k, v in properties if k in required}}
     return {"type": "function", **about, "strict": False, "parameters": parameters}
 
 

@@ -100,6 +100,6 @@ def test_ollama(rig, treadle, port):
     rig.env["CODEX_OSS_BASE_URL"] = f"http://{host}/v1"
     rig.configure(model=None, model_provider=None, model_reasoning_effort="high")
     with serving([ollama, "serve"], env, f"http://{host}"):
-        subprocess.run([ollama, "create", "granite", "-f", modelfile], env=env, check=True)
+        subprocess.run([ollama, "create", "granite:350m", "-f", modelfile], env=env, check=True)
         usages, _ = read_the_note(rig, treadle, "--oss")
     assert usages[0]["modelContextWindow"] == 6144

@@ -116,6 +116,11 @@ def test_a_chat_server_gets_its_own_reasoning_back(rig, model):
     assert said == {"role": "assistant", "content": "Hi", "reasoning_content": "Hm"}
 
 
+def test_the_starter_model_is_offered_only_required_arguments(rig, model):
+    rig.thread(model="granite-4.0-350m").run()
+    assert list(model.last.tools["shell"]["parameters"]["properties"]) == ["command"]
+
+
 def rendered(item, **dialect):
     return json.loads(render_item(item, "ours", Dialect(**dialect)) or "null")
 
