@@ -108,8 +108,8 @@ def access_for(policy: SandboxPolicy, cwd: Path, home: Home) -> Access:
 def ancestors(path: str) -> list[str]:
     """The folders above an absolute path, nearest first."""
     found = []
-    while path != "/":
-        found.append(path := os.path.dirname(path))
+    while path != (path := os.path.dirname(path)):
+        found.append(path)
     return found
 
 

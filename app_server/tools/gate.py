@@ -149,7 +149,7 @@ def check_patch(turn: TurnContext, paths: Iterable[Path]) -> Verdict:
     named = [turn.settings.cwd / path for path in paths]
     real = [os.path.realpath(path) for path in named]
     # Deleting or moving a link changes the folder that it is in.
-    places = [*real, *(os.path.realpath(path.parent) for path in named if path.is_symlink())]
+    places = [*real, *(os.path.realpath(path.parent) for path in named if os.path.islink(path))]
     hidden = [place for place in places if not access.can_read(Path(place))]
     unwritable = [place for place in dict.fromkeys(places) if not access.can_write(Path(place))]
     verdict = _decide(turn, ChangeFiles(hidden, unwritable))

@@ -57,7 +57,7 @@ def modes(access):
 
 
 def test_each_policy(access, tmp_path):
-    roots = [str(tmp_path / "extra")]
+    roots = [f"/{tmp_path}//extra/"]
     policy = WorkspaceWrite(
         writable_roots=roots, exclude_slash_tmp=True, exclude_tmpdir_env_var=True
     )

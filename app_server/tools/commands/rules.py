@@ -39,6 +39,7 @@ HARMLESS_VARIABLE = re.compile(
     r"(CI|DEBUG|FORCE_COLOR|LANG|LC_[A-Z]+|NODE_ENV|NO_COLOR|PYTHONUNBUFFERED|RUST_BACKTRACE"
     r"|RUST_LOG|TZ)=[\w.,:*-]*"
 )
+DEEPEST_SHELL, LONGEST_WRAPPED = 4, 200  # Past these, a command might be anything.
 OTHER_STATEMENTS = ("host_executable", "network_rule")
 
 
@@ -78,10 +79,10 @@ class Rules:
         doubt = (
             Ruling("prompt", f"A rule cannot be read: {self.faults[0]}") if self.faults else None
         )
-        for rule in self.rules:
-            if rule.decision == "allow":
-                continue
-            matches = {rule.begins(words) for words in _readings(script)}
+        restricting = [rule for rule in self.rules if rule.decision != "allow"]
+        readings = set(_readings(script)) if restricting else set()
+        for rule in restricting:
+            matches = set(map(rule.begins, readings))
             reason = rule.justification or f"A rule covers {json.dumps(rule.pattern)}."
             if True in matches and rule.decision == "forbidden":
                 return Ruling("forbidden", reason)
@@ -194,19 +195,21 @@ def _to_allow(script: Script) -> list[tuple[Word, ...]]:
     return [each for each in map(words, script.commands) if each[0] != "cd"]
 
 
-def _readings(script: Script) -> Iterator[tuple[Word, ...]]:
+def _readings(script: Script, depth: int = 0) -> Iterator[tuple[Word, ...]]:
     """Every run of words that may be a command: past wrappers, in `sh -c`, by a full path."""
     for command in script.commands:
         words = command.words
         wrapped = bool(words) and os.path.basename(words[0] or "") in WRAPPERS
+        if depth > DEEPEST_SHELL or (wrapped and len(words) > LONGEST_WRAPPED):
+            yield (None,)
+            continue
         for at, word in enumerate(words if wrapped else words[:1]):
-            rest = words[at + 1 :]
-            yield (word, *rest)
-            if word is not None:
-                yield (name := os.path.basename(word), *rest)
-                if name in SHELLS or name == "eval":
-                    inner = " ".join(w or "$unknown" for w in rest if not (w or "").startswith("-"))
-                    yield from _readings(read_script(inner))
+            name, rest = word and os.path.basename(word), words[at + 1 :]
+            yield from ((word, *rest), (name, *rest))
+            if name in SHELLS or name == "eval":
+                inner = " ".join(w or "$unknown" for w in rest if not (w or "").startswith("-"))
+                yield from _readings(read_script(inner), depth + 1)
+                break
 
 
 def _is_too_broad(prefix: Sequence[str]) -> bool:

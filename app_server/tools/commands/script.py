@@ -22,8 +22,10 @@ QUOTED = r"""\\[^\n]|'[^']*'|"(?:[^"$`\\]|\\[^$`\n])*\""""
 LITERAL = re.compile(rf"(?![=~#^])(?:[\w@%+,./#^-]|[=:](?!~)|~|{QUOTED})+")
 PATTERN = re.compile(rf"(?:[\w@%+=:,./#^~*?\[\]-]|{QUOTED})+")  # It expands to file names only.
 HARMLESS_REDIRECT = re.compile(r"\d?>&[12]|(\d?>>?|&>|<)\s*/dev/null")
-# The parser takes these for breaks between words, and the shell does not.
-MISREAD = re.compile(r"[^\S \t\n]|[\0-\x08\x0e-\x1f\ufeff]|\S\\\n|(?<!\S)\\[ \t]|\n\\")
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
+# The parser finds a break between words in these, and the shell does not.
+MISREAD = re.compile(r"[^\S \t\n]|[\0-\x08\x0e-\x1f]|\S\\\n|\n\\")
+BLANK = re.compile(rb"(?:[ \t\n]|\\\n)*")
 
 Word = str | None  # None is a word that is known only when the command runs.
 
@@ -46,24 +48,29 @@ def read_script(text: str) -> Script:
     unreadable = Command(text, (), (None,))
     if len(text) > LONGEST_PARSED:
         return Script((unreadable,), understood=False)
-    root = _parser().parse(text.encode(errors="replace")).root_node
+    source = text.encode(errors="replace")
+    root = _parser().parse(source).root_node
     misread = root.has_error or bool(MISREAD.search(text))
-    understood, commands, pending = not misread, [], [root]
+    understood, commands, tokens, pending = True, [], [], [root]
     while pending:
         node = pending.pop()
         if node.type == "command":
             command, plain = _read_command(node)
             commands.append(command)
+            tokens += node.children
         elif node.type == "file_redirect":
             plain = bool(HARMLESS_REDIRECT.fullmatch(_text(node)))
             # Arguments may follow a redirection, where the parser takes them for its targets.
             misread |= len(node.children_by_field_name("destination")) > 1
-        else:
-            plain = node.type in PLAIN_NODES
+            tokens.append(node)
+        elif (plain := node.type in PLAIN_NODES) and not node.children:
+            tokens.append(node)
         understood &= plain
         if not plain or node.type in PLAIN_NODES:
             pending += reversed(node.children)
-    return Script((*commands, *[unreadable] * misread), understood and bool(commands))
+    misread |= understood and not _accounts_for(source, tokens)
+    understood &= bool(commands) and not misread
+    return Script((*commands, *[unreadable] * misread), understood)
 
 
 def literal(text: str) -> Word:
@@ -76,7 +83,7 @@ def _read_command(node: "Node") -> tuple[Command, bool]:
     for child in node.children:
         text = _text(child)
         if child.type == "variable_assignment":
-            assignments.append(literal(text))
+            assignments.append(literal(text) if ASSIGNMENT.match(text) else None)
         elif not child.type.endswith("_redirect"):
             words.append(literal(text))
         # Two nodes with no space between them are one word to the shell.
@@ -84,6 +91,12 @@ def _read_command(node: "Node") -> tuple[Command, bool]:
         end = child.end_byte
     plain &= bool(words) and words[0] is not None and None not in assignments
     return Command(_text(node), tuple(assignments), tuple(words)), plain
+
+
+def _accounts_for(source: bytes, tokens: list["Node"]) -> bool:
+    """The parser passes over some text without a word, such as a lone `-` or an escaped space."""
+    edges = [0, *(edge for token in tokens for edge in token.byte_range), len(source)]
+    return all(BLANK.fullmatch(source[edges[at] : edges[at + 1]]) for at in range(0, len(edges), 2))
 
 
 def _text(node: "Node") -> str:
