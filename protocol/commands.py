@@ -8,6 +8,7 @@ from protocol.base import Wire
 from protocol.policy import SandboxPolicy
 
 Cells = Annotated[int, Field(gt=0, lt=65_536)]
+Milliseconds = Annotated[int, Field(ge=0, lt=2**63)]
 OutputStream = Literal["stdout", "stderr"]
 
 
@@ -23,7 +24,7 @@ class CommandExecParams(Wire):
     process_id: str | None = None  # The client's own name, needed for any streaming.
     sandbox_policy: SandboxPolicy | None = None
     permission_profile: str | None = None
-    timeout_ms: NonNegativeInt | None = None
+    timeout_ms: Milliseconds | None = None
     disable_timeout: bool = False
     output_bytes_cap: NonNegativeInt | None = None
     disable_output_cap: bool = False
@@ -78,7 +79,7 @@ class CommandExecTerminateResponse(Wire):
 class ThreadShellCommandParams(Wire):
     thread_id: str
     command: str
-    timeout_ms: NonNegativeInt | None = None
+    timeout_ms: Milliseconds | None = None
 
 
 class ThreadShellCommandResponse(Wire):

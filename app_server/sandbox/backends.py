@@ -18,6 +18,7 @@ from app_server.processes.capture import read_all
 from app_server.processes.child import Child, Launch, spawn
 from app_server.sandbox import bubblewrap, seatbelt, seccomp
 from app_server.sandbox.access import Access
+from app_server.sandbox.programs import find_program
 from app_server.scope import Scope, ServerScope
 
 TRIAL_SECONDS = 20
@@ -56,11 +57,11 @@ class Backends:
 
     def expected(self, access: Access) -> Backend:
         """The back end if it is known, and else the likely one. It starts no process."""
-        bwrap = bubblewrap.find(access)
+        bwrap = find_program("bwrap", access)
         return self._tried.get(bwrap) or _candidates(bwrap)[0]
 
     async def choose(self, access: Access) -> Backend:
-        bwrap = bubblewrap.find(access)
+        bwrap = find_program("bwrap", access)
         if bwrap not in self._tried:
             async with self._trying:
                 if bwrap not in self._tried:
@@ -159,6 +160,11 @@ def _candidates(bwrap: str | None) -> list[Backend]:
     if sys.platform != "linux" or not seccomp.supported():
         return [Backend("none", f"No sandbox is built for {sys.platform} on {os.uname().machine}")]
     if bwrap is None:
-        return [Backend("landlock", "bubblewrap (`bwrap`) is not on PATH"), Backend("none")]
+        return [
+            Backend(
+                "landlock", "bubblewrap (`bwrap`) is not on PATH, outside the writable folders"
+            ),
+            Backend("none"),
+        ]
     best = Backend("bubblewrap", bwrap=bwrap)
     return [best, replace(best, proc=False), Backend("landlock"), Backend("none")]

@@ -13,21 +13,10 @@ from app_server.processes.capture import read_all
 from app_server.processes.child import Confinement, Launch, spawn
 from app_server.sandbox import seccomp
 from app_server.sandbox.access import Access, ancestors, is_within
+from app_server.sandbox.programs import SYSTEM_FOLDERS
 from app_server.scope import ServerScope
 
-SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin")
 SCRATCH = "/dev/shm"  # Part of the /dev that each command gets to itself.
-
-
-def find(access: Access) -> str | None:
-    """The first `bwrap` on PATH that no command could have planted: it runs unconfined."""
-    for folder in os.get_exec_path():
-        if folder.startswith("/") and os.access(program := f"{folder}/bwrap", os.X_OK):
-            real = os.path.realpath(folder)
-            in_reach = access.mode(real) == "write" or is_within(real, os.path.realpath(access.cwd))
-            if real in SYSTEM_FOLDERS or not in_reach:
-                return program
-    return None
 
 
 async def open_network(server: ServerScope, bwrap: str) -> tuple[int, int]:

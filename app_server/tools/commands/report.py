@@ -15,7 +15,7 @@ NETWORK_DENIAL = re.compile(
     r"|\bE(AI_AGAIN|NOTFOUND|NETUNREACH|CONNREFUSED)\b",
     re.I,
 )
-MAY_LEAVE_JOBS = re.compile(r"(?<![&>|])&(?![&>])|setsid|daemon|detach|\bstart\b")
+MAY_LEAVE_JOBS = re.compile(r"(?<![&>|])&(?![&>])|>\(|setsid|daemon|detach|\bstart\b")
 TERMINAL_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\r(?=\n)")
 
 ESCALATE = (

@@ -31,6 +31,7 @@ from app_server.tools.shell import INPUT_MS, POLL_MS, TIMEOUT_MS, YIELD_MS
 from protocol.items import CommandExecutionItem, CommandSource
 
 USER_OUTPUT_BYTES = 16_000
+LONGEST_COMMAND = 131_071  # Linux takes no longer argument.
 LONGEST_WAIT_MS = 600_000
 CTRL_C = "\x03"
 SHELL_CALL = re.compile(r"(?:/usr)?(?:/bin/)?(bash|zsh|sh) (?:-l?c|-l -c)")
@@ -122,6 +123,8 @@ async def run_command(turn: TurnContext, call: Call, *, session: bool) -> str:
     if patch := _patch_in(arguments, script):
         return await run_patch(turn, call.call_id, patch.text, cwd / patch.folder)
 
+    if len(script.encode()) > LONGEST_COMMAND:
+        raise ToolError("The command is too long to run. Write large files with apply_patch.")
     request = gate.CommandRequest(
         script,
         cwd,
