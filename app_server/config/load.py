@@ -32,7 +32,7 @@ from app_server.scope import ServerScope
 
 # A repository never decides where requests and credentials go, or what is trusted.
 USER_ONLY_KEYS = frozenset(
-    {"model_provider", "model_providers", "oss_provider", "openai_base_url", "chatgpt_base_url"}
+    {"model_provider", "model_providers", "oss_provider", "openai_base_url", "chatgpt_issuer"}
     | {"local", "profile", "profiles", "projects", "project_root_markers"}
 )
 NO_HOOKS = "Treadle does not run hooks, so the configured ones have no effect."

@@ -1,4 +1,6 @@
+import subprocess
 import sys
+from pathlib import Path
 
 import anyio
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from protocol import files, handshake, threads
 from protocol.client import DisconnectedError, launch
 from protocol.errors import RpcError
+from tests.programs import path_with
 
 HELLO = handshake.InitializeParams(client_info=handshake.ClientInfo(name="test", version="1"))
 
@@ -48,3 +51,11 @@ def test_a_server_that_goes_wrong_is_an_error_not_a_hang(program, cause):
 
     with pytest.raises(DisconnectedError, match=cause):
         anyio.run(main)
+
+
+def test_the_example_in_the_docs_runs(rig):
+    page = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    example = page.split("```python\n")[1].split("```")[0]
+    env = rig.env | {"PATH": path_with(Path(sys.executable).parent)}
+    command = [sys.executable, "-c", example]
+    assert subprocess.check_output(command, cwd=rig.workspace, env=env, text=True) == "Done."
