@@ -74,7 +74,7 @@ class Client:
 
     async def refuse(self, request: Event, error: RpcError) -> None:
         body = {"code": error.code, "message": error.message}
-        await self._write(json.dumps({"id": request.id, "error": body}).encode())
+        await self._write({"id": request.id, "error": body})
 
     def __aiter__(self) -> Self:
         return self
@@ -85,10 +85,12 @@ class Client:
         return self._events.popleft()
 
     async def _send(self, envelope: dict[str, Any], member: str, body: Wire) -> None:
-        opening = json.dumps(envelope).encode().removesuffix(b"}")
-        await self._write(b'%b, "%b": %b}' % (opening, member.encode(), body.to_json()))
+        # To some methods a null means "clear this", so only one that the caller gave is sent.
+        unsaid = {name for name, value in body if value is None} - body.model_fields_set
+        await self._write(envelope | {member: body.model_dump(exclude=unsaid)})
 
-    async def _write(self, line: bytes) -> None:
+    async def _write(self, message: dict[str, Any]) -> None:
+        line = json.dumps(message, ensure_ascii=False).encode(errors="replace")
         try:
             async with self._writing:
                 await self._outgoing.send(line + b"\n")

@@ -146,6 +146,12 @@ def test_oss_uses_the_configured_local_provider(rig, execute):
     assert "on lmstudio" in result.stderr
 
 
+def test_the_configured_service_tier_is_kept(rig, execute):
+    rig.configure(service_tier="flex")
+    execute("Go.")
+    assert rig.model.last.body["service_tier"] == "flex"
+
+
 def test_resume_by_last_and_by_id(rig, execute):
     assert "no thread to resume" in execute("--resume", "last", "Go.").stderr
     thread_id = execute("First.").stderr.split()[-1]

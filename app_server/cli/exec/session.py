@@ -90,11 +90,8 @@ class Session:
 
     async def _open_thread(self) -> threads.OpenedThread:
         task = self._task
-        chosen: dict[str, Any] = {
-            "model": task.model,
-            "model_provider": task.provider,
-            "sandbox": task.sandbox,
-        }
+        options = {"model": task.model, "model_provider": task.provider, "sandbox": task.sandbox}
+        chosen: dict[str, Any] = {name: value for name, value in options.items() if value}
         if task.resume is None:
             if self._terminal.interactive:
                 await settle_trust(self._client, self._terminal, task.cwd)
