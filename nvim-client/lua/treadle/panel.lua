@@ -36,7 +36,6 @@ local LOOKS = {
     foldlevel = 0,
     foldminlines = 1,
     foldtext = '',
-    fillchars = 'fold: ,eob: ',
     smoothscroll = true,
     scrolloff = 0,
     winbar = "%{v:lua.require'treadle.panel'.title()}%<",
@@ -126,6 +125,7 @@ local function furnish(chat, kind, buffer)
     buffer = buffer,
     callback = function()
       scratch.dress(0, LOOKS[kind])
+      vim.opt_local.fillchars:append({ fold = ' ', eob = ' ' })
       if kind == 'chat' then
         chat.transcript:arrange(api.nvim_get_current_win())
       end
@@ -293,8 +293,8 @@ function M.hint()
   end
   return ({
     idle = 'CTRL-S sends · @ files · g? help',
-    working = 'Working… CTRL-S steers · CTRL-C stops',
-    waiting = 'Waiting for you · CTRL-S answers',
+    working = 'Working… CTRL-C stops · CTRL-S steers',
+    waiting = 'Waiting · CTRL-S answers',
   })[state]
 end
 

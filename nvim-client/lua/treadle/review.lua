@@ -88,12 +88,13 @@ end
 --- Opens the tab page, or goes back to it. The user's edits outlast closing it.
 function Review:open()
   if self.tab and api.nvim_tabpage_is_valid(self.tab) then
-    return api.nvim_set_current_tabpage(self.tab)
+    api.nvim_set_current_tabpage(self.tab)
+  else
+    self.origin = api.nvim_get_current_win()
+    vim.cmd.tabnew()
+    vim.bo.bufhidden = 'wipe'
+    self.tab = api.nvim_get_current_tabpage()
   end
-  self.origin = api.nvim_get_current_win()
-  vim.cmd.tabnew()
-  vim.bo.bufhidden = 'wipe'
-  self.tab = api.nvim_get_current_tabpage()
   self:show(self.position)
 end
 

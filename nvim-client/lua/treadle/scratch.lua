@@ -21,7 +21,9 @@ function M.create(name, filetype)
   vim.api.nvim_buf_set_name(buffer, name)
   if filetype then
     -- A failing file type plugin, say for want of a parser, costs only the highlighting.
-    pcall(vim.api.nvim_set_option_value, 'filetype', filetype, { buf = buffer })
+    vim.api.nvim_buf_call(buffer, function()
+      pcall(vim.cmd.setlocal, 'filetype=' .. filetype)
+    end)
   end
   return buffer
 end

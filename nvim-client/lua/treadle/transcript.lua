@@ -7,7 +7,8 @@ local scratch = require('treadle.scratch')
 
 local api = vim.api
 
-local FRAME_MS = 30
+local SHORTEST_FRAME_MS, LONGEST_FRAME_MS = 30, 500
+local LINES_PER_MS = 40
 local NAMESPACE = api.nvim_create_namespace('treadle')
 
 ---@class treadle.Block
@@ -78,9 +79,11 @@ function Transcript:put(key, view, turn)
     return view
   end
   if not self.first_stale then
+    -- Each change makes Tree-sitter go over the whole buffer, so a long one is drawn less often.
+    local lines = scratch.exists(self.buffer) and api.nvim_buf_line_count(self.buffer) or 0
     vim.defer_fn(function()
       self:flush()
-    end, FRAME_MS)
+    end, math.min(SHORTEST_FRAME_MS + math.floor(lines / LINES_PER_MS), LONGEST_FRAME_MS))
   end
   self.first_stale = math.min(self.first_stale or position, position)
 end
