@@ -1,8 +1,10 @@
 """Each back end for real, as root and as an ordinary user, on files and listeners of the test's."""
 
 import os
+import signal
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,7 @@ from protocol.conformance.commands import (
     python,
     writable,
 )
+from protocol.conformance.expect import eventually
 from protocol.conformance.replies import patch, run
 from tests import programs
 from tests.commands.conftest import break_bubblewrap, remove_every_sandbox
@@ -166,3 +169,24 @@ def test_a_bwrap_in_the_workspace_is_never_run(rig):
     rig.env["PATH"] = programs.path_with(planted.parent)
     assert execute(rig, writable(rig), "touch made")["exitCode"] == 0
     assert rig.read(rig.outside / "ran") is None
+
+
+def test_where_a_new_proc_is_forbidden_the_hosts_does_not_show(rig):
+    """Container engines cover parts of /proc, and the kernel then refuses to mount another."""
+    rig.command[:0] = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/dev/null", "/proc/version"]
+    item = execute(rig, writable(rig), "touch made; ls /proc")
+    assert (item["exitCode"], item["aggregatedOutput"], rig.read("made")) == (0, None, "")
+
+
+def test_commands_still_run_after_the_keepers_parent_is_lost(rig):
+    thread = rig.thread(sandbox="danger-full-access")
+    parent = int(output_of(rig, thread, "cut -d' ' -f4 /proc/$PPID/stat"))
+    assert stat_of(parent)[1] == str(rig.server.process.pid)
+    os.kill(parent, signal.SIGKILL)
+    eventually(lambda: stat_of(parent)[0] == "Z", "it to die")
+    assert output_of(rig, thread, "echo again") == "again\n"
+
+
+def stat_of(pid):
+    """A process's state, its parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

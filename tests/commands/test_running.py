@@ -3,11 +3,11 @@
 import os
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from app_server.processes.keeper import list_processes
 from protocol.conformance.commands import (
     OUTPUT,
     PATIENT,
@@ -259,8 +259,7 @@ def test_an_interrupt_spares_a_server_from_an_earlier_turn(rig):
 def test_commands_leave_no_descriptor_or_process_behind(rig):
     def holdings():
         pid = rig.server.process.pid
-        table = subprocess.check_output(["ps", "-eo", "pid=,ppid="], text=True)
-        parents = dict(map(int, line.split()) for line in table.splitlines())
+        parents = dict(list_processes())
         descendants = [
             each for each, parent in parents.items() if pid in (parent, parents.get(parent))
         ]
