@@ -85,9 +85,7 @@ class Client:
         return self._events.popleft()
 
     async def _send(self, envelope: dict[str, Any], member: str, body: Wire) -> None:
-        # To some methods a null means "clear this", so only one that the caller gave is sent.
-        unsaid = {name for name, value in body if value is None} - body.model_fields_set
-        await self._write(envelope | {member: body.model_dump(exclude=unsaid)})
+        await self._write(envelope | {member: body.model_dump(exclude=_unsaid(body))})
 
     async def _write(self, message: dict[str, Any]) -> None:
         line = json.dumps(message, ensure_ascii=False).encode(errors="replace")
@@ -125,6 +123,15 @@ class Client:
         elif message_id is None and "error" in message:
             # Nothing says which request it was, so that one would otherwise wait for ever.
             raise DisconnectedError(f"the server could not read a request: {message['error']}")
+
+
+def _unsaid(body: Wire) -> dict[str, Any]:
+    """The nulls that are only defaults. They are not sent, since a null can mean "clear this"."""
+    return {
+        name: True if value is None else _unsaid(value)
+        for name, value in body
+        if isinstance(value, Wire) or (value is None and name not in body.model_fields_set)
+    }
 
 
 def _typed(method: str, raw: Any) -> Wire | None:

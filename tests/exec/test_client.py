@@ -5,7 +5,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from protocol import files, handshake, threads
+from protocol import catalog, files, handshake, threads
 from protocol.client import DisconnectedError, launch
 from protocol.errors import RpcError
 from tests.programs import path_with
@@ -39,6 +39,21 @@ def test_many_tasks_share_one_client(rig):
     opened = anyio.run(main)
     assert sizes == {size: size for size in range(30)}
     assert events[0].params == threads.ThreadStartedNotification(thread=opened.thread)
+
+
+def test_only_a_null_that_the_caller_gave_clears_a_value(rig):
+    thread = rig.thread()
+    thread.run("Go.")
+    thread.request("thread/metadata/update", gitInfo={"sha": "abc", "branch": "main"})
+    rig.server.close()
+
+    async def main():
+        async with launch(rig.command, rig.env) as client:
+            await client.request(HELLO, handshake.InitializeResponse)
+            update = catalog.ThreadMetadataUpdateParams(thread_id=thread.id, git_info={"sha": None})
+            return await client.request(update, catalog.ThreadMetadataUpdateResponse)
+
+    assert anyio.run(main).thread.git_info == threads.GitInfo(branch="main")
 
 
 @pytest.mark.parametrize(
