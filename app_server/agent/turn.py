@@ -11,7 +11,7 @@ from app_server.agent.items import Items
 from app_server.config.schema import Config
 from app_server.ids import new_id
 from app_server.model.events import ModelError, Prompt, Retrying, Usage
-from app_server.model.items import ModelItem
+from app_server.model.items import Message, ModelItem
 from app_server.scope import ThreadScope
 from app_server.settings import Settings
 from app_server.store.log import Log
@@ -26,11 +26,6 @@ from protocol.turns import (
     TurnError,
     TurnPlanUpdatedNotification,
 )
-
-
-class _Warned(set[str]):
-    def __init__(self, thread: ThreadScope) -> None:
-        super().__init__()
 
 
 class AgentTurn(TurnContext):
@@ -68,11 +63,12 @@ class AgentTurn(TurnContext):
     def transcript(self) -> list[ModelItem]:
         return [record.item for record in self.history.records]
 
-    def warn_once(self, message: str) -> None:
-        """For what stays true from turn to turn."""
-        if message not in (warned := self.thread.get(_Warned)):
-            warned.add(message)
-            self.warn(message)
+    def requests(self) -> list[str]:
+        return [
+            record.item.text
+            for record in self.history.records
+            if record.topic in ("request", "earlier request") and isinstance(record.item, Message)
+        ]
 
     def expect_input(self, shows: list[Callable[[], None]]) -> None:
         """Input was queued for the model. A response that has not seen it is dropped."""

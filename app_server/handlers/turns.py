@@ -34,7 +34,7 @@ from protocol.turns import (
 async def turn_start(call: Call, params: TurnStartParams) -> TurnStartResponse:
     """On a thread that is at work, this steers the active turn."""
     thread = call.server.get(LoadedThreads).get(params.thread_id)
-    await thread.settle("compact", "shell")
+    await thread.settle()
     if thread.active:
         _check_steerable(thread.active, INTERNAL_ERROR)
     settings = with_turn_overrides(call.server, thread.settings, params)
@@ -56,7 +56,7 @@ async def turn_start(call: Call, params: TurnStartParams) -> TurnStartResponse:
 async def turn_steer(call: Call, params: TurnSteerParams) -> TurnSteerResponse:
     thread = call.server.get(LoadedThreads).get(params.thread_id)
     active = thread.active
-    if active is None or not active.takes_work or active.kind == "shell":
+    if active is None or not active.takes_work:
         raise RpcError("no active turn to steer")
     if (found := active.context.id) != params.expected_turn_id:
         raise RpcError(f"expected active turn id `{params.expected_turn_id}` but found `{found}`")
@@ -74,7 +74,7 @@ async def turn_interrupt(call: Call, params: TurnInterruptParams) -> TurnInterru
     # A client that does not know the turn's id yet sends an empty one.
     if params.turn_id not in (turn.id, ""):
         raise RpcError(f"expected active turn id {params.turn_id} but found {turn.id}")
-    turn.cancel()
+    turn.interrupt()
     return TurnInterruptResponse()
 
 
@@ -107,7 +107,7 @@ async def _idle_thread(call: Call, thread_id: str) -> LoadedThread:
 
 
 def _check_steerable(active: ActiveTurn, code: int) -> None:
-    if active.kind != "regular":
+    if not active.steerable:
         error = TurnError(
             message=f"cannot steer a {active.kind} turn",
             codex_error_info={"activeTurnNotSteerable": {"turnKind": active.kind}},

@@ -7,6 +7,7 @@ from typing import Literal
 import anyio
 
 from app_server.agent.history import Record, enqueue
+from app_server.agent.loop import run_turn
 from app_server.agent.prompts import prompt
 from app_server.agent.turn import AgentTurn
 from app_server.ids import now_ms
@@ -48,6 +49,10 @@ class ActiveTurn:
         """False once it is ending, when what it was given would never be seen to."""
         return self._working and not self.context.cancelled
 
+    @property
+    def steerable(self) -> bool:
+        return self.kind in ("regular", "shell")
+
     def add_aside(self, job: Job) -> None:
         """Run a job beside the turn's own. The turn waits for it, and an interrupt stops it."""
         done = anyio.Event()
@@ -67,12 +72,7 @@ class ActiveTurn:
         turn.status = "interrupted"
         try:
             async with context.running():
-                try:
-                    await job(context)
-                finally:
-                    self._working = False
-                for done in self._asides:
-                    await done.wait()
+                await self._work(job)
                 if not context.cancelled:
                     turn.status = "completed"
         except Exception as error:
@@ -84,6 +84,15 @@ class ActiveTurn:
                 self._fail(error)
             on_end(turn)
             self._tell_end()
+
+    async def _work(self, job: Job) -> None:
+        """The job, then what was added meanwhile: the user's commands, and input for the model."""
+        try:
+            await job(self.context)
+            while self._asides or (self.steerable and self.context.has_input):
+                await (self._asides.pop(0).wait() if self._asides else run_turn(self.context))
+        finally:
+            self._working = False
 
     def _fail(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):

@@ -87,7 +87,7 @@ class LoadedThread:
             columns = {"provider": settings.provider, "model": settings.model}
             catalog.update(self.log.database, self.log.key, cwd=str(settings.cwd), **columns)
         self.settings = settings
-        if self.active and self.active.kind == "regular":
+        if self.active and self.active.steerable:
             self.active.context.next_settings = settings, self.config()
 
     def start_turn(
@@ -119,14 +119,14 @@ class LoadedThread:
         else:
             self.start_turn("shell", job)
 
-    async def settle(self, *kinds: TurnKind) -> None:
-        """Wait out a turn that is already ending, or is of one of these kinds."""
-        while self.active and (self.active.kind in kinds or not self.active.takes_work):
+    async def settle(self) -> None:
+        """Wait out a turn that is already ending."""
+        while self.active and not self.active.takes_work:
             await self.active.ended.wait()
 
     async def stop(self) -> None:
         if self.active:
-            self.active.context.cancel()
+            self.active.context.interrupt()
             await self.active.ended.wait()
 
     def inject(self, records: list[Record]) -> None:

@@ -27,6 +27,11 @@ class ToolError(Exception):
     """A call that failed. Its text goes to the model, and should say what to do instead."""
 
 
+class _Warned(set[str]):
+    def __init__(self, thread: ThreadScope) -> None:
+        super().__init__()
+
+
 class TurnContext(Scope, ABC):
     """The turn in progress. An interrupt cancels it; its services last until it ends."""
 
@@ -36,6 +41,7 @@ class TurnContext(Scope, ABC):
     config: Config
     endpoint: Endpoint  # Not set in a turn that never asks the model.
     tool_specs: Sequence[ToolSpec] = ()  # The tools in the thread's requests.
+    interrupted = False  # Its tasks are cancelled however it ends; this says that it was stopped.
 
     @abstractmethod
     def item(self, item: Item) -> AbstractContextManager[Item]:
@@ -52,6 +58,14 @@ class TurnContext(Scope, ABC):
     def transcript(self) -> list[ModelItem]:
         """What the model has seen so far."""
 
+    @abstractmethod
+    def requests(self) -> list[str]:
+        """What the user really said, oldest first: not all that the model sees in their role."""
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        self.cancel()
+
     def emit(self, notification: Wire) -> None:
         self.thread.audience.emit(notification)
 
@@ -64,6 +78,12 @@ class TurnContext(Scope, ABC):
 
     def warn(self, message: str) -> None:
         self.emit(WarningNotification(thread_id=self.thread.id, message=message))
+
+    def warn_once(self, message: str) -> None:
+        """For what stays true from turn to turn."""
+        if message not in (warned := self.thread.get(_Warned)):
+            warned.add(message)
+            self.warn(message)
 
 
 @dataclass(frozen=True, slots=True)

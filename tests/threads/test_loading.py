@@ -64,7 +64,11 @@ def test_a_failed_resume_does_not_hold_the_thread(rig):
 def test_a_thread_notes_its_branch_without_the_token_in_its_remote(rig):
     rig.git("commit", "--allow-empty", "-m", "First")
     rig.git("remote", "add", "origin", "https://user:token@example.com/repo.git")
+    planted = rig.write("bin/git", "#!/bin/sh\necho planted")
+    planted.chmod(0o755)
+    rig.env["PATH"], path = f"{planted.parent}:{rig.env['PATH']}", rig.env["PATH"]
     thread = rig.thread()
+    rig.env["PATH"] = path
     thread.run()
 
     eventually(lambda: thread.request("thread/read")["thread"]["gitInfo"], "git info")
@@ -73,3 +77,16 @@ def test_a_thread_notes_its_branch_without_the_token_in_its_remote(rig):
         "branch": "main",
         "originUrl": "https://example.com/repo.git",
     }
+
+
+def test_a_message_sent_during_the_users_command_is_answered_after_it(rig):
+    thread = rig.thread()
+    waiting = "until [ -e go ]; do sleep 0.05; done; echo finished"
+    turn = thread.open_turn("thread/shellCommand", command=waiting)
+
+    started = thread.request("turn/start", input=[{"type": "text", "text": "And then?"}])
+    assert started["turn"]["id"] == turn.id
+    rig.write("go", "")
+    assert turn.finish().text == "Done."
+    assert "And then?" in rig.model.last.text
+    assert "finished\n" in rig.model.last.text
