@@ -108,6 +108,12 @@ def test_what_only_comes_into_view_is_not_deleted(rig):
     ] * 3
 
 
+def test_a_file_that_moved_into_a_folder_of_its_own_name_comes_back(rig):
+    rig.write("f", "one\n")
+    turn = work(rig, patch("*** Update File: f\n*** Move to: f/x"))
+    assert (restore(rig, turn), rig.read("f")) == ({"restored": ["f", "f/x"]}, "one\n")
+
+
 def test_a_folder_that_the_user_has_filled_since_stays(rig):
     turn = work(rig, patch("*** Add File: new/a\n+a"))
     rig.write("new/mine", "mine\n")

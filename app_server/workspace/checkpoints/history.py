@@ -87,9 +87,7 @@ class Checkpoints:
 
         def save() -> None:
             with self.repository.held(), self.repository.session() as session:
-                lost = {change.path for change in done if _was_transcoded(change)}
-                steps = {c.path: store_step(session, c) for c in done if c.path not in lost}
-                self._save(session, journal, Changes(steps, lost))
+                self._save(session, journal, _stored(session, done))
 
         with anyio.CancelScope(shield=True):
             await self._attempt(save, journal)
@@ -190,6 +188,19 @@ class Checkpoints:
 def store_step(session: Session, change: Change) -> Step:
     before, after = (session.store(c) if c else None for c in (change.before, change.after))
     return Step(before, after)
+
+
+def _stored(session: Session, done: Sequence[Change]) -> Changes:
+    changes = Changes()
+    for change in done:
+        if _was_transcoded(change):
+            changes.uncovered.add(change.path)
+        else:
+            step = store_step(session, change)
+            # A file that gave way to a folder is there twice.
+            first = changes.steps.get(change.path, step)
+            changes.steps[change.path] = Step(first.before, step.after)
+    return changes
 
 
 def _was_transcoded(change: Change) -> bool:

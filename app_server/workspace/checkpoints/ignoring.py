@@ -6,20 +6,29 @@ from pathlib import Path
 
 import ignore
 
+from app_server.sandbox.access import ancestors
 
-def not_ignored(folder: Path, names: list[str]) -> set[str]:
-    """Where the rules cannot be read, nothing is ignored."""
-    way_up = (folder, *folder.parents)
+
+def not_ignored(folder: str, names: list[str]) -> set[str]:
+    """`names` is all that the folder holds. Where the rules cannot be read, nothing is ignored."""
+    way_up = (folder, *ancestors(folder))
     # The walker would wait for ever on a FIFO.
-    if any((above / ".gitignore").is_fifo() for above in way_up):
+    rules = (f"{above}/.gitignore" for above in way_up)
+    if any(os.path.exists(path) and not os.path.isfile(path) for path in rules):
         return set(names)
     try:
-        builder = ignore.WalkBuilder(folder).max_depth(1).hidden(False).ignore(False)
+        builder = ignore.WalkBuilder(Path(folder)).max_depth(1).hidden(False).ignore(False)
     except UnicodeEncodeError:
         return set(names)
     # Inside a repository, rules from above its top do not count. Outside, all count.
-    walk = builder.require_git(any(os.path.lexists(above / ".git") for above in way_up)).build()
-    found: set[str] = set()
+    in_repository = any(os.path.lexists(f"{above}/.git") for above in way_up)
+    found = _entries(builder.require_git(in_repository).build())
+    # Naming an entry is the slow part, and most folders have nothing that is ignored.
+    return set(names) if len(found) == len(names) else {entry.path().name for entry in found}
+
+
+def _entries(walk: ignore.Walk) -> list[ignore.DirEntry]:
+    found: list[ignore.DirEntry] = []
     while True:
         # A bad pattern, or an entry that has gone, spoils only itself.
         with suppress(ignore.Error, ignore.IOError):
@@ -27,4 +36,4 @@ def not_ignored(folder: Path, names: list[str]) -> set[str]:
             if entry is None:
                 return found
             if entry.depth():
-                found.add(entry.path().name)
+                found.append(entry)

@@ -80,7 +80,7 @@ class Tree:
         self.pending: list[_Visit] = []
 
     def look(self, store: Store, check_cancelled: Callable[[], None]) -> Changes:
-        """Bring the tree up to date, and say what has changed since the last look."""
+        """Bring the tree up to date, and say what has changed since the last look, if any."""
         return _Look(self, store).run(check_cancelled)
 
     def set_listing(self, folder: str, listing: Listing | None) -> None:
@@ -163,7 +163,7 @@ class _Look:
         for folder in folders:
             listing = self.tree.listings.get(folder)
             if listing is None or not _is_current(folder, listing):
-                self._queue(folder)
+                self._queue(folder, silent=listing is None)
 
     def _read_queued(self, check_cancelled: Callable[[], None]) -> None:
         """A parent sorts before its children, and so decides whether they are still there."""
@@ -217,7 +217,7 @@ class _Look:
         try:
             stamp = _settled_stamp(os.fstat(descriptor))
             names = os.listdir(descriptor)
-            wanted = not_ignored(Path(folder), names)
+            wanted = not_ignored(folder, names)
             entries = {}
             for name in names:
                 if os.path.join(folder, name) not in self.tree.extent.hidden:
