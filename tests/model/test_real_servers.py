@@ -22,7 +22,7 @@ TEMPLATE """<|start_of_role|>system<|end_of_role|>{{ .System }}
 You can call these tools:
 <tools>
 {{- range .Tools }}
-{{ . }}
+{{ json . }}
 {{- end }}
 </tools>
 
@@ -34,7 +34,7 @@ To call one, write its name and arguments as JSON inside <tool_call></tool_call>
 {{ range .Messages }}
 {{- if eq .Role "assistant" }}<|start_of_role|>assistant<|end_of_role|>{{ .Content }}
 {{- range .ToolCalls }}<tool_call>
-{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
+{"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}
 </tool_call>
 {{- end }}<|end_of_text|>
 {{ else if eq .Role "tool" }}<|start_of_role|>user<|end_of_role|>
@@ -100,6 +100,7 @@ def test_ollama(rig, treadle, port):
     rig.env["CODEX_OSS_BASE_URL"] = f"http://{host}/v1"
     rig.configure(model=None, model_provider=None, model_reasoning_effort="high")
     with serving([ollama, "serve"], env, f"http://{host}"):
-        subprocess.run([ollama, "create", "granite:350m", "-f", modelfile], env=env, check=True)
+        create = [ollama, "create", "granite:350m", "-f", modelfile]
+        subprocess.run(create, env=env, check=True, stderr=subprocess.DEVNULL)
         usages, _ = read_the_note(rig, treadle, "--oss")
     assert usages[0]["modelContextWindow"] == 6144
