@@ -4,6 +4,7 @@ A table that names no way to reach its server is valid here. It fails that serve
 starts, so that one unfinished entry never stops a thread.
 """
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,7 +68,7 @@ class McpServerSettings(McpLaunch):
     def launch(self, cwd: Path) -> McpLaunch:
         """A program runs in the thread's folder, or relative to it; a URL is the same anywhere."""
         fields = {name: getattr(self, name) for name in McpLaunch.model_fields}
-        fields["cwd"] = cwd / (self.cwd or Path()).expanduser() if self.command else None
+        fields["cwd"] = cwd / os.path.expanduser(self.cwd or ".") if self.command else None
         return McpLaunch(**fields)
 
     def allows(self, tool: str) -> bool:

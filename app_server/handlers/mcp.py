@@ -104,7 +104,7 @@ async def mcp_server_refresh(
         with suppress(RpcError):  # A project's own file is at fault, as its next turn will say.
             held.follow(thread.config(), thread.settings.cwd)
         for each in held:
-            each.server.start()
+            each.server.revive()
     return McpServerRefreshResponse()
 
 

@@ -3,6 +3,7 @@
 from protocol.conformance.checks import expect_prefixes
 from protocol.conformance.expect import eventually, expect_like
 from protocol.conformance.mcp_fixture import (
+    ELICITATION,
     STARTUP,
     McpFixture,
     offered,
@@ -142,3 +143,16 @@ def test_status_without_a_thread_pages_and_leaves_nothing_running(rig):
     expect_like(rest, {"data": [{"name": "c", "runtimeStatus": "disabled"}], "nextCursor": None})
     assert "invalid cursor" in rig.server.refusal("mcpServerStatus/list", cursor="z")["message"]
     eventually(lambda: not good.running, "the server to end")
+
+
+def test_a_server_removed_during_an_approval_is_not_started_again(rig):
+    db = McpFixture(rig, "db", [tool("drop", read_only=False)])
+    rig.model.script(db.use("drop", "c1"))
+    turn = ready_thread(rig, db).begin()
+    approval = turn.wait(ELICITATION)
+    rig.configure(mcp_servers=None)
+    rig.server.request("config/mcpServer/reload")
+    rig.server.answer(approval, {"action": "accept"})
+    assert turn.finish().item("mcpToolCall")["error"]["message"] == "MCP server `db` was stopped"
+    eventually(lambda: not db.running, "the server to end")
+    assert (len(db.started), db.called) == (1, [])

@@ -82,7 +82,9 @@ def budget_for(window: int) -> int:
 def offered(listings: Sequence[Listing], budget: int) -> list[FunctionSpec]:
     """The tools of the servers that fit, in order of name."""
     fitting = _fitting(listings, budget)
-    entries = (each for listing in listings if listing.server in fitting for each in listing.entries)
+    entries = (
+        each for listing in listings if listing.server in fitting for each in listing.entries
+    )
     chosen = {each.spec.name: each.spec for each in entries}
     return [chosen[name] for name in sorted(chosen)]
 

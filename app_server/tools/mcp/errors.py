@@ -26,5 +26,9 @@ class SessionLostError(McpError):
         super().__init__("does not know this session")
 
 
+class HandshakeRefusedError(McpError):
+    """The server speaks only the revisions of MCP that have no `initialize`, or none of ours."""
+
+
 class DisconnectedError(McpError):
     """The connection ended during a request, which may or may not have taken effect."""

@@ -115,7 +115,7 @@ class HeldServers:
         server = lease.enter_context(pool.hold(name, settings.launch(cwd), self._report))
         self._held[name] = Held(server, settings, lease)
         if server.state == "failed":
-            server.start()
+            server.revive()
             return
         # Every thread hears the same story, even of a server that another thread started.
         self._emit(name, "starting")

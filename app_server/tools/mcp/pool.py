@@ -23,7 +23,6 @@ class ServerPool:
         if server is None:
             server = McpServer(self._scope, name, launch)
             self.servers.append(server)
-            server.start()
         server.watchers.append(watcher)
         try:
             yield server

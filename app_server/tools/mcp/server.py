@@ -19,6 +19,7 @@ from app_server.scope import ServerScope
 from app_server.tools.mcp.callers import Ask, Callers
 from app_server.tools.mcp.errors import (
     DisconnectedError,
+    HandshakeRefusedError,
     LoginRequiredError,
     McpError,
     SessionLostError,
@@ -42,7 +43,7 @@ class McpServer:
     def __init__(self, scope: ServerScope, name: str, launch: McpLaunch) -> None:
         self.name = name
         self.launch = launch
-        self.state: StartupState = "cancelled"
+        self.state: StartupState = "starting"
         self.error: McpError | None = None
         self.watchers: list[Callable[[McpServer], None]] = []  # Told of each change of state.
         self.session: Session | None = None  # The latest, which may have ended.
@@ -55,10 +56,10 @@ class McpServer:
         self._settled.set()
         self._stale = anyio.Event()
         self._callers = Callers()
+        self.restart()
 
-    def start(self) -> None:
-        """Start it, unless it is starting or ready."""
-        if self.state in ("cancelled", "failed"):
+    def revive(self) -> None:
+        if self.state == "failed":
             self.restart()
 
     def restart(self) -> None:
@@ -69,6 +70,7 @@ class McpServer:
         self._scope.spawn(self._run, self._attempt)
 
     def stop(self) -> None:
+        """For good: a call that was awaiting approval must not start what nobody holds."""
         self._attempt.cancel()
         self._enter("cancelled", McpError("was stopped"))
 
@@ -83,7 +85,7 @@ class McpServer:
             await self._settled.wait()
 
     async def ready(self) -> "Session":
-        self.start()
+        self.revive()
         while self.state == "starting":
             await self._settled.wait()
         if self.error:
@@ -107,7 +109,7 @@ class McpServer:
             with self._callers.calling(timeout, ask):
                 return await send(session)
         except SessionLostError:
-            if attempt is self._attempt:
+            if not attempt.cancel_called:
                 self.restart()
             raise
         except LoginRequiredError as error:
@@ -122,7 +124,9 @@ class McpServer:
             # The last program must be gone first: it may hold a port or a lock.
             async with self._one_connection:
                 try:
-                    await self._connect(attempt)
+                    with suppress(HandshakeRefusedError):
+                        await self._connect(attempt, handshake=True)
+                    await self._connect(attempt, handshake=False)
                 except McpError as error:
                     self._fail(attempt, error)
                 except OSError as error:
@@ -130,13 +134,16 @@ class McpServer:
                 finally:
                     self._fail(attempt, McpError("ended"))
 
-    async def _connect(self, attempt: anyio.CancelScope) -> None:
+    async def _connect(self, attempt: anyio.CancelScope, *, handshake: bool) -> None:
         async with self._transport(attempt) as transport:
             from app_server.tools.mcp.session import open_session
 
             limit = self.launch.startup_timeout
+            opening = open_session(
+                transport, self.relist, self._callers.elicit, handshake=handshake
+            )
             with anyio.move_on_after(limit) as startup:
-                async with open_session(transport, self.relist, self._callers.elicit) as session:
+                async with opening as session:
                     await self._list(session)
                     if self._stale.is_set():  # Some add tools as soon as they know the client.
                         await self._list(session)

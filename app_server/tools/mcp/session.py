@@ -1,9 +1,10 @@
 """One session with a server, on the `mcp` package. Plain JSON and `McpError` come out of it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, cast
 
+import anyio
 import mcp_types as types
 from mcp import Client
 from mcp.client import ClientRequestContext, IncomingMessage, MCPMessage, SendNext, Transport
@@ -12,7 +13,12 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import BaseModel, ValidationError
 
 from app_server import __version__
-from app_server.tools.mcp.errors import DisconnectedError, LoginRequiredError, McpError
+from app_server.tools.mcp.errors import (
+    DisconnectedError,
+    HandshakeRefusedError,
+    LoginRequiredError,
+    McpError,
+)
 from protocol.base import explain
 from protocol.mcp import Json
 
@@ -26,8 +32,14 @@ async def open_session(
     transport: Transport,
     tools_changed: Callable[[], None],
     elicit: Callable[[Json], Awaitable[Json]],
+    *,
+    handshake: bool,
 ) -> AsyncIterator["Session"]:
-    """Shake hands. The task that enters the block must be the one that leaves it."""
+    """The task that enters the block must be the one that leaves it.
+
+    With `handshake`, it speaks the revisions that begin with `initialize`. Nearly every server has
+    them, and some that also have the newer ones cannot ask questions in those.
+    """
 
     async def on_message(message: IncomingMessage) -> None:
         if isinstance(message, types.ToolListChangedNotification):
@@ -40,7 +52,7 @@ async def open_session(
 
     client = Client(
         transport,
-        mode="legacy",
+        mode="legacy" if handshake else "auto",
         client_info=types.Implementation(name="treadle", title="Treadle", version=__version__),
         message_handler=on_message,
         elicitation_callback=on_question,
@@ -49,8 +61,19 @@ async def open_session(
         validate_tool_results=False,
     )
     with translated():
-        async with client:
+        async with client, anyio.create_task_group() as tasks:
+            if not handshake:
+                tasks.start_soon(_subscribe, client, tools_changed)
             yield Session(client)
+            tasks.cancel_scope.cancel()
+
+
+async def _subscribe(client: Client, tools_changed: Callable[[], None]) -> None:
+    """The newer revisions announce changes only on request, and not every server agrees to."""
+    with suppress(Exception):
+        async with client.listen(tools_list_changed=True) as changes:
+            async for _ in changes:
+                tools_changed()
 
 
 class Session:
@@ -131,6 +154,8 @@ def _translate(error: BaseException) -> McpError:
             if isinstance(cause.__cause__, McpError):
                 return cause.__cause__
             return McpError(f"could not be reached: {str(cause) or type(cause).__name__}")
+        case MCPError(code=types.UNSUPPORTED_PROTOCOL_VERSION):
+            return HandshakeRefusedError("speaks no revision of MCP that Treadle knows")
         case MCPError():
             return McpError(f"answered with an error: {error.message[:2000]}")
         case ValidationError():

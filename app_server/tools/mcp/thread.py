@@ -21,7 +21,8 @@ TOO_LATE = (
 class ThreadMcp:
     def __init__(self, thread: ThreadScope) -> None:
         self._servers = thread.get(HeldServers)
-        self._checked: tuple[str, list[Listing]] | None = None
+        self._turn_id = ""
+        self._checked: list[Listing] | None = None  # What the model is known to have been told.
         self._warned = False
 
     def start(self, config: Config, cwd: Path) -> None:
@@ -44,9 +45,9 @@ class ThreadMcp:
     async def notices(self, turn: TurnContext) -> list[str]:
         """Developer messages to append before the next request."""
         listings = await self._listings(turn)
-        if self._checked == (turn.id, listings):
+        if self._checked == listings:
             return []
-        self._checked = (turn.id, listings)
+        self._checked = listings
         if all(spec.name != CALL.name for spec in turn.tool_specs):
             if listings and not self._warned:
                 self._warned = True
@@ -67,7 +68,10 @@ class ThreadMcp:
         return next((tool for tool in (CALL, SEARCH, LIST, READ) if tool.name == name), None)
 
     async def _listings(self, turn: TurnContext) -> list[Listing]:
-        self.start(turn.config, turn.settings.cwd)
+        if self._turn_id != turn.id:  # Only once, or it would undo a reload during the turn.
+            self._turn_id = turn.id
+            self.start(turn.config, turn.settings.cwd)
+            self._checked = None
         await self._servers.settle()
         return [held.listing for held in self._servers]
 
