@@ -66,7 +66,7 @@ class Access:
 
     def _rule_over(self, real: str) -> str:
         while real not in self.rules:
-            real = os.path.dirname(real)
+            real = real.rpartition("/")[0] or "/"
         return real
 
 
@@ -87,8 +87,8 @@ def access_for(policy: SandboxPolicy, cwd: Path, home: Home) -> Access:
         return UNCONFINED
     rules: dict[str, Mode] = {"/": "read"}
     access = Access(rules, cwd, policy.network_access)
-    shared, user = os.path.realpath(home.shared), os.path.expanduser("~")
-    hidden = [shared, *(os.path.realpath(f"{user}/{name}") for name in KEY_STORES)]
+    shared, user = os.path.realpath(home.shared), os.path.realpath(os.path.expanduser("~"))
+    hidden = [shared, *(_resolve_in(user, name) for name in KEY_STORES)]
     roots = _writable_roots(policy, cwd) if isinstance(policy, WorkspaceWrite) else []
     rules |= dict.fromkeys(roots, "write")
     rules |= dict.fromkeys(hidden, "hidden")
@@ -108,8 +108,8 @@ def access_for(policy: SandboxPolicy, cwd: Path, home: Home) -> Access:
 def ancestors(path: str) -> list[str]:
     """The folders above an absolute path, nearest first."""
     found = []
-    while path != (path := os.path.dirname(path)):
-        found.append(path)
+    while path != "/":
+        found.append(path := path.rpartition("/")[0] or "/")
     return found
 
 
@@ -137,9 +137,18 @@ def _writable_roots(policy: WorkspaceWrite, cwd: Path) -> list[str]:
     return [root for name, root in real.items() if root == name or not redirected(name)]
 
 
+def _resolve_in(real_folder: str, relative: str) -> str:
+    """`realpath`, without walking the folder again: this runs many times before each command."""
+    path = real_folder
+    for name in relative.split("/"):
+        if os.path.islink(path := f"{path.rstrip('/')}/{name}"):
+            path = os.path.realpath(path)
+    return path
+
+
 def _protected_in(folder: str) -> list[str]:
-    paths = [os.path.join(folder, name) for name in PROTECTED_NAMES]
-    found = [os.path.realpath(path) for path in paths if os.path.exists(path)]
+    present = (name for name in PROTECTED_NAMES if os.access(f"{folder}/{name}", os.F_OK))
+    found = [_resolve_in(folder, name) for name in present]
     # In a linked worktree `.git` is a file that names the real folder, which names a shared one.
     if git := _follow(os.path.join(folder, ".git"), "gitdir:"):
         found += filter(None, (_follow(os.path.join(git, "commondir"), ""), git))

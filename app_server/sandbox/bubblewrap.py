@@ -64,8 +64,8 @@ def _mounts(access: Access, proc: bool) -> list[str]:
     rules = {path: mode for path, mode in access.rules.items() if os.path.exists(path)}
     # A mount point cannot be renamed, but a plain folder above it could be, which would carry a
     # guarded path out from under its rule before the next command.
-    for path in list(rules):
-        rules |= {above: "write" for above in ancestors(path) if access.mode(above) == "write"}
+    above = {folder for path in rules for folder in ancestors(path)}
+    rules |= {folder: "write" for folder in above if access.mode(folder) == "write"}
     hidden = [path for path, mode in rules.items() if mode == "hidden"]
     mounts = ["--bind" if rules.pop("/") == "write" else "--ro-bind", "/", "/", "--dev", "/dev"]
     # A container may forbid a new /proc. The host's must not show through in its place.

@@ -21,7 +21,7 @@ def find_program(name: str, access: Access) -> str | None:
 
     for folder in os.get_exec_path():
         program = os.path.join(folder, name)
-        if os.path.isabs(program) and os.path.isfile(program) and os.access(program, os.X_OK):
+        if os.access(program, os.X_OK) and os.path.isabs(program) and os.path.isfile(program):
             places = os.path.realpath(folder), os.path.dirname(os.path.realpath(program))
             if all(map(is_out_of_reach, places)):
                 return program

@@ -1,6 +1,6 @@
 """`approvalsReviewer: auto_review`: a model answers for the user. All but a clear yes is a no.
 
-The reviewer sees no tool output, which is where a hostile file or page would speak from.
+The reviewer sees no tool output and no AGENTS.md, where a hostile page or repository would speak.
 """
 
 import json
@@ -83,11 +83,12 @@ async def _assess(turn: TurnContext, action: ReviewedAction, detail: str) -> Rev
 
 
 def _case(turn: TurnContext, action: ReviewedAction, detail: str, room: int) -> str:
-    items, each = turn.transcript(), room // MESSAGES_SHOWN
-    messages = [item.text for item in items if isinstance(item, Message) and item.role == "user"]
-    calls = [f"{item.name} {item.arguments}" for item in items if isinstance(item, Call)]
+    each = room // MESSAGES_SHOWN
+    calls = [
+        f"{item.name} {item.arguments}" for item in turn.transcript() if isinstance(item, Call)
+    ]
     case = {
-        "user_messages": [shorten(text, each) for text in messages[-MESSAGES_SHOWN:]],
+        "user_messages": [shorten(text, each) for text in turn.requests()[-MESSAGES_SHOWN:]],
         "recent_calls": [shorten(text, each // 4) for text in calls[-CALLS_SHOWN:]],
         "action": action.model_dump(),
         "detail": detail,

@@ -66,11 +66,10 @@ class CommandRequest:
 
 
 class Memory:
-    """What a loaded thread has been granted, and has already been warned of."""
+    """What the user has accepted for as long as a thread is loaded."""
 
     def __init__(self, thread: ThreadScope) -> None:
         self.accepted: set[Hashable] = set()
-        self.warned: set[str] = set()
 
 
 async def check_command(turn: TurnContext, command: CommandRequest, access: Access) -> Verdict:
@@ -78,10 +77,11 @@ async def check_command(turn: TurnContext, command: CommandRequest, access: Acce
     if access.confined:
         backend = await server.get(Backends).choose(access)
         missing = backend.problem if backend.name == "none" else ""
-        _warn_once(turn, backend.diagnosis)
+        if backend.diagnosis:
+            turn.warn_once(backend.diagnosis)
     rules = load_rules(server.home, turn.config, turn.settings.cwd)
     for fault in rules.faults:
-        _warn_once(turn, f"{fault}. Until it is fixed, every command needs approval.")
+        turn.warn_once(f"{fault}. Until it is fixed, every command needs approval.")
     ruling = rules.judge(read_script(command.script))
     verdict = _decide(turn, RunCommand(command.escalate, command.justification, ruling, missing))
     subject = (command.script, command.cwd, command.terminal, verdict.sandboxed)
@@ -240,7 +240,7 @@ async def _settle(
     if decision == "acceptForSession":
         turn.thread.get(Memory).accepted.update(verdict.subjects)
     if decision == "cancel":
-        turn.cancel()
+        turn.interrupt()
     if decision in ("decline", "cancel"):
         raise DeclinedError(question.if_declined)
 
@@ -260,12 +260,6 @@ def _unless_accepted(turn: TurnContext, verdict: Verdict, subjects: Iterable[Has
     if wanted and wanted <= turn.thread.get(Memory).accepted:
         return replace(RUN, sandboxed=verdict.sandboxed)
     return replace(verdict, subjects=wanted)
-
-
-def _warn_once(turn: TurnContext, message: str) -> None:
-    if message and message not in (warned := turn.thread.get(Memory).warned):
-        warned.add(message)
-        turn.warn(message)
 
 
 def _command_request(

@@ -26,7 +26,7 @@ from protocol.conformance.expect import (
     eventually,
     expect_like,
 )
-from protocol.conformance.replies import call, run
+from protocol.conformance.replies import Hold, call, run
 
 
 def test_failure_is_reported(rig):
@@ -282,3 +282,17 @@ def test_the_model_can_end_a_job_that_it_left_running(rig):
     rig.model.script(call("shell", {"command": advice}))
     thread.run()
     assert not job.held
+
+
+def test_an_interrupt_between_polls_ends_what_the_turn_started(rig):
+    session, job = Lifeline(rig, "session"), Lifeline(rig, "job")
+    rig.model.script(
+        run(f"{session.hold}; sleep 300", yield_time_ms=1),
+        run(f"{job.hold}; sleep 300 &", **PATIENT),
+        thinking := Hold(),
+    )
+    turn = writable(rig).begin()
+    thinking.wait_reached()
+    session.wait_held()
+    assert len(turn.interrupt().items("commandExecution")) == 2
+    assert (session.held, job.held) == (False, False)

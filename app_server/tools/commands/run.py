@@ -150,6 +150,8 @@ async def run_command(turn: TurnContext, call: Call, *, session: bool) -> str:
             terminal = Terminal(turn, item, launch, access)
             turn.thread.get(Terminals).start(terminal, open_item.pop_all(), timeout)
             await terminal.wait(patience)
+    if not terminal.gone.is_set():
+        turn.spawn(_stop_on_interrupt, turn, terminal)
     return await report(turn, terminal, _limit(turn, arguments.max_output_tokens))
 
 
@@ -178,6 +180,15 @@ def may_run_beside_others(turn: TurnContext, call: Call) -> bool:
         return False
     asks = arguments.escalate or turn.settings.approval_policy == "untrusted"
     return not asks and only_reads(arguments.shell_and_script()[1])
+
+
+async def _stop_on_interrupt(turn: TurnContext, terminal: Terminal) -> None:
+    """What a turn leaves running outlives it, unless the user has stopped that turn."""
+    try:
+        await terminal.gone.wait()
+    finally:
+        if turn.interrupted:
+            await terminal.stop()
 
 
 def _patch_in(arguments: CommandArguments, script: str) -> Patch | None:
