@@ -28,15 +28,15 @@ You can call these tools:
 
 To call one, write its name and arguments as JSON inside <tool_call></tool_call> tags:
 <tool_call>
-{"name": <function-name>, "arguments": <args-json-object>}
+{"name": "<function-name>", "arguments": {"<parameter>": "<value>"}}
 </tool_call>
 {{- end }}<|end_of_text|>
 {{ range .Messages }}
 {{- if eq .Role "assistant" }}<|start_of_role|>assistant<|end_of_role|>{{ .Content }}
-{{- range .ToolCalls }}<tool_call>
+{{- if .ToolCalls }}{{ range .ToolCalls }}<tool_call>
 {"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}
 </tool_call>
-{{- end }}<|end_of_text|>
+{{- end }}{{ end }}<|end_of_text|>
 {{ else if eq .Role "tool" }}<|start_of_role|>user<|end_of_role|>
 <tool_response>
 {{ .Content }}
