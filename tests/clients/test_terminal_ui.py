@@ -1,0 +1,89 @@
+"""The peer's own terminal UI, `codex --remote`, on a real terminal."""
+
+import signal
+import subprocess
+
+import pytest
+
+from protocol.conformance.expect import MismatchError, eventually
+from tests import programs
+from tests.sockets.listening import listen
+
+
+class Terminal:
+    """A tmux server of the test's own, with one window."""
+
+    def __init__(self, rig):
+        self._rig = rig
+        self._command = [programs.apt("tmux"), "-u", "-f", "/dev/null", "-S", rig.root / "tmux"]
+        self._peer = programs.peer()
+
+    def open(self, *arguments, **env):
+        size = ["-x", "200", "-y", "60"]
+        variables = [part for item in env.items() for part in ("-e", "=".join(item))]
+        ui = [self._peer, *arguments, "--no-alt-screen"]
+        self._tmux("new-session", "-d", *size, *variables, *ui, ";", "set", "remain-on-exit", "on")
+
+    def close(self):
+        subprocess.run([*self._command, "kill-server"], capture_output=True)
+
+    def quit(self):
+        self.submit("/quit")
+        self.wait_for("Pane is dead (status 0")
+        self._tmux("set", "exit-empty", "off", ";", "kill-session")
+
+    def submit(self, text):
+        # As a bracketed paste, since an Enter hard on the heels of fast typing counts as text.
+        self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
+        self.wait_for(text)
+        self.press("Enter")
+
+    def press(self, key):
+        self._tmux("send-keys", key)
+
+    @property
+    def screen(self):
+        return self._tmux("capture-pane", "-p", "-J", "-S", "-")
+
+    def wait_for(self, text):
+        try:
+            eventually(lambda: text in self.screen, text)
+        except MismatchError:
+            pytest.fail(f"{text!r} did not appear:\n{self.screen}")
+
+    def _tmux(self, *arguments):
+        rig = self._rig
+        command = [*self._command, *arguments]
+        return subprocess.check_output(command, cwd=rig.workspace, env=rig.env, text=True)
+
+
+@pytest.fixture
+def terminal(rig):
+    terminal = Terminal(rig)
+    yield terminal
+    terminal.close()
+
+
+@pytest.mark.big
+def test_an_approved_command_over_a_port_and_a_resume_over_a_unix_socket(rig, terminal, job):
+    rig.trust()
+    server, address = listen(rig, "ws://127.0.0.1:0")
+    token = rig.read(rig.home / "treadle" / "ws-token").strip()
+    terminal.open("--remote", address, "--remote-auth-token-env", "TOKEN", TOKEN=token)
+    terminal.wait_for("gpt-5.5")
+    terminal.submit(job.FIRST)
+    terminal.wait_for("Would you like to run the following command?")
+    assert not job.mark.exists()
+    terminal.press("y")
+    terminal.wait_for(job.FIRST_ANSWER)
+    terminal.quit()
+    assert server.kill(signal.SIGTERM) == 0
+
+    server, address = listen(rig, f"unix://{rig.root}/socket")
+    terminal.open("resume", "--last", "--remote", address)
+    terminal.wait_for(job.FIRST_ANSWER)
+    terminal.submit(job.SECOND)
+    terminal.wait_for(job.SECOND_ANSWER)
+    terminal.quit()
+    assert server.kill(signal.SIGTERM) == 0
+    job.check_remembered()
