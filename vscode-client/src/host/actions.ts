@@ -1,0 +1,79 @@
+// What each of the view's actions does.
+
+import * as vscode from "vscode";
+
+import { parseSlash } from "../shared/commands";
+import type { Action } from "../shared/state";
+import type { App } from "./app";
+import { fromInputs } from "./attachments";
+import { run } from "./commands";
+import { suggest } from "./context";
+import { rewind } from "./pickers";
+import { terminalText } from "./present";
+import { openPlace } from "./workspace";
+
+type Actions = { [T in Action["type"]]: (app: App, action: Action & { type: T }) => unknown };
+
+export function act(app: App, action: Action): unknown {
+  return (actions[action.type] as (app: App, action: Action) => unknown)(app, action);
+}
+
+const actions: Actions = {
+  ready: (app) => app.started(),
+  run: (app, { command }) => run(app, command),
+  type: ({ chats }, { threadId, text }) => chats.open.get(threadId)?.typed(text),
+  send: async (app, { text, queue }) => {
+    const { chat } = app;
+    chat.typed("");
+    const slash = parseSlash(text);
+    if (!slash) return chat.send(app.compose(text), queue);
+    try {
+      await run(app, slash.command, slash.argument);
+    } catch (error) {
+      if (slash.argument && !chat.draft.text) chat.setDraft({ ...chat.draft, text });
+      throw error;
+    }
+  },
+  dismissPlan: ({ chat }) => (chat.steps = []),
+  unqueue: ({ chat }, { id }) => chat.unqueue(id),
+  suggest: async ({ server, chat, view }, { word }) => {
+    const suggestions = await suggest(server, chat.settings.cwd, word).catch(() => []);
+    view.post({ type: "suggestions", word, suggestions });
+  },
+  attach: ({ chat }, { input }) => chat.attach(input),
+  detach: ({ chat }, { index }) =>
+    chat.setDraft({ ...chat.draft, attachments: chat.draft.attachments.toSpliced(index, 1) }),
+  toggleEditor: ({ editor }) => editor.toggle(),
+  answer: ({ chat }, { key, reply }) => chat.prompts.get(key)?.answer(reply),
+  reviewProposal: ({ chat }, { key, path }) => chat.prompts.get(key)?.review?.(path),
+  loadChanges: ({ chat, changes, log }, { turnId }) =>
+    changes.list(chat, turnId).catch((error: unknown) => log.warn(String(error))),
+  reviewTurn: ({ chat, changes }, { turnId, path }) => changes.review(chat, turnId, path),
+  undo: ({ chat, changes }, { turnId, path }) => changes.restore(chat, "undo", turnId, path),
+  redo: ({ chat, changes }, { turnId, path }) => changes.restore(chat, "redo", turnId, path),
+  forkAt: async ({ chat, chats, view }, { turnId }) => {
+    const fork = await chats.fork(chat.threadId, turnId);
+    fork.setDraft(fromInputs(chat.transcript.opening(turnId)));
+    await view.focus();
+  },
+  rewindTo: (app, { turnId }) => rewind(app, turnId),
+  openThread: ({ chats, view }, { threadId }) => chats.resume(threadId).then(() => view.focus()),
+  openPlace: ({ chat }, { place }) => openPlace(place, chat.settings.cwd),
+  openOutput: async ({ chat, reviews }, { index }) => {
+    const item = chat.transcript.itemAt(index);
+    if (item?.type !== "commandExecution") return;
+    const output = terminalText(item.aggregatedOutput ?? "");
+    await vscode.window.showTextDocument(reviews.documents.createForOneLook("/output.log", output));
+  },
+  endProcess: ({ server, chat: { threadId } }, { processId }) =>
+    server.request("thread/backgroundTerminals/terminate", { threadId, processId }),
+  copy: (_, { text }) => vscode.env.clipboard.writeText(text),
+  insert: (_, { text }) => {
+    const editor = vscode.window.activeTextEditor;
+    if (!editor) throw new Error("Open a file first.");
+    return editor.edit((edit) => edit.replace(editor.selection, text));
+  },
+  complain: (_, { text }) => Promise.reject(new Error(text)),
+  trust: ({ trust, chat }, { trusted }) => trust.answer(trusted, chat.settings.cwd),
+  dismiss: ({ server }, { warning }) => server.warnings.delete(warning),
+};

@@ -1,0 +1,168 @@
+// The extension's parts, joined. The server starts when it is first needed, not with the window.
+
+import * as vscode from "vscode";
+
+import type { Action, ViewState } from "../shared/state";
+import { messageOf, withoutLinks } from "../shared/words";
+import { responders } from "./approvals";
+import type { Message } from "./attachments";
+import { Changes } from "./changes";
+import type { Chat } from "./chat";
+import { Chats } from "./chats";
+import { EditorContext } from "./context";
+import { Reviews } from "./review/reviews";
+import { Server } from "./server";
+import { Shelf } from "./shelf";
+import { Trust } from "./trust";
+import { ChatView } from "./view";
+import { workspaceRoots } from "./workspace";
+
+const SHELVE_MS = 300;
+
+export class App {
+  readonly log = vscode.window.createOutputChannel("Treadle", { log: true });
+  readonly reviews = new Reviews();
+  readonly server: Server;
+  readonly chats: Chats;
+  readonly changes: Changes;
+  readonly trust: Trust;
+  readonly editor: EditorContext;
+  readonly view: ChatView;
+  private readonly shelf: Shelf;
+  private starting: Promise<void> | null = null;
+  private shelving: NodeJS.Timeout | null = null;
+  private trustCheckedFor = "";
+
+  constructor(context: vscode.ExtensionContext, act: (app: App, action: Action) => unknown) {
+    const changed = () => this.changed();
+    const { version } = context.extension.packageJSON as { version: string };
+    const workspace = vscode.workspace.workspaceFile?.toString() ?? workspaceRoots().join("\n");
+    this.shelf = new Shelf(context.globalStorageUri.fsPath, workspace);
+    this.server = new Server(version, this.log, changed);
+    this.chats = new Chats(this.server, context.workspaceState, {
+      changed,
+      wantsAttention: (chat, what) => void this.announce(chat, what),
+    });
+    this.changes = new Changes(this.server, this.reviews, changed);
+    this.trust = new Trust(this.server, context.workspaceState, this.reviews.documents, changed);
+    this.editor = new EditorContext(changed);
+    this.view = new ChatView(context.extensionUri, {
+      state: () => this.state(),
+      chat: () => this.chats.current,
+      act: (action) => void this.attempt(() => act(this, action)),
+    });
+    Object.assign(this.server.responders, responders(this.chats, this.reviews, changed));
+    this.server.onEnded((crashed) => crashed && void this.announceCrash());
+  }
+
+  get chat(): Chat {
+    if (!this.chats.current) throw new Error("Treadle is not running. Its view says why.");
+    return this.chats.current;
+  }
+
+  /** A message of `text` and every chip on show. The draft's chips leave it. */
+  compose(text: string): Message {
+    const { chat } = this;
+    const { attachments } = chat.draft;
+    chat.setDraft({ ...chat.draft, attachments: [] });
+    return { text, attachments: [...attachments, ...this.editor.inputs(attachments)] };
+  }
+
+  started(): Promise<void> {
+    return this.starting ?? this.restart();
+  }
+
+  /** Starts a new server, and opens on it the threads that were open. */
+  restart(): Promise<void> {
+    const restore = async () => {
+      await this.chats.restore(this.chats.current ? this.chats.shelved : await this.shelf.read());
+    };
+    // Stopping first ends a start that hangs.
+    const previous = Promise.all([this.server.stop(), this.starting]);
+    return (this.starting = previous.then(() => this.server.start(restore)));
+  }
+
+  async foldersChanged(): Promise<void> {
+    if (this.server.phase.name !== "ready") return this.starting ? this.restart() : undefined;
+    const roots = workspaceRoots();
+    for (const chat of this.chats.open.values()) {
+      const cwd = roots.includes(chat.settings.cwd) ? chat.settings.cwd : roots[0];
+      if (cwd) await chat.configure({ cwd, runtimeWorkspaceRoots: roots });
+    }
+  }
+
+  /** A thread that has not begun takes the trusted default. One that has keeps what it had. */
+  async trustGranted(): Promise<void> {
+    this.trustCheckedFor = "";
+    if (this.chats.current?.unused) await this.chats.create();
+    this.changed();
+  }
+
+  /** Runs what the user asked for, and tells them if it fails. */
+  async attempt(task: () => unknown): Promise<void> {
+    try {
+      await task();
+    } catch (error) {
+      this.log.error(messageOf(error));
+      void vscode.window.showErrorMessage(withoutLinks(messageOf(error)));
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.shelve(), this.server.stop()]);
+  }
+
+  private changed(): void {
+    this.view.refresh();
+    this.shelving ??= setTimeout(() => void this.shelve(), SHELVE_MS);
+    const chat = this.chats.current;
+    const subject = chat ? `${chat.threadId}/${chat.settings.cwd}` : "";
+    if (chat && this.server.phase.name === "ready" && subject !== this.trustCheckedFor) {
+      this.trustCheckedFor = subject;
+      this.trust
+        .check(chat.settings.cwd)
+        .catch((error: unknown) => this.log.warn(messageOf(error)));
+    }
+  }
+
+  private async shelve(): Promise<void> {
+    if (this.shelving) clearTimeout(this.shelving);
+    this.shelving = null;
+    if (!this.chats.current) return;
+    await this.shelf.write(this.chats.shelved).catch((error: unknown) => {
+      this.log.warn(`Drafts could not be saved: ${messageOf(error)}`);
+    });
+  }
+
+  private state(): ViewState {
+    const { server, chats } = this;
+    return {
+      phase: server.phase,
+      needsModel: server.needsModel,
+      restricted: !vscode.workspace.isTrusted,
+      askTrust: this.trust.question,
+      warnings: [...server.warnings],
+      roots: workspaceRoots(),
+      tabs: [...chats.open.values()].map((chat) => chat.tab),
+      recent: chats.recent,
+      chat: chats.current?.state ?? null,
+      editor: this.editor.state(chats.current?.draft.attachments ?? []),
+    };
+  }
+
+  private async announce(chat: Chat, what: string): Promise<void> {
+    const shown = this.view.visible && chat === this.chats.current;
+    chat.unread = !shown;
+    if (shown && vscode.window.state.focused) return;
+    if (!vscode.workspace.getConfiguration("treadle").get<boolean>("notifications")) return;
+    const message = withoutLinks(`Treadle ${what}: ${chat.tab.title}`);
+    if (!(await vscode.window.showInformationMessage(message, "Show"))) return;
+    await this.attempt(() => this.chats.resume(chat.threadId).then(() => this.view.focus()));
+  }
+
+  private async announceCrash(): Promise<void> {
+    if (this.view.visible) return;
+    const choice = await vscode.window.showErrorMessage("The Treadle server stopped.", "Restart");
+    if (choice) await this.restart();
+  }
+}

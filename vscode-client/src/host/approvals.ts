@@ -1,0 +1,125 @@
+// Answers the server's questions, by putting each to the user in its thread's chat.
+
+import * as vscode from "vscode";
+
+import type * as wire from "../shared/wire";
+import type { PromptContent, Reply } from "../shared/state";
+import { readBuffers, writeBuffer } from "./buffers";
+import type { Chat } from "./chat";
+import type { Chats } from "./chats";
+import type { Responders } from "./connection";
+import { scriptOf } from "./present";
+import { PROPOSAL } from "./review/documents";
+import { asEdited } from "./review/hunks";
+import type { Review, Reviews } from "./review/reviews";
+import { settle } from "./review/settlement";
+import { editedText } from "./workspace";
+
+export function responders(chats: Chats, reviews: Reviews, changed: () => void): Responders {
+  const chatOf = ({ threadId }: { threadId: string }) => {
+    const chat = chats.open.get(threadId);
+    if (!chat) throw new Error("That thread is not open in this window.");
+    return chat;
+  };
+  const ask = <R extends Reply>(chat: Chat, content: PromptContent, withdrawn: AbortSignal) =>
+    chat.ask({ content: () => content }, withdrawn) as Promise<R>;
+  return {
+    "treadle/buffers/read": readBuffers,
+    "treadle/buffers/write": writeBuffer,
+    "item/commandExecution/requestApproval": (params, withdrawn) =>
+      ask(chatOf(params), commandPrompt(params), withdrawn),
+    "item/tool/requestUserInput": (params, withdrawn) =>
+      ask(chatOf(params), { kind: "questions", questions: params.questions }, withdrawn),
+    "mcpServer/elicitation/request": (request, withdrawn) =>
+      ask(chatOf(request), { kind: "elicitation", request }, withdrawn),
+    "item/fileChange/requestApproval": (params, withdrawn) =>
+      new Proposal(params, chatOf(params), reviews, changed).decide(withdrawn),
+  };
+}
+
+function commandPrompt(params: wire.CommandExecutionRequestApprovalParams): PromptContent {
+  return {
+    kind: "command",
+    itemId: params.itemId,
+    command: scriptOf(params.command ?? ""),
+    cwd: params.cwd,
+    reason: params.reason,
+    prefix: params.proposedExecpolicyAmendment,
+  };
+}
+
+/** A patch that waits for approval. The chat's buttons decide whatever the diff editor has not. */
+class Proposal implements Review {
+  readonly label = "proposed";
+  readonly endsWithEditor = false;
+  readonly files;
+  private readonly texts: wire.ChangedText[];
+  private begun = false;
+
+  constructor(
+    private readonly params: wire.FileChangeRequestApprovalParams,
+    private readonly chat: Chat,
+    private readonly reviews: Reviews,
+    private readonly changed: () => void,
+  ) {
+    this.texts = (params.treadle?.files ?? []).filter((file) => "before" in file);
+    this.files = this.texts.map(({ path, before, after }) => {
+      const right = reviews.documents.create(PROPOSAL, path, asEdited(after ?? ""));
+      return reviews.createFile(path, asEdited(before ?? ""), right);
+    });
+  }
+
+  async decide(withdrawn: AbortSignal): Promise<wire.FileChangeRequestApprovalResponse> {
+    const { itemId, reason } = this.params;
+    this.reviews.begin(this);
+    try {
+      const reply = await this.chat.ask(
+        {
+          content: () => ({ kind: "patch", itemId, reason, begun: this.begun }),
+          review: (path) => this.reviews.show(this, path),
+        },
+        withdrawn,
+      );
+      return this.settle((reply as wire.FileChangeRequestApprovalResponse).decision);
+    } finally {
+      void this.reviews.end(this);
+    }
+  }
+
+  decided(): void {
+    this.begun = true;
+    this.changed();
+  }
+
+  finished(): void {
+    // A file that is not text cannot be decided in the editor, so the chat's buttons stay.
+    if (this.texts.length !== this.params.treadle?.files.length) return;
+    for (const prompt of this.chat.prompts.values()) {
+      const content = prompt.content();
+      if (content.kind === "patch" && content.itemId === this.params.itemId) {
+        prompt.answer({ decision: "accept" });
+      }
+    }
+  }
+
+  private settle(decision: wire.Decision): wire.FileChangeRequestApprovalResponse {
+    const hasBinary = this.texts.length !== this.params.treadle?.files.length;
+    // Accepting any part would also write the files that are not text, which a reply cannot drop.
+    if (decision === "cancel" || (decision === "decline" && hasBinary)) return { decision };
+    const outcomes = this.texts.flatMap((file) => {
+      const review = this.files.find(({ path }) => path === file.path);
+      if (!review) return [];
+      const accepted = review.verdict ? review.verdict === "accept" : decision !== "decline";
+      const edited = decision === "decline" ? review.base : this.rightSide(review.right);
+      return [{ file, edited, accepted }];
+    });
+    return settle(outcomes, decision);
+  }
+
+  private rightSide(uri: vscode.Uri): string {
+    const open = vscode.workspace.textDocuments.find((each) => each.uri.query === uri.query);
+    return open
+      ? editedText(open)
+      : asEdited(this.reviews.documents.provideTextDocumentContent(uri));
+  }
+}

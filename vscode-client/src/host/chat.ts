@@ -1,0 +1,304 @@
+// One open thread: its transcript, draft, running turn and open questions.
+// Nothing that the user wrote is lost: a message that the model never saw goes back to the draft.
+
+import { randomUUID } from "node:crypto";
+
+import type * as wire from "../shared/wire";
+import type { ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
+import { messageOf } from "../shared/words";
+import { fromInputs, type Message, toInputs } from "./attachments";
+import type { Connection, Notification } from "./connection";
+import { levelOf } from "./permissions";
+import { Transcript } from "./transcript";
+
+type Opened = wire.ThreadStartResponse & { collaborationMode?: wire.CollaborationMode | null };
+
+export interface ChatListener {
+  changed(): void;
+  wantsAttention(chat: Chat, what: string): void;
+}
+
+/** A question that the server has put to the user. */
+export interface OpenPrompt {
+  content(): PromptContent;
+  answer(reply: Reply): void;
+  review?: (path?: string) => Promise<void>;
+}
+
+interface Outgoing {
+  id: string;
+  message: Message;
+  queued: boolean;
+  /** The turn that took it, once the server has said. */
+  turnId?: string;
+}
+
+export class Chat {
+  readonly threadId: string;
+  readonly prompts = new Map<string, OpenPrompt>();
+  /** What the user did to the files that the model should hear with the next message. */
+  readonly remarks = new Set<string>();
+  transcript: Transcript;
+  settings: Settings;
+  draft: Message = { text: "", attachments: [] };
+  /** Counts the changes to the draft's text that did not come from typing. */
+  draftRevision = 0;
+  steps: wire.PlanStep[] = [];
+  unread = false;
+  name: string | null;
+  private turn: (NonNullable<ChatState["turn"]> & { id: string }) | null = null;
+  private steerable = true;
+  private outbox: Outgoing[] = [];
+  private usage: wire.ThreadTokenUsage | null = null;
+
+  constructor(
+    opened: Opened,
+    private readonly request: Connection["request"],
+    private readonly listener: ChatListener,
+  ) {
+    this.threadId = opened.thread.id;
+    this.name = opened.thread.name;
+    this.transcript = new Transcript(opened.thread.turns);
+    this.settings = {
+      cwd: opened.cwd,
+      provider: opened.modelProvider,
+      model: opened.model,
+      effort: opened.reasoningEffort,
+      permissions: levelOf(opened.sandbox, opened.approvalPolicy),
+      planning: opened.collaborationMode?.mode === "plan",
+    };
+  }
+
+  get busy(): boolean {
+    return this.turn !== null || this.outbox.length > 0;
+  }
+
+  get unused(): boolean {
+    return this.transcript.isEmpty && !this.busy;
+  }
+
+  get state(): ChatState {
+    return {
+      threadId: this.threadId,
+      settings: this.settings,
+      turn: this.turn,
+      prompts: [...this.prompts].map(([key, prompt]) => ({ ...prompt.content(), key })),
+      outbox: this.outbox.map(({ id, message, queued }) => ({ id, text: message.text, queued })),
+      steps: this.steps,
+      usage: this.usage,
+    };
+  }
+
+  get tab(): Tab {
+    const opening = fromInputs(this.transcript.firstOpening).text;
+    const title = titleOf({ name: this.name, preview: opening });
+    const resting = this.unread ? "unread" : "idle";
+    const status = this.prompts.size ? "waiting" : this.busy ? "working" : resting;
+    return { threadId: this.threadId, title, status };
+  }
+
+  /** The draft, after whatever was sent but not yet seen by the model. */
+  get unseen(): Message {
+    return joined([...this.outbox.map((entry) => entry.message), this.draft]);
+  }
+
+  setDraft(draft: Message): void {
+    if (draft.text !== this.draft.text) this.draftRevision++;
+    this.draft = draft;
+    this.listener.changed();
+  }
+
+  typed(text: string): void {
+    this.draft = { ...this.draft, text };
+    this.listener.changed();
+  }
+
+  attach(input: wire.UserInput): void {
+    const { text, attachments } = this.draft;
+    if (attachments.some((other) => JSON.stringify(other) === JSON.stringify(input))) return;
+    this.setDraft({ text, attachments: [...attachments, input] });
+  }
+
+  /** Starts a turn, or steers the running one. A queued message waits for that turn's end. */
+  async send(message: Message, queue = false): Promise<void> {
+    const queued = this.turn !== null && (queue || !this.steerable);
+    const entry = { id: randomUUID(), message, queued };
+    this.outbox.push(entry);
+    this.listener.changed();
+    if (!queued) await this.deliver(entry);
+  }
+
+  unqueue(id: string): void {
+    this.giveBack((entry) => entry.id === id && entry.queued);
+  }
+
+  async stop(): Promise<void> {
+    const turn = this.turn;
+    if (!turn || turn.stopping) return;
+    turn.stopping = true;
+    this.listener.changed();
+    try {
+      await this.request("turn/interrupt", { threadId: this.threadId, turnId: turn.id });
+    } catch (error) {
+      turn.stopping = false;
+      if (this.turn === turn) throw error;
+    }
+  }
+
+  async compact(): Promise<void> {
+    await this.exclusively(() => this.request("thread/compact/start", { threadId: this.threadId }));
+  }
+
+  async review(target: wire.ReviewTarget): Promise<void> {
+    await this.exclusively(() => this.request("review/start", { threadId: this.threadId, target }));
+  }
+
+  async configure(changes: Omit<wire.ThreadSettingsUpdateParams, "threadId">): Promise<void> {
+    await this.request("thread/settings/update", { threadId: this.threadId, ...changes });
+  }
+
+  async setPlanning(planning: boolean): Promise<void> {
+    const settings = { model: this.settings.model, reasoning_effort: this.settings.effort };
+    await this.configure({ collaborationMode: { mode: planning ? "plan" : "default", settings } });
+  }
+
+  /** Drops a turn, and all after it, from the conversation. Files stay as they are. */
+  async revert(beforeTurnId: string): Promise<void> {
+    const { threadId } = this;
+    const message = fromInputs(this.transcript.opening(beforeTurnId));
+    await this.request("thread/revert", { threadId, beforeTurnId });
+    const { thread } = await this.request("thread/read", { threadId, includeTurns: true });
+    this.transcript = new Transcript(thread.turns);
+    this.steps = [];
+    this.setDraft(joined([message, this.draft]));
+  }
+
+  requireIdle(): void {
+    if (this.busy) throw new Error("Wait for this turn to end, or stop it first.");
+  }
+
+  note(level: "info" | "warning" | "error", text: string): void {
+    this.transcript.note(level, text);
+    this.listener.changed();
+  }
+
+  /** Shows a prompt until it is answered or withdrawn. */
+  ask(prompt: Omit<OpenPrompt, "answer">, withdrawn: AbortSignal): Promise<Reply> {
+    const key = randomUUID();
+    return new Promise<Reply>((answer, reject) => {
+      if (withdrawn.aborted) return reject(new Error("The question was withdrawn."));
+      withdrawn.addEventListener("abort", () => reject(new Error("The question was withdrawn.")));
+      this.prompts.set(key, { ...prompt, answer });
+      this.listener.changed();
+      this.listener.wantsAttention(this, "is waiting for you");
+    }).finally(() => {
+      this.prompts.delete(key);
+      this.listener.changed();
+    });
+  }
+
+  apply(notification: Notification): void {
+    this.transcript.apply(notification);
+    const { method, params } = notification;
+    if (this.turn && method.startsWith("item/")) this.turn.retry = null;
+    if (method === "turn/started") {
+      this.turn = { id: params.turn.id, startedAtMs: Date.now(), stopping: false, retry: null };
+    } else if (method === "turn/completed") {
+      this.endTurn(params.turn);
+    } else if (method === "item/started" && params.item.type === "userMessage") {
+      const { clientId } = params.item;
+      this.outbox = this.outbox.filter((entry) => entry.id !== clientId);
+    } else if (method === "error" && params.willRetry && this.turn) {
+      const { message, additionalDetails } = params.error;
+      this.turn.retry = [message, additionalDetails].filter(Boolean).join("\n");
+    } else if (method === "warning") {
+      this.transcript.note("warning", params.message);
+    } else if (method === "turn/plan/updated") {
+      this.steps = params.plan;
+    } else if (method === "thread/tokenUsage/updated") {
+      this.usage = params.tokenUsage;
+    } else if (method === "thread/name/updated") {
+      this.name = params.threadName;
+    } else if (method === "thread/settings/updated") {
+      this.settings = settingsOf(params.threadSettings);
+    }
+    this.listener.changed();
+  }
+
+  serverEnded(): void {
+    this.turn = null;
+    this.transcript.abandon();
+    this.giveBack(() => true);
+  }
+
+  private async deliver(entry: Outgoing): Promise<void> {
+    entry.queued = false;
+    const remarks = [...this.remarks];
+    const editor = { kind: "application", value: remarks.join("\n") } as const;
+    try {
+      // On a running turn this steers it, with no race against that turn's end.
+      const { turn } = await this.request("turn/start", {
+        threadId: this.threadId,
+        input: toInputs(entry.message),
+        clientUserMessageId: entry.id,
+        additionalContext: remarks.length ? { editor } : null,
+      });
+      entry.turnId = turn.id;
+      for (const remark of remarks) this.remarks.delete(remark);
+    } catch (error) {
+      this.giveBack((other) => other === entry);
+      this.note("error", `The message was not sent. ${messageOf(error)}`);
+    }
+  }
+
+  /** Runs a turn that takes no steering, so that messages typed meanwhile are queued. */
+  private async exclusively(start: () => Promise<unknown>): Promise<void> {
+    this.requireIdle();
+    this.steerable = false;
+    try {
+      await start();
+    } catch (error) {
+      this.steerable = true;
+      throw error;
+    }
+  }
+
+  private endTurn({ id, status }: wire.Turn): void {
+    this.turn = null;
+    this.steerable = true;
+    if (this.steps.every((step) => step.status === "completed")) this.steps = [];
+    this.giveBack((entry) => entry.turnId === id || (entry.queued && status !== "completed"));
+    const next = this.outbox.find((entry) => entry.queued);
+    if (next) void this.deliver(next);
+    else if (status === "completed") this.listener.wantsAttention(this, "has finished");
+    else if (status === "failed") this.listener.wantsAttention(this, "has failed");
+  }
+
+  private giveBack(chosen: (entry: Outgoing) => boolean): void {
+    const returned = this.outbox.filter(chosen);
+    this.outbox = this.outbox.filter((entry) => !returned.includes(entry));
+    this.setDraft(joined([...returned.map((entry) => entry.message), this.draft]));
+  }
+}
+
+export function titleOf({ name, preview }: Pick<wire.Thread, "name" | "preview">): string {
+  return (name ?? preview).trim().split("\n", 1)[0]?.slice(0, 80) || "New thread";
+}
+
+function joined(messages: Message[]): Message {
+  const [only] = messages;
+  if (only && messages.length === 1) return only;
+  const texts = messages.map((message) => message.text).filter(Boolean);
+  return { text: texts.join("\n\n"), attachments: messages.flatMap((each) => each.attachments) };
+}
+
+function settingsOf(settings: wire.ThreadSettings): Settings {
+  return {
+    cwd: settings.cwd,
+    provider: settings.modelProvider,
+    model: settings.model,
+    effort: settings.effort,
+    permissions: levelOf(settings.sandboxPolicy, settings.approvalPolicy),
+    planning: settings.collaborationMode.mode === "plan",
+  };
+}

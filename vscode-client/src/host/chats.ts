@@ -1,0 +1,185 @@
+// The threads that this window has open. One is current; another stays open for as long as it
+// works, waits, is unread or holds a draft. In Restricted Mode every thread opens read-only.
+
+import { setTimeout as delay } from "node:timers/promises";
+import * as vscode from "vscode";
+
+import type * as wire from "../shared/wire";
+import type { PermissionLevel, ViewState } from "../shared/state";
+import { messageOf } from "../shared/words";
+import { Chat, type ChatListener, titleOf } from "./chat";
+import type { Notification } from "./connection";
+import { threadPolicies } from "./permissions";
+import type { Server } from "./server";
+import type { ShelvedChat } from "./shelf";
+import { likelyRoot, workspaceRoots } from "./workspace";
+
+const RECENT_SHOWN = 4;
+const WRITER_RETRIES = 10;
+const WRITER_RETRY_MS = 500;
+
+export class Chats {
+  readonly open = new Map<string, Chat>();
+  current: Chat | null = null;
+  recent: ViewState["recent"] = [];
+  /** Warnings about a thread that arrive before the reply that names it. */
+  private early: Notification[] = [];
+
+  constructor(
+    private readonly server: Server,
+    private readonly memory: vscode.Memento,
+    private readonly listener: ChatListener,
+  ) {
+    server.onNotification((notification) => this.route(notification));
+    server.onEnded(() => this.open.forEach((chat) => chat.serverEnded()));
+  }
+
+  get shelved(): ShelvedChat[] {
+    return [...this.open.values()].map((chat) => ({
+      threadId: chat.transcript.isEmpty ? null : chat.threadId,
+      current: chat === this.current,
+      draft: chat.unseen,
+      steps: chat.steps,
+    }));
+  }
+
+  /** Opens these on a new server, in place of all that is open. */
+  async restore(shelved: ShelvedChat[]): Promise<void> {
+    const restored: Chat[] = [];
+    let current: Chat | undefined;
+    for (const entry of shelved) {
+      const chat = await this.reopen(entry.threadId);
+      chat.setDraft(entry.draft);
+      chat.steps = entry.steps;
+      restored.push(chat);
+      if (entry.current) current = chat;
+    }
+    current ??= await this.start();
+    for (const chat of this.open.values()) {
+      if (chat !== current && !restored.includes(chat)) this.open.delete(chat.threadId);
+    }
+    this.show(current);
+  }
+
+  /** A new thread. It takes over the draft of a current one that was never used. */
+  async create(): Promise<Chat> {
+    const previous = this.current;
+    const chat = await this.start();
+    if (previous?.unused) {
+      chat.setDraft(previous.draft);
+      this.close(previous);
+    }
+    this.show(chat);
+    return chat;
+  }
+
+  async resume(threadId: string): Promise<void> {
+    this.show(this.open.get(threadId) ?? (await this.load(threadId)));
+  }
+
+  async fork(threadId: string, beforeTurnId: string | null = null): Promise<Chat> {
+    const params = { threadId, beforeTurnId, ...overridesForStored() };
+    const chat = this.adopt(await this.server.request("thread/fork", params));
+    this.show(chat);
+    return chat;
+  }
+
+  async archive(threadId: string): Promise<void> {
+    const chat = this.open.get(threadId);
+    chat?.requireIdle();
+    await this.server.request("thread/archive", { threadId });
+    this.open.delete(threadId);
+    if (chat === this.current) await this.create();
+    else await this.listRecent();
+  }
+
+  /** Full access is never remembered: each thread has to be given it. */
+  async rememberPermissions(level: PermissionLevel): Promise<void> {
+    if (level !== "full") await this.memory.update("permissions", level);
+  }
+
+  private show(chat: Chat): void {
+    this.current = chat;
+    for (const other of this.open.values()) {
+      const drafted = other.draft.text.trim() || other.draft.attachments.length;
+      const needed = other.busy || other.unread || other.transcript.isLive || drafted;
+      if (other !== chat && !needed) this.close(other);
+    }
+    this.listener.changed();
+    if (chat.transcript.isEmpty) this.listRecent().catch(() => undefined);
+  }
+
+  private close({ threadId }: Chat): void {
+    this.open.delete(threadId);
+    // It only lets the server free the thread sooner.
+    this.server.request("thread/unsubscribe", { threadId }).catch(() => undefined);
+  }
+
+  private async start(): Promise<Chat> {
+    const cwd = likelyRoot();
+    const params = { cwd, runtimeWorkspaceRoots: workspaceRoots(), ...(await this.policies(cwd)) };
+    return this.adopt(await this.server.request("thread/start", params));
+  }
+
+  /** Restricted Mode, else the user's last choice here, else their config, else the workspace. */
+  private async policies(cwd: string): Promise<wire.ThreadStartParams> {
+    if (!vscode.workspace.isTrusted) return threadPolicies("ask");
+    const chosen = this.memory.get<PermissionLevel>("permissions");
+    if (chosen) return threadPolicies(chosen);
+    const { config } = await this.server.request("config/read", { cwd });
+    const configured = config["sandbox_mode"] ?? config["default_permissions"];
+    return configured ? {} : { sandbox: "workspace-write" };
+  }
+
+  private async load(threadId: string): Promise<Chat> {
+    const params = { threadId, ...overridesForStored() };
+    return this.adopt(await this.server.request("thread/resume", params));
+  }
+
+  private async reopen(threadId: string | null): Promise<Chat> {
+    if (threadId === null) return this.start();
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await this.load(threadId);
+      } catch (error) {
+        // After a reload, the last window's server may still be saving the thread.
+        if (!messageOf(error).includes("active writer") || attempt === WRITER_RETRIES) {
+          this.server.warn(`The last thread could not be resumed.\n${messageOf(error)}`);
+          return this.start();
+        }
+        await delay(WRITER_RETRY_MS);
+      }
+    }
+  }
+
+  private adopt(opened: ConstructorParameters<typeof Chat>[0]): Chat {
+    const chat = new Chat(opened, this.server.request, this.listener);
+    this.open.set(chat.threadId, chat);
+    for (const notification of this.early.splice(0)) this.route(notification);
+    return chat;
+  }
+
+  private route(notification: Notification): void {
+    const { method, params } = notification;
+    if (!("threadId" in params) || !params.threadId) return;
+    const chat = this.open.get(params.threadId);
+    if (chat) chat.apply(notification);
+    else if (method === "warning") this.early.push(notification);
+  }
+
+  private async listRecent(): Promise<void> {
+    const query = { cwd: workspaceRoots(), sortKey: "updated_at", limit: RECENT_SHOWN } as const;
+    const { data } = await this.server.request("thread/list", query);
+    this.recent = data.map((thread) => ({
+      threadId: thread.id,
+      title: titleOf(thread),
+      updatedAt: thread.updatedAt,
+    }));
+    this.listener.changed();
+  }
+}
+
+function overridesForStored() {
+  const restriction = vscode.workspace.isTrusted ? {} : threadPolicies("ask");
+  return { runtimeWorkspaceRoots: workspaceRoots(), ...restriction };
+}

@@ -1,0 +1,124 @@
+// What each command does. The palette, keys, the view's buttons and slash commands all come here.
+
+import * as vscode from "vscode";
+
+import type { CommandName } from "../shared/commands";
+import type { App } from "./app";
+import { mention } from "./attachments";
+import { excerpt, problemsIn } from "./context";
+import { rename, showHistory } from "./history";
+import * as pickers from "./pickers";
+import * as setup from "./setup";
+
+/** `argument` is the rest of a slash command's line. */
+export async function run(app: App, name: CommandName, argument = ""): Promise<void> {
+  // These must work while a start hangs.
+  if (!["focus", "restart", "showLog"].includes(name)) await app.started();
+  await commands[name](app, argument);
+}
+
+export const commands: Record<CommandName, (app: App, argument: string) => unknown> = {
+  focus: (app) => app.view.focus(),
+  newChat: async ({ chats, view }) => {
+    if (!chats.current?.unused) await chats.create();
+    await view.focus();
+  },
+  history: showHistory,
+  rename: (app, name) => rename(app, begun(app).threadId, app.chat.tab.title, name),
+  fork: (app) => app.chats.fork(begun(app).threadId),
+  archive: (app) => app.chats.archive(begun(app).threadId),
+  stop: (app) => app.chat.stop(),
+  retry: (app) => app.chat.send({ text: "Try again.", attachments: [] }),
+  approve: (app) => decide(app, "accept"),
+  decline: (app) => decide(app, "decline"),
+  undo: (app) => restoreLatest(app, "undo"),
+  redo: (app) => restoreLatest(app, "redo"),
+  reviewChanges,
+  compact: (app) => begun(app).compact(),
+  review: async ({ chat }, instructions) => {
+    const target = await pickers.pickReviewTarget(instructions);
+    if (target) await chat.review(target);
+  },
+  plan: async (app, text) => {
+    const { chat } = app;
+    await chat.setPlanning(text ? true : !chat.settings.planning);
+    if (text) await chat.send(app.compose(text));
+  },
+  implementPlan: async ({ chat }) => {
+    await chat.setPlanning(false);
+    await chat.send({ text: "Implement the plan.", attachments: [] });
+  },
+  pickModel: pickers.pickModel,
+  pickEffort: pickers.pickEffort,
+  pickPermissions: pickers.pickPermissions,
+  pickFolder: pickers.pickFolder,
+  addToChat: async (app) => {
+    const editor = vscode.window.activeTextEditor;
+    if (!editor) throw new Error("Open a file first.");
+    for (const range of editor.selections) app.chat.attach(excerpt(editor.document, range));
+    await app.view.focus();
+  },
+  addProblems: async (app) => {
+    const problems = problemsIn(vscode.languages.getDiagnostics());
+    if (!problems) throw new Error("There are no errors or warnings in Problems.");
+    app.chat.attach(problems);
+    await app.view.focus();
+  },
+  setUpModel: setup.setUpModel,
+  useChatGpt: setup.useChatGpt,
+  useApiKey: setup.useApiKey,
+  useLocalModel: setup.useLocalModel,
+  signOut: setup.signOut,
+  locateExecutable: setup.locateExecutable,
+  openFolder: () => vscode.commands.executeCommand("vscode.openFolder"),
+  manageTrust: () => vscode.commands.executeCommand("workbench.trust.manage"),
+  restart: (app) => app.restart(),
+  showLog: (app) => app.log.show(),
+};
+
+export async function addFiles(app: App, uris: vscode.Uri[]): Promise<void> {
+  await app.started();
+  for (const uri of uris) app.chat.attach(mention(uri.fsPath));
+  await app.view.focus();
+}
+
+/** Prepares the message, for the user to see and send. */
+export async function fixProblem(app: App, uri: vscode.Uri, found: vscode.Diagnostic[]) {
+  await app.started();
+  const { chat } = app;
+  const document = await vscode.workspace.openTextDocument(uri);
+  const { start, end } = found.map(({ range }) => range).reduce((all, range) => all.union(range));
+  const problems = problemsIn([[uri, found]]);
+  if (problems) chat.attach(problems);
+  chat.attach(excerpt(document, new vscode.Range(start.line, 0, end.line + 1, 0)));
+  if (!chat.draft.text.trim()) chat.setDraft({ ...chat.draft, text: "Fix this problem." });
+  await app.view.focus();
+}
+
+function begun({ chat }: App) {
+  if (chat.transcript.isEmpty) throw new Error("This thread has no messages yet.");
+  return chat;
+}
+
+/** A key approves only what is on the screen. */
+async function decide(app: App, decision: "accept" | "decline"): Promise<void> {
+  const [prompt] = app.chat.prompts.values();
+  const kind = prompt?.content().kind;
+  if (app.view.visible && (kind === "command" || kind === "patch")) prompt?.answer({ decision });
+  else await app.view.focus();
+}
+
+async function restoreLatest({ chat, changes, view }: App, direction: "undo" | "redo") {
+  chat.requireIdle();
+  const turnId = await changes.latest(chat, direction === "redo");
+  if (!turnId) throw new Error(`This thread has no file changes to ${direction}.`);
+  if (!(await changes.restore(chat, direction, turnId))) await view.focus();
+}
+
+async function reviewChanges({ chat, changes }: App): Promise<void> {
+  const proposal = [...chat.prompts.values()].find((prompt) => prompt.review);
+  if (proposal?.review) return proposal.review();
+  const turnId = await changes.latest(chat, false);
+  if (!turnId) throw new Error("This thread has no file changes to review.");
+  await changes.review(chat, turnId);
+}

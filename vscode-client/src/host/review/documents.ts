@@ -1,0 +1,94 @@
+// The documents of a review that are not files: read-only originals, and editable proposals.
+// They live in memory. Each has its file's path, which gives it the right language and name.
+
+import { randomUUID } from "node:crypto";
+import * as vscode from "vscode";
+
+export const ORIGINAL = "treadle-original";
+export const PROPOSAL = "treadle-proposal";
+
+export class Documents implements vscode.FileSystemProvider, vscode.TextDocumentContentProvider {
+  private readonly texts = new Map<string, string>();
+  private readonly changes = new vscode.EventEmitter<vscode.Uri>();
+  readonly onDidChange = this.changes.event;
+  readonly onDidChangeFile = new vscode.EventEmitter<vscode.FileChangeEvent[]>().event;
+
+  register(): vscode.Disposable {
+    return vscode.Disposable.from(
+      vscode.workspace.registerTextDocumentContentProvider(ORIGINAL, this),
+      vscode.workspace.registerFileSystemProvider(PROPOSAL, this, { isCaseSensitive: true }),
+      // An original that was only to be looked at is forgotten with its editor.
+      vscode.workspace.onDidCloseTextDocument(({ uri }) => {
+        if (uri.fragment === "once") this.forget(uri);
+      }),
+    );
+  }
+
+  create(scheme: string, path: string, text: string): vscode.Uri {
+    const uri = vscode.Uri.from({ scheme, path, query: randomUUID() });
+    this.texts.set(uri.query, text);
+    return uri;
+  }
+
+  createForOneLook(path: string, text: string): vscode.Uri {
+    return this.create(ORIGINAL, path, text).with({ fragment: "once" });
+  }
+
+  update(uri: vscode.Uri, text: string): void {
+    if (!this.texts.has(uri.query)) return;
+    this.texts.set(uri.query, text);
+    if (uri.scheme === ORIGINAL) this.changes.fire(uri);
+  }
+
+  forget(uri: vscode.Uri): void {
+    this.texts.delete(uri.query);
+  }
+
+  /** Closes the editors of documents that are forgotten, or are left from before a reload. */
+  async closeForgotten(): Promise<void> {
+    const forgotten = (uri: vscode.Uri) =>
+      [ORIGINAL, PROPOSAL].includes(uri.scheme) && !this.texts.has(uri.query);
+    for (const document of vscode.workspace.textDocuments) {
+      // Saving goes nowhere, and spares the user a question about it.
+      if (document.isDirty && forgotten(document.uri)) await document.save();
+    }
+    const tabs = vscode.window.tabGroups.all
+      .flatMap((group) => group.tabs)
+      .filter(({ input }) =>
+        input instanceof vscode.TabInputTextDiff
+          ? forgotten(input.original)
+          : input instanceof vscode.TabInputText && forgotten(input.uri),
+      );
+    await vscode.window.tabGroups.close(tabs, true);
+  }
+
+  provideTextDocumentContent(uri: vscode.Uri): string {
+    return this.texts.get(uri.query) ?? "";
+  }
+
+  /** The byte order mark makes VS Code use UTF-8, whatever `files.encoding` says. */
+  readFile(uri: vscode.Uri): Uint8Array {
+    return new TextEncoder().encode(`\uFEFF${this.provideTextDocumentContent(uri)}`);
+  }
+
+  writeFile(uri: vscode.Uri, content: Uint8Array): void {
+    this.update(uri, new TextDecoder().decode(content));
+  }
+
+  stat(uri: vscode.Uri): vscode.FileStat {
+    return { type: vscode.FileType.File, ctime: 0, mtime: 0, size: this.readFile(uri).length };
+  }
+
+  watch(): vscode.Disposable {
+    return vscode.Disposable.from();
+  }
+
+  readDirectory = () => [];
+  createDirectory = refuse;
+  delete = refuse;
+  rename = refuse;
+}
+
+function refuse(uri: vscode.Uri): never {
+  throw vscode.FileSystemError.NoPermissions(uri);
+}

@@ -1,0 +1,205 @@
+// Review in VS Code's diff editor. Accepting a hunk copies it to the left side, and rejecting one
+// takes it out of the right, so the diff always shows just what is undecided and the right side
+// is always the result. The right side is a proposal before approval, and the file after a turn.
+
+import * as vscode from "vscode";
+
+import { baseName } from "../../shared/words";
+import { editedText, replaceText } from "../workspace";
+import { Documents, ORIGINAL, PROPOSAL } from "./documents";
+import { applyHunks, type Hunk, hunksBetween } from "./hunks";
+
+export type Verdict = "accept" | "reject";
+
+export interface FileReview {
+  readonly path: string;
+  readonly left: vscode.Uri;
+  readonly right: vscode.Uri;
+  /** The left side's text. */
+  base: string;
+  /** The verdict that left nothing to decide. */
+  verdict: Verdict | null;
+}
+
+export interface Review {
+  readonly label: string;
+  readonly files: FileReview[];
+  /** Whether closing its last editor ends it. */
+  readonly endsWithEditor: boolean;
+  decided(file: FileReview, verdict: Verdict): void;
+  finished(): void;
+}
+
+export class Reviews implements vscode.CodeLensProvider {
+  readonly documents = new Documents();
+  private readonly open = new Set<Review>();
+  private readonly lensChanges = new vscode.EventEmitter<void>();
+  readonly onDidChangeCodeLenses = this.lensChanges.event;
+
+  register(): vscode.Disposable {
+    const { registerCommand } = vscode.commands;
+    const { tabGroups } = vscode.window;
+    return vscode.Disposable.from(
+      this.documents.register(),
+      vscode.languages.registerCodeLensProvider([{ scheme: PROPOSAL }, { scheme: "file" }], this),
+      registerCommand("treadle.decideHunk", this.decide.bind(this)),
+      registerCommand("treadle.acceptHunk", () => this.decideAtCursor("accept")),
+      registerCommand("treadle.rejectHunk", () => this.decideAtCursor("reject")),
+      registerCommand("treadle.acceptFile", () => this.decide(this.active(), null, "accept")),
+      registerCommand("treadle.rejectFile", () => this.decide(this.active(), null, "reject")),
+      tabGroups.onDidChangeTabGroups(() => this.tabsChanged([])),
+      tabGroups.onDidChangeTabs(({ closed }) => this.tabsChanged(closed)),
+    );
+  }
+
+  createFile(path: string, base: string, right: vscode.Uri): FileReview {
+    return { path, left: this.documents.create(ORIGINAL, path, base), right, base, verdict: null };
+  }
+
+  begin(review: Review): void {
+    this.open.add(review);
+  }
+
+  async end(review: Review): Promise<void> {
+    if (!this.open.delete(review)) return;
+    for (const { left, right } of review.files) {
+      this.documents.forget(left);
+      this.documents.forget(right);
+    }
+    this.refresh();
+    await this.documents.closeForgotten();
+  }
+
+  /** A file of the real workspace has one review at a time, since it has one set of lenses. */
+  async endReviewsOf(uris: vscode.Uri[]): Promise<void> {
+    for (const review of this.open) {
+      const shared = review.files.some(({ right }) => uris.some((uri) => same(uri, right)));
+      if (shared) await this.end(review);
+    }
+  }
+
+  /** Opens the file at `path`, or the first that is undecided. */
+  async show(review: Review, path?: string): Promise<void> {
+    const file =
+      review.files.find((each) => each.path === path) ?? review.files.find((each) => !each.verdict);
+    if (!file) return;
+    const position =
+      review.files.length > 1
+        ? `, ${review.files.indexOf(file) + 1} of ${review.files.length}`
+        : "";
+    const title = `${baseName(file.path)} (${review.label}${position})`;
+    const document = await vscode.workspace.openTextDocument(file.right);
+    const line = hunksBetween(file.base, editedText(document))[0]?.newStart ?? 0;
+    const options = { selection: new vscode.Range(line, 0, line, 0) };
+    await vscode.commands.executeCommand("vscode.diff", file.left, file.right, title, options);
+    this.refresh();
+  }
+
+  provideCodeLenses(document: vscode.TextDocument): vscode.CodeLens[] {
+    const file = this.files().find(({ right }) => same(right, document.uri));
+    if (!file) return [];
+    const hunks = hunksBetween(file.base, editedText(document));
+    return hunks.flatMap((hunk, index) => {
+      const range = document.validateRange(new vscode.Range(hunk.newStart, 0, hunk.newStart, 0));
+      const lens = (title: string, verdict: Verdict) =>
+        new vscode.CodeLens(range, {
+          title,
+          command: "treadle.decideHunk",
+          arguments: [file, hunk, verdict],
+        });
+      const place = new vscode.CodeLens(range, {
+        title: `${index + 1} of ${hunks.length}`,
+        command: "",
+      });
+      return [lens("$(check) Accept", "accept"), lens("$(close) Reject", "reject"), place];
+    });
+  }
+
+  private async decideAtCursor(verdict: Verdict): Promise<void> {
+    const file = this.active();
+    const editor = file && editorOf(file);
+    if (!file || !editor) return;
+    const hunks = hunksBetween(file.base, editedText(editor.document));
+    const { line } = editor.selection.active;
+    const next = hunks.find((hunk) => line < hunk.newStart + Math.max(1, hunk.added.length));
+    await this.decide(file, next ?? hunks.at(-1) ?? null, verdict);
+  }
+
+  /** Decides one hunk, or with null all that are left. */
+  private async decide(file: FileReview | undefined, hunk: Hunk | null, verdict: Verdict) {
+    const review = [...this.open].find((each) => file && each.files.includes(file));
+    if (!file || !review) return;
+    const document = await vscode.workspace.openTextDocument(file.right);
+    const hunks = hunksBetween(file.base, editedText(document));
+    const chosen = hunks.filter((each) => !hunk || JSON.stringify(each) === JSON.stringify(hunk));
+    // A lens can outlive its hunk for a moment.
+    if (hunk && chosen.length === 0) return;
+    const rest = hunks.filter((each) => !chosen.includes(each));
+    if (verdict === "accept") {
+      file.base = applyHunks(file.base, chosen);
+      this.documents.update(file.left, file.base);
+    } else {
+      const saved = document.uri.scheme === "file" && !document.isDirty;
+      if (!(await replaceText(document, applyHunks(file.base, rest)))) return;
+      if (saved) await document.save();
+    }
+    // A decision must outlast closing the proposal's editor without saving.
+    if (file.right.scheme === PROPOSAL) this.documents.update(file.right, editedText(document));
+    file.verdict = rest.length ? null : verdict;
+    review.decided(file, verdict);
+    this.refresh();
+    if (rest.length) revealNext(file, document, chosen[0]?.newStart ?? 0);
+    else if (review.files.some((each) => !each.verdict)) await this.show(review);
+    else review.finished();
+  }
+
+  private tabsChanged(closed: readonly vscode.Tab[]): void {
+    if (this.open.size === 0) return;
+    const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+    for (const review of this.open) {
+      const showsIt = (tab: vscode.Tab) => review.files.some((file) => shows(tab, file));
+      if (review.endsWithEditor && closed.some(showsIt) && !tabs.some(showsIt)) {
+        void this.end(review);
+      }
+    }
+    this.refresh();
+  }
+
+  private refresh(): void {
+    void vscode.commands.executeCommand("setContext", "treadle.reviewing", !!this.active());
+    this.lensChanges.fire();
+  }
+
+  private files(): FileReview[] {
+    return [...this.open].flatMap((review) => review.files);
+  }
+
+  private active(): FileReview | undefined {
+    const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
+    return tab && this.files().find((file) => shows(tab, file));
+  }
+}
+
+function revealNext(file: FileReview, document: vscode.TextDocument, line: number): void {
+  const hunks = hunksBetween(file.base, editedText(document));
+  const next = hunks.find((hunk) => hunk.newStart >= line) ?? hunks[0];
+  const editor = editorOf(file);
+  if (!next || !editor) return;
+  editor.selection = new vscode.Selection(next.newStart, 0, next.newStart, 0);
+  editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
+}
+
+function editorOf(file: FileReview): vscode.TextEditor | undefined {
+  const { activeTextEditor, visibleTextEditors } = vscode.window;
+  return [activeTextEditor, ...visibleTextEditors].find(
+    (editor) => editor && same(editor.document.uri, file.right),
+  );
+}
+
+function shows({ input }: vscode.Tab, file: FileReview): boolean {
+  return input instanceof vscode.TabInputTextDiff && same(input.original, file.left);
+}
+
+function same(one: vscode.Uri, other: vscode.Uri): boolean {
+  return one.toString() === other.toString();
+}

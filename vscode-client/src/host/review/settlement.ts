@@ -1,0 +1,37 @@
+// From what the user left in the diff editor to the reply that the server gets. Pure.
+
+import type * as wire from "../../shared/wire";
+import { asEdited, asFileText } from "./hunks";
+
+export interface Outcome {
+  file: wire.ChangedText;
+  /** The text that the user settled on, as the editor holds it. */
+  edited: string;
+  /** Decides what the text cannot: an empty file's creation, or a change of line endings alone. */
+  accepted: boolean;
+}
+
+export function settle(
+  outcomes: Outcome[],
+  decision: "accept" | "acceptForSession" | "decline",
+): wire.FileChangeRequestApprovalResponse {
+  const settled = outcomes.map((outcome) => ({ ...outcome.file, text: textOf(outcome) }));
+  const files = settled
+    .filter(({ text, after }) => text !== after)
+    .map(({ path, text }) => ({ path, text }));
+  if (
+    settled.every(({ text, before }) => text === before) &&
+    (files.length || decision === "decline")
+  ) {
+    return { decision: "decline" };
+  }
+  const accepting = decision === "decline" ? "accept" : decision;
+  return files.length ? { decision: accepting, treadle: { files } } : { decision: accepting };
+}
+
+function textOf({ file: { before, after }, edited, accepted }: Outcome): string | null {
+  for (const text of accepted ? [after, before] : [before, after]) {
+    if (asEdited(text ?? "") === edited) return text;
+  }
+  return asFileText(edited, before ?? after ?? "");
+}

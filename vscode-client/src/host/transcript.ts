@@ -1,0 +1,182 @@
+// One thread's rows, built from stored turns and live notifications. Rows are only ever appended
+// or changed in place, so a row's index names it and a view is sent just the rows that changed.
+
+import type * as wire from "../shared/wire";
+import type { ChangedFile, Notice, Row, RowContent } from "../shared/state";
+import type { Notification } from "./connection";
+import { type Circumstances, failure, present } from "./present";
+
+type ItemEntry = { turnId: string; item: wire.ThreadItem } & Circumstances;
+type Entry = ItemEntry | { turnId: string; content: RowContent };
+
+export class Transcript {
+  private readonly entries: Entry[] = [];
+  private readonly changed = new Set<number>();
+  private readonly liveItems = new Map<string, number>();
+  private readonly changeLists = new Map<string, number>();
+  private readonly openings = new Map<string, wire.UserInput[]>();
+  private readonly acting = new Set<string>();
+
+  constructor(turns: wire.Turn[]) {
+    for (const turn of turns) {
+      for (const item of turn.items) {
+        this.putItem(turn.id, item, "status" in item && item.status === "inProgress");
+      }
+      if (turn.status !== "inProgress") this.endTurn(turn);
+    }
+  }
+
+  get isEmpty(): boolean {
+    return this.openings.size === 0;
+  }
+
+  /** Whether a command from an earlier turn still runs, or anything from this one. */
+  get isLive(): boolean {
+    return this.liveItems.size > 0;
+  }
+
+  get firstOpening(): wire.UserInput[] {
+    return this.openings.values().next().value ?? [];
+  }
+
+  /** The turns that may have changed files, oldest first. */
+  get turnsWithActions(): string[] {
+    return [...this.acting];
+  }
+
+  get turnIds(): string[] {
+    return [...new Set(this.entries.map((entry) => entry.turnId))].filter(Boolean);
+  }
+
+  /** What the user said to start a turn. */
+  opening(turnId: string): wire.UserInput[] {
+    return this.openings.get(turnId) ?? [];
+  }
+
+  itemAt(index: number): wire.ThreadItem | undefined {
+    const entry = this.entries[index];
+    return entry && "item" in entry ? entry.item : undefined;
+  }
+
+  /** The rows that changed since the last call, or all of them. */
+  take(all: boolean): Row[] {
+    const indices = all ? [...this.entries.keys()] : [...this.changed];
+    this.changed.clear();
+    return indices.flatMap((index) => {
+      const entry = this.entries[index];
+      return entry ? [rowOf(entry, index)] : [];
+    });
+  }
+
+  apply({ method, params }: Notification): void {
+    switch (method) {
+      case "item/started":
+      case "item/completed":
+        return this.putItem(params.turnId, params.item, method === "item/started");
+      case "item/agentMessage/delta":
+      case "item/plan/delta":
+        return this.amend(params, ({ item }) => {
+          if ("text" in item) item.text += params.delta;
+        });
+      case "item/reasoning/summaryTextDelta":
+        return this.amend(params, ({ item }) => {
+          if (item.type === "reasoning") extend(item.summary, params.summaryIndex, params.delta);
+        });
+      case "item/reasoning/textDelta":
+        return this.amend(params, ({ item }) => {
+          if (item.type === "reasoning") extend(item.content, params.contentIndex, params.delta);
+        });
+      case "item/commandExecution/outputDelta":
+        return this.amend(params, ({ item }) => {
+          if (item.type !== "commandExecution") return;
+          item.aggregatedOutput = (item.aggregatedOutput ?? "") + params.delta;
+        });
+      case "item/mcpToolCall/progress":
+        return this.amend(params, (entry) => (entry.progress = params.message));
+      case "turn/completed":
+        return this.endTurn(params.turn);
+      default:
+    }
+  }
+
+  note(level: Notice["level"], text: string): void {
+    this.append({ turnId: "", content: { kind: "notice", level, text } });
+  }
+
+  changesOf(turnId: string): ChangedFile[] | null {
+    const entry = this.entries[this.changeLists.get(turnId) ?? -1];
+    return entry && "content" in entry && entry.content.kind === "changes"
+      ? entry.content.files
+      : null;
+  }
+
+  setChanges(turnId: string, files: ChangedFile[]): void {
+    const index = this.changeLists.get(turnId);
+    if (index !== undefined) this.set(index, { turnId, content: { kind: "changes", files } });
+  }
+
+  /** The server is gone, so nothing that it started will complete. */
+  abandon(): void {
+    for (const index of this.liveItems.values()) {
+      const entry = this.entries[index] as ItemEntry;
+      if ("status" in entry.item) entry.item.status = "failed";
+      this.set(index, { ...entry, live: false });
+    }
+    this.liveItems.clear();
+  }
+
+  private putItem(turnId: string, item: wire.ThreadItem, live: boolean): void {
+    // Some providers reuse ids, so an id names an item only while that item is open.
+    const key = `${turnId}/${item.id}`;
+    const index = this.liveItems.get(key) ?? this.entries.length;
+    if (live) this.liveItems.set(key, index);
+    else this.liveItems.delete(key);
+    let opensTurn = (this.entries[index] as ItemEntry | undefined)?.opensTurn ?? false;
+    if (item.type === "userMessage" && !this.openings.has(turnId)) {
+      this.openings.set(turnId, item.content);
+      opensTurn = true;
+    }
+    if (["commandExecution", "fileChange", "mcpToolCall"].includes(item.type)) {
+      this.acting.add(turnId);
+    }
+    this.set(index, { turnId, item, live, opensTurn, progress: "" });
+  }
+
+  private amend(about: { turnId: string; itemId: string }, change: (entry: ItemEntry) => void) {
+    const index = this.liveItems.get(`${about.turnId}/${about.itemId}`);
+    if (index === undefined) return;
+    change(this.entries[index] as ItemEntry);
+    this.changed.add(index);
+  }
+
+  private endTurn({ id: turnId, status, error }: wire.Turn): void {
+    if (this.acting.has(turnId)) {
+      this.changeLists.set(turnId, this.entries.length);
+      this.append({ turnId, content: { kind: "changes", files: null } });
+    }
+    if (error) {
+      this.append({ turnId, content: failure(error) });
+    } else if (status === "interrupted") {
+      this.append({ turnId, content: { kind: "divider", icon: "debug-stop", text: "Stopped" } });
+    }
+  }
+
+  private append(entry: Entry): void {
+    this.set(this.entries.length, entry);
+  }
+
+  private set(index: number, entry: Entry): void {
+    this.entries[index] = entry;
+    this.changed.add(index);
+  }
+}
+
+function rowOf(entry: Entry, index: number): Row {
+  const { turnId } = entry;
+  if ("content" in entry) return { ...entry.content, index, turnId, itemId: null, live: false };
+  return { ...present(entry.item, entry), index, turnId, itemId: entry.item.id, live: entry.live };
+}
+
+function extend(parts: string[], index: number, delta: string): void {
+  parts[index] = (parts[index] ?? "") + delta;
+}

@@ -1,0 +1,61 @@
+// The commands that the palette, the view's buttons and slash commands share.
+// Each is `treadle.NAME` in VS Code.
+
+export type CommandName =
+  | "focus"
+  | "newChat"
+  | "history"
+  | "rename"
+  | "fork"
+  | "archive"
+  | "stop"
+  | "retry"
+  | "approve"
+  | "decline"
+  | "undo"
+  | "redo"
+  | "reviewChanges"
+  | "compact"
+  | "review"
+  | "plan"
+  | "implementPlan"
+  | "pickModel"
+  | "pickEffort"
+  | "pickPermissions"
+  | "pickFolder"
+  | "addToChat"
+  | "addProblems"
+  | "setUpModel"
+  | "useChatGpt"
+  | "useApiKey"
+  | "useLocalModel"
+  | "signOut"
+  | "locateExecutable"
+  | "openFolder"
+  | "manageTrust"
+  | "restart"
+  | "showLog";
+
+export const slashCommands: readonly { name: string; command: CommandName; detail: string }[] = [
+  { name: "plan", command: "plan", detail: "Agree on a plan before any edit" },
+  { name: "review", command: "review", detail: "Have the model review your changes" },
+  { name: "compact", command: "compact", detail: "Summarise the thread to free context" },
+  { name: "undo", command: "undo", detail: "Take back the last turn's file changes" },
+  { name: "redo", command: "redo", detail: "Make undone changes again" },
+  { name: "model", command: "pickModel", detail: "Choose the model" },
+  { name: "effort", command: "pickEffort", detail: "Choose how hard it thinks" },
+  { name: "permissions", command: "pickPermissions", detail: "Choose what it may do unasked" },
+  { name: "new", command: "newChat", detail: "Start a new thread" },
+  { name: "threads", command: "history", detail: "Search and resume threads" },
+  { name: "rename", command: "rename", detail: "Name this thread" },
+  { name: "fork", command: "fork", detail: "Continue in a copy of this thread" },
+  { name: "archive", command: "archive", detail: "Put this thread away" },
+];
+
+/** Any other text that starts with a slash, such as a path, is an ordinary message. */
+export function parseSlash(text: string): { command: CommandName; argument: string } | null {
+  const [, name, argument = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(text.trim()) ?? [];
+  const command = slashCommands.find((entry) => entry.name === name)?.command;
+  if (!command || (argument && !["plan", "review", "rename"].includes(command))) return null;
+  return { command, argument };
+}

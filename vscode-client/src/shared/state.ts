@@ -1,0 +1,209 @@
+// What the extension host tells the chat view, and what the view asks of it.
+// The host owns all state, so a view can be thrown away and drawn again from these messages.
+
+import type * as wire from "./wire";
+import type { CommandName } from "./commands";
+
+export type Outcome = "inProgress" | "completed" | "failed" | "declined";
+export type ChangeKind = "add" | "update" | "delete";
+
+export interface Place {
+  path: string;
+  line?: number;
+  endLine?: number;
+}
+
+/** A piece of context as the user sees it, before sending and after. */
+export interface Chip {
+  icon: string;
+  label: string;
+  detail: string;
+  place?: Place;
+  image?: string;
+}
+
+export interface FileSummary {
+  path: string;
+  kind: ChangeKind;
+  /** Null for a file that is not text. */
+  lines: { added: number; removed: number } | null;
+}
+
+export interface PatchedFile extends FileSummary {
+  movedTo: string | null;
+  /** The start of the diff, each line with its sign. */
+  preview: string[];
+  omittedLines: number;
+}
+
+export interface ChangedFile extends FileSummary {
+  undone: boolean;
+  /** Why the last undo or redo left this file alone. */
+  problem: string | null;
+}
+
+export interface Notice {
+  kind: "notice";
+  level: "info" | "warning" | "error";
+  text: string;
+  detail?: string;
+  remedy?: { label: string; command: CommandName };
+}
+
+export interface CommandRow {
+  kind: "command";
+  command: string;
+  /** Plain words for a command that only looks around, such as "Read main.py". */
+  summary: string | null;
+  outcome: Outcome;
+  output: string;
+  outputCut: boolean;
+  exitCode: number | null;
+  durationMs: number | null;
+  processId: string | null;
+}
+
+export interface ToolRow {
+  kind: "tool";
+  icon: string;
+  title: string;
+  detail: string;
+  input: string;
+  output: string;
+  outcome: Outcome;
+}
+
+export type RowContent =
+  | { kind: "user"; text: string; chips: Chip[]; opensTurn: boolean }
+  | { kind: "message" | "plan" | "reasoning"; text: string }
+  | { kind: "patch"; files: PatchedFile[]; outcome: Outcome }
+  | { kind: "divider"; icon: string; text: string }
+  /** `files` is null until a view that shows the row asks for them. */
+  | { kind: "changes"; files: ChangedFile[] | null }
+  | CommandRow
+  | ToolRow
+  | Notice;
+
+export type Row = RowContent & {
+  index: number;
+  turnId: string;
+  itemId: string | null;
+  live: boolean;
+};
+
+export interface CommandPrompt {
+  kind: "command";
+  itemId: string;
+  command: string;
+  cwd: string | null;
+  reason: string | null;
+  prefix: string[] | null;
+}
+
+export interface PatchPrompt {
+  kind: "patch";
+  itemId: string;
+  reason: string | null;
+  /** Whether the user has settled any part of it in the diff editor. */
+  begun: boolean;
+}
+
+export type PromptContent =
+  | CommandPrompt
+  | PatchPrompt
+  | { kind: "questions"; questions: wire.Question[] }
+  | { kind: "elicitation"; request: wire.McpServerElicitationRequestParams };
+
+export type Prompt = PromptContent & { key: string };
+
+export type Reply =
+  | wire.CommandExecutionRequestApprovalResponse
+  | wire.FileChangeRequestApprovalResponse
+  | wire.ToolRequestUserInputResponse
+  | wire.McpServerElicitationRequestResponse;
+
+export type PermissionLevel = "ask" | "careful" | "workspace" | "full";
+
+export interface Settings {
+  cwd: string;
+  provider: string;
+  model: string;
+  effort: string | null;
+  permissions: PermissionLevel;
+  planning: boolean;
+}
+
+export interface ChatState {
+  threadId: string;
+  settings: Settings;
+  turn: { startedAtMs: number; stopping: boolean; retry: string | null } | null;
+  prompts: Prompt[];
+  /** Messages that the model has not seen yet. */
+  outbox: { id: string; text: string; queued: boolean }[];
+  steps: wire.PlanStep[];
+  usage: wire.ThreadTokenUsage | null;
+}
+
+export interface Tab {
+  threadId: string;
+  title: string;
+  status: "idle" | "working" | "waiting" | "unread";
+}
+
+export type Phase =
+  { name: "starting" | "ready" | "noFolder" } | { name: "missing" | "stopped"; reason: string };
+
+export interface ViewState {
+  phase: Phase;
+  needsModel: boolean;
+  restricted: boolean;
+  /** A project, or new content of its `.codex/`, that the user has not yet trusted or refused. */
+  askTrust: { folder: string; about: "project" | "content" } | null;
+  warnings: string[];
+  roots: string[];
+  tabs: Tab[];
+  recent: { threadId: string; title: string; updatedAt: number }[];
+  chat: ChatState | null;
+  editor: { chip: Chip; included: boolean } | null;
+}
+
+export interface Suggestion {
+  icon: string;
+  label: string;
+  detail: string;
+  /** What replaces the word being typed. */
+  insert: string;
+  action?: Action;
+}
+
+export type Update =
+  | { type: "state"; state: ViewState }
+  | { type: "rows"; reset: boolean; rows: Row[] }
+  | { type: "text"; text: string }
+  | { type: "chips"; chips: Chip[] }
+  | { type: "suggestions"; word: string; suggestions: Suggestion[] }
+  | { type: "focus" };
+
+export type Action =
+  | { type: "ready" }
+  | { type: "run"; command: CommandName }
+  | { type: "type"; threadId: string; text: string }
+  | { type: "send"; text: string; queue: boolean }
+  | { type: "unqueue"; id: string }
+  | { type: "suggest"; word: string }
+  | { type: "attach"; input: wire.UserInput }
+  | { type: "detach"; index: number }
+  | { type: "toggleEditor" | "dismissPlan" }
+  | { type: "answer"; key: string; reply: Reply }
+  | { type: "reviewProposal"; key: string; path?: string }
+  | { type: "loadChanges"; turnId: string }
+  | { type: "reviewTurn"; turnId: string; path?: string }
+  | { type: "undo" | "redo"; turnId: string; path?: string }
+  | { type: "forkAt" | "rewindTo"; turnId: string }
+  | { type: "openThread"; threadId: string }
+  | { type: "openPlace"; place: Place }
+  | { type: "openOutput"; index: number }
+  | { type: "endProcess"; processId: string }
+  | { type: "copy" | "insert" | "complain"; text: string }
+  | { type: "trust"; trusted: boolean }
+  | { type: "dismiss"; warning: string };

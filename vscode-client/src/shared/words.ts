@@ -1,0 +1,80 @@
+// Turning values into the words that the user reads. All of it is pure.
+
+import type { PermissionLevel } from "./state";
+
+export const permissionWords: Record<
+  PermissionLevel,
+  { label: string; icon: string; detail: string }
+> = {
+  ask: {
+    label: "Ask before edits",
+    icon: "shield",
+    detail: "Reads freely. You review each edit before it is written.",
+  },
+  careful: {
+    label: "Ask before commands",
+    icon: "shield",
+    detail: "Asks before any command that is not known to be harmless, and before edits.",
+  },
+  workspace: {
+    label: "Edit workspace",
+    icon: "edit",
+    detail: "Edits and runs commands inside the workspace, without network. Asks for more.",
+  },
+  full: {
+    label: "Full access",
+    icon: "unlock",
+    detail: "No sandbox and no questions: it can do whatever you can.",
+  },
+};
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function baseName(path: string): string {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+export function isInside(path: string, folder: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
+}
+
+/** Relative to its workspace folder, which is named when there are several. */
+export function shortPath(path: string, roots: readonly string[]): string {
+  const root = roots.find((folder) => isInside(path, folder));
+  if (root === undefined) return path;
+  if (root === path) return baseName(root);
+  const relative = path.slice(root.length).replace(/^\//, "");
+  return roots.length > 1 ? `${baseName(root)}/${relative}` : relative;
+}
+
+export function duration(ms: number): string {
+  const seconds = Math.floor(ms / 1000);
+  return seconds < 60 ? `${seconds}s` : `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
+}
+
+export function age(seconds: number, nowMs = Date.now()): string {
+  const minutes = Math.floor((nowMs / 1000 - seconds) / 60);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `${minutes}m ago`;
+  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)}h ago`;
+  return `${Math.floor(minutes / (24 * 60))}d ago`;
+}
+
+/** Spells out the characters that could make a command look like another one. */
+export function revealHidden(text: string): string {
+  return text.replace(
+    /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    (character) => `\\u{${(character.codePointAt(0) ?? 0).toString(16)}}`,
+  );
+}
+
+/** VS Code makes links, `command:` ones too, of Markdown in notifications and input prompts. */
+export function withoutLinks(text: string): string {
+  return text.replaceAll("](", "] (");
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

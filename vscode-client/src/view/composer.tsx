@@ -1,0 +1,211 @@
+// Where a message is written: its text, chips and completions.
+
+import type { TargetedKeyboardEvent } from "preact";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+
+import type { ChatState, Chip, Suggestion, ViewState } from "../shared/state";
+import { post, runner } from "./host";
+import { attachImages } from "./images";
+import { ChipView, Icon, IconButton } from "./parts";
+import { ModelPickers } from "./status";
+import type { Page } from "./store";
+
+interface Props {
+  page: Page;
+  state: ViewState;
+  chat: ChatState;
+  setText: (text: string) => void;
+}
+
+export function Composer({ page, state, chat, setText }: Props) {
+  const { text, chips } = page;
+  const box = useRef<HTMLTextAreaElement>(null);
+  const write = (next: string, caret: number) => {
+    setText(next);
+    post({ type: "type", threadId: chat.threadId, text: next });
+    menu.setCaret(caret);
+    if (!box.current || box.current.value === next) return;
+    box.current.value = next;
+    box.current.setSelectionRange(caret, caret);
+    box.current.focus();
+  };
+  const menu = useCompletions(page, write);
+  const sendable = state.phase.name === "ready" && (text.trim() !== "" || chips.length > 0);
+  const send = (queue: boolean) => {
+    if (!sendable) return;
+    post({ type: "send", text: text.trim(), queue });
+    setText("");
+    box.current?.focus();
+  };
+  const keyDown = (event: TargetedKeyboardEvent<HTMLTextAreaElement>) => {
+    if (event.isComposing) return;
+    const last = page.rows.findLast((row) => row.kind === "user");
+    if (menu.handle(event)) event.stopPropagation();
+    else if (event.key === "Enter" && !event.shiftKey) send(event.altKey);
+    else if (event.key === "ArrowUp" && !text && last) write(last.text, last.text.length);
+    else return;
+    event.preventDefault();
+  };
+  useEffect(() => {
+    if (page.focusRequests > 0) box.current?.focus();
+  }, [page.focusRequests]);
+
+  return (
+    <div class="composer" onDragOver={(event) => event.preventDefault()} onDrop={dropped}>
+      {menu.items.length > 0 && <Menu {...menu} />}
+      <Chips chips={chips} editor={state.editor} />
+      <textarea
+        ref={box}
+        value={text}
+        readOnly={state.phase.name === "starting"}
+        aria-label="Message"
+        aria-autocomplete="list"
+        aria-controls="suggestions"
+        aria-activedescendant={menu.items.length ? `suggestion-${menu.active}` : undefined}
+        placeholder={placeholder(chat)}
+        onInput={({ currentTarget }) => write(currentTarget.value, currentTarget.selectionStart)}
+        onKeyUp={({ currentTarget }) => menu.setCaret(currentTarget.selectionStart)}
+        onClick={({ currentTarget }) => menu.setCaret(currentTarget.selectionStart)}
+        onKeyDown={keyDown}
+        onPaste={(event) => attachImages(event.clipboardData?.files) && event.preventDefault()}
+      />
+      <div class="toolbar">
+        <IconButton icon="mention" label="Add context" onClick={() => startMention(text, write)} />
+        <ImageButton />
+        <ModelPickers settings={chat.settings} />
+        <span class="spacer" />
+        {chat.turn && <IconButton icon="debug-stop" label="Stop" onClick={runner("stop")} />}
+        {(!chat.turn || sendable) && (
+          <span class="send">
+            <IconButton
+              icon="arrow-up"
+              label="Send"
+              disabled={!sendable}
+              onClick={() => send(false)}
+            />
+          </span>
+        )}
+      </div>
+    </div>
+  );
+}
+
+type Write = (text: string, caret: number) => void;
+
+function placeholder({ turn, settings }: ChatState): string {
+  if (turn) return "Steer it, or queue with Alt+Enter";
+  return settings.planning ? "Describe what to plan" : "Ask, with @ for files and / for commands";
+}
+
+function startMention(text: string, write: Write): void {
+  const next = /\S$/.test(text) ? `${text} @` : `${text}@`;
+  write(next, next.length);
+}
+
+function dropped(event: DragEvent): void {
+  event.preventDefault();
+  attachImages(event.dataTransfer?.files);
+}
+
+function useCompletions({ text, suggestions }: Page, write: Write) {
+  const [caret, setCaret] = useState(0);
+  const [active, setActive] = useState(0);
+  const [dismissed, setDismissed] = useState(false);
+  const word = /(?:^\/[\w-]*|(?<=^|\s)(?:@\S*|\$[\w-]*))$/.exec(text.slice(0, caret))?.[0] ?? "";
+  useLayoutEffect(() => {
+    if (word) post({ type: "suggest", word });
+    setActive(0);
+    setDismissed(false);
+  }, [word]);
+  // The last list stays up while the next is fetched, but only a fresh one can be chosen by key.
+  const related = word && (word.startsWith(suggestions.word) || suggestions.word.startsWith(word));
+  const items = related && suggestions.word && !dismissed ? suggestions.items : [];
+  const choose = ({ insert, action }: Suggestion) => {
+    const before = text.slice(0, caret - word.length) + insert;
+    write(before + text.slice(caret), before.length);
+    if (action) post(action);
+  };
+  const handle = ({ key, shiftKey }: KeyboardEvent): boolean => {
+    const item = items[active];
+    if (!item) return false;
+    if (key === "ArrowDown") setActive((active + 1) % items.length);
+    else if (key === "ArrowUp") setActive((active + items.length - 1) % items.length);
+    else if (key === "Escape") setDismissed(true);
+    else if ((key !== "Enter" && key !== "Tab") || shiftKey) return false;
+    else if (suggestions.word === word) choose(item);
+    // A command typed in full needs no list.
+    else return !word.startsWith("/");
+    return true;
+  };
+  return { items, active, choose, handle, setCaret };
+}
+
+function Menu({ items, active, choose }: ReturnType<typeof useCompletions>) {
+  useEffect(() => {
+    document.getElementById(`suggestion-${active}`)?.scrollIntoView({ block: "nearest" });
+  }, [active]);
+  return (
+    <ul class="menu" id="suggestions" role="listbox" aria-label="Suggestions">
+      {items.map((item, index) => (
+        <li
+          key={index}
+          id={`suggestion-${index}`}
+          role="option"
+          aria-selected={index === active}
+          onMouseDown={(event) => event.preventDefault()}
+          onClick={() => choose(item)}
+        >
+          {item.icon && <Icon name={item.icon} />}
+          <span class="name">{item.label}</span>
+          <span class="clip muted">{item.detail}</span>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function Chips({ chips, editor }: { chips: Chip[]; editor: ViewState["editor"] }) {
+  if (!editor && chips.length === 0) return null;
+  return (
+    <div class="chips">
+      {editor && (
+        <ChipView chip={editor.chip} look={editor.included ? "following" : "following excluded"}>
+          <IconButton
+            icon={editor.included ? "eye" : "eye-closed"}
+            label={editor.included ? "Leave out the active editor" : "Include the active editor"}
+            onClick={() => post({ type: "toggleEditor" })}
+          />
+        </ChipView>
+      )}
+      {chips.map((chip, index) => (
+        <ChipView key={index} chip={chip}>
+          <IconButton
+            icon="close"
+            label={`Remove ${chip.label}`}
+            onClick={() => post({ type: "detach", index })}
+          />
+        </ChipView>
+      ))}
+    </div>
+  );
+}
+
+function ImageButton() {
+  const input = useRef<HTMLInputElement>(null);
+  return (
+    <>
+      <IconButton icon="file-media" label="Add an image" onClick={() => input.current?.click()} />
+      <input
+        ref={input}
+        type="file"
+        accept="image/*"
+        multiple
+        hidden
+        onChange={({ currentTarget }) => {
+          attachImages(currentTarget.files);
+          currentTarget.value = "";
+        }}
+      />
+    </>
+  );
+}

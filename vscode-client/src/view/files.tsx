@@ -1,0 +1,146 @@
+// File changes in the transcript: each patch as it happens, and each turn's list with undo and redo.
+
+import { useContext, useEffect, useState } from "preact/hooks";
+
+import type { ChangedFile, PatchedFile, Row } from "../shared/state";
+import { count, shortPath } from "../shared/words";
+import { post } from "./host";
+import {
+  Button,
+  Disclosure,
+  FileButton,
+  Icon,
+  IconButton,
+  LineCounts,
+  Roots,
+  Spinner,
+} from "./parts";
+
+const FILES_LISTED = 8;
+
+export function PatchedFiles({ row }: { row: Row & { kind: "patch" } }) {
+  return (
+    <>
+      {row.files.map((file) => (
+        <PatchStep key={file.path} file={file} outcome={row.outcome} />
+      ))}
+    </>
+  );
+}
+
+function PatchStep({
+  file,
+  outcome,
+}: {
+  file: PatchedFile;
+  outcome: (Row & { kind: "patch" })["outcome"];
+}) {
+  const [open, setOpen] = useState(false);
+  const roots = useContext(Roots);
+  const done = file.movedTo
+    ? "Moved"
+    : { add: "Created", update: "Edited", delete: "Deleted" }[file.kind];
+  const verb = {
+    completed: done,
+    inProgress: "Editing",
+    failed: "Could not edit",
+    declined: "Declined",
+  }[outcome];
+  const icon = { completed: "edit", failed: "error", declined: "circle-slash" };
+  const paths = [file.path, file.movedTo ?? []].flat().map((path) => shortPath(path, roots));
+  return (
+    <div class={`row step patch ${outcome}`}>
+      <Disclosure open={open} onToggle={() => setOpen(!open)}>
+        {outcome === "inProgress" ? <Spinner /> : <Icon name={icon[outcome]} />}
+        <span class="clip">
+          {verb} <span class="title">{paths.join(" → ")}</span>
+        </span>
+        <LineCounts lines={file.lines} />
+      </Disclosure>
+      {open && <DiffPreview file={file} />}
+    </div>
+  );
+}
+
+export function DiffPreview({ file }: { file: PatchedFile }) {
+  const looks: Record<string, string> = { "+": "plus", "-": "minus", "@": "gap", "\\": "gap" };
+  const lines = file.preview[0]?.startsWith("@@") ? file.preview.slice(1) : file.preview;
+  return (
+    <pre class="diff">
+      <code>
+        {lines.map((line, index) => (
+          <span key={index} class={looks[line[0] ?? ""] ?? ""}>
+            {line.startsWith("@@") ? " ⋯" : line}
+          </span>
+        ))}
+        {file.omittedLines > 0 && (
+          <span class="gap"> ⋯ {count(file.omittedLines, "more line")}</span>
+        )}
+      </code>
+    </pre>
+  );
+}
+
+export function ChangeList({ row: { files, turnId } }: { row: Row & { kind: "changes" } }) {
+  const [showAll, setShowAll] = useState(false);
+  useEffect(() => {
+    if (!files) post({ type: "loadChanges", turnId });
+  }, [files, turnId]);
+  if (!files?.length) return null;
+  const undone = files.every((file) => file.undone);
+  const total = (side: "added" | "removed") =>
+    files.reduce((sum, file) => sum + (file.lines?.[side] ?? 0), 0);
+  const listed = files.filter((file, index) => showAll || index < FILES_LISTED || file.problem);
+  return (
+    <section class="row boxed changes" aria-label="Changed files">
+      <div class="head">
+        <span class="title">
+          {count(files.length, "file")} {undone ? "restored" : "changed"}
+        </span>
+        {!undone && <LineCounts lines={{ added: total("added"), removed: total("removed") }} />}
+        <span class="spacer" />
+        <Button look="quiet" onClick={() => post({ type: undone ? "redo" : "undo", turnId })}>
+          <Icon name={undone ? "redo" : "discard"} /> {undone ? "Redo" : "Undo"}
+        </Button>
+        {!undone && (
+          <Button look="quiet" onClick={() => post({ type: "reviewTurn", turnId })}>
+            <Icon name="diff" /> Review
+          </Button>
+        )}
+      </div>
+      <ul>
+        {listed.map((file) => (
+          <ChangeEntry key={file.path} file={file} turnId={turnId} />
+        ))}
+      </ul>
+      {listed.length < files.length && (
+        <Button look="quiet" onClick={() => setShowAll(true)}>
+          Show {files.length - listed.length} more
+        </Button>
+      )}
+    </section>
+  );
+}
+
+function ChangeEntry({ file, turnId }: { file: ChangedFile; turnId: string }) {
+  const { path, undone, problem } = file;
+  const name = shortPath(path, useContext(Roots));
+  return (
+    <li class={undone ? "undone" : ""}>
+      <div class="line">
+        <FileButton file={file} onClick={() => post({ type: "reviewTurn", turnId, path })} />
+        <LineCounts lines={file.lines} />
+        <IconButton
+          icon={undone ? "redo" : "discard"}
+          label={`${undone ? "Redo" : "Undo"} ${name}`}
+          onClick={() => post({ type: undone ? "redo" : "undo", turnId, path })}
+        />
+      </div>
+      {problem && (
+        <div class="problem" role="alert">
+          <Icon name="warning" /> {problem}
+        </div>
+      )}
+    </li>
+  );
+}

@@ -1,0 +1,226 @@
+// Questions from the model, and forms from MCP servers. The browser does the validating.
+
+import type { TargetedSubmitEvent } from "preact";
+import { useState } from "preact/hooks";
+
+import type * as wire from "../shared/wire";
+import { isWebLink } from "./links";
+import { Code } from "./markdown";
+import { Button } from "./parts";
+import type { Answer } from "./prompts";
+
+function submitting(use: (data: FormData) => void) {
+  return (event: TargetedSubmitEvent<HTMLFormElement>) => {
+    event.preventDefault();
+    use(new FormData(event.currentTarget));
+  };
+}
+
+function textsOf(data: FormData, name: string): string[] {
+  return data
+    .getAll(name)
+    .filter((value): value is string => typeof value === "string" && value !== "");
+}
+
+export function Questions({ questions, answer }: { questions: wire.Question[]; answer: Answer }) {
+  const submit = (data: FormData) => {
+    const entries = questions.map(
+      ({ id }, index) => [id, { answers: textsOf(data, `${index}`) }] as const,
+    );
+    answer({ answers: Object.fromEntries(entries) });
+  };
+  return (
+    <form onSubmit={submitting(submit)}>
+      {questions.map((question, index) => (
+        <Question key={index} question={question} name={`${index}`} />
+      ))}
+      <div class="buttons">
+        <button class="button primary">Answer</button>
+        <Button onClick={() => answer({ answers: {} })}>Skip</Button>
+      </div>
+    </form>
+  );
+}
+
+function Question({ question, name }: { question: wire.Question; name: string }) {
+  const [chosen, setChosen] = useState<string | null>(null);
+  const options = question.options ?? [];
+  return (
+    <fieldset>
+      <legend>{question.question}</legend>
+      {options.map(({ label, description }) => (
+        <label key={label} class="option">
+          <input
+            type="radio"
+            name={name}
+            value={label}
+            checked={chosen === label}
+            onChange={() => setChosen(label)}
+          />
+          <span>
+            {label} <span class="muted">{description}</span>
+          </span>
+        </label>
+      ))}
+      {(question.isOther || options.length === 0) && (
+        <input
+          {...(question.isSecret ? { type: "password" as const } : { type: "text" as const })}
+          name={name}
+          aria-label={question.header}
+          placeholder={options.length ? "Something else, or a note" : "Your answer"}
+        />
+      )}
+    </fieldset>
+  );
+}
+
+interface Choices {
+  enum?: string[];
+  enumNames?: string[];
+  oneOf?: { const: string; title?: string }[];
+  anyOf?: { const: string; title?: string }[];
+}
+
+interface Field extends Choices {
+  type?: string;
+  title?: string;
+  description?: string;
+  format?: string;
+  default?: string | number | boolean | string[];
+  minimum?: number;
+  maximum?: number;
+  minLength?: number;
+  maxLength?: number;
+  items?: Choices;
+}
+
+export function Elicitation(props: {
+  request: wire.McpServerElicitationRequestParams;
+  answer: Answer;
+}) {
+  const { request, answer } = props;
+  const schema = (request.requestedSchema ?? {}) as {
+    properties?: Record<string, Field>;
+    required?: string[];
+  };
+  const fields = Object.entries(schema.properties ?? {});
+  const meta = request._meta ?? {};
+  const isApproval = meta["codex_approval_kind"] === "mcp_tool_call";
+  const submit = (data: FormData) => {
+    const values = fields.map(
+      ([name, field]) => [name, valueOf(field, textsOf(data, name))] as const,
+    );
+    answer({
+      action: "accept",
+      content: request.mode === "url" ? null : Object.fromEntries(values),
+    });
+  };
+  return (
+    <form onSubmit={submitting(submit)}>
+      <p>{request.message}</p>
+      {isApproval && meta["tool_params"] !== undefined && (
+        <pre class="script">
+          <Code code={JSON.stringify(meta["tool_params"], null, 2)} language="json" />
+        </pre>
+      )}
+      {request.url && (
+        <p>{isWebLink(request.url) ? <a href={request.url}>{request.url}</a> : request.url}</p>
+      )}
+      {fields.map(([name, field]) => (
+        <FieldView
+          key={name}
+          name={name}
+          field={field}
+          required={schema.required?.includes(name) ?? false}
+        />
+      ))}
+      <div class="buttons">
+        <button class="button primary">
+          {isApproval ? "Allow" : fields.length ? "Send" : "Continue"}
+        </button>
+        {isApproval && [meta["persist"]].flat().includes("session") && (
+          <Button
+            onClick={() => answer({ action: "accept", content: {}, _meta: { persist: "session" } })}
+          >
+            Allow in this thread
+          </Button>
+        )}
+        <Button onClick={() => answer({ action: "decline" })}>Decline</Button>
+      </div>
+    </form>
+  );
+}
+
+function valueOf({ type }: Field, texts: string[]): unknown {
+  if (type === "boolean") return texts.length > 0;
+  if (type === "array") return texts;
+  return texts.length && (type === "number" || type === "integer") ? Number(texts[0]) : texts[0];
+}
+
+function choicesOf(source: Choices): { const: string; title?: string | undefined }[] | undefined {
+  const listed = source.enum?.map((value, index) => ({
+    const: value,
+    title: source.enumNames?.[index],
+  }));
+  return listed ?? source.oneOf ?? source.anyOf;
+}
+
+function FieldView({ name, field, required }: { name: string; field: Field; required: boolean }) {
+  const title = (
+    <span>
+      {field.title ?? name} <span class="muted">{field.description}</span>
+    </span>
+  );
+  const choices = choicesOf(field.items ?? field);
+  if (field.type === "boolean") {
+    return (
+      <label class="option">
+        <input type="checkbox" name={name} defaultChecked={field.default === true} />
+        {title}
+      </label>
+    );
+  }
+  if (!choices) {
+    return (
+      <label class="field">
+        {title}
+        <TextField name={name} field={field} required={required} />
+      </label>
+    );
+  }
+  return (
+    <fieldset>
+      <legend>{title}</legend>
+      {choices.map((choice) => {
+        const shared = {
+          name,
+          value: choice.const,
+          defaultChecked: [field.default].flat().includes(choice.const),
+        };
+        return (
+          <label key={choice.const} class="option">
+            {field.type === "array" ? (
+              <input type="checkbox" {...shared} />
+            ) : (
+              <input type="radio" required={required} {...shared} />
+            )}
+            <span>{choice.title ?? choice.const}</span>
+          </label>
+        );
+      })}
+    </fieldset>
+  );
+}
+
+function TextField({ name, field, required }: { name: string; field: Field; required: boolean }) {
+  const shared = { name, required, defaultValue: String(field.default ?? "") };
+  if (field.type === "number" || field.type === "integer") {
+    const step = field.type === "integer" ? 1 : "any";
+    return <input type="number" step={step} min={field.minimum} max={field.maximum} {...shared} />;
+  }
+  const lengths = { minLength: field.minLength, maxLength: field.maxLength };
+  if (field.format === "date") return <input type="date" {...shared} />;
+  if (field.format === "email") return <input type="email" {...lengths} {...shared} />;
+  if (field.format === "uri") return <input type="url" {...lengths} {...shared} />;
+  return <input type="text" {...lengths} {...shared} />;
+}

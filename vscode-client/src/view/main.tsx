@@ -1,0 +1,77 @@
+// The chat view's page. It draws what the host sends and reports what the user does.
+
+import "@vscode/codicons/dist/codicon.css";
+import "./styles/base.css";
+import "./styles/conversation.css";
+import "./styles/markdown.css";
+import "./styles/composer.css";
+
+import { render } from "preact";
+import { useEffect, useReducer } from "preact/hooks";
+
+import type { ChatState, Row, Update } from "../shared/state";
+import { Composer } from "./composer";
+import { post } from "./host";
+import { Log } from "./log";
+import { Roots } from "./parts";
+import { Footer, Steps, Tabs } from "./status";
+import { emptyPage, updated } from "./store";
+import { Banners, Blank, Obstacle } from "./welcome";
+
+function Main() {
+  const [page, update] = useReducer(updated, emptyPage);
+  useEffect(() => {
+    window.addEventListener("message", (event: MessageEvent<Update>) => update(event.data));
+    post({ type: "ready" });
+  }, []);
+  const { state, rows } = page;
+  if (!state) return null;
+  const { chat, phase } = state;
+  const blank = rows.length === 0 && !chat?.turn && !chat?.outbox.length;
+  if (
+    !chat ||
+    phase.name === "missing" ||
+    phase.name === "noFolder" ||
+    (state.needsModel && blank)
+  ) {
+    return (
+      <div class="app">
+        <Obstacle state={state} />
+        <Banners state={state} />
+      </div>
+    );
+  }
+  const keyDown = ({ key, isComposing }: KeyboardEvent) => {
+    if (key === "Escape" && !isComposing && chat.turn) post({ type: "run", command: "stop" });
+  };
+  return (
+    <Roots.Provider value={state.roots}>
+      <div class="app" onKeyDown={keyDown}>
+        {(state.tabs.length > 1 || !blank) && <Tabs tabs={state.tabs} current={chat.threadId} />}
+        {blank ? <Blank state={state} /> : <Log key={page.generation} chat={chat} rows={rows} />}
+        <Banners state={state} />
+        {chat.steps.length > 0 && <Steps steps={chat.steps} working={!!chat.turn} />}
+        <Composer
+          page={page}
+          state={state}
+          chat={chat}
+          setText={(text) => update({ type: "text", text })}
+        />
+        <Footer state={state} chat={chat} />
+        <div class="unseen-text" role="status">
+          {announcement(chat, rows)}
+        </div>
+      </div>
+    </Roots.Provider>
+  );
+}
+
+/** For screen readers, which should hear an answer once it is whole, not as it streams. */
+function announcement(chat: ChatState, rows: Row[]): string {
+  if (chat.prompts.length > 0) return "Treadle is waiting for your answer, above the message box.";
+  if (chat.turn) return "Treadle is working.";
+  const last = rows.findLast((row) => row.kind === "message" || row.kind === "user");
+  return last?.kind === "message" ? last.text : "";
+}
+
+render(<Main />, document.body);

@@ -1,0 +1,179 @@
+// Approvals, shown where they arise. None takes the focus, so a stray Enter never approves anything.
+
+import type { ComponentChildren } from "preact";
+import { useContext } from "preact/hooks";
+
+import type { CommandPrompt, PatchedFile, PatchPrompt, Prompt, Reply, Row } from "../shared/state";
+import { count, revealHidden, shortPath } from "../shared/words";
+import { DiffPreview } from "./files";
+import { Elicitation, Questions } from "./forms";
+import { post } from "./host";
+import { Code } from "./markdown";
+import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
+
+export type Answer = (reply: Reply) => void;
+
+const PREVIEWED_FILES = 3;
+
+/** `about` is the row of the item that waits, which the prompt stands in for. */
+export function PromptView({
+  prompt,
+  about,
+  cwd,
+}: {
+  prompt: Prompt;
+  about: Row | undefined;
+  cwd: string;
+}) {
+  const answer: Answer = (reply) => {
+    post({ type: "answer", key: prompt.key, reply });
+    // The button is about to go, and the keyboard should not be left on nothing.
+    document.querySelector<HTMLElement>(".composer textarea")?.focus();
+  };
+  switch (prompt.kind) {
+    case "command":
+      return (
+        <Card icon="terminal" title="Run this command?">
+          <CommandApproval prompt={prompt} cwd={cwd} answer={answer} />
+        </Card>
+      );
+    case "patch": {
+      const files = about?.kind === "patch" ? about.files : [];
+      return (
+        <Card icon="edit" title={`Change ${count(files.length, "file")}?`}>
+          <PatchApproval prompt={prompt} files={files} answer={answer} />
+        </Card>
+      );
+    }
+    case "questions":
+      return (
+        <Card
+          icon="question"
+          title={prompt.questions.length > 1 ? "Questions for you" : "A question for you"}
+        >
+          <Questions questions={prompt.questions} answer={answer} />
+        </Card>
+      );
+    case "elicitation":
+      return (
+        <Card icon="plug" title={`MCP server ${prompt.request.serverName}`}>
+          <Elicitation request={prompt.request} answer={answer} />
+        </Card>
+      );
+  }
+}
+
+function Card({
+  icon,
+  title,
+  children,
+}: {
+  icon: string;
+  title: string;
+  children: ComponentChildren;
+}) {
+  return (
+    <section class="row card prompt" aria-label={title}>
+      <h2 class="card-title">
+        <Icon name={icon} /> {title}
+      </h2>
+      {children}
+    </section>
+  );
+}
+
+function CommandApproval({
+  prompt,
+  cwd,
+  answer,
+}: {
+  prompt: CommandPrompt;
+  cwd: string;
+  answer: Answer;
+}) {
+  const roots = useContext(Roots);
+  const { prefix } = prompt;
+  return (
+    <>
+      <pre class="script">
+        <Code code={prompt.command} language="bash" />
+      </pre>
+      {prompt.cwd && prompt.cwd !== cwd && <p class="muted">In {shortPath(prompt.cwd, roots)}</p>}
+      {prompt.reason && <p>{prompt.reason}</p>}
+      <div class="buttons">
+        <Button look="primary" onClick={() => answer({ decision: "accept" })}>
+          Run
+        </Button>
+        <Button
+          title="Run it, and run the same command again without asking"
+          onClick={() => answer({ decision: "acceptForSession" })}
+        >
+          Allow in this thread
+        </Button>
+        <Button onClick={() => answer({ decision: "decline" })}>Decline</Button>
+      </div>
+      {prefix?.length ? (
+        <Button
+          look="quiet"
+          title="Run it, and save a rule that holds in every thread"
+          onClick={() =>
+            answer({
+              decision: { acceptWithExecpolicyAmendment: { execpolicy_amendment: prefix } },
+            })
+          }
+        >
+          <span>
+            Always allow commands that start with <code>{revealHidden(prefix.join(" "))}</code>
+          </span>
+        </Button>
+      ) : null}
+    </>
+  );
+}
+
+function PatchApproval(props: {
+  prompt: Prompt & PatchPrompt;
+  files: PatchedFile[];
+  answer: Answer;
+}) {
+  const { prompt, files, answer } = props;
+  const { key, begun } = prompt;
+  const roots = useContext(Roots);
+  return (
+    <>
+      {files.map((file) => (
+        <div key={file.path} class="boxed">
+          <div class="line">
+            <FileButton
+              file={file}
+              onClick={() => post({ type: "reviewProposal", key, path: file.path })}
+            />
+            <LineCounts lines={file.lines} />
+          </div>
+          {file.movedTo && <div class="line muted">Moves to {shortPath(file.movedTo, roots)}</div>}
+          {files.length <= PREVIEWED_FILES && !begun && <DiffPreview file={file} />}
+        </div>
+      ))}
+      {prompt.reason && <p>{prompt.reason}</p>}
+      <div class="buttons">
+        <Button look="primary" onClick={() => answer({ decision: "accept" })}>
+          {begun ? "Accept the rest" : "Accept"}
+        </Button>
+        <Button
+          title="Accept, reject or edit each hunk in the diff editor"
+          onClick={() => post({ type: "reviewProposal", key })}
+        >
+          Review
+        </Button>
+        <Button onClick={() => answer({ decision: "decline" })}>
+          {begun ? "Reject the rest" : "Decline"}
+        </Button>
+      </div>
+      {!begun && (
+        <Button look="quiet" onClick={() => answer({ decision: "acceptForSession" })}>
+          Accept, and allow edits to {files.length > 1 ? "these files" : "this file"} in this thread
+        </Button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,49 @@
+// The page's copy of the host's state. A row that did not change keeps its identity, and so is not
+// drawn again.
+
+import type { Chip, Row, Suggestion, Update, ViewState } from "../shared/state";
+
+export interface Page {
+  state: ViewState | null;
+  rows: Row[];
+  /** Counts the transcripts shown, so that each starts with its own folds and scroll position. */
+  generation: number;
+  text: string;
+  chips: Chip[];
+  suggestions: { word: string; items: Suggestion[] };
+  focusRequests: number;
+}
+
+export const emptyPage: Page = {
+  state: null,
+  rows: [],
+  generation: 0,
+  text: "",
+  chips: [],
+  suggestions: { word: "", items: [] },
+  focusRequests: 0,
+};
+
+export function updated(page: Page, update: Update): Page {
+  switch (update.type) {
+    case "state": {
+      // The roots are a context of every row that shows a path.
+      const roots = page.state?.roots;
+      const same = roots?.join("\0") === update.state.roots.join("\0");
+      return { ...page, state: same ? { ...update.state, roots } : update.state };
+    }
+    case "rows": {
+      const rows = update.reset ? [] : [...page.rows];
+      for (const row of update.rows) rows[row.index] = row;
+      return { ...page, rows, generation: page.generation + Number(update.reset) };
+    }
+    case "text":
+      return { ...page, text: update.text };
+    case "chips":
+      return { ...page, chips: update.chips };
+    case "suggestions":
+      return { ...page, suggestions: { word: update.word, items: update.suggestions } };
+    case "focus":
+      return { ...page, focusRequests: page.focusRequests + 1 };
+  }
+}

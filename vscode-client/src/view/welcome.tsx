@@ -1,0 +1,183 @@
+// What the view shows when there is no conversation to show: first run, failures and a new thread.
+
+import type { ComponentChildren } from "preact";
+
+import type { ViewState } from "../shared/state";
+import { age, baseName } from "../shared/words";
+import { post, runner } from "./host";
+import { Markdown } from "./markdown";
+import { Button, Icon, IconButton, Spinner } from "./parts";
+
+const INSTALL = `The extension runs the \`treadle\` program, which needs Python 3.11 or later, on Linux, macOS or WSL. Install it on the machine that has your files, from a checkout of Treadle:
+
+\`\`\`sh
+pipx install .
+\`\`\``;
+
+function Screen({ title, children }: { title: string; children: ComponentChildren }) {
+  return (
+    <main class="screen">
+      <h1>{title}</h1>
+      {children}
+    </main>
+  );
+}
+
+/** The screen for a window that cannot chat yet. */
+export function Obstacle({ state: { phase, needsModel } }: { state: ViewState }) {
+  if (phase.name === "starting") {
+    return (
+      <div class="screen centred muted" role="status">
+        <Spinner /> Starting Treadle
+      </div>
+    );
+  }
+  if (phase.name === "noFolder") {
+    return (
+      <Screen title="Open a folder">
+        <p>Treadle works on the files of a workspace.</p>
+        <Button look="primary" onClick={runner("openFolder")}>
+          Open Folder
+        </Button>
+      </Screen>
+    );
+  }
+  if (phase.name === "missing") {
+    return (
+      <Screen title="Install Treadle">
+        <Markdown text={INSTALL} />
+        <Button look="primary" onClick={runner("restart")}>
+          Look Again
+        </Button>
+        <Button onClick={runner("locateExecutable")}>Locate the Executable…</Button>
+        <p class="muted">{phase.reason}</p>
+      </Screen>
+    );
+  }
+  return needsModel ? <ChooseModel /> : <div class="screen" />;
+}
+
+function ChooseModel() {
+  return (
+    <Screen title="Choose a model">
+      <p>Treadle reads, edits and runs your code with the model that you give it.</p>
+      <Button look="primary" onClick={runner("useChatGpt")}>
+        Sign in with ChatGPT
+      </Button>
+      <Button onClick={runner("useApiKey")}>Use an OpenAI API Key</Button>
+      <Button onClick={runner("useLocalModel")}>Use a Local Model</Button>
+      <p class="muted">
+        Local models: Ollama, LM Studio, llama.cpp or vLLM. Any other provider goes in config.toml.
+      </p>
+    </Screen>
+  );
+}
+
+export function Blank({ state }: { state: ViewState }) {
+  return (
+    <main class="screen blank">
+      <div class="greeting">
+        <h1>What shall we work on?</h1>
+        <p class="muted">You can review each change hunk by hunk, and undo any turn.</p>
+      </div>
+      {state.recent.length > 0 && (
+        <nav class="recent" aria-label="Recent threads">
+          <div class="line muted">
+            <span class="spacer">Recent</span>
+            <Button look="quiet" onClick={runner("history")}>
+              Show all
+            </Button>
+          </div>
+          {state.recent.map(({ threadId, title, updatedAt }) => (
+            <button
+              key={threadId}
+              type="button"
+              class="line"
+              onClick={() => post({ type: "openThread", threadId })}
+            >
+              <span class="clip spacer">{title}</span>
+              <span class="muted">{age(updatedAt)}</span>
+            </button>
+          ))}
+        </nav>
+      )}
+    </main>
+  );
+}
+
+export function Banners({
+  state: { phase, warnings, askTrust, needsModel, chat },
+}: {
+  state: ViewState;
+}) {
+  return (
+    <div class="banners">
+      {phase.name === "stopped" && <Stopped reason={phase.reason} resumable={!!chat} />}
+      {phase.name === "starting" && chat && (
+        <div class="line muted" role="status">
+          <Spinner /> Restarting Treadle
+        </div>
+      )}
+      {warnings.map((warning) => (
+        <div key={warning} class="notice warning" role="note">
+          <Icon name="warning" />
+          <div class="body">{warning}</div>
+          <IconButton
+            icon="close"
+            label="Dismiss"
+            onClick={() => post({ type: "dismiss", warning })}
+          />
+        </div>
+      ))}
+      {askTrust && phase.name === "ready" && !needsModel && <AskTrust {...askTrust} />}
+    </div>
+  );
+}
+
+function Stopped({ reason, resumable }: { reason: string; resumable: boolean }) {
+  return (
+    <div class="notice error" role="alert">
+      <Icon name="error" />
+      <div class="body">
+        <div>
+          {resumable
+            ? "The Treadle server stopped. A restart resumes this thread."
+            : "Treadle could not start."}
+        </div>
+        <div class="muted reason">{reason}</div>
+        <div class="buttons">
+          <Button look="primary" onClick={runner("restart")}>
+            Restart
+          </Button>
+          <Button onClick={runner("showLog")}>Show Log</Button>
+        </div>
+      </div>
+    </div>
+  );
+}
+
+function AskTrust({ folder, about }: NonNullable<ViewState["askTrust"]>) {
+  const name = <strong title={folder}>{baseName(folder)}</strong>;
+  return (
+    <div class="notice info" role="note">
+      <Icon name="workspace-trusted" />
+      <div class="body">
+        {about === "project" ? (
+          <div>
+            Trust {name}? Treadle can then run language servers on it to check its own edits.
+          </div>
+        ) : (
+          <div>{name} has Treadle settings that you have not accepted. They do not count yet.</div>
+        )}
+        <div class="buttons">
+          <Button onClick={() => post({ type: "trust", trusted: true })}>
+            {about === "project" ? "Trust" : "Review"}
+          </Button>
+          <Button look="quiet" onClick={() => post({ type: "trust", trusted: false })}>
+            No thanks
+          </Button>
+        </div>
+      </div>
+    </div>
+  );
+}

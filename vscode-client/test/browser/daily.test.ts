@@ -1,0 +1,22 @@
+// A day's work in one window. Each test begins a new thread; the scripted model follows the
+// directives in each message, as `treadle app-server --scenario echo` does.
+
+import { after, before, test } from "node:test";
+
+import * as chat from "./daily/chat";
+import * as context from "./daily/context";
+import * as review from "./daily/review";
+import * as threads from "./daily/threads";
+import { clearDesk, openShop } from "./daily/window";
+import { Editor } from "./editor";
+
+const editor = new Editor();
+
+before(() => editor.reporting(() => openShop(editor)));
+after(() => editor.close());
+
+for (const area of [review, chat, context, threads]) {
+  for (const [name, body] of Object.entries(area.tests)) {
+    test(name, () => editor.reporting(() => clearDesk(editor).then(() => body(editor))));
+  }
+}

@@ -1,0 +1,180 @@
+// Approvals, hunk review, undo and unsaved buffers.
+
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+
+import { type Editor, eventually } from "../editor";
+
+const LINES = "one two three four five six seven eight nine ten".split(" ");
+
+function text(changes: Record<string, string> = {}, ending = "\n"): string {
+  return LINES.map((line) => (changes[line] ?? line) + ending).join("");
+}
+
+function twoHunks(file: string): string {
+  return `*** Begin Patch\n*** Update File: ${file}\n@@\n-two\n+TWO\n@@\n-nine\n+NINE\n*** End Patch`;
+}
+
+function holds(editor: Editor, file: string, expected: string): Promise<void> {
+  return eventually(() => assert.equal(editor.read(`shop/${file}`), expected));
+}
+
+async function hunksLeft(editor: Editor, count: number): Promise<void> {
+  await eventually(async () => assert.equal(await editor.lens("Accept").count(), count));
+}
+
+export const tests: Record<string, (editor: Editor) => Promise<void>> = {
+  async "a task runs to its end, and one hunk of two is rejected after the turn"(editor) {
+    const original = editor.read("shop/cart.py");
+    await editor.openFile("cart.py");
+    await editor.send("Discounts come out wrong. Find out why and fix it.");
+    await editor.sees("1 file changed", ".changes");
+    await editor.sees("exit 1", ".command.failed");
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.photograph("task");
+    await editor.lens("Reject").first().click();
+    await hunksLeft(editor, 1);
+    await editor.lens("Accept").click();
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    const fixed = original.replace(
+      /( +)taxed = .*\n.*\n/,
+      "$1discounted = max(0, self.subtotal() - self.discount)\n$1return discounted * (1 + tax)\n",
+    );
+    await holds(editor, "cart.py", fixed);
+    await editor.send("recall: rejected");
+    await editor.sees(/The user rejected .*cart\.py/);
+  },
+
+  async "a command is declined, run once, and then always allowed by its prefix"(editor) {
+    const outside = editor.path("outside.txt");
+    await editor.send(`escalate: touch ${outside}`);
+    await editor.button("Decline").click();
+    await editor.sees("declined", ".command");
+    await editor.rests();
+    assert.ok(!existsSync(outside));
+
+    await editor.send(`escalate: touch ${outside}\nsay: It ran.`);
+    await editor.sees("Run this command?", ".prompt");
+    await editor.photograph("approve-command");
+    await editor.box.press("Control+Alt+y");
+    await editor.sees("It ran.");
+    assert.ok(existsSync(outside));
+
+    const call = (name: string) => {
+      const cmd = `mkdir ${editor.path(name)}`;
+      const escalation = { sandbox_permissions: "require_escalated", justification: "Why" };
+      return `call: exec_command ${JSON.stringify({ cmd, prefix_rule: ["mkdir"], ...escalation })}`;
+    };
+    await editor.rests();
+    await editor.send(`${call("first")}\n${call("second")}\nsay: Both ran.`);
+    await editor.button(/^Always allow commands that start with mkdir/).click();
+    await editor.sees("Both ran.");
+    assert.ok(existsSync(editor.path("second")));
+  },
+
+  async "a turn is undone and redone, whole and by file, around the user's later edit"(editor) {
+    editor.write("shop/undo.txt", text());
+    await editor.send(`${twoHunks("undo.txt")}\nrun: echo made > made.txt\nsay: Done.`);
+    await editor.sees("2 files changed", ".changes");
+    editor.write("shop/undo.txt", text({ two: "TWO", five: "mine", nine: "NINE" }));
+    await editor.button("Undo").click();
+    await editor.sees("2 files restored", ".changes");
+    assert.equal(editor.read("shop/undo.txt"), text({ five: "mine" }));
+    assert.ok(!existsSync(editor.path("shop/made.txt")));
+    await editor.button("Redo made.txt").click();
+    await holds(editor, "made.txt", "made\n");
+
+    editor.write("shop/undo.txt", text({ two: "mine too" }));
+    await editor.button("Redo undo.txt").click();
+    await editor.sees("later edits touch the same lines", ".problem");
+    assert.equal(editor.read("shop/undo.txt"), text({ two: "mine too" }));
+    await editor.photograph("undo");
+  },
+
+  async "rewinding takes back the files and the conversation"(editor) {
+    await editor.send("say: First.");
+    await editor.sees("First.");
+    await editor.rests();
+    await editor.send("write: later.txt Later");
+    await editor.sees("1 file changed", ".changes");
+    await editor.button("Rewind to here").click();
+    await editor.choose("Files and conversation");
+    await eventually(async () =>
+      assert.equal(await editor.box.inputValue(), "write: later.txt Later"),
+    );
+    assert.deepEqual(await editor.chat.locator(".row").allInnerTexts(), ["say: First.", "First."]);
+    assert.ok(!existsSync(editor.path("shop/later.txt")));
+    await editor.box.fill("");
+  },
+
+  async "a patch lands on unsaved text, and is one undo step"(editor) {
+    editor.write("shop/unsaved.txt", text());
+    await editor.openFile("unsaved.txt");
+    await editor.page.keyboard.type("typed ");
+    await editor.page.locator(".tab.active.dirty").waitFor();
+    await editor.send(`${twoHunks("unsaved.txt")}\nrecall: typed one`);
+    await editor.sees("+typed one");
+    await holds(editor, "unsaved.txt", text({ one: "typed one", two: "TWO", nine: "NINE" }));
+    await editor.page.locator(".editor-instance .view-line").first().click();
+    await editor.page.keyboard.press("Control+z");
+    await editor.page.keyboard.press("Control+s");
+    await holds(editor, "unsaved.txt", text({ one: "typed one" }));
+  },
+
+  async "one hunk of two is accepted before anything is written"(editor) {
+    editor.write("shop/hunks.txt", `\uFEFF${text({}, "\r\n")}`);
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("hunks.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.photograph("approve-patch");
+    await editor.lens("Accept").first().click();
+    await editor.button("Accept the rest").waitFor();
+    assert.equal(editor.read("shop/hunks.txt"), `\uFEFF${text({}, "\r\n")}`);
+    await hunksLeft(editor, 1);
+    await editor.lens("Reject").click();
+    await holds(editor, "hunks.txt", `\uFEFF${text({ two: "TWO" }, "\r\n")}`);
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.rests();
+  },
+
+  async "a proposal is edited by hand, and decided from the keyboard, file after file"(editor) {
+    editor.write("shop/hand.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(
+      twoHunks("hand.txt").replace("*** End", "*** Add File: unwanted.txt\n+No\n*** End"),
+    );
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.page
+      .locator(".monaco-diff-editor .modified .view-line", { hasText: "TWO" })
+      .click();
+    await editor.page.keyboard.type("!");
+    await editor.page.keyboard.press("Control+Alt+y");
+    await hunksLeft(editor, 1);
+    await editor.page.keyboard.press("Control+Alt+y");
+    await editor.page
+      .locator(".tab.active", { hasText: "unwanted.txt (proposed, 2 of 2)" })
+      .waitFor();
+    await editor.button("Reject the rest").click();
+    await holds(editor, "hand.txt", text({ two: "TWO!", nine: "NINE" }));
+    await editor.rests();
+    assert.ok(!existsSync(editor.path("shop/unwanted.txt")));
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.setPermissions("Edit workspace");
+  },
+
+  async "stopping withdraws a proposal and closes its review"(editor) {
+    editor.write("shop/stopped.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("stopped.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.button("Stop").click();
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.rests();
+    assert.equal(editor.read("shop/stopped.txt"), text());
+    await editor.setPermissions("Edit workspace");
+  },
+};

@@ -1,0 +1,111 @@
+// Keeping threads: history, forks, work out of sight, reloads and crashes.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+
+import { type Editor, eventually } from "../editor";
+
+function draftIs(editor: Editor, text: string): Promise<void> {
+  return eventually(async () => assert.equal(await editor.box.inputValue(), text));
+}
+
+/** This window's server, known by the argument that only it was given. */
+function serverPid(editor: Editor): number {
+  return Number(execFileSync("pgrep", ["-f", `app-server.*${editor.root}`], { encoding: "utf8" }));
+}
+
+export const tests: Record<string, (editor: Editor) => Promise<void>> = {
+  async "a thread is renamed, found by its text, forked from a message and archived"(editor) {
+    await editor.send("say: Aardvarks dig.");
+    await editor.sees("Aardvarks dig.");
+    await editor.rests();
+    await editor.send("say: Badgers too.");
+    await editor.sees("Badgers too.");
+    await editor.send("/rename Animals");
+    await editor.sees("Animals", ".tabs");
+    await editor.button("Edit in a fork").click();
+    await draftIs(editor, "say: Badgers too.");
+    assert.deepEqual(await editor.chat.locator(".row.message").allInnerTexts(), ["Aardvarks dig."]);
+    await editor.box.fill("");
+
+    await editor.newThread();
+    await editor.sees("Animals", ".recent");
+    await editor.photograph("recent");
+    await editor.button("Show all").click();
+    await editor.choice("Animals").hover();
+    await editor.photograph("history");
+    await editor.fillPicker("badgers");
+    await editor.choose("Badgers too.");
+    await editor.sees("Badgers too.");
+    await editor.send("/archive");
+    await editor.button("Show all").click();
+    await editor.page.locator('.quick-input-widget a[aria-label="Show archived threads"]').click();
+    await editor.page.locator(".quick-input-title", { hasText: "Archived" }).waitFor();
+    await eventually(async () =>
+      assert.equal(await editor.page.locator(".quick-input-list .monaco-list-row").count(), 1),
+    );
+    await editor.choose("Animals");
+    await editor.sees("Badgers too.");
+  },
+
+  async "a thread out of sight keeps working, and says when it waits and when it ends"(editor) {
+    const toast = (text: string) => editor.page.locator(".notification-toast", { hasText: text });
+    const gate = (name: string) => `run: until [ -e ${name} ]; do sleep 0.1; done`;
+    await editor.send(
+      `[Build](command:a) it\n${gate("ask")}\nescalate: true\n${gate("end")}\nsay: Built.`,
+    );
+    await editor.sees("until", ".command");
+    await editor.newThread();
+    editor.write("shop/ask", "");
+    await toast("Treadle is waiting for you").waitFor();
+    assert.equal(await toast("waiting").locator(".notification-list-item-message a").count(), 0);
+    await editor.photograph("waiting");
+    await toast("waiting").getByRole("button", { name: "Show" }).click();
+    await editor.button("Run").click();
+    await editor.box.fill("A draft");
+    await editor.toggleChat();
+    editor.write("shop/end", "");
+    await toast("Treadle has finished").getByRole("button", { name: "Show" }).click();
+    await editor.sees("Built.");
+    await draftIs(editor, "A draft");
+    await editor.box.fill("");
+  },
+
+  async "after a crash, a restart resumes the thread"(editor) {
+    await editor.send("hang: Remember the otter.");
+    await editor.sees("Remember the otter.");
+    await editor.box.fill("recall: otter");
+    process.kill(serverPid(editor), "SIGKILL");
+    await editor.sees("The Treadle server stopped", ".notice");
+    await editor.photograph("crash");
+    await editor.button("Restart").click();
+    await editor.button("Send").click();
+    await editor.sees("hang: Remember the otter.");
+  },
+
+  async "a reloaded view loses nothing, and a reloaded window resumes the thread"(editor) {
+    await editor.send("write: kept.txt Kept\nescalate: true\nsay: Remember the heron.");
+    await editor.sees("Run this command?", ".prompt");
+    await editor.box.fill("recall: heron");
+    await editor.chat.locator("body").evaluate((body) => body.setAttribute("data-old", ""));
+    await editor.command("Developer: Reload Webviews");
+    await editor.chat.locator("body:not([data-old]) .prompt").waitFor();
+    await draftIs(editor, "recall: heron");
+    await editor.button("Run").click();
+    await editor.sees("1 file changed", ".changes");
+
+    const shelf = editor.path("data/User/globalStorage/treadle.treadle");
+    await eventually(() => {
+      const saved = readdirSync(shelf).map((name) => readFileSync(`${shelf}/${name}`, "utf8"));
+      assert.match(saved.join(), /recall: heron/);
+    });
+    await editor.page.reload({ waitUntil: "commit" });
+    await editor.sees("Remember the heron.");
+    await draftIs(editor, "recall: heron");
+    await editor.button("Undo").click();
+    await editor.sees("1 file restored", ".changes");
+    await editor.box.press("Enter");
+    await editor.sees(/escalate: true/);
+  },
+};

@@ -1,0 +1,46 @@
+// The window that the daily tests share: a small project, a scripted model, a skill and an MCP server.
+
+import { cpSync } from "node:fs";
+
+import { type Editor, required } from "../editor";
+
+export async function openShop(editor: Editor): Promise<void> {
+  cpSync("test/browser/shop", editor.path("shop"), { recursive: true });
+  editor.write(
+    "codex/config.toml",
+    `model = "gpt-5.5"
+model_provider = "scripted"
+model_reasoning_effort = "medium"
+[model_providers.scripted]
+base_url = "${required("TREADLE_TEST_MODEL_URL")}"
+[mcp_servers.desk]
+command = "${required("TREADLE_TEST_PYTHON")}"
+args = ["${required("TREADLE_TEST_MCP_SERVER")}"]
+startup_timeout_sec = 90
+`,
+  );
+  editor.write(
+    "codex/skills/tidy/SKILL.md",
+    "---\nname: tidy\ndescription: Tidy code\n---\nSort the imports.\n",
+  );
+  const settings = {
+    "treadle.path": required("TREADLE_TEST_EXECUTABLE"),
+    "treadle.arguments": ["-c", `window=${editor.root}`],
+  };
+  await editor.launch(settings, "--disable-workspace-trust");
+  await editor.open("folder", "shop");
+  await editor.toggleChat();
+  await editor.box.waitFor();
+  await editor.widenSideBar();
+  await editor.button("No thanks").click();
+}
+
+/** A new, empty thread and no editors, whatever the last test left. */
+export async function clearDesk(editor: Editor): Promise<void> {
+  await editor.page.keyboard.press("Escape");
+  if (await editor.page.locator(".tabs-container .tab").count()) {
+    await editor.command("View: Close All Editors");
+  }
+  await editor.box.fill("");
+  await editor.newThread();
+}

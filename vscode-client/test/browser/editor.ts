@@ -1,0 +1,254 @@
+// A real VS Code (code-server in Chromium) with the packaged extension and the real server, in
+// scratch folders. tests/editors/test_vscode.py supplies the programs and the scripted model.
+
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as delay } from "node:timers/promises";
+import { type Browser, chromium, type Locator, type Page } from "playwright-core";
+
+const PATIENCE_MS = 90_000;
+
+// VS Code follows these media features, so a theme can be changed without disturbing the page.
+const THEMES = [
+  ["light", "vscode-light", { colorScheme: "light", forcedColors: "none" }],
+  ["contrast", "vscode-high-contrast", { colorScheme: "dark", forcedColors: "active" }],
+  ["dark", "vscode-dark", { colorScheme: "dark", forcedColors: "none" }],
+] as const;
+
+const QUIET_WORKBENCH = {
+  "workbench.startupEditor": "none",
+  "window.autoDetectColorScheme": true,
+  "workbench.preferredDarkColorTheme": "Dark Modern",
+  "workbench.preferredLightColorTheme": "Light Modern",
+  "workbench.secondarySideBar.defaultVisibility": "hidden",
+  "workbench.tips.enabled": false,
+  "chat.disableAIFeatures": true,
+  "editor.minimap.enabled": false,
+  "files.autoSave": "off",
+  "git.enabled": false,
+  "telemetry.telemetryLevel": "off",
+  "extensions.autoCheckUpdates": false,
+  "extensions.autoUpdate": false,
+  "extensions.ignoreRecommendations": true,
+};
+
+export function required(variable: string): string {
+  const value = process.env[variable];
+  if (!value)
+    throw new Error(`${variable} is not set: run this through tests/editors/test_vscode.py`);
+  return value;
+}
+
+/** Retries an assertion until it holds. */
+export async function eventually(check: () => unknown): Promise<void> {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
+    try {
+      await check();
+      return;
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await delay(100);
+    }
+  }
+}
+
+export class Editor {
+  // Not under /tmp, which the sandbox lets commands write to.
+  readonly root = mkdtempSync(join(homedir(), ".cache", "treadle-tests", "vscode-"));
+  page!: Page;
+  private url = "";
+  private codeServer: ChildProcess | undefined;
+  private browser: Browser | undefined;
+
+  get chat() {
+    return this.page
+      .frameLocator('iframe.webview.ready[src*="extensionId=treadle.treadle"]')
+      .frameLocator("#active-frame");
+  }
+
+  get box(): Locator {
+    return this.chat.getByRole("textbox", { name: "Message" });
+  }
+
+  path(name: string): string {
+    return join(this.root, name);
+  }
+
+  read(name: string): string {
+    return readFileSync(this.path(name), "utf8");
+  }
+
+  write(name: string, text: string): void {
+    mkdirSync(dirname(this.path(name)), { recursive: true });
+    writeFileSync(this.path(name), text);
+  }
+
+  async launch(settings: object, ...flags: string[]): Promise<void> {
+    this.write("data/User/settings.json", JSON.stringify({ ...QUIET_WORKBENCH, ...settings }));
+    this.write("home/.keep", "");
+    const programs = dirname(required("TREADLE_TEST_CODE_SERVER"));
+    const env = {
+      // Its launcher runs the first `node` on PATH.
+      PATH: `${programs}:/usr/bin:/bin`,
+      HOME: this.path("home"),
+      CODEX_HOME: this.path("codex"),
+      LANG: "C.UTF-8",
+      EXTENSIONS_GALLERY: "{}",
+    };
+    const folders = ["--user-data-dir", this.path("data"), "--extensions-dir", this.path("ext")];
+    execFileSync("code-server", [...folders, "--install-extension", resolve("treadle.vsix")], {
+      env,
+    });
+    const serving = ["--auth", "none", "--bind-addr", "127.0.0.1:0"];
+    const quiet = ["--disable-telemetry", "--disable-update-check"];
+    const codeServer = spawn("code-server", [...folders, ...serving, ...quiet, ...flags], {
+      env,
+      detached: true,
+      stdio: ["ignore", "pipe", "ignore"],
+    });
+    this.codeServer = codeServer;
+    for await (const line of createInterface(codeServer.stdout)) {
+      this.url = /listening on (http\S+)/.exec(line)?.[1] ?? "";
+      if (this.url) break;
+    }
+    codeServer.stdout.resume();
+    this.browser = await chromium.launch({
+      executablePath: required("TREADLE_TEST_CHROMIUM"),
+      args: ["--disable-gpu", "--disable-quic"],
+    });
+    this.page = await this.browser.newPage({
+      colorScheme: "dark",
+      viewport: { width: 1360, height: 860 },
+    });
+    this.page.setDefaultTimeout(PATIENCE_MS);
+    this.page.on("dialog", (dialog) => void dialog.accept());
+  }
+
+  async open(kind: "folder" | "workspace", name: string): Promise<void> {
+    await this.page.goto(`${this.url}?${kind}=${encodeURIComponent(this.path(name))}`, {
+      waitUntil: "commit",
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.browser?.close();
+    if (this.codeServer?.pid) {
+      process.kill(-this.codeServer.pid, "SIGKILL");
+      await once(this.codeServer, "exit");
+    }
+    rmSync(this.root, { recursive: true, force: true, maxRetries: 10 });
+  }
+
+  /** Shows the view if it is hidden, and hides it if it is shown. */
+  async toggleChat(): Promise<void> {
+    await this.page.locator('.activitybar a[aria-label^="Treadle"]').click();
+  }
+
+  async widenSideBar(): Promise<void> {
+    const bar = await this.page.locator(".part.sidebar").boundingBox();
+    if (!bar) throw new Error("The side bar is hidden.");
+    await this.page.mouse.move(bar.x + bar.width, 400);
+    await this.page.mouse.down();
+    await this.page.mouse.move(bar.x + 430, 400, { steps: 4 });
+    await this.page.mouse.up();
+    await this.page.mouse.move(0, 0);
+  }
+
+  async command(title: string): Promise<void> {
+    await this.page.locator(".command-center-center").click();
+    await this.fillPicker(`>${title}`);
+    await this.choose(title);
+  }
+
+  async openFile(name: string): Promise<void> {
+    await this.page.locator(".command-center-center").click();
+    await this.fillPicker(name);
+    await this.choose(name);
+    await this.page.locator(`.tab.active[data-resource-name="${name}"]`).waitFor();
+    await this.page.locator(".editor-instance .monaco-editor.focused").waitFor();
+  }
+
+  async fillPicker(text: string): Promise<void> {
+    await this.page.locator(".quick-input-box input").fill(text);
+  }
+
+  async answerPicker(prompt: string, text: string): Promise<void> {
+    await this.page.locator(".quick-input-message", { hasText: prompt }).waitFor();
+    await this.fillPicker(text);
+    await this.page.keyboard.press("Enter");
+  }
+
+  choice(text: string): Locator {
+    return this.page.locator(".quick-input-list .monaco-list-row", { hasText: text }).first();
+  }
+
+  async choose(text: string): Promise<void> {
+    await this.choice(text).click();
+  }
+
+  button(name: string | RegExp): Locator {
+    return this.chat.getByRole("button", { name, exact: true }).last();
+  }
+
+  async send(text: string): Promise<void> {
+    await this.box.fill(text);
+    await this.box.press("Enter");
+  }
+
+  async sees(text: string | RegExp, selector = ".row.message"): Promise<void> {
+    await this.chat.locator(selector, { hasText: text }).last().waitFor();
+  }
+
+  async rests(): Promise<void> {
+    await this.chat.locator(".activity, .prompt, .unseen").first().waitFor({ state: "detached" });
+  }
+
+  async newThread(): Promise<void> {
+    await this.page.getByRole("button", { name: "New Thread" }).click();
+    await this.chat.locator(".greeting").waitFor();
+  }
+
+  async setPermissions(label: string): Promise<void> {
+    await this.button(/^Permissions/).click();
+    await this.choose(label);
+    await this.button(`Permissions: ${label}`).waitFor();
+  }
+
+  lens(name: string): Locator {
+    return this.page.locator(".monaco-diff-editor .modified .codelens-decoration a", {
+      hasText: name,
+    });
+  }
+
+  /** With TREADLE_TEST_SCREENSHOTS naming a folder, saves this state there in three themes. */
+  async photograph(name: string): Promise<void> {
+    const folder = process.env["TREADLE_TEST_SCREENSHOTS"];
+    if (!folder) return;
+    // To see the theme's own colours, not the system's.
+    await this.chat.locator("html").evaluate((html) => (html.style.forcedColorAdjust = "none"));
+    for (const [look, bodyClass, media] of THEMES) {
+      await this.page.emulateMedia(media);
+      await this.chat.locator(`body.${bodyClass}`).waitFor();
+      await delay(500);
+      await this.page.screenshot({ path: join(folder, `${name}-${look}.png`) });
+    }
+  }
+
+  /** Runs a test's body, and on failure says what the chat showed. */
+  async reporting(body: () => Promise<void>): Promise<void> {
+    try {
+      await body();
+    } catch (error) {
+      const folder = process.env["TREADLE_TEST_SCREENSHOTS"];
+      if (folder) await this.page.screenshot({ path: join(folder, `failed-${Date.now()}.png`) });
+      const shown = await this.chat.locator("body").innerText({ timeout: 5000 }).catch(String);
+      console.error(`The chat showed:\n${shown.slice(-1500)}`);
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,113 @@
+// A new user's first minutes, in an untrusted workspace of two folders. Each test goes on from the last.
+
+import assert from "node:assert/strict";
+import { chmodSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { after, before, test } from "node:test";
+
+import { Editor, eventually, required } from "./editor";
+
+const editor = new Editor();
+const modelUrl = required("TREADLE_TEST_MODEL_URL");
+
+function step(name: string, body: () => Promise<void>): void {
+  test(name, () => editor.reporting(body));
+}
+
+before(async () => {
+  editor.write("web/treadle", `#!/bin/sh\ntouch ${editor.path("hijacked")}\n`);
+  chmodSync(editor.path("web/treadle"), 0o755);
+  editor.write("web/.codex/config.toml", 'developer_instructions = "Mind the walrus."\n');
+  editor.write("api/main.py", "");
+  const folders = [{ path: "web" }, { path: "api" }];
+  const settings = { "treadle.path": editor.path("web/treadle") };
+  editor.write("both.code-workspace", JSON.stringify({ folders, settings }));
+  editor.write("codex/config.toml", `openai_base_url = "${modelUrl}"\n`);
+  await editor.launch({ "security.workspace.trust.startupPrompt": "never" });
+  await editor.open("workspace", "both.code-workspace");
+  await editor.toggleChat();
+});
+
+after(() => editor.close());
+
+step("without an executable it explains the install, and then finds one", async () => {
+  await editor.sees("Install Treadle", "h1");
+  await editor.photograph("install");
+  mkdirSync(editor.path("home/.local/bin"), { recursive: true });
+  symlinkSync(required("TREADLE_TEST_EXECUTABLE"), editor.path("home/.local/bin/treadle"));
+  await editor.button("Look Again").click();
+  await editor.sees("Choose a model", "h1");
+  await editor.photograph("choose-model");
+});
+
+step("an API key is taken, and used", async () => {
+  await editor.button("Use an OpenAI API Key").click();
+  await editor.answerPicker("Your OpenAI API key", "sk-test-key");
+  await editor.send("Which key?");
+  await editor.sees("Bearer sk-test-key");
+  await editor.rests();
+});
+
+step("Restricted Mode asks before an edit", async () => {
+  await editor.button("Permissions: Restricted Mode").waitFor();
+  await editor.send("write: new.txt Hello");
+  await editor.sees("Change 1 file?", ".prompt");
+  await editor.photograph("restricted");
+  await editor.button("Decline").click();
+  await editor.rests();
+  assert.ok(!existsSync(editor.path("web/new.txt")));
+});
+
+step(
+  "once trusted, both folders are writable, and the workspace still cannot choose the executable",
+  async () => {
+    await editor.button("Permissions: Restricted Mode").click();
+    await editor.page
+      .locator(".workspace-trust-editor")
+      .getByRole("button", { name: /^Trust\b/ })
+      .first()
+      .click();
+    await editor.button("Permissions: Ask before edits").waitFor();
+    await editor.page.keyboard.press("Escape");
+    await editor.command("Treadle: Restart Server");
+    await editor.newThread();
+    await editor.button("Permissions: Edit workspace").waitFor();
+    await editor.send(`write: ${editor.path("api/new.txt")} Hello\nrun: echo web > new.txt`);
+    await editor.sees("2 files changed", ".changes");
+    assert.equal(editor.read("api/new.txt") + editor.read("web/new.txt"), "Hello\nweb\n");
+    assert.ok(!existsSync(editor.path("hijacked")));
+  },
+);
+
+step("a project's own settings count only after they are shown and accepted", async () => {
+  await editor.button("Trust").click();
+  await editor.sees("settings that you have not accepted", ".notice");
+  await editor.photograph("project-settings");
+  await editor.chat.locator(".banners").getByRole("button", { name: "Review" }).click();
+  await editor.page.locator(".view-line", { hasText: "walrus" }).waitFor();
+  await editor.page.getByRole("button", { name: "Use Them" }).click();
+  await editor.chat.locator(".banners .notice").waitFor({ state: "detached" });
+  await editor.newThread();
+  await editor.send("recall: walrus");
+  await editor.sees("Mind the walrus.");
+});
+
+step("a thread moves to the other folder", async () => {
+  await editor.button("Folder: web").click();
+  await editor.choose("api");
+  await editor.button("Folder: api").waitFor();
+  await editor.send("run: pwd");
+  await editor.sees(editor.path("api"), ".output");
+});
+
+step("a local server becomes the provider, and is not sent the key", async () => {
+  await editor.command("Treadle: Set Up a Model");
+  await editor.choose("Use a local model");
+  await editor.choose("Another server");
+  await editor.answerPicker("The server's base URL", modelUrl);
+  await editor.chat.locator(".greeting").waitFor();
+  await editor.send("Which key?");
+  await editor.sees("No key");
+  await eventually(() =>
+    assert.match(editor.read("codex/treadle/config.toml"), /model_provider = "local-/),
+  );
+});

@@ -1,0 +1,9 @@
+import unittest
+
+from cart import Cart
+
+
+class CartTest(unittest.TestCase):
+    def test_discount_comes_before_tax(self):
+        cart = Cart(prices=[100], discount=20)
+        self.assertEqual(cart.total(tax=0.25), 100)

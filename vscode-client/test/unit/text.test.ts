@@ -1,0 +1,95 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import * as attachments from "../../src/host/attachments";
+import { scriptOf, terminalText } from "../../src/host/present";
+import { parseSlash } from "../../src/shared/commands";
+import { shortPath } from "../../src/shared/words";
+import { isWebLink, placeOfCode, placeOfLink } from "../../src/view/links";
+
+function check<T>(convert: (input: string) => T, cases: [string, T][]): void {
+  assert.deepEqual(
+    cases.map(([input]) => [input, convert(input)]),
+    cases,
+  );
+}
+
+test("a command is shown as exactly what runs", () => {
+  check(scriptOf, [
+    ["/bin/bash -lc 'ls -l'", "ls -l"],
+    ["/usr/bin/zsh -c pwd", "pwd"],
+    [`/bin/bash -c 'echo '"'"'hi'"'"''`, "echo 'hi'"],
+    ["./bin/bash -c 'ls'", "./bin/bash -c 'ls'"],
+    ["/bin/bash -c 'ls' 'more'", "/bin/bash -c 'ls' 'more'"],
+    ["/bin/sh -c 'ls \u202e\r\n\tx'", "ls \\u{202e}\\u{d}\n\tx"],
+  ]);
+});
+
+test("output reads as a terminal would leave it", () => {
+  check(terminalText, [
+    ["\x1b[31mred\x1b[0m\n", "red"],
+    ["10%\r50%\r100%\r\ndone\r\n", "100%\ndone"],
+  ]);
+});
+
+test("a link leads to the web, to a file, or nowhere", () => {
+  check(
+    (href) => isWebLink(href) || placeOfLink(href),
+    [
+      ["https://example.com/a", true],
+      ["src/a%20b.py#L3-L5", { path: "src/a b.py", line: 3, endLine: 5 }],
+      ["file:///w/a.py:7:2", { path: "/w/a.py", line: 7 }],
+      ["a.py:7", { path: "a.py", line: 7 }],
+      ["command:workbench.action.quit", null],
+      ["COMMAND:a:1", null],
+      ["%63ommand:a", null],
+      ["javascript:alert(1)", null],
+      ["vscode://a.b/c", null],
+      ["file://host/share", null],
+      ["//host/a", null],
+      ["#heading", null],
+      ["%", null],
+      ["", null],
+    ],
+  );
+});
+
+test("a code span is a link only if it looks like a file", () => {
+  check(placeOfCode, [
+    ["main.py", { path: "main.py" }],
+    ["src/app.gleam:3-9", { path: "src/app.gleam", line: 3, endLine: 9 }],
+    ["os.path", null],
+    ["turn/start", null],
+    [".py", null],
+    ["cat main.py", null],
+    ["127.0.0.1:80", null],
+  ]);
+});
+
+test("only a known command, with an argument only where it takes one, is a slash command", () => {
+  check(parseSlash, [
+    ["/compact ", { command: "compact", argument: "" }],
+    ["/plan two\nlines", { command: "plan", argument: "two\nlines" }],
+    ["/etc/hosts is wrong", null],
+    ["/new is the route to fix", null],
+  ]);
+});
+
+test("a path names its folder only when there are several", () => {
+  assert.equal(shortPath("/w/app/a.py", ["/w/app"]), "a.py");
+  assert.equal(shortPath("/w/app2/a.py", ["/w/app", "/w/app2"]), "app2/a.py");
+  assert.equal(shortPath("/w/app2/a.py", ["/w/app"]), "/w/app2/a.py");
+});
+
+test("a message's text and chips come back from its inputs", () => {
+  const place = { path: "/w/é.md", line: 2, endLine: 3 };
+  const selected = attachments.selection(place, "markdown", "```\né\n");
+  const message = { text: "Why?", attachments: [selected, attachments.mention("/w/a.py")] };
+  assert.deepEqual(attachments.fromInputs(attachments.toInputs(message)), message);
+  assert.deepEqual(attachments.chipOf(selected), {
+    icon: "selection",
+    label: "é.md:2-3",
+    detail: "Selected in the editor: /w/é.md:2-3\n````markdown\n```\né\n````",
+    place,
+  });
+});
