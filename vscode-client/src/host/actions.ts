@@ -20,6 +20,9 @@ export function act(app: App, action: Action): unknown {
 
 const actions: Actions = {
   ready: (app) => app.started(),
+  // VS Code's own `focusedView` does not follow the focus into a webview.
+  focused: (_, { focused }) =>
+    vscode.commands.executeCommand("setContext", "treadle.chatFocused", focused),
   run: (app, { command }) => run(app, command),
   type: ({ chats }, { threadId, text }) => chats.open.get(threadId)?.typed(text),
   send: async (app, { text, queue }) => {

@@ -70,7 +70,9 @@ class Proposal implements Review {
   }
 
   async decide(withdrawn: AbortSignal): Promise<wire.FileChangeRequestApprovalResponse> {
-    const { itemId, reason } = this.params;
+    const { itemId } = this.params;
+    // Where every edit is asked about, the reason would only say so again.
+    const reason = this.chat.settings.permissions === "ask" ? null : this.params.reason;
     this.reviews.begin(this);
     try {
       const reply = await this.chat.ask(

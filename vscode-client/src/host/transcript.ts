@@ -3,6 +3,7 @@
 
 import type * as wire from "../shared/wire";
 import type { ChangedFile, Notice, Row, RowContent } from "../shared/state";
+import { toInputs } from "./attachments";
 import type { Notification } from "./connection";
 import { type Circumstances, failure, present } from "./present";
 
@@ -15,6 +16,7 @@ export class Transcript {
   private readonly liveItems = new Map<string, number>();
   private readonly changeLists = new Map<string, number>();
   private readonly openings = new Map<string, wire.UserInput[]>();
+  private readonly reviews = new Map<string, string>();
   private readonly acting = new Set<string>();
 
   constructor(turns: wire.Turn[]) {
@@ -126,6 +128,13 @@ export class Transcript {
   }
 
   private putItem(turnId: string, item: wire.ThreadItem, live: boolean): void {
+    if (item.type === "enteredReviewMode") this.reviews.set(turnId, item.review);
+    const review = this.reviews.get(turnId);
+    if (item.type === "userMessage" && review !== undefined) {
+      // The server wrote it, not the user, and the divider already says what is reviewed.
+      this.openings.set(turnId, toInputs({ text: `Review: ${review}`, attachments: [] }));
+      return;
+    }
     // Some providers reuse ids, so an id names an item only while that item is open.
     const key = `${turnId}/${item.id}`;
     const index = this.liveItems.get(key) ?? this.entries.length;
@@ -157,7 +166,7 @@ export class Transcript {
     if (error) {
       this.append({ turnId, content: failure(error) });
     } else if (status === "interrupted") {
-      this.append({ turnId, content: { kind: "divider", icon: "debug-stop", text: "Stopped" } });
+      this.append({ turnId, content: { kind: "divider", icon: "stop-circle", text: "Stopped" } });
     }
   }
 

@@ -186,6 +186,7 @@ export type Update =
 
 export type Action =
   | { type: "ready" }
+  | { type: "focused"; focused: boolean }
   | { type: "run"; command: CommandName }
   | { type: "type"; threadId: string; text: string }
   | { type: "send"; text: string; queue: boolean }

@@ -6,7 +6,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { ChatState, Chip, Suggestion, ViewState } from "../shared/state";
 import { post, runner } from "./host";
 import { attachImages } from "./images";
-import { ChipView, Icon, IconButton } from "./parts";
+import { Button, ChipView, Icon, IconButton } from "./parts";
 import { ModelPickers } from "./status";
 import type { Page } from "./store";
 
@@ -74,7 +74,11 @@ export function Composer({ page, state, chat, setText }: Props) {
         <ImageButton />
         <ModelPickers settings={chat.settings} />
         <span class="spacer" />
-        {chat.turn && <IconButton icon="debug-stop" label="Stop" onClick={runner("stop")} />}
+        {chat.turn && (
+          <Button title="Stop (Escape)" onClick={runner("stop")}>
+            <Icon name="stop-circle" /> Stop
+          </Button>
+        )}
         {(!chat.turn || sendable) && (
           <span class="send">
             <IconButton
@@ -194,7 +198,7 @@ function ImageButton() {
   const input = useRef<HTMLInputElement>(null);
   return (
     <>
-      <IconButton icon="file-media" label="Add an image" onClick={() => input.current?.click()} />
+      <IconButton icon="attach" label="Add an image" onClick={() => input.current?.click()} />
       <input
         ref={input}
         type="file"

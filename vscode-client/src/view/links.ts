@@ -31,6 +31,15 @@ export function placeOfCode(code: string): Place | null {
   return named || EXTENSIONS.test(path) ? place : null;
 }
 
+/** Plain text in pieces, of which those such as `src/main.py:3` are places. */
+export function placesIn(text: string): { text: string; place: Place | null }[] {
+  return text.split(/((?<![^\s(])[^\s():]+:\d+(?:-\d+)?)/).map((piece, index) => {
+    const place = index % 2 ? placeOfCode(piece) : null;
+    const likely = place && (place.path.includes("/") || EXTENSIONS.test(place.path));
+    return { text: piece, place: likely ? place : null };
+  });
+}
+
 function split(target: string): Place {
   const [, path, line, endLine] =
     /^(.+?)(?::|#L)(\d+)(?:[:C]\d+)?(?:[-–]L?(\d+))?$/.exec(target) ?? [];

@@ -128,7 +128,7 @@ function Activity({ turn }: { turn: NonNullable<ChatState["turn"]> }) {
       <div class="line">
         {retry ? <Icon name="sync" spin /> : <Spinner />}
         <span>{turn.stopping ? "Stopping" : (retry ?? "Working")}</span>
-        <span class="elapsed">{duration(Math.max(0, Date.now() - turn.startedAtMs))}</span>
+        <span class="elapsed">· {duration(Math.max(0, Date.now() - turn.startedAtMs))}</span>
       </div>
       {cause.length > 0 && <div class="cause">{cause.join("\n")}</div>}
     </div>

@@ -22,7 +22,11 @@ function Main() {
   const [page, update] = useReducer(updated, emptyPage);
   useEffect(() => {
     window.addEventListener("message", (event: MessageEvent<Update>) => update(event.data));
+    for (const type of ["focus", "blur"]) {
+      window.addEventListener(type, () => post({ type: "focused", focused: type === "focus" }));
+    }
     post({ type: "ready" });
+    post({ type: "focused", focused: document.hasFocus() });
   }, []);
   const { state, rows } = page;
   if (!state) return null;

@@ -8,7 +8,7 @@ import { memo } from "preact/compat";
 
 import type { Place } from "../shared/state";
 import { post } from "./host";
-import { isWebLink, placeOfCode, placeOfLink } from "./links";
+import { isWebLink, placeOfCode, placeOfLink, placesIn } from "./links";
 import { CopyButton, Icon, IconButton } from "./parts";
 
 const parser = new MarkdownIt({ html: false, linkify: true });
@@ -87,6 +87,11 @@ function leaf(token: Token, inLink: boolean): ComponentChild {
         <Link href={inLink ? "" : String(token.attrGet("src") ?? "")}>
           <Icon name="file-media" /> {token.content || "image"}
         </Link>
+      );
+    case "text":
+      if (inLink) return token.content;
+      return placesIn(token.content).map(({ text, place }) =>
+        place ? <PlaceLink place={place}>{text}</PlaceLink> : text,
       );
     case "softbreak":
     case "hardbreak":

@@ -10,7 +10,7 @@ import { post, runner } from "./host";
 import { Code, Markdown } from "./markdown";
 import { Button, ChipView, CopyButton, Disclosure, Icon, IconButton, Spinner } from "./parts";
 
-const OUTPUT_LINES_FOLDED = 5;
+const OUTPUT_LINES_FOLDED = 4;
 
 interface Props {
   row: Row;
@@ -120,7 +120,11 @@ function Reasoning({ text, live }: { text: string; live: boolean }) {
         {live ? <Spinner /> : <Icon name="lightbulb" />}
         <span class="clip">{heading ?? (live ? "Thinking" : "Thought")}</span>
       </Disclosure>
-      {open && <Markdown text={text} />}
+      {open && (
+        <Markdown
+          text={text.startsWith(`**${heading ?? ""}**\n`) ? text.replace(/.*/, "") : text}
+        />
+      )}
     </div>
   );
 }
@@ -139,7 +143,7 @@ function Command({ row }: { row: Row & CommandRow }) {
       </div>
     );
   }
-  const lines = row.output.split("\n");
+  const lines = row.output.split("\n").filter((line) => line.trim());
   return (
     <div class={`row step command boxed ${outcome}${open ? " open" : ""}`}>
       <div class="head">
@@ -152,7 +156,7 @@ function Command({ row }: { row: Row & CommandRow }) {
         </Disclosure>
         {row.live && processId && (
           <IconButton
-            icon="debug-stop"
+            icon="stop-circle"
             label="End this command"
             onClick={() => post({ type: "endProcess", processId })}
           />

@@ -146,7 +146,7 @@ export class Editor {
 
   /** Shows the view if it is hidden, and hides it if it is shown. */
   async toggleChat(): Promise<void> {
-    await this.page.locator('.activitybar a[aria-label^="Treadle"]').click();
+    await this.page.locator('.activitybar li:has(a[aria-label^="Treadle"])').click();
   }
 
   async widenSideBar(): Promise<void> {
@@ -168,7 +168,10 @@ export class Editor {
   async openFile(name: string): Promise<void> {
     await this.page.locator(".command-center-center").click();
     await this.fillPicker(name);
-    await this.choose(name);
+    await this.page
+      .locator(`.quick-input-list .monaco-list-row[aria-label^="${name}"]`)
+      .first()
+      .click();
     await this.page.locator(`.tab.active[data-resource-name="${name}"]`).waitFor();
     await this.page.locator(".editor-instance .monaco-editor.focused").waitFor();
   }

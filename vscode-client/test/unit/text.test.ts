@@ -5,7 +5,7 @@ import * as attachments from "../../src/host/attachments";
 import { scriptOf, terminalText } from "../../src/host/present";
 import { parseSlash } from "../../src/shared/commands";
 import { shortPath } from "../../src/shared/words";
-import { isWebLink, placeOfCode, placeOfLink } from "../../src/view/links";
+import { isWebLink, placeOfCode, placeOfLink, placesIn } from "../../src/view/links";
 
 function check<T>(convert: (input: string) => T, cases: [string, T][]): void {
   assert.deepEqual(
@@ -64,6 +64,19 @@ test("a code span is a link only if it looks like a file", () => {
     ["cat main.py", null],
     ["127.0.0.1:80", null],
   ]);
+});
+
+test("plain text links a file only with its line", () => {
+  const text = "At 10:30 see /w/a.py:3-4, (b.ts:7) and c.py on example.com:80.";
+  const pieces = placesIn(text);
+  assert.equal(pieces.map((piece) => piece.text).join(""), text);
+  assert.deepEqual(
+    pieces.flatMap((piece) => piece.place ?? []),
+    [
+      { path: "/w/a.py", line: 3, endLine: 4 },
+      { path: "b.ts", line: 7 },
+    ],
+  );
 });
 
 test("only a known command, with an argument only where it takes one, is a slash command", () => {

@@ -2,7 +2,11 @@
 // They live in memory. Each has its file's path, which gives it the right language and name.
 
 import { randomUUID } from "node:crypto";
+import { posix } from "node:path";
 import * as vscode from "vscode";
+
+import { shortPath } from "../../shared/words";
+import { workspaceRoots } from "../workspace";
 
 export const ORIGINAL = "treadle-original";
 export const PROPOSAL = "treadle-proposal";
@@ -25,7 +29,8 @@ export class Documents implements vscode.FileSystemProvider, vscode.TextDocument
   }
 
   create(scheme: string, path: string, text: string): vscode.Uri {
-    const uri = vscode.Uri.from({ scheme, path, query: randomUUID() });
+    const shown = posix.join("/", shortPath(path, workspaceRoots()));
+    const uri = vscode.Uri.from({ scheme, path: shown, query: randomUUID() });
     this.texts.set(uri.query, text);
     return uri;
   }

@@ -41,6 +41,15 @@ export function hunksBetween(oldText: string, newText: string): Hunk[] {
   return hunks;
 }
 
+/** Accepting another hunk moves this one in the old text, and rejecting one moves it in the new. */
+export function isSameHunk(one: Hunk, other: Hunk): boolean {
+  const placed = one.oldStart === other.oldStart || one.newStart === other.newStart;
+  return (
+    placed &&
+    JSON.stringify([one.removed, one.added]) === JSON.stringify([other.removed, other.added])
+  );
+}
+
 /** The old text with these hunks of it applied. */
 export function applyHunks(oldText: string, hunks: Hunk[]): string {
   const lines = linesOf(oldText);

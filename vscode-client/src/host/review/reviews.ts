@@ -7,7 +7,7 @@ import * as vscode from "vscode";
 import { baseName } from "../../shared/words";
 import { editedText, replaceText } from "../workspace";
 import { Documents, ORIGINAL, PROPOSAL } from "./documents";
-import { applyHunks, type Hunk, hunksBetween } from "./hunks";
+import { applyHunks, type Hunk, hunksBetween, isSameHunk } from "./hunks";
 
 export type Verdict = "accept" | "reject";
 
@@ -111,7 +111,11 @@ export class Reviews implements vscode.CodeLensProvider {
         title: `${index + 1} of ${hunks.length}`,
         command: "",
       });
-      return [lens("$(check) Accept", "accept"), lens("$(close) Reject", "reject"), place];
+      return [
+        lens("$(check)\u00a0Accept", "accept"),
+        lens("$(close)\u00a0Reject", "reject"),
+        place,
+      ];
     });
   }
 
@@ -131,8 +135,7 @@ export class Reviews implements vscode.CodeLensProvider {
     if (!file || !review) return;
     const document = await vscode.workspace.openTextDocument(file.right);
     const hunks = hunksBetween(file.base, editedText(document));
-    const chosen = hunks.filter((each) => !hunk || JSON.stringify(each) === JSON.stringify(hunk));
-    // A lens can outlive its hunk for a moment.
+    const chosen = hunk ? hunks.filter((each) => isSameHunk(each, hunk)).slice(0, 1) : hunks;
     if (hunk && chosen.length === 0) return;
     const rest = hunks.filter((each) => !chosen.includes(each));
     if (verdict === "accept") {

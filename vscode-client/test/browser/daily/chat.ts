@@ -74,6 +74,15 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.box.fill("");
   },
 
+  async "a command that outlives its turn can be ended"(editor) {
+    const started = { cmd: "echo serving; sleep 600", yield_time_ms: 250 };
+    await editor.send(`call: exec_command ${JSON.stringify(started)}\nsay: It is up.`);
+    await editor.sees("It is up.");
+    await editor.rests();
+    await editor.button("End this command").click();
+    await editor.sees("serving", ".command:not(.inProgress)");
+  },
+
   async "a queued message starts the next turn"(editor) {
     await editor.send("escalate: true\nsay: First.");
     await editor.sees("Run this command?", ".prompt");

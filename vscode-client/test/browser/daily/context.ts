@@ -67,6 +67,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.openFile("broken.json");
     await editor.page.locator(".squiggly-error").first().waitFor();
     await editor.page.keyboard.press("F8");
+    await editor.page.locator(".codicon-light-bulb, .codicon-gutter-lightbulb").first().waitFor();
     await editor.page.keyboard.press("Control+.");
     await editor.page.locator(".action-widget", { hasText: "Fix with Treadle" }).waitFor();
     await editor.page.keyboard.press("Enter");

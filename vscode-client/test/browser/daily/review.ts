@@ -20,6 +20,9 @@ function holds(editor: Editor, file: string, expected: string): Promise<void> {
 }
 
 async function hunksLeft(editor: Editor, count: number): Promise<void> {
+  await editor.page
+    .locator(".codelens-decoration", { hasText: new RegExp(`1\\sof\\s${count}`) })
+    .waitFor();
   await eventually(async () => assert.equal(await editor.lens("Accept").count(), count));
 }
 
@@ -46,7 +49,9 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.sees(/The user rejected .*cart\.py/);
   },
 
-  async "a command is declined, run once, and then always allowed by its prefix"(editor) {
+  async "a command is declined, run once, allowed in the thread, and always allowed by its prefix"(
+    editor,
+  ) {
     const outside = editor.path("outside.txt");
     await editor.send(`escalate: touch ${outside}`);
     await editor.button("Decline").click();
@@ -57,9 +62,15 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.send(`escalate: touch ${outside}\nsay: It ran.`);
     await editor.sees("Run this command?", ".prompt");
     await editor.photograph("approve-command");
-    await editor.box.press("Control+Alt+y");
+    await editor.box.press("Alt+y");
     await editor.sees("It ran.");
     assert.ok(existsSync(outside));
+
+    await editor.rests();
+    await editor.send(`escalate: rm -f ${outside}\nescalate: rm -f ${outside}\nsay: Asked once.`);
+    await editor.button("Allow in this thread").click();
+    await editor.sees("Asked once.");
+    assert.ok(!existsSync(outside));
 
     const call = (name: string) => {
       const cmd = `mkdir ${editor.path(name)}`;
@@ -148,12 +159,12 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button("Review").click();
     await hunksLeft(editor, 2);
     await editor.page
-      .locator(".monaco-diff-editor .modified .view-line", { hasText: "TWO" })
+      .locator(".monaco-diff-editor .modified .view-line", { hasText: /TWO/ })
       .click();
     await editor.page.keyboard.type("!");
-    await editor.page.keyboard.press("Control+Alt+y");
+    await editor.page.keyboard.press("Alt+y");
     await hunksLeft(editor, 1);
-    await editor.page.keyboard.press("Control+Alt+y");
+    await editor.page.keyboard.press("Alt+y");
     await editor.page
       .locator(".tab.active", { hasText: "unwanted.txt (proposed, 2 of 2)" })
       .waitFor();
