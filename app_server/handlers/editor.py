@@ -15,6 +15,7 @@ from app_server.workspace.checkpoints.restore import Outcome, list_changes, rest
 from app_server.workspace.paths import Spelling, real_entry
 from app_server.workspace.presentation import changed_file
 from protocol.editor import (
+    ChangedBinary,
     TurnChangesParams,
     TurnChangesResponse,
     TurnRedoParams,
@@ -33,7 +34,13 @@ async def turn_changes(call: Call, params: TurnChangesParams) -> TurnChangesResp
     async with _thread_of_turn(call, params) as thread:
         changes = await list_changes(call.server.get(Checkpoints), params.turn_id)
         spelling = Spelling(thread.settings.cwd)
-    return TurnChangesResponse(files=[changed_file(change, spelling) for change in changes])
+    files = [
+        ChangedBinary(path=spelling.absolute(each), binary=True)
+        if isinstance(each, Path)
+        else changed_file(each, spelling)
+        for each in changes
+    ]
+    return TurnChangesResponse(files=files)
 
 
 async def turn_undo(call: Call, params: TurnUndoParams) -> TurnUndoResponse:

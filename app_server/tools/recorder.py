@@ -29,7 +29,8 @@ class Recorder:
             named += settings.sandbox.writable_roots
         roots = {Path(os.path.realpath(root)) for root in named}
         # Keys are never copied, whatever this thread's commands may read.
-        hidden = hidden_paths(access_for(ReadOnly(), settings.cwd, self.turn.thread.server.home))
+        home = self.turn.thread.server.home
+        hidden = hidden_paths(access_for(ReadOnly(), settings.cwd, home)) | {str(home.private)}
         return [
             Extent(root, hidden, limits.max_file_bytes, limits.max_bytes // 4)
             for root in sorted(roots)

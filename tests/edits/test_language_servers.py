@@ -1,5 +1,6 @@
 """Diagnostics from real language servers, through the real process and its sandbox."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -76,29 +77,34 @@ def test_a_server_is_sandboxed_and_shared(rig):
     assert rig.read("mark") is None
 
 
+def node_servers():
+    packages = ("typescript-language-server@5", "typescript@5.9.3", "pyright@1")
+    return [programs.npm("language-servers", *packages) / "node_modules/.bin", programs.node()]
+
+
+OTHER_SERVERS = {
+    "typescript": (node_servers, "a.ts", "export const {0} = {0}Value;"),
+    "pyright": (node_servers, "a.py", "print({0}Value)"),
+    "clangd": (lambda: [Path(programs.apt("clangd")).parent], "a.c", "int {0} = {0}Value;"),
+    "gopls": (lambda: [programs.conda("gopls", "gopls", "go-nocgo")], "a.go", "var {0} = {0}Value"),
+}
+
+
 @pytest.mark.big
-def test_typescript(rig):
-    packages = programs.npm("typescript-server", "typescript-language-server@5", "typescript@5.9.3")
-    offer(rig, packages / "node_modules/.bin", programs.node())
-    rig.write("a.ts", "export const old: number = 'x';\n")
-    apply(
-        rig,
-        "*** Update File: a.ts\n@@\n+export const added: string = 1;",
-        "*** Update File: a.ts\n@@\n-export const added: string = 1;",
-    )
-    assert errors(rig, "p1") == [
-        "a.ts:2:14: Type 'number' is not assignable to type 'string'. [typescript 2322]"
-    ]
+@pytest.mark.parametrize("server", OTHER_SERVERS)
+def test_other_well_known_servers(rig, server):
+    install, name, line = OTHER_SERVERS[server]
+    offer(rig, *install())
+    # Or ty would be found first, where the test's own environment is on PATH.
+    folders = rig.env["PATH"].split(os.pathsep)
+    rig.env["PATH"] = os.pathsep.join(each for each in folders if not Path(each, "ty").exists())
+    rig.write("go.mod", "module example\n")
+    rig.write(name, "package a\n" * (server == "gopls") + line.format("old") + "\n")
+    apply(rig, *(f"*** Update File: {name}\n@@\n{mark}{line.format('added')}" for mark in "+-"))
+    (error,) = (each for each in errors(rig, "p1") if f"[{server} " in each)
+    assert error.startswith(f"{name}:")
+    assert "addedValue" in error
     assert errors(rig, "p2") == []
-
-
-@pytest.mark.big
-def test_clangd(rig):
-    offer(rig, Path(programs.apt("clangd")).parent)
-    rig.write("a.c", "int old(void) { return missing; }\n")
-    apply(rig, "*** Update File: a.c\n@@\n+int added(void) { return absent; }")
-    (error,) = errors(rig, "p1")
-    assert error.startswith("a.c:2:26: Use of undeclared identifier 'absent'")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 
 from protocol.conformance.replies import patch, run
 from protocol.conformance.scenarios.undo import UNDO, changes, restore, work
+from tests import programs
 
 NAMES = ["a", "b", "a/b", "a/c", "b/é x", "n/a", "n/b/c", os.fsdecode(b"n/\xff")]
 COMMANDS = [
@@ -70,6 +71,9 @@ def test_undo_after_random_work_restores_every_byte(rig, seed):
     rng = random.Random(seed)
     for name in ("a/b", "n/a", "n/b/c"):
         rig.write(name, rng.choice([b"one\r\ntwo", b"\xef\xbb\xbfone\n", b"caf\xe9\n"]))
+    if seed == 0:  # With no inotify, as on macOS. The limit is that of the server's own namespace.
+        deny = 'echo 0 > /proc/sys/user/max_inotify_instances && exec "$@"'
+        rig.command[:0] = ["unshare", "--map-root-user", "sh", "-c", deny, "sh"]
     if seed % 2:
         shutil.rmtree(rig.workspace / ".git")
     rig.git("init", "--quiet", "--template=", "n")
@@ -112,6 +116,31 @@ def test_a_file_that_moved_into_a_folder_of_its_own_name_comes_back(rig):
     rig.write("f", "one\n")
     turn = work(rig, patch("*** Update File: f\n*** Move to: f/x"))
     assert (restore(rig, turn), rig.read("f")) == ({"restored": ["f", "f/x"]}, "one\n")
+
+
+def test_a_list_of_changes_has_a_bounded_size(rig):
+    turn = work(
+        rig, run("for n in 1 2 3 4 5; do yes $(seq 99) | head -c 7M > $n; done; echo z > z")
+    )
+    assert ["binary" in file for file in changes(turn)] == [False] * 4 + [True, False]
+    assert len(restore(rig, turn)["restored"]) == 6
+
+
+def test_ignore_rules_are_read_as_git_reads_them(rig):
+    rig.write(rig.root / ".gitignore", "*.txt\n")  # Above the repository, so of no account.
+    rig.write(".gitignore", "/src/deep/out\n**/cache/\n*.o\n[bad\n")
+    rig.write("src/.gitignore", "!keep.o\n")
+    rig.write(".git/info/exclude", "local\n")
+    ignored = ["src/deep/a.o", "src/deep/cache", "src/deep/local", "src/deep/out"]
+    covered = ["src/deep/a.txt", "src/deep/keep.o", "src/out"]
+    turn = work(rig, run(f"mkdir -p src/deep/cache; touch {' '.join(ignored + covered)}"))
+    assert restore(rig, turn) == {"restored": covered, "skipped": ignored}
+
+
+def test_a_fork_can_undo_a_turn_that_it_inherited(rig):
+    turn = work(rig, run("touch a"))
+    reply = turn.thread.fork().request("treadle/turn/undo", turnId=turn.id)
+    assert (reply["restored"], rig.read("a")) == ([str(rig.workspace / "a")], None)
 
 
 def test_a_folder_that_the_user_has_filled_since_stays(rig):
@@ -221,6 +250,14 @@ def test_nothing_is_recorded_without_the_opt_in(rig):
     rig.start()
     work(rig, run("touch a"), patch("*** Add File: b\n+b"))
     assert not (rig.home / "treadle/checkpoints").exists()
+
+
+def test_a_git_that_a_command_could_have_planted_is_never_run(rig):
+    planted = rig.write(".venv/bin/git", f"#!/bin/sh\ntouch {rig.outside}/ran\n")
+    planted.chmod(0o755)
+    rig.env["PATH"] = programs.path_with(planted.parent)
+    assert restore(rig, work(rig, patch("*** Add File: a\n+a"))) == {"restored": ["a"]}
+    assert os.listdir(rig.outside) == []
 
 
 def test_without_git_a_patch_works_and_the_user_is_warned(rig):

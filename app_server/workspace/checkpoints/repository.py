@@ -20,6 +20,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
+from app_server.sandbox.programs import SYSTEM_FOLDERS
 from app_server.workspace.checkpoints.record import Record, Version
 from app_server.workspace.files import Content
 from app_server.workspace.presentation import blob_id
@@ -132,18 +133,15 @@ class Repository:
         return _finish(process, feed.encode()).decode()
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
-        git = shutil.which("git")
-        if git is None:
-            raise CheckpointError("git was not found on PATH")
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         return subprocess.Popen(
-            [git, *settings, *arguments],
+            [_find_git(), *settings, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=self.folder,
             env={
-                "PATH": os.environ.get("PATH", os.defpath),
+                "PATH": os.defpath,
                 "GIT_DIR": str(self.git_dir),
                 "GIT_CONFIG_NOSYSTEM": "1",
                 "GIT_CONFIG_GLOBAL": os.devnull,
@@ -217,6 +215,17 @@ class Session:
         assert process.stdin
         assert process.stdout
         return process.stdin, process.stdout
+
+
+def _find_git() -> str:
+    """It runs unsandboxed for every workspace, so no command in any may have written it."""
+    for folder in os.get_exec_path():
+        if program := shutil.which("git", path=folder):
+            place = os.path.dirname(real := os.path.realpath(program))
+            is_ours = os.stat(place).st_uid == os.getuid() or os.access(place, os.W_OK)
+            if place in SYSTEM_FOLDERS or not is_ours:
+                return real
+    raise CheckpointError("git was not found on PATH, in a folder that commands cannot write to")
 
 
 def _finish(process: subprocess.Popen[bytes], feed: bytes = b"") -> bytes:

@@ -21,6 +21,7 @@ from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, Content, has_other_names
 from app_server.workspace.merging import ConflictError, carry_over
 
+_MAX_LISTED_BYTES = 32 << 20
 # Something else now stands where the path needs to be.
 _IN_THE_WAY = (errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.ELOOP)
 
@@ -32,8 +33,11 @@ class Outcome:
     skipped: list[Path] = field(default_factory=list)
 
 
-async def list_changes(checkpoints: Checkpoints, turn_id: str) -> list[Change]:
-    """Each file as the turn left it, and as it would have been without the turn."""
+async def list_changes(checkpoints: Checkpoints, turn_id: str) -> list[Change | Path]:
+    """Each file as the turn left it, and as it would have been without the turn.
+
+    Files that would make the list too large to send are only named.
+    """
     async with _opened(checkpoints.repository, turn_id) as (record, session):
         return await to_thread.run_sync(_net_changes, record, session) if record else []
 
@@ -77,10 +81,16 @@ async def _opened(
             await to_thread.run_sync(stack.close)
 
 
-def _net_changes(record: Record, session: Session) -> list[Change]:
-    changes = []
+def _net_changes(record: Record, session: Session) -> list[Change | Path]:
+    changes: list[Change | Path] = []
+    room = _MAX_LISTED_BYTES
     for path in sorted(record.steps, key=str):
         steps = record.steps[path]
+        size = sum(version.size for version in (steps[0].before, steps[-1].after) if version)
+        if size > room:
+            changes.append(path)
+            continue
+        room -= size
         after = session.content(steps[-1].after)
         try:
             before = _through([step.reversed() for step in reversed(steps)], after, session)

@@ -29,6 +29,12 @@ _CREATED, _DELETED = 1, 3
 _ASK_AGAIN = (-32800, -32801, -32802)
 # A server that pushes its findings may do so in parts, and never says which is the last.
 _QUIET_SECONDS = 0.3
+_NEEDING_NO_ACTION = (
+    "client/registerCapability",
+    "client/unregisterCapability",
+    "window/logMessage",
+    "window/showMessage",
+)
 _CAPABILITIES = {
     "textDocument": {
         "synchronization": {},
@@ -70,7 +76,7 @@ class Connection:
         self.protocol.set_writer(self.pipes)
         client.feature("textDocument/publishDiagnostics")(lambda params: self._hear(params))
         client.feature("workspace/configuration")(lambda params: [None] * len(params["items"]))
-        for method in ("client/registerCapability", "window/logMessage", "window/showMessage"):
+        for method in _NEEDING_NO_ACTION:
             client.feature(method)(lambda params: None)
         # How to ask for a file's errors, if the server can be asked.
         self.ask: Callable[[Path], Awaitable[list[Problem]]] | None = None
