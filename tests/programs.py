@@ -99,17 +99,19 @@ def peer():
     return installed_peer() or pytest.fail("The peer is not installed: run scripts/test --all.")
 
 
-def peer_schema():
-    """A folder with the JSON Schema that the peer generates, experimental parts included."""
+def peer_schema(experimental=True):
+    """A folder with the JSON Schema that the peer generates."""
 
     def generate(folder):
         home = folder / "home"
         home.mkdir(parents=True)
-        command = [peer(), "app-server", "generate-json-schema", "--experimental", "--out", folder]
+        command = [peer(), "app-server", "generate-json-schema", "--out", folder]
+        command += ["--experimental"] if experimental else []
         _run(*loopback_only(), *command, env=os.environ | {"CODEX_HOME": str(home)})
         shutil.rmtree(home)
 
-    return cached("peer-schema", generate, version("openai-codex-cli-bin"))
+    name = "peer-schema" if experimental else "peer-stable-schema"
+    return cached(name, generate, version("openai-codex-cli-bin"))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import signal
 import sys
 import time
 from collections.abc import Collection, Generator, Sequence
@@ -41,13 +42,15 @@ def main(argv: list[str]) -> int:
                 print("\n".join(f"{s.rule.id:10} {s.rule.level:7} {s.name}" for s in scenarios))
                 return 0
             up_to = LEVELS[: max(map(LEVELS.index, levels)) + 1]
-            runner = Runner(_resolve(options.server), schemas, up_to, options.timeout)
+            runner = Runner(_resolve(options.server), schemas, up_to, options.timeout, options.fresh)
             outcomes, total = runner.run_all(scenarios, options.jobs), len(scenarios)
         for path in filter(None, (options.json, options.junit)):
             path.write_text("")  # Fail now, not after the run.
     except (OSError, ValueError) as fault:
         parser.error(str(fault))
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     finished = _follow(outcomes, total)
+    signal.signal(signal.SIGTERM, usual)
     print(reports.findings(finished))
     print(reports.summary(finished, time.monotonic() - began))
     for path, render in ((options.json, reports.as_json), (options.junit, reports.as_junit)):
@@ -79,8 +82,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--list", action="store_true", help="list the selected scenarios, and run none")
     add("--schema", type=Path, metavar="DIR", help="validate against this generated JSON Schema")
     add("--timeout", type=_positive, default=60, metavar="SECONDS", help="per scenario (60)")
-    jobs = min(2 * (os.cpu_count() or 1), 8)
+    jobs = min((os.cpu_count() or 1) + 1, 8)
     add("--jobs", type=_positive, default=jobs, metavar="N", help=f"scenarios at once ({jobs})")
+    add("--fresh", action="store_true", help="start a new server for every scenario")
     add("--json", type=Path, metavar="FILE", help="write a JSON report")
     add("--junit", type=Path, metavar="FILE", help="write a JUnit report")
     add("--transcript", type=Path, metavar="FILE", help="check what `treadle tap` recorded")
@@ -136,7 +140,7 @@ def _check_transcript(
 
 
 def _follow(outcomes: Generator[Outcome, None, None], total: int) -> list[Outcome]:
-    """Print progress, and return the outcomes in the rules' order. Ctrl-C keeps those so far."""
+    """Print progress, and return the outcomes, or those before a Ctrl-C, in the rules' order."""
     finished: list[Outcome] = []
     with suppress(KeyboardInterrupt), closing(outcomes):
         for outcome in outcomes:

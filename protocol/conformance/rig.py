@@ -27,10 +27,7 @@ OFFLINE = {
     "features": {"plugins": False, "remote_plugin": False, "apps": False},
 }
 NOT_INHERITED = re.compile(
-    r"^(CODEX|OPENAI|AZURE|OLLAMA|XDG|GIT)_|_PROXY$|KEY|TOKEN|SECRET|^(BASH_)?ENV$"
-    # Or a server run from Python source would compile all of it at each of its many starts.
-    r"|^PYTHONDONTWRITEBYTECODE$",
-    re.IGNORECASE,
+    r"^(CODEX|OPENAI|AZURE|OLLAMA|XDG|GIT)_|_PROXY$|KEY|TOKEN|SECRET|^(BASH_)?ENV$", re.IGNORECASE
 )
 
 
@@ -41,40 +38,54 @@ class Rig:
         self.command = list(command)
         self.servers: list[Server] = []
         self.waived: set[str] = set()  # ids of invariants that the scenario breaks on purpose
-        self.config: Json = {}
-        self._abandoned: Exception | None = None
+        self._starts = 0
+        self.abandoned: Exception | None = None
 
     def __enter__(self) -> Self:
         # Not in the system's temporary folder, which sandboxes leave writable.
         scratch = Path.home() / ".cache" / "treadle-conformance"
         scratch.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            self.root = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
-            ).resolve()
-            self.model = stack.enter_context(ScriptedModel())
+            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
+            self.root = Path(folder).resolve()
+            self._serving = stack.enter_context(ExitStack())
             stack.callback(self.kill)
-            self.home = self._folder("home")  # $CODEX_HOME
-            self.user_home = self._folder("user")  # $HOME
             self.workspace = self._folder("workspace")  # an empty git repository
             self.outside = self._folder("outside")  # in no repository and no writable root
             self.env = {k: v for k, v in os.environ.items() if not NOT_INHERITED.search(k)} | {
-                "CODEX_HOME": str(self.home),
-                "HOME": str(self.user_home),
+                "CODEX_HOME": str(self._folder("home")),
+                "HOME": str(self._folder("user")),
                 "TMPDIR": str(self._folder("tmp")),
             }
-            self.git("init", "--initial-branch=main", "--template=")
-            self.configure(self.model.config | OFFLINE)
+            self.furnish()
             self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
 
+    def furnish(self) -> None:
+        """Provide a new model, the config that leads to it, and a repository in the workspace."""
+        self._serving.close()
+        self.model = self._serving.enter_context(ScriptedModel())
+        self.config: Json = {}
+        self.configure(self.model.config | OFFLINE)
+        self.git("init", "--initial-branch=main", "--template=")
+
+    @property
+    def home(self) -> Path:
+        """The servers' `$CODEX_HOME`."""
+        return self.root / "home"
+
+    @property
+    def user_home(self) -> Path:
+        """The servers' `$HOME`."""
+        return self.root / "user"
+
     def configure(self, settings: Json | None = None, /, **more: Any) -> None:
         """Merge settings into the shared config.toml. None removes a key."""
         _merge(self.config, (settings or {}) | more)
-        self.write(self.home / "config.toml", tomlkit.dumps(self.config))
+        (self.root / "home/config.toml").write_text(tomlkit.dumps(self.config), encoding="utf-8")
 
     def configure_provider(self, **settings: Any) -> None:
         self.configure(model_providers={"scripted": settings})
@@ -101,9 +112,10 @@ class Rig:
 
     def spawn(self, *arguments: str) -> Server:
         """Start one more server on this home, with `self.env`, and send it nothing."""
-        if self._abandoned:
-            raise self._abandoned
-        log = self.root / f"stderr-{len(self.servers)}"
+        if self.abandoned:
+            raise self.abandoned
+        self._starts += 1
+        log = self.root / f"stderr-{self._starts}"
         server = Server([*self.command, *arguments], self.workspace, self.env, log)
         self.servers.append(server)
         return server
@@ -141,12 +153,15 @@ class Rig:
         """End every server in good order, so that the transcripts are whole."""
         for server in self.servers:
             server.close()
+        self.raise_model_faults()
+
+    def raise_model_faults(self) -> None:
         for fault in self.model.faults:
             raise fault
 
     def abandon(self, cause: Exception) -> None:
         """From another thread: make the scenario's waits fail, and let it start no more servers."""
-        self._abandoned = cause
+        self.abandoned = cause
         for server in self.servers:
             server.fail_waits(cause)
 

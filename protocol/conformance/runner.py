@@ -1,4 +1,4 @@
-"""Plays scenarios against a server command, each on a rig of its own and within a time limit."""
+"""Plays scenarios against a server command, each within a time limit."""
 
 import contextlib
 import threading
@@ -7,14 +7,17 @@ import traceback
 from collections.abc import Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from typing import Self
 
 from .expect import MismatchError
 from .invariants import Violation, check_rig
 from .rig import Rig
 from .rules import Level, Rule, Scenario
 from .schemas import Schema
+from .sharing import SharedRig
 
-# How long a server that has failed a scenario gets to exit before it is killed.
+# How long a server that has run out of time gets to exit before it is killed.
 GRACE = 5.0
 
 
@@ -37,35 +40,69 @@ class Outcome:
 
 @dataclass
 class Runner:
+    """Use it in a `with`, which ends the servers that scenarios share."""
+
     command: Sequence[str]
     schemas: Sequence[Schema]
     levels: Collection[Level]  # of the invariants to check
     time_limit: float
-    _rigs: set[Rig] = field(default_factory=set)
+    fresh: bool = False  # whether every scenario gets a rig of its own
+    _busy: set[Rig] = field(default_factory=set)
+    _idle: SimpleQueue[SharedRig] = field(default_factory=SimpleQueue)
+    _stopping: bool = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while not self._idle.empty():
+            self._idle.get().__exit__()
 
     def run_all(self, scenarios: Sequence[Scenario], jobs: int) -> Generator[Outcome, None, None]:
         """Outcomes as they come. Closing the iterator ends the servers that are running."""
-        pool = ThreadPoolExecutor(jobs)
-        try:
-            for done in as_completed([pool.submit(self.run, each) for each in scenarios]):
-                yield done.result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            for rig in list(self._rigs):
-                rig.abandon(InterruptedError("the run was stopped"))
-                rig.kill()
-            pool.shutdown()
+        with self, ThreadPoolExecutor(jobs) as pool:
+            try:
+                for done in as_completed([pool.submit(self.run, each) for each in scenarios]):
+                    yield done.result()
+            finally:
+                self._stopping = True
+                pool.shutdown(wait=False, cancel_futures=True)
+                for rig in list(self._busy):
+                    rig.abandon(InterruptedError("the run was stopped"))
 
     def run(self, scenario: Scenario) -> Outcome:
-        outcome, began = Outcome(scenario.rule, scenario.name), time.monotonic()
-        with Rig(self.command) as rig:
-            self._rigs.add(rig)
-            outcome.failure = self._play(scenario, rig)
-            self._rigs.discard(rig)
-            violations = check_rig(rig, self.schemas)
-        outcome.violations = [each for each in violations if each.rule.level in self.levels]
+        began = time.monotonic()
+        outcome = None if self.fresh else self._run_shared(scenario)
+        if outcome is None:
+            with Rig(self.command) as rig:
+                outcome = self._judge(scenario, rig)
         outcome.seconds = time.monotonic() - began
         return outcome
+
+    def _run_shared(self, scenario: Scenario) -> Outcome | None:
+        """None if the scenario turns out to need a rig of its own."""
+        try:
+            rig = self._idle.get_nowait()
+        except Empty:
+            rig = SharedRig(self.command).__enter__()
+        with contextlib.ExitStack() as discard:
+            discard.push(rig)
+            outcome, outgrown = self._judge(scenario, rig), rig.outgrown
+            if not rig.abandoned and (outgrown or outcome.failure is None):
+                with contextlib.suppress(OSError):  # A folder that cannot be emptied.
+                    rig.renew()
+                    discard.pop_all()
+                    self._idle.put(rig)
+        return None if outgrown else outcome
+
+    def _judge(self, scenario: Scenario, rig: Rig) -> Outcome:
+        self._busy.add(rig)
+        if self._stopping:
+            rig.abandon(InterruptedError("the run was stopped"))
+        failure = self._play(scenario, rig)
+        self._busy.discard(rig)
+        violations = [v for v in check_rig(rig, self.schemas) if v.rule.level in self.levels]
+        return Outcome(scenario.rule, scenario.name, failure=failure, violations=violations)
 
     def _play(self, scenario: Scenario, rig: Rig) -> str | None:
         failures: list[str] = []
@@ -76,30 +113,23 @@ class Runner:
                 rig.close()
             except Exception as fault:
                 failures.append(_describe(next(iter(rig.model.faults), fault), scenario, rig))
+                # An orderly exit lets the invariants see all that the servers had to say.
+                with contextlib.suppress(Exception):
+                    rig.close()
 
+        # On its own thread, since a scenario may be stuck where no deadline reaches: in a write.
         player = threading.Thread(target=play, daemon=True)
         player.start()
-        player.join(self.time_limit)
+        deadline = time.monotonic() + self.time_limit
+        while player.is_alive() and not rig.abandoned:
+            player.join(0.1)
+            if time.monotonic() > deadline:
+                rig.abandon(TimeoutError(f"still waiting at the time limit of {self.time_limit:g} s"))
+        player.join(GRACE)
         if player.is_alive():
-            rig.abandon(TimeoutError(f"still waiting at the time limit of {self.time_limit:g} s"))
-            player.join(GRACE)
-            failures.append(f"expected: an end within {self.time_limit:g} s\n  actual: none")
-        if failures:
-            _wind_down(rig)
+            failures.append(f"expected: the scenario to end\n  actual: {rig.abandoned}")
+            rig.kill()
         return failures[0] if failures else None
-
-
-def _wind_down(rig: Rig) -> None:
-    """Let the servers exit in good order if they will, so that the invariants see all they say."""
-
-    def close() -> None:
-        with contextlib.suppress(Exception):
-            rig.close()
-
-    closer = threading.Thread(target=close, daemon=True)
-    closer.start()
-    closer.join(GRACE)
-    rig.kill()
 
 
 def _describe(fault: Exception, scenario: Scenario, rig: Rig) -> str:

@@ -35,6 +35,7 @@ class Server:
         self.faults: list[Exception] = []  # what such a function raised
         self.reading = threading.Event()  # clear it to play a client that stops reading
         self.reading.set()
+        self.before_sending: Callable[[Message], None] | None = None  # may raise, to forbid it
         self._stderr = stderr
         self._ids = itertools.count(1)
         self._taken: set[int] = set()
@@ -58,6 +59,13 @@ class Server:
         self.initialized = self.request("initialize", clientInfo=client, capabilities=capabilities)
         self.notify("initialized")
         return self.initialized
+
+    def begin_again(self) -> None:
+        """Forget all but the handshake, so that another scenario can use this server."""
+        with self._changed:
+            hello = self.transcript.messages[0]
+            self.transcript = Transcript(self.transcript.messages[: self.reply_to(hello).index + 1])
+            self.answers, self._taken = {}, set()
 
     def request(self, method: str, /, **params: Any) -> Json:
         """Make a request that must succeed, and return its result."""
@@ -95,6 +103,8 @@ class Server:
 
     def send_line(self, line: bytes, piece: int = 1 << 30) -> Message:
         """Send any bytes and a line feed, in writes of at most `piece` bytes."""
+        if self.before_sending:
+            self.before_sending(Message(0, "client", line, 0))
         with self._writing:
             with self._changed:
                 message = self.transcript.add("client", line, time.monotonic())

@@ -2,9 +2,19 @@
 
 import pytest
 
-from protocol.conformance.rules import all_scenarios
+from protocol.conformance.reports import findings
+from protocol.conformance.rules import LEVELS, all_scenarios
+from protocol.conformance.runner import Runner
+
+
+@pytest.fixture(scope="module")
+def runner(treadle, schemas):
+    with Runner([treadle, "app-server"], schemas, LEVELS, time_limit=300) as runner:
+        yield runner
 
 
 @pytest.mark.parametrize("scenario", all_scenarios(), ids=lambda s: f"{s.rule.id}-{s.name}")
-def test_scenario(scenario, rig):
-    scenario.play(rig)
+def test_scenario(scenario, runner):
+    outcome = runner.run(scenario)
+    if not outcome.passed:
+        pytest.fail(findings([outcome]), pytrace=False)
