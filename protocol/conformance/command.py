@@ -42,7 +42,9 @@ def main(argv: list[str]) -> int:
                 print("\n".join(f"{s.rule.id:10} {s.rule.level:7} {s.name}" for s in scenarios))
                 return 0
             up_to = LEVELS[: max(map(LEVELS.index, levels)) + 1]
-            runner = Runner(_resolve(options.server), schemas, up_to, options.timeout, options.fresh)
+            runner = Runner(
+                _resolve(options.server), schemas, up_to, options.timeout, options.fresh
+            )
             outcomes, total = runner.run_all(scenarios, options.jobs), len(scenarios)
         for path in filter(None, (options.json, options.junit)):
             path.write_text("")  # Fail now, not after the run.

@@ -124,7 +124,9 @@ class Runner:
         while player.is_alive() and not rig.abandoned:
             player.join(0.1)
             if time.monotonic() > deadline:
-                rig.abandon(TimeoutError(f"still waiting at the time limit of {self.time_limit:g} s"))
+                rig.abandon(
+                    TimeoutError(f"still waiting at the time limit of {self.time_limit:g} s")
+                )
         player.join(GRACE)
         if player.is_alive():
             failures.append(f"expected: the scenario to end\n  actual: {rig.abandoned}")

@@ -110,11 +110,16 @@ class Server:
                 message = self.transcript.add("client", line, time.monotonic())
             data = line + b"\n"
             for start in range(0, len(data), piece):
-                self.write(data[start : start + piece])
+                self._write(data[start : start + piece])
         return message
 
     def write(self, data: bytes) -> None:
         """Write bytes that the transcript does not see."""
+        if self.before_sending:
+            self.before_sending(Message(0, "client", b"", 0))
+        self._write(data)
+
+    def _write(self, data: bytes) -> None:
         assert self.process.stdin
         try:
             self.process.stdin.write(data)

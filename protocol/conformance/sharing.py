@@ -18,10 +18,12 @@ from .rig import Rig
 from .server import Server
 from .transcript import Message
 
-CONFINED_METHODS = ("initialize", "thread/", "turn/", "review/", "treadle/turn/", "fs/", "fuzzy")
+# Methods that change nothing but a thread or the workspace, by the start of their names.
+CONFINED_METHODS = (
+    *("initialize", "thread/", "turn/", "review/", "treadle/turn/", "fs/", "fuzzyFileSearch"),
+    *("config/read", "collaborationMode/list", "mcpServerStatus/list", "mcpServer/tool/call"),
+)
 ABOUT_ALL_THREADS = ("thread/list", "thread/search", "thread/loaded/list")
-# Settings that make a server start programs which outlive a thread.
-LASTING_SETTINGS = ("mcp_servers", "language_servers")
 
 
 class SharedRig(Rig):
@@ -42,28 +44,28 @@ class SharedRig(Rig):
         self._outgrow()
 
     def configure(self, settings: Json | None = None, /, **more: Any) -> None:
-        if any(name in (settings or {}) | more for name in LASTING_SETTINGS):
-            self._outgrow()
+        if "language_servers" in (settings or {}) | more:
+            self._outgrow()  # They would stay, with what they knew of this workspace.
         super().configure(settings, **more)
 
     def spawn(self, *arguments: str) -> Server:
-        if arguments or self.env != self._usual_env:
-            self._outgrow()
-        server = super().spawn()
-        server.before_sending = self._confine
-        return server
+        self._outgrow()
 
     def start(self, *arguments: str, **capabilities: Any) -> Server:
+        if arguments or self.env != self._usual_env:
+            self._outgrow()
         wanted = json.dumps(capabilities, sort_keys=True)
-        server = next((each for each in self._spares if self._handshakes[each] == wanted), None)
+        spare = next((each for each in self._spares if self._handshakes[each] == wanted), None)
         # Only a scenario's first server may be a spare: a restart means a new process.
-        if server and not (self.servers or arguments) and self.env == self._usual_env:
-            self._spares.remove(server)
-            server.begin_again()
-            self.servers.append(server)
-        else:
-            server = super().start(*arguments, **capabilities)
-            self._handshakes[server] = wanted
+        if spare and not self.servers:
+            self._spares.remove(spare)
+            spare.begin_again()
+            self.servers.append(spare)
+            return spare
+        server = super().spawn()
+        server.before_sending = self._confine
+        server.initialize(**capabilities)
+        self._handshakes[server] = wanted
         return server
 
     def close(self) -> None:
@@ -109,7 +111,7 @@ class SharedRig(Rig):
         else:
             method = message.method
             confined = method.startswith(CONFINED_METHODS) and method not in ABOUT_ALL_THREADS
-        if not confined or any(name.encode() in message.line for name in LASTING_SETTINGS):
+        if not confined:
             self._outgrow()
 
     def _outgrow(self) -> NoReturn:

@@ -47,7 +47,7 @@ class Thread:
             request.index,
         )
         named = reply.data["result"].get("turn") or started.params["turn"]
-        return Turn(self, named["id"], request, reply)
+        return Turn(self, named["id"], request, reply, started)
 
     def compact(self, status: str = "completed") -> "Turn":
         return self.open_turn("thread/compact/start").finish(status)
@@ -66,6 +66,7 @@ class Turn:
     id: str
     request: Message
     reply: Message
+    started: Message
     ended: Message | None = None
 
     def finish(self, status: str | None = "completed") -> "Turn":
@@ -79,14 +80,14 @@ class Turn:
                 raise MismatchError("the turn to end without asking", repr(message))
             return message.method == "turn/completed"
 
-        self.ended = server.wait_until(ends, "turn/completed", self.request.index)
+        self.ended = server.wait_until(ends, "turn/completed", self.started.index)
         if status and self.status != status:
             expect_equal({"status": self.status, "error": self.error}, {"status": status})
         return self
 
     def wait(self, method: str, /, **params: Any) -> Message:
         """As `Server.wait`, within this turn, and failing at once if the turn ends first."""
-        return self.thread.server.take(method, params, self.request.index, self.thread.id)
+        return self.thread.server.take(method, params, self.started.index, self.thread.id)
 
     def wait_item(self, kind: str) -> Json:
         """The next item of this type to start."""

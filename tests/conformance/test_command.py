@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
@@ -14,7 +15,7 @@ from protocol.conformance.expect import eventually
 from tests.conformance.test_kit_can_fail import PROXY
 
 # A server that notes its process id in the file that it is given, and then never answers.
-MUTE = "import os, sys, time; print(os.getpid(), file=open(sys.argv[1], 'w')); time.sleep(600)"
+MUTE = ["sh", "-c", 'echo $$ >"$0"; exec sleep 600']
 
 
 def run(treadle, *arguments, **options):
@@ -63,8 +64,7 @@ def test_a_server_that_exits_is_reported_with_its_last_words(treadle):
 
 
 def test_a_mute_server_is_stopped_at_the_time_limit(treadle, tmp_path):
-    server = [sys.executable, "-c", MUTE, tmp_path / "pid"]
-    done = run(treadle, "--only", "TURN-3", "--timeout", "1", "--", *server)
+    done = run(treadle, "--only", "TURN-3", "--timeout", "1", "--", *MUTE, tmp_path / "pid")
     assert done.returncode == 1
     assert "time limit of 1 s" in done.stdout
     with pytest.raises(ProcessLookupError):
@@ -74,9 +74,11 @@ def test_a_mute_server_is_stopped_at_the_time_limit(treadle, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_leaves_nothing_behind(treadle, tmp_path, number):
     pid = tmp_path / "pid"
-    arguments = [treadle, "conformance", "--jobs", "1", "--", sys.executable, "-c", MUTE, pid]
+    arguments = [treadle, "conformance", "--jobs", "1", "--", *MUTE, pid]
     environment = os.environ | {"HOME": str(tmp_path)}
-    with subprocess.Popen(arguments, env=environment, stdout=subprocess.DEVNULL) as kit:
+    # A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(arguments, env=environment, preexec_fn=heed) as kit:
         server = int(eventually(lambda: pid.exists() and pid.read_text(), "the server to start"))
         kit.send_signal(number)
     assert kit.returncode == 130

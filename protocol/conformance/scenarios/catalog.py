@@ -74,13 +74,14 @@ def names_and_metadata_are_kept(rig: Rig) -> None:
 
 @scenario("LIST-5", "core")
 def archiving_can_be_undone(rig: Rig) -> None:
-    """An archived thread is unloaded, and listed only with `archived: true`. Unarchived, it is
-    whole again. Both steps are announced."""
+    """An archived thread is unloaded, cannot be resumed, and is listed only with `archived: true`.
+    Unarchived, it is whole again. Both steps are announced."""
     thread, _ = store(rig, "Old", "New")
     thread.request("thread/archive")
     rig.server.wait("thread/archived", threadId=thread.id)
     expect_equal((listed(rig), listed(rig, archived=True)), (["New"], ["Old"]))
     expect_refusal(thread.refusal("turn/start", input=[]), "thread not found:")
+    expect_refusal(thread.refusal("thread/resume"), "is archived")
     expect_equal(thread.request("thread/unarchive")["thread"]["id"], thread.id)
     rig.server.wait("thread/unarchived", threadId=thread.id)
     expect_equal((listed(rig), listed(rig, archived=True)), (["New", "Old"], []))

@@ -2,10 +2,11 @@
 
 from ..checks import dialogue, expect_prefixes
 from ..exchange import ModelRequest
-from ..expect import expect, expect_equal, expect_in, expect_not_in, expect_order, only
+from ..expect import expect, expect_equal, expect_in, expect_like, expect_not_in, expect_order, only
 from ..replies import Hold, Reply, call, compacted, http_error, run, say, usage
 from ..rig import Rig
 from ..rules import scenario
+from ..threads import user_input
 
 LIMIT = {"model_auto_compact_token_limit": 50_000}
 OVERFLOW = http_error(400, "Your input exceeds the context window.", "context_length_exceeded")
@@ -174,3 +175,22 @@ def tokens_are_estimated_without_usage(rig: Rig) -> None:
     thread = rig.thread(config=LIMIT).run().thread
     thread.run().item("contextCompaction")
     expect_not_in("many words many", rig.model.last.text)
+
+
+@scenario("COMPACT-13", "core")
+def compaction_takes_the_place_of_a_turn(rig: Rig) -> None:
+    """`thread/compact/start` interrupts a running turn. The compaction itself refuses steering
+    with `activeTurnNotSteerable`."""
+    rig.model.script(say("Wait", Hold()), [hold := Hold(), SUMMARY])
+    running = rig.thread().begin()
+    running.wait("item/agentMessage/delta")
+    thread = running.thread
+    compaction = thread.open_turn("thread/compact/start")
+    running.finish("interrupted")
+    hold.wait_reached()
+    error = thread.refusal("turn/steer", expectedTurnId=compaction.id, input=user_input("Also"))
+    expect_like(
+        error["data"]["codexErrorInfo"], {"activeTurnNotSteerable": {"turnKind": "compact"}}
+    )
+    hold.release()
+    compaction.finish().item("contextCompaction")

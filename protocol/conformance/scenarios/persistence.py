@@ -175,3 +175,16 @@ def a_thread_has_one_writer(rig: Rig) -> None:
     thread.run("More")
     thread.server.close()
     expect_equal(len(rig.resume(thread).run().thread.turns()), 3)
+
+
+@scenario("SAVE-13", "core")
+def a_running_turn_can_be_forked_or_reverted(rig: Rig) -> None:
+    """A fork leaves its parent's running turn alone, and is itself idle. A revert interrupts the
+    running turn."""
+    rig.model.script(say("Kept answer"), say("Wait", Hold()))
+    turn = rig.thread().run("Kept").thread.begin("Dropped")
+    turn.wait("item/agentMessage/delta")
+    expect_equal(turn.thread.fork().run("In the fork").text, "Done.")
+    expect_equal(turn.thread.turns()[-1]["status"], "inProgress")
+    turn.thread.request("thread/revert", beforeTurnId=turn.id)
+    expect_equal(dialogue(turn.finish("interrupted").thread.turns()), [["Kept", "Kept answer"]])

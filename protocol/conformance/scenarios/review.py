@@ -85,7 +85,7 @@ def a_review_cannot_be_steered(rig: Rig) -> None:
     hold.wait_reached()
     error = turn.thread.refusal("turn/steer", expectedTurnId=turn.id, input=user_input("Also"))
     expect_like(error, {"data": {"codexErrorInfo": {"activeTurnNotSteerable": {}}}})
-    turn.thread.request("turn/interrupt", turnId=turn.sent("turn/started")[0]["turn"]["id"])
+    turn.thread.request("turn/interrupt", turnId=turn.started.params["turn"]["id"])
     turn.finish("interrupted").item("exitedReviewMode")
 
 
