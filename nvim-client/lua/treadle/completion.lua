@@ -61,7 +61,7 @@ function M.attach(chat, buffer)
       return
     end
     offered = word
-    if not (word and chat.loaded) then
+    if not (word and server.greeting()) then
       return
     end
     async.run(function()

@@ -8,6 +8,7 @@ local render = require('treadle.render')
 local scratch = require('treadle.scratch')
 local server = require('treadle.server')
 local text = require('treadle.text')
+local trust = require('treadle.trust')
 
 local M = {}
 
@@ -26,7 +27,10 @@ function M.open(chat)
   if not chat.loaded then
     chat.transcript:remove('failure')
     async.run(function()
-      chat.load()
+      -- If the user has begun to type, the question of trust waits until they send.
+      if not trust.has_questions(chat.cwd) or panel.has_attention(chat) then
+        chat.load()
+      end
       account.advise(chat)
     end, function(failure)
       if failure then

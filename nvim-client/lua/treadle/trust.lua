@@ -65,24 +65,48 @@ local function ask_about_content(content)
   end
 end
 
+---@async
+---@param cwd string
+---@return table
+local function project_of(cwd)
+  -- A server without Treadle's extensions tells of nothing to ask about.
+  return server.request('config/read', { cwd = cwd }).treadle or { pending = {} }
+end
+
+local function is_undecided(project)
+  return project.root and not (project.trust or asked[project.root])
+end
+
+--- The project's own settings that the user has yet to be asked about.
+local function unseen_contents(project, again)
+  return vim.tbl_filter(function(content)
+    return project.trust == 'trusted' and (again or not asked[content.digest])
+  end, project.pending)
+end
+
+--- Whether `settle` would open a dialog.
+---@async
+---@param cwd string
+---@return boolean
+function M.has_questions(cwd)
+  local project = project_of(cwd)
+  return is_undecided(project) or #unseen_contents(project) > 0
+end
+
 --- Asks what has not been decided about the project of `cwd`, or with `again`, everything.
 ---@async
 ---@param cwd string
 ---@param again? boolean
 ---@return string? chosen The level of trust, if the user chose one just now.
 function M.settle(cwd, again)
-  local project = server.request('config/read', { cwd = cwd }).treadle
-  if not project then
-    return
-  end
+  local project = project_of(cwd)
   local chosen
-  if again or not (project.trust or asked[project.root]) then
+  if is_undecided(project) or (again and project.root) then
     chosen = ask_about_project(project.root)
+    project.trust = chosen or project.trust
   end
-  for _, content in ipairs((chosen or project.trust) == 'trusted' and project.pending or {}) do
-    if again or not asked[content.digest] then
-      ask_about_content(content)
-    end
+  for _, content in ipairs(unseen_contents(project, again)) do
+    ask_about_content(content)
   end
   return chosen
 end

@@ -163,7 +163,9 @@ def test_a_file_reference_opens_beside_the_chat(editor, model, rig):
     model.script(say("See `src/a.txt:3` for that."))
     editor.ask("Where?")
     editor.sees("for that")
-    editor.keys("<Esc><C-w>kG0f/<CR>")
+    editor.keys("<Esc><C-w>kGk<CR>gf")
+    editor.is_told("No file is named under the cursor.")
+    editor.keys("G0f/<CR>")
     assert editor.eval("[expand('%:.'), line('.'), winnr('$')]") == ["src/a.txt", 3, 3]
 
 

@@ -105,6 +105,14 @@ def test_a_patch_lands_on_unsaved_work_as_one_undo_step(editor, model, rig, line
     holds(editor, ORIGINAL.replace(*typed))
 
 
+def test_undo_returns_to_the_unsaved_text(editor, model):
+    model.script(patch(TWO_HUNKS))
+    editor.keys(":edit a.txt<CR>Gomine<Esc>:Treadle ask Edit.<CR>")
+    editor.finishes()
+    editor.keys("Golater<Esc>9Gdd:Treadle undo %<CR>")
+    holds(editor, ORIGINAL.replace("line 9\n", "") + "mine\nlater\n")
+
+
 def test_typing_during_a_review_is_not_lost(careful, model, rig):
     model.script(patch(TWO_HUNKS))
     careful.keys(":edit a.txt<CR>Goearly<Esc>")

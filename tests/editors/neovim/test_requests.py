@@ -33,6 +33,16 @@ def test_trust_is_asked_once_and_recorded(launch, model, rig):
     assert later.dialog is None
 
 
+def test_the_question_of_trust_waits_for_a_user_who_is_typing(launch, rig):
+    rig.configure_provider(requires_openai_auth=True)
+    editor = launch()
+    editor.keys(":Treadle<CR>Half a")
+    editor.sees("No model is set up yet.")  # This comes after the question would have.
+    assert editor.dialog is None
+    editor.keys(" thought.<C-s>")
+    editor.is_asked("Do you trust")
+
+
 def test_dismissing_the_question_of_trust_grants_nothing(launch, model, rig):
     model.script(patch(ADD))
     editor = launch()
