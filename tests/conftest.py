@@ -45,7 +45,7 @@ def model(rig):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if report.failed and (rig := getattr(item, "funcargs", {}).get("rig")):
+    if report.failed and report.when == "call" and (rig := item.funcargs.get("rig")):
         for server in rig.servers:
             report.sections.append(("end of the transcript", server.transcript.around(before=30)))
             report.sections.append(("server's stderr", server.stderr))

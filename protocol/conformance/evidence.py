@@ -40,6 +40,7 @@ class ItemLife:
 class TurnLife:
     starts: list[Message] = field(default_factory=list)
     ends: list[Message] = field(default_factory=list)
+    user_messages: int = 0
     # A steer, a retry or a review: after these, a server at the core level may abandon items.
     disturbed: bool = False
 
@@ -58,13 +59,9 @@ class Evidence:
         self.items: dict[tuple[str, str, str], ItemLife] = {}
         self._pair_calls()
         requests = [call.request for call in self.calls["client"]]
-        self.opted_out: set[str] = {
-            str(method)
-            for request in requests
-            if request.method == "initialize"
-            for method in member(request.params, "capabilities").get("optOutNotificationMethods")
-            or ()
-        }
+        hello = next((request.params for request in requests if request.method == "initialize"), {})
+        declined = member(hello, "capabilities").get("optOutNotificationMethods")
+        self.opted_out = set(map(str, declined if isinstance(declined, list) else []))
         left = {str(r.params.get("threadId")) for r in requests if r.method == "thread/unsubscribe"}
         # What the server said about threads that the client heard from beginning to end.
         self.heard = [
@@ -105,12 +102,10 @@ class Evidence:
             life = self.items.setdefault((params["threadId"], turn_id, item_id), ItemLife(turn))
             stages = {"item/started": life.starts, "item/completed": life.ends}
             stages.get(method, life.updates).append(message)
-            kind = life.item.get("type")
-            others = (i for i in self.items.values() if i.turn is turn and i is not life)
-            if kind == "enteredReviewMode" or (
-                kind == "userMessage" and any(i.item.get("type") == kind for i in others)
-            ):
-                turn.disturbed = True
+            if method == "item/started":
+                kind = life.item.get("type")
+                turn.user_messages += kind == "userMessage"
+                turn.disturbed |= kind == "enteredReviewMode" or turn.user_messages > 1
 
 
 def member(value: Json, name: str) -> Json:

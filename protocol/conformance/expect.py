@@ -83,4 +83,9 @@ def show(value: object, limit: int = 3000) -> str:
     text = json.dumps(value, default=repr, ensure_ascii=False)
     if len(text) > limit:
         text = f"{text[: limit // 2]} … {len(text) - limit} more … {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()
+    return printable(text)
+
+
+def printable(text: str) -> str:
+    """With escapes for what could drive a terminal or could not be encoded."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -9,7 +9,7 @@ from protocol.methods import SERVER_REQUESTS
 
 from .evidence import Evidence, ItemLife, member
 from .exchange import is_output
-from .expect import show
+from .expect import printable, show
 from .rig import Rig
 from .rules import Level, Rule
 from .schemas import Part, Schema
@@ -40,7 +40,7 @@ class Invariant:
     def violations(self, evidence: Evidence) -> Iterator[Violation]:
         for message, detail in self.faults(evidence):
             excerpt = evidence.transcript.around(message.index, before=6) if message else ""
-            yield Violation(self.rule, detail, excerpt)
+            yield Violation(self.rule, printable(detail), excerpt)
 
 
 def invariant(id: str, level: Level) -> Callable[[Callable[[Evidence], Faults]], Invariant]:
@@ -175,16 +175,16 @@ def text_deltas_add_up(evidence: Evidence) -> Faults:
         "item/reasoning/textDelta": "content",
     }
     for life in evidence.items.values():
-        streamed: dict[tuple[str, object], list[str]] = {}
+        streamed: dict[tuple[str, str], list[str]] = {}
         for update in life.updates:
             if life.ends and update.method in fields:
                 index = update.params.get("summaryIndex", update.params.get("contentIndex"))
-                deltas = streamed.setdefault((fields[update.method], index), [])
+                deltas = streamed.setdefault((fields[update.method], str(index)), [])
                 deltas.append(str(update.params.get("delta")))
-        for (name, index), deltas in streamed.items():
+        for (name, place), deltas in streamed.items():
             final = life.item.get(name)
             if isinstance(final, list):
-                final = dict[object, object](enumerate(final)).get(index)
+                final = {str(number): part for number, part in enumerate(final)}.get(place)
             if final != (text := "".join(deltas)) and not _holds_plan(final):
                 yield life.ends[0], f"the deltas make {show(text)}, but the item has {show(final)}"
 
@@ -257,7 +257,12 @@ def calls_have_one_output(evidence: Evidence) -> Faults:
     `call_id`, and each output has a call."""
     for number, request in enumerate(evidence.model_requests, 1):
         awaiting: list[object] = []
-        for item in request.input:
+        try:
+            items = [dict(item) for item in request.input]
+        except (ValueError, TypeError, AttributeError):
+            yield None, f"model request {number} has no list of input items: {request.raw[:200]!r}"
+            continue
+        for item in items:
             if item.get("type") in ("function_call", "custom_tool_call"):
                 awaiting.append(item.get("call_id"))
             elif is_output(item) and item.get("call_id") in awaiting:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Self
 
-from .expect import MismatchError
+from .expect import MismatchError, printable
 from .invariants import Violation, check_rig
 from .rig import Rig
 from .rules import Level, Rule, Scenario
@@ -142,5 +142,5 @@ def _describe(fault: Exception, scenario: Scenario, rig: Rig) -> str:
             lines.append(f"      at: {scenario.area}.py:{frame.lineno}: {frame.line}")
     for server in rig.servers[-1:]:
         lines.append(server.transcript.around())
-        lines += [f"  stderr: {line}" for line in server.stderr.splitlines()[-10:]]
+        lines += [f"  stderr: {printable(line)}" for line in server.stderr.splitlines()[-10:]]
     return "\n".join(lines)

@@ -19,7 +19,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .expect import PATIENCE, Json, MismatchError, eventually, expect, matches, show
+from .expect import PATIENCE, Json, MismatchError, eventually, expect, matches, printable, show
 from .transcript import Message, Transcript
 
 Answer = Json | Callable[[Json], Json]
@@ -199,7 +199,8 @@ class Server:
             self.transcript.killed = True
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, number)
-        return self._wait_for_exit()
+        self._wait_for_exit()
+        return self.close()
 
     def fail_waits(self, fault: Exception) -> None:
         """Make every wait, now and later, raise `fault`."""
@@ -223,7 +224,8 @@ class Server:
     def _epitaph(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
-        return f"the server ended with status {self.process.returncode}: {self.stderr[-3000:]}"
+        last_words = "\n".join(map(printable, self.stderr[-3000:].splitlines()))
+        return f"the server ended with status {self.process.returncode}: {last_words}"
 
     def _read(self) -> None:
         assert self.process.stdout

@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
+from .checks import UNKNOWN_ID
 from .evidence import Evidence, member
 from .expect import Json
 from .rig import Rig
@@ -128,7 +129,7 @@ def _at_rest(server: Server) -> bool:
     if sent["fs/watch"] or sent["thread/unsubscribe"] or not server.reading.is_set():
         return False
     # A round trip, so that what the server was about to say is in the transcript.
-    server.reply_to(server.post("thread/read"))
+    server.reply_to(server.post("thread/unsubscribe", threadId=UNKNOWN_ID))
     evidence = Evidence(transcript, [])
     return (
         all(call.replies for call in evidence.calls["client"])

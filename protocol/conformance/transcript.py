@@ -1,15 +1,18 @@
 """A conversation between a client and a server: every line of both, in the order seen."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from .expect import Json, matches
+from .expect import Json, matches, printable
 
 Side = Literal["client", "server"]
+
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{8}([0-9a-f]{4})")
 
 
 @dataclass(repr=False)
@@ -64,9 +67,9 @@ class Message:
         return self.method or f"reply:{self.id}"
 
     def __repr__(self) -> str:
-        text = self.line[:400].decode(errors="backslashreplace")
+        text = UUID.sub(r"…\1", printable(self.line[:2000].decode(errors="backslashreplace")))
         arrow = "-->" if self.sender == "client" else "<--"
-        return f"{self.index + 1:4} {arrow} {text}{' …' if len(self.line) > 400 else ''}"
+        return f"{self.index + 1:4} {arrow} {text[:400]}{' …' if len(text) > 400 else ''}"
 
 
 @dataclass

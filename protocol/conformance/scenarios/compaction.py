@@ -180,7 +180,7 @@ def tokens_are_estimated_without_usage(rig: Rig) -> None:
 @scenario("COMPACT-13", "core")
 def compaction_takes_the_place_of_a_turn(rig: Rig) -> None:
     """`thread/compact/start` interrupts a running turn. The compaction itself refuses steering
-    with `activeTurnNotSteerable`."""
+    with `activeTurnNotSteerable`, and `turn/start` too."""
     rig.model.script(say("Wait", Hold()), [hold := Hold(), SUMMARY])
     running = rig.thread().begin()
     running.wait("item/agentMessage/delta")
@@ -192,5 +192,6 @@ def compaction_takes_the_place_of_a_turn(rig: Rig) -> None:
     expect_like(
         error["data"]["codexErrorInfo"], {"activeTurnNotSteerable": {"turnKind": "compact"}}
     )
+    thread.refusal("turn/start", input=user_input("Also"))
     hold.release()
     compaction.finish().item("contextCompaction")
