@@ -10,7 +10,8 @@ import sys
 
 from protocol.conformance.demos import Demo
 from protocol.conformance.model import ScriptedModel
-from protocol.conformance.replies import http_error, patch, run, say, think, usage
+from protocol.conformance.replies import http, http_error, patch, run, say, think, usage
+from tests.model.issuer import Issuer
 
 FIX = """\
 *** Update File: cart.py
@@ -47,7 +48,17 @@ def describe_message(request):
     return say(f"{len(images)} image\n\n````\n" + "\n".join(request.messages("user")) + "\n````")
 
 
+def serve_sign_in(model):
+    issuer = Issuer(model)
+
+    def agree(request):
+        return http(issuer.browse(issuer.url + request.target).status_code, {})
+
+    model.always(agree, "/api/accounts/authorize")
+
+
 def serve(model):
+    serve_sign_in(model)
     model.always(Demo())
     model.when(
         lambda request: "Discounts come out wrong" in "".join(request.messages("user")[-1:]),

@@ -26,6 +26,7 @@ const QUIET_WORKBENCH = {
   "workbench.preferredLightColorTheme": "Light Modern",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.tips.enabled": false,
+"workbench.hover.delay": 1e7,
   "chat.disableAIFeatures": true,
   "editor.minimap.enabled": false,
   "files.autoSave": "off",
@@ -112,6 +113,10 @@ export class Editor {
       stdio: ["ignore", "pipe", "ignore"],
     });
     this.codeServer = codeServer;
+// It has its own process group, which an interrupt of the tests would not reach.
+for (const signal of ["SIGINT", "SIGTERM"]) {
+process.once(signal, () => void this.close().finally(() => process.exit(1)));
+}
     for await (const line of createInterface(codeServer.stdout)) {
       this.url = /listening on (http\S+)/.exec(line)?.[1] ?? "";
       if (this.url) break;
@@ -119,7 +124,7 @@ export class Editor {
     codeServer.stdout.resume();
     this.browser = await chromium.launch({
       executablePath: required("TREADLE_TEST_CHROMIUM"),
-      args: ["--disable-gpu", "--disable-quic"],
+      args: ["--disable-gpu", "--disable-quic"], handleSIGINT: false, handleSIGTERM: false,
     });
     this.page = await this.browser.newPage({
       colorScheme: "dark",
@@ -250,7 +255,7 @@ export class Editor {
       const folder = process.env["TREADLE_TEST_SCREENSHOTS"];
       if (folder) await this.page.screenshot({ path: join(folder, `failed-${Date.now()}.png`) });
       const shown = await this.chat.locator("body").innerText({ timeout: 5000 }).catch(String);
-      console.error(`The chat showed:\n${shown.slice(-1500)}`);
+      console.error(`${String(error).slice(0, 1000)}\nThe chat showed:\n${shown.slice(-1500)}`);
       throw error;
     }
   }

@@ -9,8 +9,15 @@ import { Editor, eventually, required } from "./editor";
 const editor = new Editor();
 const modelUrl = required("TREADLE_TEST_MODEL_URL");
 
+let onTrack = true;
+
 function step(name: string, body: () => Promise<void>): void {
-  test(name, () => editor.reporting(body));
+  test(name, async () => {
+    assert.ok(onTrack, "An earlier step failed.");
+    onTrack = false;
+    await editor.reporting(body);
+    onTrack = true;
+  });
 }
 
 before(async () => {
@@ -21,7 +28,7 @@ before(async () => {
   const folders = [{ path: "web" }, { path: "api" }];
   const settings = { "treadle.path": editor.path("web/treadle") };
   editor.write("both.code-workspace", JSON.stringify({ folders, settings }));
-  editor.write("codex/config.toml", `openai_base_url = "${modelUrl}"\n`);
+  editor.write("codex/config.toml", `openai_base_url = "${modelUrl}"\nchatgpt_issuer = "${new URL(modelUrl).origin}"\n`);
   await editor.launch({ "security.workspace.trust.startupPrompt": "never" });
   await editor.open("workspace", "both.code-workspace");
   await editor.toggleChat();
@@ -37,6 +44,18 @@ step("without an executable it explains the install, and then finds one", async 
   await editor.button("Look Again").click();
   await editor.sees("Choose a model", "h1");
   await editor.photograph("choose-model");
+});
+
+step("a ChatGPT sign-in goes through the browser, and signing out asks for a model again", async () => {
+  const popup = editor.page.context().waitForEvent("page");
+  await editor.button("Sign in with ChatGPT").click();
+  await editor.box.waitFor();
+  await (await popup).close();
+  await editor.send("Which key?");
+  await editor.sees("Bearer access-token-1");
+  await editor.command("Treadle: Sign Out");
+  await editor.page.getByRole("button", { name: "New Thread" }).click();
+  await editor.sees("Choose a model", "h1");
 });
 
 step("an API key is taken, and used", async () => {
