@@ -1,9 +1,10 @@
 """The small program that starts every child of the server, and outlives it just to end them.
 
 It runs as a script on the standard library alone, so that it is quick to start and cheap to fork.
-For each request on its stdin it forks a keeper, which starts the command and adopts its orphans, so
-that not even a daemon can leave the tree. A keeper ends its tree when its line to the server
-closes. The kernel closes that line however the server dies, which is why nothing survives SIGKILL.
+For each request on its stdin there is a keeper, whose child becomes the command. The keeper adopts
+the command's orphans, so that not even a daemon can leave the tree, and ends the tree when its line
+to the server closes. The kernel closes that line however the server dies, which is why nothing
+survives SIGKILL. The next keeper and its child are forked ahead, so no command waits for that.
 
 A request is one byte with descriptors: the line, stdin, stdout, stderr, then any namespaces to join
 and a Landlock rule set. The server then sends an `Order` down the line, and the keeper answers with
@@ -43,28 +44,23 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 
 def main() -> None:
-    requests = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        request, fds, _, _ = socket.recv_fds(requests, 1, 8)
-        if not request:
-            return
+        taken, take = os.pipe()
         if os.fork() == 0:
             try:
-                os.dup2(1, 0)
-                for fd in fds:
-                    os.set_inheritable(fd, False)
-                Keeper(fds[0]).keep(fds[1:])
+                Keeper().keep(take)
             finally:
                 os._exit(0)
-        for fd in fds:
-            os.close(fd)
+        os.close(take)
+        if not os.read(taken, 1):
+            return
+        os.close(taken)
 
 
 class Keeper:
-    def __init__(self, line: int) -> None:
-        self.line = line
-        self.pid = 0
+    def __init__(self) -> None:
+        self.line = self.pid = 0
         self.signals, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -73,17 +69,22 @@ class Keeper:
         if LINUX:
             call(libc.prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-    def keep(self, fds: list[int]) -> None:
-        with open(self.line, "rb", closefd=False) as line:
-            order: Order = marshal.loads(line.read(int(line.readline())))
-        failures, failure = os.pipe()
+    def keep(self, take: int) -> None:
+        """Writing to `take` asks for the next keeper. Closing it unwritten ends the program."""
+        child, keeper = socket.socketpair()
         self.pid = os.fork()
         if self.pid == 0:
-            become(order, fds, failure)
+            try:
+                await_request(keeper)
+            finally:
+                os._exit(127)
         try:
-            for fd in (*fds, failure):
-                os.close(fd)
-            self.report(os.read(failures, 256).decode() or f"started {self.pid}")
+            keeper.close()
+            os.dup2(1, 0)
+            [self.line] = socket.recv_fds(child, 1, 1)[1]  # It raises if the server has gone.
+            failure = child.recv(256).decode()  # The child's end closes as it execs.
+            os.write(take, b"+")
+            self.report(failure or f"started {self.pid}")
             while self.reap() and not self.told_to_stop():
                 pass
         finally:
@@ -160,16 +161,29 @@ def send(pid: int, number: int) -> bool:
     return True
 
 
-def become(order: Order, fds: list[int], failure: int) -> None:
-    """Turn this fork into the command, or say which step failed. It never returns."""
+def await_request(keeper: socket.socket) -> None:
+    signal.set_wakeup_fd(-1)
+    # What Python ignores, or was started ignoring, would stay ignored in the command.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, *STOP_SIGNALS):
+        signal.signal(number, signal.SIG_DFL)
+    os.setsid()
+    requests = socket.socket(fileno=0)
+    line, *fds = socket.recv_fds(requests, 1, 8)[1]  # It raises if the server has gone.
+    requests.detach()
+    socket.send_fds(keeper, [b"+"], [line])
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    with open(line, "rb") as orders:
+        order = marshal.loads(orders.read(int(orders.readline())))
+    failure = become(order, fds)
+    keeper.send(failure.encode())
+
+
+def become(order: Order, fds: list[int]) -> str:
+    """Turn this process into the command, or else say which step failed."""
     argv, cwd, environment, terminal, namespaces, seccomp, offered = order
     step = "confine"
     try:
-        signal.set_wakeup_fd(-1)
-        # What Python ignores, or was started ignoring, would stay ignored in the command.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, *STOP_SIGNALS):
-            signal.signal(number, signal.SIG_DFL)
-        os.setsid()
         for target, fd in enumerate(fds[:3]):
             os.dup2(fd, target)
         if terminal:
@@ -181,15 +195,13 @@ def become(order: Order, fds: list[int], failure: int) -> None:
         if offered:
             source, sink = os.pipe()
             os.write(sink, offered)
-            os.dup2(source, 3)
+            os.dup2(source, 3)  # Until now that was `main`'s pipe, which is not needed here.
         step = "cwd"
         os.chdir(cwd)
         step = "exec"
         os.execvpe(argv[0], argv, environment)
     except OSError as error:
-        os.write(failure, f"failed {error.errno} {step}".encode())
-    finally:
-        os._exit(127)
+        return f"failed {error.errno} {step}"
 
 
 def restrict(ruleset: int, seccomp: bytes) -> None:

@@ -184,7 +184,8 @@ def test_commands_still_run_after_the_keepers_parent_is_lost(rig):
     assert stat_of(parent)[1] == str(rig.server.process.pid)
     os.kill(parent, signal.SIGKILL)
     eventually(lambda: stat_of(parent)[0] == "Z", "it to die")
-    assert output_of(rig, thread, "echo again") == "again\n"
+    for _ in range(3):
+        assert output_of(rig, thread, "echo again") == "again\n"
 
 
 def stat_of(pid):

@@ -267,11 +267,11 @@ def test_commands_leave_no_descriptor_or_process_behind(rig):
 
     thread = writable(rig)
     execute(rig, thread, "true")
-    eventually(lambda: holdings()[1] == 1, "only the keepers' parent")
+    eventually(lambda: holdings()[1] == 2, "only the keepers' parent and the next keeper")
     before = holdings()
     rig.model.script([run("true", tty=tty, **PATIENT) for tty in (True, False) * 5])
     thread.run()
-    eventually(lambda: holdings()[0] <= before[0] and holdings()[1] == 1, "all to be given back")
+    eventually(lambda: holdings()[0] <= before[0] and holdings()[1] == 2, "all to be given back")
 
 
 def test_the_model_can_end_a_job_that_it_left_running(rig):
