@@ -20,6 +20,8 @@ Json = dict[str, Any]
 class Program:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        # It ends with the scenario's folders, in case the server under test does not end it.
+        self._linger = ["sh", "-c", 'while [ -d "$0" ]; do sleep 1; done', str(folder)]
         self._writing = threading.Lock()
         self._answers: dict[str, Queue[Json]] = {}
 
@@ -36,8 +38,9 @@ class Program:
             self._write('hello\n\n{"not": "a message"}\n[1, 2')
             print("chatter " * 20_000, file=sys.stderr, flush=True)
         if self.plan.get("stubborn"):
-            nowhere = subprocess.DEVNULL
-            daemon = subprocess.Popen(["sleep", "600"], stdin=nowhere, start_new_session=True)
+            daemon = subprocess.Popen(
+                self._linger, stdin=subprocess.DEVNULL, start_new_session=True
+            )
             self._log({"pid": daemon.pid})
         for line in sys.stdin:
             message = json.loads(line)
@@ -47,7 +50,7 @@ class Program:
             elif "id" in message:
                 threading.Thread(target=self._answer, args=(message,), daemon=True).start()
         if self.plan.get("stubborn"):
-            time.sleep(600)
+            os.execvp("sh", self._linger)
 
     def _answer(self, request: Json) -> None:
         params = request.get("params") or {}

@@ -129,7 +129,7 @@ def test_calls_as_other_models_write_them(rig):
         call("mcp__s.t", ""),
         call("mcp__s__a.b", {}),
         call("t", {}, namespace="mcp__s"),
-        call("mcp_call", {"name": "mcp__s__t", "arguments": '{"n": 1}'}),
+        call("mcp_call", {"name": "t", "arguments": '{"n": 1}'}),
         call("mcp__s__t", "[1]", call_id="list"),
         call("mcp__s__t", "{oops", call_id="broken"),
     )

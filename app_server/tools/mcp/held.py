@@ -82,14 +82,15 @@ class HeldServers:
         return self._held[server]
 
     def lookup(self, name: str) -> tuple[Held, Entry] | None:
-        """Models also write the server's own name for a tool, after `__` or a dot."""
+        """Models also write the server's own name for a tool: alone, or after `__` or a dot."""
         everything = [(held, entry) for held in self for entry in held.listing.entries]
         if exact := [pair for pair in everything if pair[1].spec.name == name]:
             return exact[0]
         near = [
             (held, entry)
             for held, entry in everything
-            if name in (f"mcp__{entry.server}{mark}{entry.tool}" for mark in ("__", "."))
+            for prefix in ("", f"mcp__{entry.server}__", f"mcp__{entry.server}.")
+            if name == prefix + entry.tool
         ]
         return near[0] if len(near) == 1 else None
 

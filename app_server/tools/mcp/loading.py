@@ -2,15 +2,26 @@
 
 from importlib import import_module
 
+import anyio
 from anyio import to_thread
+
+from app_server.scope import ServerScope
 
 MODULES = ("session", "stdio", "http", "oauth")
 
 
-async def load_library() -> None:
-    await to_thread.run_sync(_import_all, abandon_on_cancel=True)
+class Library:
+    def __init__(self, scope: ServerScope) -> None:
+        self._done = anyio.Event()
+        scope.spawn(self._load)
 
+    async def loaded(self) -> None:
+        await self._done.wait()
 
-def _import_all() -> None:
-    for name in MODULES:
-        import_module(f"{__package__}.{name}")
+    async def _load(self) -> None:
+        try:
+            for name in MODULES:
+                module = f"{__package__}.{name}"
+                await to_thread.run_sync(import_module, module, abandon_on_cancel=True)
+        finally:
+            self._done.set()

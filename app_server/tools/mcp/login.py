@@ -8,7 +8,7 @@ from app_server.config.mcp import McpLaunch
 from app_server.ids import new_id
 from app_server.scope import ServerScope
 from app_server.tools.mcp.errors import McpError
-from app_server.tools.mcp.loading import load_library
+from app_server.tools.mcp.loading import Library
 from app_server.tools.mcp.pool import ServerPool
 from app_server.tools.mcp.reach import sends_token
 from protocol.mcp import (
@@ -82,7 +82,7 @@ class Logins:
                 server.restart()
 
     async def _sign_in(self, login: _Login, url: str, launch: McpLaunch, port: int) -> None:
-        await load_library()
+        await self._scope.get(Library).loaded()
         from app_server.tools.mcp.oauth import sign_in, user_auth
         from app_server.tools.mcp.session import translated
 

@@ -24,7 +24,7 @@ from app_server.tools.mcp.errors import (
     McpError,
     SessionLostError,
 )
-from app_server.tools.mcp.loading import load_library
+from app_server.tools.mcp.loading import Library
 from app_server.tools.mcp.reach import program_environment
 from protocol.mcp import Json, StartupState
 
@@ -160,9 +160,10 @@ class McpServer:
             raise McpError("must have either `command` or `url` in its settings")
         if launch.url and not launch.url.lower().startswith(("http://", "https://")):
             raise McpError("has a `url` that must begin with http:// or https://")
+        library = self._scope.get(Library)  # It loads while the login shell and the program start.
         variables = await self._scope.get(LoginEnvironment).variables()
         if launch.url:
-            await load_library()
+            await library.loaded()
             from app_server.tools.mcp.http import http_transport
 
             yield http_transport(launch.url, launch, variables, self._scope.home)
@@ -172,7 +173,7 @@ class McpServer:
         argv, env = [launch.command, *launch.args], program_environment(launch, variables)
         async with spawn(self._scope, Launch(argv, launch.cwd, env)) as child:
             try:
-                await load_library()  # Only now, so that the program starts up meanwhile.
+                await library.loaded()
                 from app_server.tools.mcp.stdio import pipe_transport
 
                 yield pipe_transport(child, partial(self._fail, attempt))
@@ -187,6 +188,7 @@ class McpServer:
             self._unsettle()
             with suppress(McpError), anyio.move_on_after(self.launch.startup_timeout):
                 await self._list(session)  # On a failure, the last list stands.
+            await anyio.lowlevel.checkpoint_if_cancelled()  # A restart's wait is not ours to end.
             self._settled.set()
             await anyio.sleep(RELIST_SECONDS)
 

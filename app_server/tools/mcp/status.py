@@ -6,7 +6,7 @@ from pathlib import Path
 from app_server.config.mcp import McpServerSettings
 from app_server.scope import ServerScope
 from app_server.tools.mcp.errors import LoginRequiredError, McpError
-from app_server.tools.mcp.loading import load_library
+from app_server.tools.mcp.loading import Library
 from app_server.tools.mcp.pool import ServerPool
 from app_server.tools.mcp.reach import sends_token
 from app_server.tools.mcp.server import McpServer
@@ -57,7 +57,7 @@ async def _auth_status(scope: ServerScope, server: McpServer) -> AuthStatus:
         return "bearerToken"
     if isinstance(server.error, LoginRequiredError):
         return "notLoggedIn"
-    await load_library()
+    await scope.get(Library).loaded()
     from app_server.tools.mcp.oauth import is_signed_in
 
     with suppress(McpError):

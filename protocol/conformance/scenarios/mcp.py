@@ -174,8 +174,8 @@ def a_changed_list_is_announced(rig: Rig) -> None:
     s.change(tools=[tool("a"), tool("c")])
     indirect = call("mcp_call", {"name": "mcp__s__c", "arguments": {"n": 1}})
     rig.model.script(s.use("a", "c1", changed=True), indirect)
-    item = thread.run().items("mcpToolCall")[1]
-    expect_like(item, {"tool": "c", "arguments": {"n": 1}, "status": "completed"})
+    new = {"tool": "c", "arguments": {"n": 1}, "status": "completed"}
+    expect_like(thread.run().items("mcpToolCall"), [{"tool": "a"}, new])
     rig.restart()
     thread = rig.resume(thread)
     s.wait(thread)
