@@ -3,8 +3,9 @@
 Once it is, nothing that the connection then does can fail it.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
+from typing import cast
 
 import anyio
 import httpx
@@ -39,7 +40,10 @@ async def read_stream(
 
 
 async def _read_events(response: httpx.Response, reader: ResponseReader, on_event: OnEvent) -> None:
-    async with aclosing(_chunks(response)) as chunks, aclosing(_events(chunks)) as events:
+    # Event streams are UTF-8 whatever their header says, and some come with no header at all.
+    response.headers["content-type"] = "text/event-stream; charset=utf-8-sig"
+    response.stream = _Terminated(cast(httpx.AsyncByteStream, response.stream))
+    async with aclosing(EventSource(response).aiter_sse()) as events:
         marked, breakage = False, None
         try:
             marked = await _relay(events, reader, on_event)
@@ -51,7 +55,7 @@ async def _read_events(response: httpx.Response, reader: ResponseReader, on_even
         if breakage and not reader.complete:
             raise breakage
         with anyio.move_on_after(_LINGER), suppress(httpx.HTTPError):
-            async for _ in chunks:
+            async for _ in events:
                 pass
 
 
@@ -73,13 +77,16 @@ async def _relay(
     return False
 
 
-async def _chunks(response: httpx.Response) -> AsyncGenerator[bytes]:
-    async for chunk in response.aiter_bytes():
-        yield chunk
-    yield b"\n\n"  # An event counts only once a blank line ends it, and servers forget the last.
+class _Terminated(httpx.AsyncByteStream):
+    """An event counts only once a blank line ends it, and some servers forget the last one."""
 
+    def __init__(self, body: httpx.AsyncByteStream) -> None:
+        self._body = body
 
-def _events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[ServerSentEvent]:
-    # Event streams are UTF-8 whatever their header says, and some come with no header at all.
-    headers = {"content-type": "text/event-stream; charset=utf-8-sig"}
-    return EventSource(httpx.Response(200, headers=headers, content=chunks)).aiter_sse()
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._body:
+            yield chunk
+        yield b"\n\n"
+
+    async def aclose(self) -> None:
+        await self._body.aclose()

@@ -45,6 +45,7 @@ To call one, write its name and arguments as JSON inside <tool_call></tool_call>
 {{ end }}
 {{- end }}<|start_of_role|>assistant<|end_of_role|>"""
 PARAMETER temperature 0
+PARAMETER repeat_penalty 1
 PARAMETER num_thread 1
 PARAMETER num_predict 200
 '''
