@@ -163,14 +163,14 @@ def test_a_huge_result_is_cut_and_a_malformed_one_fails_its_call(rig):
 
 
 def test_a_call_times_out_but_not_while_the_user_is_asked(rig):
-    slow = McpFixture(rig, "slow", [tool("a")], {"tool_timeout_sec": 4})
-    asking = McpFixture(rig, "asking", [tool("a")], {"tool_timeout_sec": 3})
+    slow = McpFixture(rig, "slow", [tool("a")], {"tool_timeout_sec": 7})
+    asking = McpFixture(rig, "asking", [tool("a")], {"tool_timeout_sec": 6})
     never = str(rig.outside / "never")
     rig.model.script([asking.use("a", "c1", elicit=QUESTION), slow.use("a", "c2", until=never)])
     turn = ready_thread(rig, slow, asking).begin()
     question = turn.wait(ELICITATION)
     timed_out = turn.wait("item/completed", item={"id": "c2"}).params["item"]
-    assert "did not answer within 4 s (tool_timeout_sec)" in timed_out["error"]["message"]
+    assert "did not answer within 7 s (tool_timeout_sec)" in timed_out["error"]["message"]
     rig.server.answer(question, {"action": "accept", "content": {"city": "Oslo"}})
     turn.finish()
     assert "Oslo" in rig.model.last.output("c1")
