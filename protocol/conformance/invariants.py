@@ -54,7 +54,7 @@ def check_rig(rig: Rig, schemas: Sequence[Schema]) -> list[Violation]:
         model_requests = rig.model.requests if server is rig.servers[0] else []
         evidence = Evidence(server.transcript, schemas, model_requests)
         for each in SERVER_INVARIANTS:
-            if each.rule.id not in rig.waived and (first := next(each.violations(evidence), None)):
+            if first := next(each.violations(evidence), None):
                 found.append(first)
     return found
 

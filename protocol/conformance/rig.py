@@ -37,7 +37,6 @@ class Rig:
     def __init__(self, command: Sequence[str]) -> None:
         self.command = list(command)
         self.servers: list[Server] = []
-        self.waived: set[str] = set()  # ids of invariants that the scenario breaks on purpose
         self._starts = 0
         self.abandoned: Exception | None = None
 

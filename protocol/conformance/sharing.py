@@ -95,8 +95,7 @@ class SharedRig(Rig):
                     shutil.rmtree(entry)
                 else:
                     entry.unlink()
-        self.servers, self.waived, self.env = [], set(), dict(self._usual_env)
-        self.outgrown = False
+        self.servers, self.env, self.outgrown = [], dict(self._usual_env), False
         self.furnish()
 
     def write(self, path: str | Path, content: str | bytes) -> Path:

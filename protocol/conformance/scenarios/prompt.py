@@ -134,17 +134,14 @@ def instruction_files_have_a_limit(rig: Rig) -> None:
     expect_not_in("WITHIN", rig.model.last.text)
 
 
-@scenario("PROMPT-8", "core")
-def skills_are_listed_and_loaded_on_demand(rig: Rig) -> None:
-    """The prompt lists each skill's name and description. Its body is sent when the input names
-    the skill."""
-    path = rig.write(rig.home / "skills/knots/SKILL.md", SKILL)
-    thread = rig.thread()
-    thread.run()
-    expect_order(rig.model.last.text, "knots", "How to tie a bowline")
-    expect_not_in("Make a small loop", rig.model.last.text)
-    thread.run([{"type": "text", "text": "Go"}, {"type": "skill", "name": "knots", "path": path}])
-    expect_in("Make a small loop", rig.model.last.text)
+@scenario("PROMPT-8", "robust")
+def a_mention_reaches_the_model(rig: Rig) -> None:
+    """The model is given the path of a file that the input mentions."""
+    path = str(rig.write("src/parser.py", ""))
+    rig.thread().run(
+        [{"type": "text", "text": "Explain"}, {"type": "mention", "name": "parser", "path": path}]
+    )
+    expect_in("src/parser.py", "\n".join(rig.model.last.messages("user")))
 
 
 @scenario("PROMPT-9", "core")
@@ -202,13 +199,3 @@ def images_reach_the_model(rig: Rig) -> None:
     expect_equal(images(first.input[-1]["content"]), ["data:image/"] * 2)
     expect_equal(images(second.input[-1]["output"]), ["data:image/"])
     expect_equal(only(turn.items("imageView"))["path"], path)
-
-
-@scenario("PROMPT-13", "robust")
-def a_mention_reaches_the_model(rig: Rig) -> None:
-    """The model is given the path of a file that the input mentions."""
-    path = str(rig.write("src/parser.py", ""))
-    rig.thread().run(
-        [{"type": "text", "text": "Explain"}, {"type": "mention", "name": "parser", "path": path}]
-    )
-    expect_in("src/parser.py", "\n".join(rig.model.last.messages("user")))

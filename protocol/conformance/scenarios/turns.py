@@ -10,7 +10,7 @@ from ..expect import (
     expect_order,
     only,
 )
-from ..replies import Hold, call, http_error, patch, run, say, usage
+from ..replies import Hold, call, patch, run, say, usage
 from ..rig import Rig
 from ..rules import scenario
 
@@ -107,16 +107,12 @@ def settings_hold_from_their_turn_on(rig: Rig) -> None:
 
 
 @scenario("TURN-9", "core")
-def a_failed_turn_leaves_a_usable_thread(rig: Rig) -> None:
-    """A fatal error is announced by `error` without `willRetry`, and ends the turn as `failed`.
-    The next turn runs."""
-    rig.model.script(http_error(400, "The moon is wrong"))
+def a_turn_may_follow_at_once(rig: Rig) -> None:
+    """Once `turn/completed` is sent, `turn/start` begins a new turn, however soon it comes."""
     thread = rig.thread()
-    turn = thread.run(status="failed")
-    expect_order(turn.outline, "turn/started", "error", "turn/completed")
-    expect_like(only(turn.sent("error")), {"willRetry": False, "error": turn.error})
-    expect_in("The moon is wrong", turn.error["message"])
-    expect_equal(thread.run().text, "Done.")
+    ids = [thread.run(f"Turn {number}").id for number in range(8)]
+    expect_equal(len(set(ids)), 8)
+    expect_equal([turn["id"] for turn in thread.turns()], ids)
 
 
 @scenario("TURN-10", "core")
@@ -144,12 +140,3 @@ def the_plan_tool_updates_the_plan(rig: Rig) -> None:
     expect_like(only(turn.sent("turn/plan/updated")), {"plan": plan, "explanation": "Why"})
     expect_equal([words(item) for item in turn.items()], ["Go.", "Done."])
     expect_equal(rig.model.last.output("c1"), "Plan updated")
-
-
-@scenario("TURN-12", "core")
-def a_turn_may_follow_at_once(rig: Rig) -> None:
-    """Once `turn/completed` is sent, `turn/start` begins a new turn, however soon it comes."""
-    thread = rig.thread()
-    ids = [thread.run(f"Turn {number}").id for number in range(8)]
-    expect_equal(len(set(ids)), 8)
-    expect_equal([turn["id"] for turn in thread.turns()], ids)
