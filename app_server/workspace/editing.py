@@ -15,10 +15,12 @@ from anyio import to_thread
 from app_server.workspace.buffers import Buffers, EditorError, Unsaved, read_as_edited
 from app_server.workspace.files import Change, Content, StaleError, read_content, write_changes
 from app_server.workspace.merging import ConflictError, carry_over
-from app_server.workspace.presentation import text_of
+from app_server.workspace.presentation import text_of, with_text
 from protocol.editor import Buffer
 
 _ATTEMPTS = 3
+_WRITE_BACK_SECONDS = 5.0
+_USUAL_MODE = 0o100644
 
 
 class EditError(Exception):
@@ -36,29 +38,29 @@ class Edit:
     in_place: bool = True
     # What has been written. After a failure: the buffers that could not be written back.
     done: list[Change] = field(default_factory=list)
+    # Each buffer that the editor has written, as it was, and what that did.
+    _saved: dict[Path, tuple[Buffer, Change]] = field(default_factory=dict, init=False)
 
     async def make(self, changes: Sequence[Change]) -> None:
         """Raises `EditError` or `OSError`."""
-        moved = {change.moved_from for change in changes}
+        sources = {change.moved_from for change in changes}
         in_editor = [change for change in changes if change.path in self.unsaved]
         for change in in_editor:
-            if change.after is None and change.path not in moved:
+            if change.after is None and change.path not in sources:
                 raise EditError(change.path, "has unsaved changes, which deleting it would lose")
-        on_disk = [c for c in changes if c.path not in self.unsaved or c.after is None]
-        written: list[tuple[Buffer, str, Change]] = []
         try:
             if in_editor:
                 # So that a conflict which can be seen now leaves the editor alone.
-                await to_thread.run_sync(self._rebase, on_disk)
+                await to_thread.run_sync(self._rebase, changes)
             for change in in_editor:
-                written += await self._write_buffer(change)
-            on_disk = await to_thread.run_sync(self._write_files, on_disk)
-            moved = {change.path for change in on_disk}
-            self.done[:] = [done for done in self.done if done.path not in moved] + on_disk
+                await self._write_buffer(change)
+            rest = [c for c in changes if c.path not in self._saved or c.path in sources]
+            on_disk = await to_thread.run_sync(self._write_files, rest)
         except BaseException:
-            for buffer, text, done in reversed(written):
-                await self._write_back(buffer, text, done)
+            for buffer, done in reversed(self._saved.values()):
+                await self._write_back(buffer, done)
             raise
+        self.done[:] = [done for done in self.done if done.path not in sources] + on_disk
 
     def _rebase(self, changes: Sequence[Change]) -> list[Change]:
         current = {change.path: read_as_edited(change.path, self.unsaved) for change in changes}
@@ -83,37 +85,39 @@ class Edit:
         except StaleError as error:
             raise EditError(Path(str(error)), "was changed while it was being written") from None
 
-    async def _write_buffer(self, change: Change) -> list[tuple[Buffer, str, Change]]:
-        """A buffer whose file is about to move is only saved."""
+    async def _write_buffer(self, change: Change) -> None:
+        """A buffer whose file is about to move is only saved. One that is saved by now is left."""
         path = change.path
         for _ in range(_ATTEMPTS):
-            buffer = self.unsaved.get(path)
-            if buffer is None:
-                raise EditError(path, "was saved while it was being written")
-            before = await to_thread.run_sync(read_as_edited, path, self.unsaved)
+            if (buffer := self.unsaved.get(path)) is None:
+                return
+            on_disk = await to_thread.run_sync(read_content, path)
+            before = with_text(on_disk, buffer.text)
             after = _carried(change, before) if change.after else before
-            text = text_of(after) if after else None
-            if text is None:
+            if after is None or (text := text_of(after)) is None:
                 raise EditError(path, "has unsaved changes, and can be replaced only by text")
             try:
                 written = await self.buffers.write(buffer, text)
             except EditorError as error:
                 raise EditError(path, f"has unsaved changes, and {error}") from None
             if written:
-                self.unsaved = {
-                    other: each for other, each in self.unsaved.items() if other != path
-                }
+                self.unsaved = {other: b for other, b in self.unsaved.items() if other != path}
                 with anyio.CancelScope(shield=True):
-                    done = await to_thread.run_sync(_as_saved, path, before, after)
+                    saved = await to_thread.run_sync(read_content, path)
+                # The editor has the last word on the bytes, since it may format as it saves.
+                after = saved if saved and saved != on_disk else after
+                mode = after.mode or _USUAL_MODE
+                done = Change(path, Content(before.data, mode), Content(after.data, mode))
                 self.done.append(done)
-                return [(buffer, text, done)]
+                self._saved[path] = (buffer, done)
+                return
             self.unsaved = await self.buffers.read()
         raise EditError(path, "keeps changing as the user types")
 
-    async def _write_back(self, buffer: Buffer, text: str, done: Change) -> None:
-        now = (text_of(done.after) if done.after else None) or text
-        with anyio.move_on_after(2, shield=True), suppress(EditorError):
-            if await self.buffers.write(Buffer(path=buffer.path, text=now), buffer.text):
+    async def _write_back(self, buffer: Buffer, done: Change) -> None:
+        now = text_of(done.after) if done.after else None
+        with anyio.move_on_after(_WRITE_BACK_SECONDS, shield=True), suppress(EditorError):
+            if await self.buffers.write(Buffer(path=buffer.path, text=now or ""), buffer.text):
                 self.done.remove(done)
 
 
@@ -122,11 +126,3 @@ def _carried(change: Change, current: Content | None) -> Content | None:
         return carry_over(change.before, change.after, current)
     except ConflictError:
         raise EditError(change.path, "has been changed since, in the same place") from None
-
-
-def _as_saved(path: Path, before: Content | None, after: Content | None) -> Change:
-    """The editor has the last word on the bytes, since it may format as it saves."""
-    saved = read_content(path) or after
-    mode = saved.mode if saved and saved.mode else 0o100644
-    before, saved = (side and Content(side.data, mode) for side in (before, saved))
-    return Change(path, before, saved)

@@ -166,3 +166,29 @@ def test_undo_does_not_change_the_encoding_that_the_editor_saves_in(rig):
     rig.server.answers[WRITE] = save
     assert restore(rig, work(rig, patch(EDIT_A))) == {"skipped": ["a"]}
     assert a.read_bytes() == b"\xe9\ntwo\n"
+
+
+def test_a_buffer_that_is_saved_during_the_patch_is_patched_on_disk(rig):
+    editor = Editor(rig)
+    a = editor.open("a", "", "one\n\n")
+
+    def type_and_save():
+        editor.unsaved.clear()
+        rig.write(a, "one\n\nlate\n")
+
+    editor.before_write = type_and_save
+    assert apply(rig, EDIT_A).item("fileChange")["status"] == "completed"
+    assert rig.read(a) == "two\n\nlate\n"
+
+
+def test_what_the_editor_formats_as_it_saves_is_undone_too(rig):
+    a = Editor(rig, undo=True).open("a", "", "one\nx=1\n")
+
+    def save(params):
+        rig.write(a, params["after"].replace("=", " = "))
+        rig.server.answers[READ] = {"buffers": []}
+        return {"written": True}
+
+    rig.server.answers[WRITE] = save
+    assert restore(rig, work(rig, patch(EDIT_A))) == {"restored": ["a"]}
+    assert rig.read(a) == "one\nx=1\n"
