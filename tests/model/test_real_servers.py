@@ -15,6 +15,7 @@ from tests.model.real import assert_second_request_was_cached, read_the_note
 pytestmark = pytest.mark.big
 
 # Granite's chat format, in the template language from which Ollama learns how tools are called.
+# `top_k 1` makes it greedy: on the Responses route, a Modelfile's temperature of 0 does not.
 MODELFILE = '''
 TEMPLATE """<|start_of_role|>system<|end_of_role|>{{ .System }}
 {{- if .Tools }}
@@ -44,7 +45,7 @@ To call one, write its name and arguments as JSON inside <tool_call></tool_call>
 {{ else if eq .Role "user" }}<|start_of_role|>user<|end_of_role|>{{ .Content }}<|end_of_text|>
 {{ end }}
 {{- end }}<|start_of_role|>assistant<|end_of_role|>"""
-PARAMETER temperature 0
+PARAMETER top_k 1
 PARAMETER repeat_penalty 1
 PARAMETER num_thread 1
 PARAMETER num_predict 200
