@@ -4,8 +4,8 @@ The row `("turns", "TurnStart")` is served by `handlers.turns.turn_start`, impor
 """
 
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
 from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -56,9 +56,18 @@ async def _route(server: ServerScope, client: Client, message: dict[str, Any]) -
     method = _permitted(client, name)
     params = method.params.from_params(message.get("params"))
     resource = getattr(params, "thread_id", None) or method.area
-    async with nullcontext() if method.concurrent else server.get(Queues).of(resource):
+    async with nullcontext() if method.concurrent else _in_turn(call, resource):
         response = await handler_of(method)(call, params)
     return Answer(response.to_json(), call.followers)
+
+
+@asynccontextmanager
+async def _in_turn(call: Call, resource: str) -> AsyncIterator[None]:
+    """Queued requests stop while their client is behind, in a queue that holds up no other."""
+    async with call.client.get(Queues).of(resource):
+        await call.client.drain()
+        async with call.server.get(Queues).of(resource):
+            yield
 
 
 def _permitted(client: Client, name: str) -> Method:

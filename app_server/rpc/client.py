@@ -57,6 +57,9 @@ class Client(Scope):
     def withdraw(self, request_id: RequestId) -> None:
         self._awaited.pop(request_id, None)
 
+    def awaits(self, request_id: RequestId) -> bool:
+        return request_id in self._awaited
+
     def take_reply(self, request_id: RequestId, message: dict[str, Any]) -> None:
         """A reply that nobody awaits is normal: it crossed with an interrupt."""
         if on_reply := self._awaited.pop(request_id, None):

@@ -54,20 +54,31 @@ class Dispatcher:
         try:
             message = decode(line)
         except BadLineError as error:
-            return self._client.refuse(error.id, error)
+            return self._take_unreadable(error)
         if not isinstance(message, dict):
             return self._refuse(None, "a message must be one JSON object")
         request_id = message.get("id")
         if "id" in message and type(request_id) not in (int, str):
             if "method" in message or "error" not in message:
                 self._refuse(None, "`id` must be a string or an integer")
-        elif "method" not in message and request_id is not None and _is_reply(message):
+        elif request_id is not None and self._is_reply(request_id, message):
             self._client.take_reply(request_id, message)
         elif not isinstance(message.get("method"), str):
             self._refuse(request_id, "`method` must be a string")
         elif request_id is not None:
             self._start(request_id, message, requests)
         return None  # What is left is a notification, and none needs action.
+
+    def _take_unreadable(self, error: BadLineError) -> None:
+        """A reply bears an id of ours, which the client may also be using for a request."""
+        self._client.refuse(None if error.is_reply else error.id, error)
+        if error.is_reply and error.id is not None:
+            self._client.take_reply(error.id, {"error": {"message": error.message}})
+
+    def _is_reply(self, request_id: RequestId, message: dict[str, Any]) -> bool:
+        """One with neither member counts too, or what awaits it would wait for ever."""
+        answers = "result" in message or "error" in message or self._client.awaits(request_id)
+        return answers and "method" not in message
 
     def _refuse(self, request_id: RequestId | None, reason: str) -> None:
         self._client.refuse(request_id, RpcError(f"Invalid request: {reason}"))
@@ -99,7 +110,3 @@ class Dispatcher:
                     log.exception("what follows %s failed", message["method"])
         finally:
             self._in_flight -= 1
-
-
-def _is_reply(message: dict[str, Any]) -> bool:
-    return "result" in message or "error" in message

@@ -13,8 +13,10 @@ RequestId = int | str
 
 _HEAD_BYTES = 512
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_TEXT_MEMBERS = rb'(?:\s*"\w+"\s*:\s*"[^"\\]*"\s*,)*\s*'
 _LEADING_ID = re.compile(
-    rb'\s*\{(?:\s*"\w+"\s*:\s*"[^"\\]*"\s*,)*\s*"id"\s*:\s*(-?[1-9]\d*|0|"[ !#-\[\]-~]*")\s*,'
+    rb'\s*\{%b"id"\s*:\s*(?P<id>-?[1-9]\d*|0|"[ !#-\[\]-~]*")\s*,(?P<reply>%b"(?:result|error)")?'
+    % (_TEXT_MEMBERS, _TEXT_MEMBERS)
 )
 
 
@@ -27,9 +29,10 @@ class Oversized(NamedTuple):
 class BadLineError(RpcError):
     def __init__(self, message: str, code: int, line: bytes = b"") -> None:
         super().__init__(message, code)
-        # Where the id comes early, the client's request can fail instead of hanging.
+        # Where the id comes early, the request that it belongs to can fail instead of hanging.
         found = _LEADING_ID.match(line[:_HEAD_BYTES])
-        self.id: RequestId | None = json.loads(found[1]) if found else None
+        self.id: RequestId | None = json.loads(found["id"]) if found else None
+        self.is_reply = bool(found and found["reply"])
 
 
 class LineSplitter:

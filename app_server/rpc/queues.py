@@ -4,11 +4,11 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from app_server.scope import ServerScope
+from app_server.scope import Scope
 
 
 class Queues:
-    def __init__(self, server: ServerScope) -> None:
+    def __init__(self, scope: Scope) -> None:
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     def of(self, resource: str) -> anyio.Lock:
