@@ -155,5 +155,6 @@ def _request_in_progress(turn: AgentTurn, kept: list[Record]) -> list[Record]:
     requests = [record for record in turn.history.records if record.turn == turn.id]
     if not requests:
         return []
-    missing = [] if any(record.turn == turn.id for record in kept) else requests
+    said = {x.item.text for x in kept if x.turn == turn.id and isinstance(x.item, Message)}
+    missing = [x for x in requests if not (isinstance(x.item, Message) and x.item.text in said)]
     return [*missing, Record(item=message("user", prompt("carry_on")), topic="carry on")]

@@ -61,6 +61,7 @@ class History:
         self.head: Head | None = None
         self._rendered: list[bytes] = []
         self._rendered_for: object = None
+        self._ids: set[str] = set()  # They outlast a reset, as the editor's items do.
         self._clear()
 
     @classmethod
@@ -158,7 +159,6 @@ class History:
         self.records: list[Record] = []
         self.topics: dict[str, Record] = {}
         self._open_calls: dict[str, Call] = {}
-        self._ids: set[str] = set()
         self._rendered = []
         self.measure(0)
 

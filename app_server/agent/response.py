@@ -12,6 +12,7 @@ import anyio
 
 from app_server.agent.history import Record
 from app_server.agent.streamed_items import Streamed, show
+from app_server.agent.trimming import is_blank
 from app_server.agent.turn import AgentTurn
 from app_server.model.events import Delta, Event, Finished, Started, Usage
 from app_server.model.items import Call, Message, ModelItem, Reasoning, message
@@ -88,9 +89,11 @@ class _Stream:
 
     def _take_item(self, event: Finished) -> None:
         self._open[event.key].finish(event.item)
-        self._held.append(event.item)
+        if not is_blank(event.item):
+            self._held.append(event.item)
         # A message is stored before it is shown as complete, unless that would put it out of order.
-        if isinstance(event.item, Message) and not any(isinstance(x, Call) for x in self._held):
+        last = self._held[-1] if self._held else None
+        if isinstance(last, Message) and not any(isinstance(x, Call) for x in self._held):
             self._release()
         self._open.pop(event.key).close()
 

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 
 from app_server.agent.history import Record, estimate, output_for
-from app_server.model.items import Call, CallOutput, Image, Message, Opaque, Part, Reasoning, Text
+from app_server.model.items import (
+    Call,
+    CallOutput,
+    Image,
+    Message,
+    ModelItem,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+)
 from protocol.base import dump
 
 KEPT_SHARE = 0.6
@@ -56,9 +66,12 @@ def made_valid(records: Sequence[Record]) -> list[Record]:
     valid: list[Record] = []
     unanswered: dict[str, Call] = {}
 
-    def close() -> None:
+    def drop_reasoning() -> None:
         while valid and isinstance(valid[-1].item, Reasoning):
             valid.pop()
+
+    def close() -> None:
+        drop_reasoning()
         valid.extend(Record(item=output_for(call, "aborted")) for call in unanswered.values())
         unanswered.clear()
 
@@ -71,13 +84,19 @@ def made_valid(records: Sequence[Record]) -> list[Record]:
         elif isinstance(item, CallOutput):
             if unanswered.pop(item.call_id, None) is None:
                 continue
-            while isinstance(valid[-1].item, Reasoning):
-                valid.pop()
+            drop_reasoning()
+        elif is_blank(item):
+            drop_reasoning()
         elif isinstance(item, Message) and item.role != "assistant":
             close()
         valid.append(record)
     close()
     return valid
+
+
+def is_blank(item: ModelItem) -> bool:
+    """An answer with no words is never sent, so reasoning that led to it would be sent alone."""
+    return isinstance(item, Message) and item.role == "assistant" and not item.text.strip()
 
 
 def _as_text(part: Part) -> Part:

@@ -1,6 +1,6 @@
 """Histories are written as words: u user, a assistant, r reasoning, cN call, oN output, x context.
 
-A word with a `!` is large.
+A word with a `!` is large, and `_` is an assistant's message of one space.
 """
 
 import pytest
@@ -21,6 +21,8 @@ def record(word):
             return Record(item=Reasoning(summary=[text]))
         case "a":
             return Record(item=message("assistant", text))
+        case "_":
+            return Record(item=message("assistant", " "))
         case "x":
             return Record(item=message("user", text), topic="environment")
     return Record(item=message("user", text), topic="request", turn="t")
@@ -59,6 +61,7 @@ def test_shrunk(given, kept):
         ("c1 c1 o1 o1", "c1 o1"),
         ("u r u2 r", "u u2"),
         ("c1 r o1", "c1 o1"),
+        ("u r _ u2", "u   u2"),
     ],
 )
 def test_made_valid(given, valid):

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from protocol.conformance.replies import call, compacted, http_error, run, say, think, usage
+from protocol.conformance.replies import Hold, call, compacted, http_error, run, say, think, usage
 from tests.embedded import use_embedded
 from tests.threads.histories import assert_valid
 
@@ -93,6 +93,21 @@ def test_another_provider_gets_what_an_encrypted_compaction_stood_for(rig):
     rig.resume(thread, modelProvider="other", model="gpt-5.5").run()
     assert sealed not in rig.model.last.input
     assert "heron" in rig.model.last.text
+
+
+def test_the_request_outlasts_a_providers_list_that_keeps_only_part_of_it(rig):
+    steer = {"role": "user", "content": [{"type": "input_text", "text": "In French."}]}
+    sealed = {"type": "compaction", "encrypted_content": "sealed"}
+    rig.configure_provider(name="OpenAI")
+    rig.model.always(compacted(steer | {"type": "message"}, sealed), path="/responses/compact")
+    rig.model.script(say("One", Hold()), overflow())
+    turn = rig.thread().begin(TASK)
+    turn.wait("item/agentMessage/delta")
+    turn.steer("In French.")
+
+    turn.finish().item("contextCompaction")
+    said = rig.model.last.messages("user")
+    assert (said.count(TASK), said.count("In French.")) == (1, 1)
 
 
 @pytest.mark.parametrize("helps", [True, False])
