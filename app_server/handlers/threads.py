@@ -132,7 +132,8 @@ async def thread_inject_items(
         except ValueError as error:
             raise RpcError(f"items[{index}] is not a valid response item: {error}") from None
     valid = made_valid(records)
-    if lost := [index for index, record in enumerate(records) if record not in valid]:
+    kept = set(map(id, valid))
+    if lost := [index for index, record in enumerate(records) if id(record) not in kept]:
         raise RpcError(f"items[{lost[0]}] lacks the item that it belongs with")
     thread.inject(valid)
     return ThreadInjectItemsResponse()
@@ -142,7 +143,10 @@ async def thread_settings_update(
     call: Call, params: ThreadSettingsUpdateParams
 ) -> ThreadSettingsUpdateResponse:
     thread = call.server.get(LoadedThreads).get(params.thread_id)
-    apply_overrides(call, thread, with_turn_overrides(call.server, thread.settings, params))
+    settings = with_turn_overrides(call.server, thread.settings, params)
+    if "service_tier" in params.model_fields_set:  # Here null clears it.
+        settings = settings.model_copy(update={"service_tier": params.service_tier})
+    apply_overrides(call, thread, settings)
     return ThreadSettingsUpdateResponse()
 
 

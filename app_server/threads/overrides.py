@@ -25,8 +25,8 @@ _CONFIG_KEYS = {
     "service_tier": ["service_tier"],
     "approval_policy": ["approval_policy"],
     "reviewer": ["approvals_reviewer"],
-    "sandbox": ["sandbox_mode", "sandbox_workspace_write", "default_permissions"],
-    "permission_profile": ["sandbox_mode", "sandbox_workspace_write", "default_permissions"],
+    "sandbox": ["sandbox_mode", "default_permissions"],
+    "permission_profile": ["sandbox_mode", "default_permissions"],
 }
 
 
@@ -41,7 +41,7 @@ async def with_thread_overrides(
     named = {key.partition(".")[0] for key in params.config or ()}
     if stored:
         renewed = {k: v for k, v in values.items() if named & {"profile", *_CONFIG_KEYS[k]}}
-        values = dict(stored) | renewed
+        values = dict(stored) | _with_options(stored.sandbox, config, named) | renewed
     if "developer_instructions" in named:
         values["developer_instructions"] = config.developer_instructions
     policy = policy_for_mode(config, params.sandbox) if params.sandbox else None
@@ -83,6 +83,13 @@ def _configured(config: Config, cwd: Path) -> dict[str, Any]:
         "sandbox": sandbox,
         "permission_profile": profile,
     }
+
+
+def _with_options(sandbox: SandboxPolicy, config: Config, named: set[str]) -> dict[str, Any]:
+    """`sandbox_workspace_write` changes a thread that is in that mode, and never chooses it."""
+    if "sandbox_workspace_write" not in named or sandbox.type != "workspaceWrite":
+        return {}
+    return {"sandbox": policy_for_mode(config, "workspace-write"), "permission_profile": None}
 
 
 def _shared(
