@@ -122,12 +122,12 @@ class Database:
             return self.run(statement, *map(_without_surrogates, values))
 
     @contextmanager
-    def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         """All or nothing; an inner one joins the outer. The block must not await."""
         if self._connection.in_transaction:
             yield
             return
-        self.run(f"BEGIN {mode}")
+        self.run("BEGIN IMMEDIATE")
         try:
             yield
             self.run("COMMIT")

@@ -35,14 +35,14 @@ class Timeline:
     def save_item(self, position: int, entry: ThreadItemEntry) -> None:
         self._log.rewrite(position, entry.to_json(), text_of(entry.item))
 
-    def end_cut_turn(self) -> str | None:
-        """Mark the last turn interrupted if it never ended, and return its id."""
+    def end_cut_turn(self) -> bool:
+        """Mark the last turn interrupted if it never ended, and say whether it was so."""
         entry = self._log.latest("turn")
         if entry is None or (turn := Turn.model_validate_json(entry.data)).status != "inProgress":
-            return None
+            return False
         turn.status = "interrupted"
         self.save_turn(entry.position, turn)
-        return turn.id
+        return True
 
     def position_of(self, turn_id: str) -> int:
         for entry in self._log.read("turn", turn=turn_id):
