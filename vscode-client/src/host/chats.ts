@@ -22,8 +22,6 @@ export class Chats {
   readonly open = new Map<string, Chat>();
   current: Chat | null = null;
   recent: ViewState["recent"] = [];
-  /** Warnings about a thread that arrive before the reply that names it. */
-  private early: Notification[] = [];
 
   constructor(
     private readonly server: Server,
@@ -155,16 +153,13 @@ export class Chats {
   private adopt(opened: ConstructorParameters<typeof Chat>[0]): Chat {
     const chat = new Chat(opened, this.server.request, this.listener);
     this.open.set(chat.threadId, chat);
-    for (const notification of this.early.splice(0)) this.route(notification);
     return chat;
   }
 
   private route(notification: Notification): void {
-    const { method, params } = notification;
-    if (!("threadId" in params) || !params.threadId) return;
-    const chat = this.open.get(params.threadId);
-    if (chat) chat.apply(notification);
-    else if (method === "warning") this.early.push(notification);
+    const { params } = notification;
+    if ("threadId" in params && params.threadId)
+      this.open.get(params.threadId)?.apply(notification);
   }
 
   private async listRecent(): Promise<void> {

@@ -32,11 +32,13 @@ export async function useApiKey(app: App): Promise<void> {
 export async function useChatGpt(app: App): Promise<void> {
   const { server } = app;
   const { loginId, authUrl } = await server.request("account/login/start", { type: "chatgpt" });
-  if (!loginId || !authUrl) throw new Error("The server gave no address to sign in at.");
+  if (!loginId || !authUrl?.startsWith("http"))
+    throw new Error("The server gave no address to sign in at.");
   const listeners: vscode.Disposable[] = [];
   const progress = {
     location: vscode.ProgressLocation.Notification,
-    title: "Waiting for the sign-in in your browser",
+    // The link is for a browser that did not open, or blocked the new tab.
+    title: `Waiting for you to [sign in](${authUrl.replaceAll(")", "%29")})`,
     cancellable: true,
   };
   const signedIn = await vscode.window.withProgress(progress, (_, cancellation) =>

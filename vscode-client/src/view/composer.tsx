@@ -98,7 +98,7 @@ type Write = (text: string, caret: number) => void;
 
 function placeholder({ turn, settings }: ChatState): string {
   if (turn) return "Steer it, or queue with Alt+Enter";
-  return settings.planning ? "Describe what to plan" : "Ask, with @ for files and / for commands";
+  return settings.planning ? "Describe what to plan" : "Ask, @ for files, / for commands";
 }
 
 function startMention(text: string, write: Write): void {

@@ -31,7 +31,7 @@ function Main() {
   const { state, rows } = page;
   if (!state) return null;
   const { chat, phase } = state;
-  const blank = rows.length === 0 && !chat?.turn && !chat?.outbox.length;
+  const blank = !rows.some((row) => row.turnId) && !chat?.turn && !chat?.outbox.length;
   if (
     !chat ||
     phase.name === "missing" ||
@@ -52,7 +52,11 @@ function Main() {
     <Roots.Provider value={state.roots}>
       <div class="app" onKeyDown={keyDown}>
         {(state.tabs.length > 1 || !blank) && <Tabs tabs={state.tabs} current={chat.threadId} />}
-        {blank ? <Blank state={state} /> : <Log key={page.generation} chat={chat} rows={rows} />}
+        {blank ? (
+          <Blank state={state} notices={rows} />
+        ) : (
+          <Log key={page.generation} chat={chat} rows={rows} />
+        )}
         <Banners state={state} />
         {chat.steps.length > 0 && <Steps steps={chat.steps} working={!!chat.turn} />}
         <Composer

@@ -2,11 +2,12 @@
 
 import type { ComponentChildren } from "preact";
 
-import type { ViewState } from "../shared/state";
+import type { Row, ViewState } from "../shared/state";
 import { age, baseName } from "../shared/words";
 import { post, runner } from "./host";
 import { Markdown } from "./markdown";
 import { Button, Icon, IconButton, Spinner } from "./parts";
+import { RowView } from "./rows";
 
 const INSTALL = `The extension runs the \`treadle\` program, which needs Python 3.11 or later, on Linux, macOS or WSL. Install it on the machine that has your files, from a checkout of Treadle:
 
@@ -73,9 +74,12 @@ function ChooseModel() {
   );
 }
 
-export function Blank({ state }: { state: ViewState }) {
+export function Blank({ state, notices }: { state: ViewState; notices: Row[] }) {
   return (
     <main class="screen blank">
+      {notices.map((row) => (
+        <RowView key={row.index} row={row} latest />
+      ))}
       <div class="greeting">
         <h1>What shall we work on?</h1>
         <p class="muted">You can review each change hunk by hunk, and undo any turn.</p>

@@ -26,7 +26,8 @@ const QUIET_WORKBENCH = {
   "workbench.preferredLightColorTheme": "Light Modern",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.tips.enabled": false,
-"workbench.hover.delay": 1e7,
+  "workbench.editor.useModal": "off",
+  "workbench.hover.delay": 1e7,
   "chat.disableAIFeatures": true,
   "editor.minimap.enabled": false,
   "files.autoSave": "off",
@@ -113,10 +114,10 @@ export class Editor {
       stdio: ["ignore", "pipe", "ignore"],
     });
     this.codeServer = codeServer;
-// It has its own process group, which an interrupt of the tests would not reach.
-for (const signal of ["SIGINT", "SIGTERM"]) {
-process.once(signal, () => void this.close().finally(() => process.exit(1)));
-}
+    // It has its own process group, which an interrupt of the tests would not reach.
+    for (const signal of ["SIGINT", "SIGTERM"]) {
+      process.once(signal, () => void this.close().finally(() => process.exit(1)));
+    }
     for await (const line of createInterface(codeServer.stdout)) {
       this.url = /listening on (http\S+)/.exec(line)?.[1] ?? "";
       if (this.url) break;
@@ -124,7 +125,9 @@ process.once(signal, () => void this.close().finally(() => process.exit(1)));
     codeServer.stdout.resume();
     this.browser = await chromium.launch({
       executablePath: required("TREADLE_TEST_CHROMIUM"),
-      args: ["--disable-gpu", "--disable-quic"], handleSIGINT: false, handleSIGTERM: false,
+      args: ["--disable-gpu", "--disable-quic"],
+      handleSIGINT: false,
+      handleSIGTERM: false,
     });
     this.page = await this.browser.newPage({
       colorScheme: "dark",

@@ -28,7 +28,10 @@ before(async () => {
   const folders = [{ path: "web" }, { path: "api" }];
   const settings = { "treadle.path": editor.path("web/treadle") };
   editor.write("both.code-workspace", JSON.stringify({ folders, settings }));
-  editor.write("codex/config.toml", `openai_base_url = "${modelUrl}"\nchatgpt_issuer = "${new URL(modelUrl).origin}"\n`);
+  editor.write(
+    "codex/config.toml",
+    `openai_base_url = "${modelUrl}"\nchatgpt_issuer = "${new URL(modelUrl).origin}"\n`,
+  );
   await editor.launch({ "security.workspace.trust.startupPrompt": "never" });
   await editor.open("workspace", "both.code-workspace");
   await editor.toggleChat();
@@ -46,17 +49,25 @@ step("without an executable it explains the install, and then finds one", async 
   await editor.photograph("choose-model");
 });
 
-step("a ChatGPT sign-in goes through the browser, and signing out asks for a model again", async () => {
-  const popup = editor.page.context().waitForEvent("page");
-  await editor.button("Sign in with ChatGPT").click();
-  await editor.box.waitFor();
-  await (await popup).close();
-  await editor.send("Which key?");
-  await editor.sees("Bearer access-token-1");
-  await editor.command("Treadle: Sign Out");
-  await editor.page.getByRole("button", { name: "New Thread" }).click();
-  await editor.sees("Choose a model", "h1");
-});
+step(
+  "a ChatGPT sign-in goes through the browser, and signing out asks for a model again",
+  async () => {
+    const popup = editor.page.context().waitForEvent("page");
+    await editor.button("Sign in with ChatGPT").click();
+    // code-server sends loopback addresses to its own proxy, so the tab is led to the issuer here.
+    const address = await editor.page
+      .locator(".notification-toast a", { hasText: "sign in" })
+      .getAttribute("href");
+    const tab = await popup;
+    await tab.goto(address ?? "");
+    await tab.close();
+    await editor.send("Which key?");
+    await editor.sees("Bearer access-token-1");
+    await editor.command("Treadle: Sign Out");
+    await editor.page.getByRole("button", { name: "New Thread" }).click();
+    await editor.sees("Choose a model", "h1");
+  },
+);
 
 step("an API key is taken, and used", async () => {
   await editor.button("Use an OpenAI API Key").click();
@@ -86,7 +97,7 @@ step(
       .first()
       .click();
     await editor.button("Permissions: Ask before edits").waitFor();
-    await editor.page.keyboard.press("Escape");
+
     await editor.command("Treadle: Restart Server");
     await editor.newThread();
     await editor.button("Permissions: Edit workspace").waitFor();
