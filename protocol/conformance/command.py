@@ -15,7 +15,7 @@ from pathlib import Path
 from . import reports
 from .client_invariants import CLIENT_INVARIANTS
 from .evidence import Evidence
-from .invariants import SERVER_INVARIANTS
+from .invariants import SERVER_INVARIANTS, calls_have_one_output
 from .rules import LEVELS, Level, Scenario, all_scenarios
 from .runner import Outcome, Runner
 from .schemas import OwnTypes, Schema, SchemaFolder
@@ -136,7 +136,8 @@ def _check_transcript(
             violations=list(islice(each.violations(evidence), VIOLATIONS_SHOWN)),
         )
         for each in (*CLIENT_INVARIANTS, *SERVER_INVARIANTS)
-        if each.rule.level in levels
+        # A recording has no requests to the model.
+        if each.rule.level in levels and each is not calls_have_one_output
     ]
     return (outcome for outcome in outcomes), len(outcomes)
 
