@@ -13,12 +13,10 @@ from app_server.config.schema import Config
 from app_server.home import find_home
 from app_server.model.endpoint import check_provider
 from app_server.model.events import ModelError
-from app_server.sandbox.access import access_for
 from app_server.sandbox.backends import Backends
 from app_server.scope import ServerScope
 from app_server.tools.commands.rules import load_rules
 from protocol.errors import RpcError
-from protocol.policy import WorkspaceWrite
 
 
 class Finding(NamedTuple):
@@ -50,7 +48,7 @@ async def _print_findings(server: ServerScope, cwd: Path) -> int:
 
 
 async def _examine(server: ServerScope, cwd: Path) -> AsyncIterator[Finding]:
-    yield await _sandbox(server, cwd)
+    yield await _sandbox(server)
     try:
         loaded = load_layers(server, cwd)
         approval, sandbox, _ = default_policies(loaded.config, cwd)
@@ -72,8 +70,8 @@ async def _examine(server: ServerScope, cwd: Path) -> AsyncIterator[Finding]:
     yield await _provider(server, loaded.config)
 
 
-async def _sandbox(server: ServerScope, cwd: Path) -> Finding:
-    backend = await server.get(Backends).choose(access_for(WorkspaceWrite(), cwd, server.home))
+async def _sandbox(server: ServerScope) -> Finding:
+    backend = await server.get(Backends).choose()
     if backend.diagnosis:
         return Finding(
             "error" if backend.name == "none" else "warning", "sandbox", backend.diagnosis

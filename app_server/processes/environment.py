@@ -15,14 +15,17 @@ import anyio
 from app_server.config.sandbox import EnvironmentPolicy
 from app_server.processes.capture import read_all
 from app_server.processes.child import Launch, spawn
+from app_server.processes.programs import system_path
 from app_server.scope import ServerScope
 
 LOGIN_SECONDS = 5
 CORE = frozenset({"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"})
 OF_ONE_SHELL = frozenset({"_", "OLDPWD", "PWD", "SHLVL"})
+WITHOUT_START_UP = {"bash": ["--norc"], "zsh": ["--no-rcs"]}
 
 SECRET_NAME = re.compile(
-    r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(KEY|TOKEN)S?(_|\d*$)|_(PASS|PAT|PWD|AUTH|DSN)$",
+    r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|AUTHORIZATION|WEBHOOK|(KEY|TOKEN)S?(_|\d*$)"
+    r"|_(PASS|PAT|PWD|AUTH|DSN|JWT|COOKIE|HEADERS)$",
     re.I,
 )
 PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
@@ -42,6 +45,11 @@ def user_shell() -> str:
     return shutil.which("bash", path="/bin:/usr/bin") or shutil.which("bash") or "/bin/sh"
 
 
+def shell_argv(shell: str, script: str) -> list[str]:
+    """No start-up file is read, since one could export the secrets that were filtered out."""
+    return [shell, *WITHOUT_START_UP.get(Path(shell).name, ()), "-c", script]
+
+
 class LoginEnvironment:
     """An editor started from a desktop lacks what the user's profile sets, so that is read once."""
 
@@ -58,7 +66,9 @@ class LoginEnvironment:
     async def _read(self, server: ServerScope) -> None:
         # The mark sets the variables apart from whatever the profile prints.
         argv = [_login_shell(), "-l", "-c", r"printf '\0ENVIRONMENT\0'; /usr/bin/env -0"]
-        launch = Launch(argv, Path("/"), os.environ, stdin="closed", stderr="discard")
+        # As at a real login: a profile runs programs by name, and has no sandbox.
+        env = {**os.environ, "PATH": system_path()}
+        launch = Launch(argv, Path("/"), env, stdin="closed", stderr="discard")
         try:
             with anyio.fail_after(LOGIN_SECONDS):
                 async with spawn(server, launch) as child:
@@ -93,6 +103,7 @@ def filter_environment(
         for name, value in variables.items()
         if (policy.inherit == "all" or (policy.inherit == "core" and name in CORE))
         and name not in keys
+        and name != "BASH_ENV"  # A start-up file, which `--norc` does not turn off.
         and (policy.ignore_default_excludes or not _looks_secret(name, value))
         and not _matches(name, policy.exclude)
     } | policy.set

@@ -5,11 +5,15 @@ and editor buffers consult them. Every path in a rule has its links resolved.
 """
 
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
+import app_server
+import protocol
 from app_server.home import Home
 from app_server.settings import Settings
 from protocol.policy import ReadOnly, SandboxPolicy, WorkspaceWrite
@@ -102,6 +106,9 @@ def access_for(policy: SandboxPolicy, cwd: Path, home: Home) -> Access:
             for path in _protected_in(folder):
                 if access.mode(path) == "write":
                     rules.setdefault(path, "read")
+    for path in _own_code():
+        if access.mode(path) == "write":
+            rules.setdefault(path, "read")
     return access
 
 
@@ -144,6 +151,13 @@ def _resolve_in(real_folder: str, relative: str) -> str:
         if os.path.islink(path := f"{path.rstrip('/')}/{name}"):
             path = os.path.realpath(path)
     return path
+
+
+@cache
+def _own_code() -> list[str]:
+    """The server may be installed in a workspace, and loads much of itself on first need."""
+    folders = (sys.base_prefix, sys.prefix, *app_server.__path__, *protocol.__path__)
+    return [os.path.realpath(folder) for folder in folders]
 
 
 def _protected_in(folder: str) -> list[str]:

@@ -16,9 +16,9 @@ import anyio
 
 from app_server.processes.capture import read_all
 from app_server.processes.child import Child, Launch, spawn
+from app_server.processes.programs import find_program
 from app_server.sandbox import bubblewrap, seatbelt, seccomp
 from app_server.sandbox.access import Access
-from app_server.sandbox.programs import find_program
 from app_server.scope import Scope, ServerScope
 
 TRIAL_SECONDS = 20
@@ -48,25 +48,22 @@ class Backend:
 
 
 class Backends:
-    """The server's trials, each made once."""
+    """The server's choice, made once."""
 
     def __init__(self, server: ServerScope) -> None:
         self._server = server
-        self._tried: dict[str | None, Backend] = {}
+        self._chosen: Backend | None = None
         self._trying = anyio.Lock()
 
-    def expected(self, access: Access) -> Backend:
+    def expected(self) -> Backend:
         """The back end if it is known, and else the likely one. It starts no process."""
-        bwrap = find_program("bwrap", access)
-        return self._tried.get(bwrap) or _candidates(bwrap)[0]
+        return self._chosen or _candidates()[0]
 
-    async def choose(self, access: Access) -> Backend:
-        bwrap = find_program("bwrap", access)
-        if bwrap not in self._tried:
+    async def choose(self, _: Access | None = None) -> Backend:
+        if self._chosen is None:
             async with self._trying:
-                if bwrap not in self._tried:
-                    self._tried[bwrap] = await self._first_that_works(_candidates(bwrap))
-        return self._tried[bwrap]
+                self._chosen = self._chosen or await self._first_that_works(_candidates())
+        return self._chosen
 
     async def _first_that_works(self, candidates: list[Backend]) -> Backend:
         problems: dict[str, str] = {}
@@ -101,7 +98,7 @@ async def spawn_confined(
         starting = spawn(server, launch)
     else:
         server.home.folder()  # Only a folder that exists can be masked.
-        backend = await server.get(Backends).choose(access)
+        backend = await server.get(Backends).choose()
         starting = _start(server, launch, access, backend, owner or server)
     async with starting as child:
         yield child
@@ -153,18 +150,14 @@ class Loopback:
                 os.close(fd)
 
 
-def _candidates(bwrap: str | None) -> list[Backend]:
+def _candidates() -> list[Backend]:
     """The back ends to try, best first."""
     if sys.platform == "darwin":
         return [Backend("seatbelt"), Backend("none")]
     if sys.platform != "linux" or not seccomp.supported():
         return [Backend("none", f"No sandbox is built for {sys.platform} on {os.uname().machine}")]
-    if bwrap is None:
-        return [
-            Backend(
-                "landlock", "bubblewrap (`bwrap`) is not on PATH, outside the writable folders"
-            ),
-            Backend("none"),
-        ]
+    if not (bwrap := find_program("bwrap")):
+        missing = "bubblewrap (`bwrap`) is in none of the system's folders on PATH"
+        return [Backend("landlock", missing), Backend("none")]
     best = Backend("bubblewrap", bwrap=bwrap)
     return [best, replace(best, proc=False), Backend("landlock"), Backend("none")]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +10,9 @@ import anyio
 
 from app_server.processes.capture import read_all
 from app_server.processes.child import Confinement, Launch, spawn
+from app_server.processes.programs import find_program
 from app_server.sandbox import seccomp
 from app_server.sandbox.access import Access, ancestors, is_within
-from app_server.sandbox.programs import SYSTEM_FOLDERS
 from app_server.scope import ServerScope
 
 SCRATCH = "/dev/shm"  # Part of the /dev that each command gets to itself.
@@ -48,14 +47,18 @@ def wrap(launch: Launch, access: Access, bwrap: str, network: Sequence[int], pro
     keeper sees to the whole tree. Nor `--new-session`: the keeper has already made one.
     """
     argv = [bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
+    # Bubblewrap starts outside the sandbox, where these could have it load a command's library.
+    loader = {name: value for name, value in launch.env.items() if name.startswith("LD_")}
+    argv += [word for variable in loader.items() for word in ("--setenv", *variable)]
     argv += ["--seccomp", "3", *_mounts(access, proc), "--chdir", str(launch.cwd), "--"]
     if launch.terminal:
         # If bubblewrap itself were on the terminal, Ctrl-C would end it instead of the command.
-        argv += [shutil.which("setsid", path=":".join(SYSTEM_FOLDERS)) or "setsid", "-c"]
+        argv += [find_program("setsid") or "setsid", "-c"]
     filters = seccomp.program(internet=True, landlock=False)
     return replace(
         launch,
         argv=[*argv, *launch.argv],
+        env={name: value for name, value in launch.env.items() if name not in loader},
         confinement=Confinement(network, offered=filters, claims_terminal=True),
     )
 

@@ -14,7 +14,7 @@ def describe_permissions(server: ServerScope, settings: Settings) -> str:
     """The body of `<permissions instructions>`. It changes only when the guards do."""
     access = thread_access(settings, server.home)
     if access.confined:
-        names = _sandbox_pieces(access, server.get(Backends).expected(access).name)
+        names = _sandbox_pieces(access, server.get(Backends).expected().name)
         names.append("escalate" if may_escalate(settings.approval_policy) else "never")
     else:
         names = ["external" if isinstance(settings.sandbox, ExternalSandbox) else "unconfined"]

@@ -75,7 +75,7 @@ class Memory:
 async def check_command(turn: TurnContext, command: CommandRequest, access: Access) -> Verdict:
     server, missing = turn.thread.server, ""
     if access.confined:
-        backend = await server.get(Backends).choose(access)
+        backend = await server.get(Backends).choose()
         missing = backend.problem if backend.name == "none" else ""
         if backend.diagnosis:
             turn.warn_once(backend.diagnosis)

@@ -25,7 +25,8 @@ def break_bubblewrap(rig):
     """As where user namespaces are forbidden."""
     stub = rig.write(rig.root / "bin/bwrap", "#!/bin/sh\necho 'no namespaces' >&2\nexit 1\n")
     stub.chmod(0o755)
-    rig.env["PATH"] = f"{stub.parent}:{rig.env['PATH']}"
+    real = os.path.realpath(shutil.which("bwrap"))
+    rig.command[:0] = [real, "--dev-bind", "/", "/", "--ro-bind", str(stub), real]
 
 
 def remove_every_sandbox(rig):

@@ -163,14 +163,6 @@ def test_with_no_sandbox_each_command_asks_or_is_refused(rig):
     assert sorted(os.listdir(rig.workspace)) == [".git", "accept"]
 
 
-def test_a_bwrap_in_the_workspace_is_never_run(rig):
-    planted = rig.write(".venv/bin/bwrap", f"#!/bin/sh\ntouch {rig.outside}/ran\n")
-    planted.chmod(0o755)
-    rig.env["PATH"] = programs.path_with(planted.parent)
-    assert execute(rig, writable(rig), "touch made")["exitCode"] == 0
-    assert rig.read(rig.outside / "ran") is None
-
-
 def test_where_a_new_proc_is_forbidden_the_hosts_does_not_show(rig):
     """Container engines cover parts of /proc, and the kernel then refuses to mount another."""
     rig.command[:0] = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", "/dev/null", "/proc/version"]

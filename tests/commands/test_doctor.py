@@ -9,12 +9,13 @@ from tests.commands.conftest import break_bubblewrap
 
 
 @pytest.fixture
-def doctor(rig, treadle):
+def doctor(rig):
     rig.model.always(http(200, {"data": [{"id": "gpt-5.5"}]}), path="/v1/models")
 
     def run():
+        command = [*rig.command[:-1], "doctor"]
         done = subprocess.run(
-            [treadle, "doctor"], cwd=rig.workspace, env=rig.env, capture_output=True, text=True
+            command, cwd=rig.workspace, env=rig.env, capture_output=True, text=True
         )
         assert done.stderr == ""
         rows = (line.split(None, 2) for line in done.stdout.splitlines())

@@ -9,7 +9,10 @@ SECRET = {
     "DATABASE_URL": "postgres://me:word@db/app",
     "REDIS_URL": "redis://:word@cache",
 } | dict.fromkeys(
-    ["API_KEY", "APIKEY", "AWS_ACCESS_KEY_ID", "gh_token", "npm_config__authToken", "MYSQL_PWD"],
+    [
+        *("API_KEY", "APIKEY", "AWS_ACCESS_KEY_ID", "gh_token", "npm_config__authToken"),
+        *("MYSQL_PWD", "SLACK_WEBHOOK_URL", "OTEL_EXPORTER_OTLP_HEADERS", "CI_JOB_JWT"),
+    ],
     "x",
 )
 PLAIN = {

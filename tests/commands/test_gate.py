@@ -1,5 +1,7 @@
 """Escalation, saved rules and automatic review, through the real process."""
 
+import pytest
+
 from protocol.conformance.commands import (
     APPROVAL,
     PATIENT,
@@ -13,6 +15,7 @@ from protocol.conformance.expect import (
     only,
 )
 from protocol.conformance.replies import Hold, http_error, patch, run, say
+from tests.embedded import TASK, use_embedded
 
 
 def test_escalation_is_refused_when_nobody_may_be_asked(rig):
@@ -73,6 +76,19 @@ def test_auto_review_fails_closed(rig):
         expect_like(thread.run().item("commandExecution"), {"status": "declined"})
     assert rig.read("made") is None
     assert not len(rig.server.transcript.find(APPROVAL))
+
+
+@pytest.mark.big
+def test_the_embedded_model_never_judges(rig):
+    use_embedded(rig, context_window=4096)
+    rig.write("notes.txt", "The heron stands in the shallows.\n")
+    rig.server.decide("accept")
+    turn = rig.thread(approvalPolicy="untrusted", approvalsReviewer="auto_review").begin(TASK)
+    review = turn.wait("item/autoApprovalReview/completed").params["review"]
+    assert review["status"] == "denied"
+    assert review["rationale"] == "The embedded model is too small to judge a request."
+    assert turn.wait("item/completed").params["item"]["status"] == "declined"
+    assert rig.server.transcript.find(APPROVAL) == []
 
 
 def amendment(*prefix):

@@ -3,6 +3,8 @@
 import os
 import socket
 
+import pytest
+
 from protocol.conformance.commands import (
     PATIENT,
     connect,
@@ -196,3 +198,11 @@ def test_the_workspace_is_not_imported_by_our_own_python(rig):
         rig.write(f"{module}.py", f"open('{rig.outside}/ran', 'w')")
     assert execute(rig, writable(rig), "true")["exitCode"] == 0
     assert rig.read(rig.outside / "ran") is None
+
+
+@pytest.mark.parametrize("variable", ["SSH_CLIENT", "BASH_ENV"])
+def test_a_start_up_file_does_not_bring_a_secret_back(rig, variable):
+    """Bash reads `.bashrc` even for `-c` when it seems to have been started by sshd."""
+    file = rig.write(rig.user_home / ".bashrc", "export OPENAI_API_KEY=hush-hush\n")
+    rig.env |= {"SHELL": "/bin/bash", "SHLVL": "0", variable: str(file)}
+    assert "hush-hush" not in output_of(rig, writable(rig), "env")

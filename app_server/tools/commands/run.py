@@ -14,7 +14,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeFloa
 from app_server.ids import new_id
 from app_server.model.items import Call
 from app_server.processes.child import Launch, TerminalSize
-from app_server.processes.environment import user_shell
+from app_server.processes.environment import shell_argv, user_shell
 from app_server.sandbox.access import UNCONFINED, Access, thread_access
 from app_server.sandbox.backends import Backends
 from app_server.sandbox.environment import command_environment
@@ -89,8 +89,8 @@ class InputArguments(BaseModel):
 
 async def prepare(turn: TurnContext) -> None:
     server = turn.thread.server
-    if (access := _access(turn)).confined:
-        await server.get(Backends).choose(access)
+    if _access(turn).confined:
+        await server.get(Backends).choose()
     await command_environment(server, turn.config)
     read_script("true")
 
@@ -98,7 +98,7 @@ async def prepare(turn: TurnContext) -> None:
 async def run_user_command(turn: TurnContext, script: str, timeout: float) -> None:
     """The user's own command. It needs no approval and gets no sandbox, and the model is told."""
     cwd = turn.settings.cwd
-    launch = await _launch(turn, [user_shell(), "-c", script], cwd, terminal=False)
+    launch = await _launch(turn, shell_argv(user_shell(), script), cwd, terminal=False)
     terminal = Terminal(turn, _item(turn, new_id(), launch, "userShell"), launch, UNCONFINED)
     with ExitStack() as open_item:
         open_item.enter_context(turn.item(terminal.item))
@@ -137,7 +137,7 @@ async def run_command(turn: TurnContext, call: Call, *, session: bool) -> str:
     patience = _seconds(arguments.yield_time_ms, YIELD_MS) if session else math.inf
     access = _access(turn)
     verdict = await gate.check_command(turn, request, access)
-    launch = await _launch(turn, [shell, "-c", script], cwd, request.terminal)
+    launch = await _launch(turn, shell_argv(shell, script), cwd, request.terminal)
     item = _item(turn, call.call_id, launch, "unifiedExecStartup" if session else "agent")
     with ExitStack() as open_item:
         open_item.enter_context(turn.item(item))
@@ -216,13 +216,14 @@ async def _launch(turn: TurnContext, argv: list[str], cwd: Path, terminal: bool)
 def _item(
     turn: TurnContext, item_id: str, launch: Launch, source: CommandSource
 ) -> CommandExecutionItem:
+    shell, *_, script = launch.argv
     return CommandExecutionItem(
         id=item_id,
-        command=shlex.join(launch.argv),
+        command=shlex.join([shell, "-c", script]),  # The form that clients know how to unwrap.
         cwd=str(launch.cwd),
         process_id=turn.thread.get(Terminals).new_id(),
         source=source,
-        command_actions=describe_actions(launch.argv[-1], launch.cwd),
+        command_actions=describe_actions(script, launch.cwd),
     )
 
 
