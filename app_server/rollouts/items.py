@@ -19,6 +19,8 @@ Json = dict[str, Any]
 
 # How Codex's own context messages begin. They describe its tools and sandbox, and we send our own.
 _CONTEXT = ("# AGENTS.md instructions", "<environment_context>", "<user_instructions>")
+# Notes in the user's role. The model keeps them, but the user never said them.
+_NOTES = ("<turn_aborted>", "<user_action>", "<user_shell_command>", "<skill>")
 
 _THREAD_ITEM = TypeAdapter[ThreadItem](ThreadItem)
 
@@ -32,7 +34,7 @@ def model_record(raw: Json, provider: str) -> Record | None:
         return Record(item=item)
     if item.role == "developer" or item.text.startswith(_CONTEXT):
         return None
-    return Record(item=item, topic=None if item.text.startswith("<turn_aborted>") else "request")
+    return Record(item=item, topic=None if item.text.startswith(_NOTES) else "request")
 
 
 def editor_item(line: Line) -> ThreadItem | None:

@@ -138,6 +138,17 @@ def test_an_old_torn_rollout_keeps_every_whole_turn(rig, run_import):
     assert rig.model.last.messages("assistant") == ["1", "2"]
 
 
+def test_a_note_in_the_users_role_is_not_a_request(rig, run_import):
+    note = [{"type": "input_text", "text": "<user_shell_command>ls</user_shell_command>"}]
+    noted = line("response_item", type="message", role="user", content=note)
+    write_rollout(rig, exchange("one", "1") + noted + exchange("two", "2"))
+    run_import()
+
+    assert questions(rig) == ["one", "two"]
+    resume(rig, ID).run()
+    assert rig.model.last.messages("user")[:3] == ["one", note[0]["text"], "two"]
+
+
 def test_a_grown_rollout_replaces_the_thread_until_it_is_continued_here(rig, run_import):
     write_rollout(rig, body := exchange("one", "1"))
     run_import()
