@@ -145,7 +145,7 @@ def _latest_steps(records: list[Record], room: int) -> str:
 
 def _plan(turn: AgentTurn) -> list[Record]:
     entry = turn.history.log.latest("plan")
-    steps = TurnPlanUpdatedNotification.model_validate_json(entry.data).plan if entry else []
+    steps = turn.history.log.parse(entry, TurnPlanUpdatedNotification).plan if entry else []
     states = {"inProgress": "in_progress"}  # As the tool spells them.
     text = "\n".join(f"- [{states.get(each.status, each.status)}] {each.step}" for each in steps)
     return [Record(item=message("user", tagged("plan", text)), topic="plan")] if steps else []

@@ -69,10 +69,10 @@ class History:
         """Replay the log from the last reset that `provider` can read."""
         history = cls(log, provider)
         if head := log.latest("head"):
-            history.head = Head.model_validate_json(head.data)
+            history.head = log.parse(head, Head)
         after = 0
         for entry in log.newest_first("reset"):
-            reset = Reset.model_validate_json(entry.data)
+            reset = log.parse(entry, Reset)
             if reset.provider in (None, provider):
                 history._add(reset.records, len(entry.data))
                 after = entry.position
@@ -86,7 +86,7 @@ class History:
                 elif entry.kind == "delivered":
                     history._add_entries(history._queued(entry.position))
                 elif entry.position < counted_until:
-                    usage = ThreadTokenUsage.model_validate_json(entry.data)
+                    usage = log.parse(entry, ThreadTokenUsage)
                     history.measure(usage.last.total_tokens)
             after = entries[-1].position
             await anyio.lowlevel.checkpoint()
@@ -152,7 +152,7 @@ class History:
 
     def queued_tokens(self) -> int:
         entries = self._queued()
-        records = [Record.model_validate_json(entry.data) for entry in entries]
+        records = [self.log.parse(entry, Record) for entry in entries]
         return estimate(records, sum(len(entry.data) for entry in entries))
 
     def _clear(self) -> None:
@@ -167,7 +167,7 @@ class History:
         return self.log.read("queued", after=delivered.position if delivered else 0, before=before)
 
     def _add_entries(self, entries: list[Entry]) -> None:
-        records = [Record.model_validate_json(entry.data) for entry in entries]
+        records = [self.log.parse(entry, Record) for entry in entries]
         self._add(records, sum(len(entry.data) for entry in entries))
 
     def _add(self, records: Sequence[Record], size: int) -> None:

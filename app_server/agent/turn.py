@@ -138,7 +138,7 @@ class AgentTurn(TurnContext):
 
 def stored_usage(log: Log) -> ThreadTokenUsage | None:
     entry = log.latest("usage")
-    return ThreadTokenUsage.model_validate_json(entry.data) if entry else None
+    return log.parse(entry, ThreadTokenUsage) if entry else None
 
 
 def window_exceeded(reason: str) -> ModelError:

@@ -164,7 +164,10 @@ async def thread_delete(call: Call, params: ThreadDeleteParams) -> ThreadDeleteR
         await threads.unload(view.loaded)
     else:
         async with _taken_out(threads, params.thread_id) as record:
-            await threads.store.database.in_background(lambda db: catalog.remove(db, record.key))
+            # It is gone from here on. If we die midway, a later start sweeps up the rest.
+            catalog.update(view.log.database, record.key, listed=False)
+            await view.log.erase()
+            catalog.remove(view.log.database, record.key)
     await forget_thread(call.server, params.thread_id)
     _announce(call, ThreadDeletedNotification(thread_id=params.thread_id))
     return ThreadDeleteResponse()

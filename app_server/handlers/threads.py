@@ -201,7 +201,7 @@ def _join(call: Call, thread: LoadedThread, described: Thread) -> dict[str, Any]
     def subscribe() -> None:
         client = call.client
         if (entry := thread.log.latest("usage")) and entry.turn:
-            usage = ThreadTokenUsage.model_validate_json(entry.data)
+            usage = thread.log.parse(entry, ThreadTokenUsage)
             client.emit(
                 ThreadTokenUsageUpdatedNotification(
                     thread_id=thread.id, turn_id=entry.turn, token_usage=usage

@@ -6,11 +6,12 @@ never rewritten.
 """
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import anyio
+from pydantic import BaseModel, ValidationError
 
-from app_server.store.database import Database
+from app_server.store.database import Database, StoreError
 
 Kind = Literal[
     # The editor's view.
@@ -30,8 +31,11 @@ Kind = Literal[
     "imported",
 ]
 
+Value = TypeVar("Value", bound=BaseModel)
+
 END = 2**62
 _COPY_BATCH = 256
+_ERASE_BATCH = 64
 
 
 class Entry(NamedTuple):
@@ -93,6 +97,14 @@ class Log:
         )
         return list(map(Entry._make, rows))
 
+    def parse(self, entry: Entry, kind: type[Value]) -> Value:
+        """SQLite keeps no checksums, so damage inside an entry shows only here."""
+        try:
+            return kind.model_validate_json(entry.data)
+        except ValidationError:
+            cause = f"entry {entry.position} of this thread is damaged, and was left as it is"
+            raise StoreError(self.database.path, cause) from None
+
     def latest(self, kind: Kind, before: int = END) -> Entry | None:
         return next(iter(self.read(kind, before=before, backwards=True, limit=1)), None)
 
@@ -115,6 +127,12 @@ class Log:
                 for row in rows:
                     self._insert(*row)
             after = rows[-1][0]
+            await anyio.lowlevel.checkpoint()
+
+    async def erase(self) -> None:
+        """Empty this log, in batches, so that no other writer waits long."""
+        while (end := self.end()) > 1:
+            self.cut(end - _ERASE_BATCH)
             await anyio.lowlevel.checkpoint()
 
     def end(self) -> int:

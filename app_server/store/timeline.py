@@ -38,7 +38,7 @@ class Timeline:
     def end_cut_turn(self) -> bool:
         """Mark the last turn interrupted if it never ended, and say whether it was so."""
         entry = self._log.latest("turn")
-        if entry is None or (turn := Turn.model_validate_json(entry.data)).status != "inProgress":
+        if entry is None or (turn := self._log.parse(entry, Turn)).status != "inProgress":
             return False
         turn.status = "interrupted"
         self.save_turn(entry.position, turn)
@@ -90,7 +90,7 @@ class Timeline:
         return [self.turn(entry, "full") for entry in self._log.read("turn")]
 
     def turn(self, entry: Entry, view: ItemsView) -> Turn:
-        turn = Turn.model_validate_json(entry.data)
+        turn = self._log.parse(entry, Turn)
         if turn.status == "inProgress" and not self._live:
             turn.status = "interrupted"
         turn.items_view = view
@@ -101,7 +101,7 @@ class Timeline:
         return turn
 
     def item(self, entry: Entry) -> ThreadItemEntry:
-        stored = ThreadItemEntry.model_validate_json(entry.data)
+        stored = self._log.parse(entry, ThreadItemEntry)
         if stored.completed_at_ms is None and not (self._live and self._still_open(entry)):
             fail_if_unfinished(stored.item)
         return stored

@@ -180,4 +180,4 @@ def stored_settings(log: Log) -> Settings:
     entry = log.latest("settings")
     if entry is None:
         raise StoreError(log.database.path, "a thread's settings are missing")
-    return Settings.model_validate_json(entry.data)
+    return log.parse(entry, Settings)

@@ -42,6 +42,36 @@ def test_a_damaged_store_is_named_and_left_alone(rig):
     rig.thread().run()
 
 
+@pytest.mark.parametrize("kind", ["turn", "item", "settings"])
+def test_a_damaged_entry_is_named_and_spoils_no_other_thread(rig, kind):
+    damaged, sound = rig.thread().run().thread, rig.thread().run().thread
+    rig.server.close()
+    with closing(sqlite3.connect(store(rig))) as connection, connection:
+        [(position,)] = connection.execute(
+            "SELECT max(position) FROM entries WHERE thread = 1 AND kind = ?", [kind]
+        )
+        connection.execute(
+            "UPDATE entries SET data = x'7b00' WHERE thread = 1 AND position = ?", [position]
+        )
+
+    assert rig.start().refusal("thread/resume", threadId=damaged.id)["message"] == (
+        f"Cannot use the thread store {store(rig)}: "
+        f"entry {position} of this thread is damaged, and was left as it is."
+    )
+    rig.resume(sound).run()
+
+
+def test_deleting_a_long_thread_leaves_none_of_it(rig):
+    thread = rig.thread().run().thread
+    note = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Hi"}]}
+    thread.request("thread/inject_items", items=[note] * 300)
+    thread.request("thread/delete")
+
+    with closing(sqlite3.connect(store(rig))) as connection:
+        for table in ("threads", "entries"):
+            assert connection.execute(f"SELECT * FROM {table}").fetchall() == []
+
+
 def test_a_newer_format_is_refused_and_left_alone(rig):
     rig.thread().run()
     rig.server.close()
