@@ -29,7 +29,14 @@ def read_image(path: Path) -> str:
         if status.st_size > MAX_BYTES:
             raise OSError(0, f"it is larger than {MAX_BYTES >> 20} MiB")
         data = file.read(MAX_BYTES)
+    if url := image_url(data):
+        return url
+    raise OSError(0, "it is not a PNG, JPEG, GIF or WebP image")
+
+
+def image_url(data: bytes) -> str | None:
+    """A data URL, or None unless the first bytes are those of a format that providers take."""
     for kind, signature in _SIGNATURES.items():
         if re.match(signature, data):
             return f"data:{kind};base64,{base64.b64encode(data).decode()}"
-    raise OSError(0, "it is not a PNG, JPEG, GIF or WebP image")
+    return None
