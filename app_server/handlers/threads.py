@@ -207,8 +207,11 @@ def _join(call: Call, thread: LoadedThread, described: Thread) -> dict[str, Any]
                     thread_id=thread.id, turn_id=entry.turn, token_usage=usage
                 )
             )
+        # A client that knows our extensions asks the user about a project's content itself.
+        asked = {x.how_to_accept for x in layers.contents if x.digest and client.extensions}
         for warning in layers.warnings:
-            client.emit(WarningNotification(thread_id=thread.id, message=warning))
+            if warning not in asked:
+                client.emit(WarningNotification(thread_id=thread.id, message=warning))
         thread.subscribers.add(client)
         start_tools(thread.scope, settings, layers.config)
 

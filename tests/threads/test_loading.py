@@ -1,5 +1,7 @@
 """When a thread is in memory, and what a second window sees of it."""
 
+import pytest
+
 from protocol.conformance.expect import eventually
 from protocol.conformance.replies import Hold, say
 
@@ -59,6 +61,22 @@ def test_a_failed_resume_does_not_hold_the_thread(rig):
     assert loaded(first) == []
     rig.start()
     rig.resume(thread).run()
+
+
+@pytest.mark.parametrize(
+    ("extensions", "padding", "warned"),
+    [(None, 0, True), ({"undo": True}, 0, False), ({"undo": True}, 600_000, True)],
+)
+def test_project_content_warns_unless_the_client_can_ask(rig, extensions, padding, warned):
+    rig.trust()
+    rig.write(".codex/config.toml", 'model = "other"\n' + "#" * padding)
+    rig.write(".codex/rules/more.rules", "#" * padding)
+    server = rig.start(treadle=extensions)
+    rig.thread()
+    loaded(server)
+
+    warnings = [each.params["message"] for each in server.transcript.find("warning")]
+    assert sum("are not in use" in text for text in warnings) == warned
 
 
 def test_a_thread_notes_its_branch_without_the_token_in_its_remote(rig):
