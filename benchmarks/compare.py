@@ -17,6 +17,7 @@ from benchmarks.measuring import (
     deltas,
     fill,
     ms,
+    paced,
     peer,
     print_table,
     resident_mb,
@@ -24,8 +25,7 @@ from benchmarks.measuring import (
     to_first_delta,
     warm_thread,
 )
-from protocol.conformance.exchange import Exchange
-from protocol.conformance.replies import Reply, Step, patch, pause, run, say
+from protocol.conformance.replies import Reply, patch, run, say
 from protocol.conformance.rig import Rig
 
 Samples = Iterator[float]
@@ -83,15 +83,9 @@ def burst(rig: Rig) -> Samples:
 
 def paced_lag(rig: Rig) -> Samples:
     thread = warm_thread(rig)
-    sent: list[float] = []
-
-    def send(exchange: Exchange) -> None:
-        sent.append(time.monotonic())
-        exchange.flush()
-
     while True:
-        sent.clear()
-        rig.model.script(say(pause(0.05), *["word ", Step(send), pause(0.005)] * 40))
+        sent: list[float] = []
+        rig.model.script(say(*paced(40, 0.005, sent)))
         yield median(itertools.starmap(ms, zip(sent, deltas(thread.run()), strict=True)))
 
 
@@ -160,7 +154,7 @@ def cold_turn(rig: Rig) -> Samples:
 class Measure(NamedTuple):
     title: str
     samples: Callable[[Rig], Samples]
-    count: int
+    repeats: int
     target: float
 
 
@@ -191,7 +185,7 @@ def _row(measure: Measure) -> Sequence[object]:
     with ExitStack() as stack:
         sources = [measure.samples(stack.enter_context(bench_rig(x))) for x in (TREADLE, peer())]
         taken: list[list[float]] = [[], []]
-        for _ in range(measure.count):
+        for _ in range(measure.repeats):
             for source, samples in zip(sources, taken, strict=True):
                 samples.append(next(source))
                 time.sleep(REST_SECONDS)

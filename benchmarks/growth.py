@@ -10,14 +10,14 @@ from benchmarks.measuring import (
     bench_rig,
     fill,
     ms,
+    paced,
     print_table,
     resident_mb,
     time_request,
     to_first_delta,
     warm_thread,
 )
-from protocol.conformance.exchange import Exchange
-from protocol.conformance.replies import Hold, Reply, Step, pause, run, say
+from protocol.conformance.replies import Hold, Reply, run, say
 from protocol.conformance.rig import Rig
 from protocol.conformance.threads import Thread, user_input
 
@@ -145,14 +145,9 @@ def _beside(rig: Rig, flood: Reply) -> tuple[list[float], float]:
     """The lag of another thread's paced deltas, and how long it then takes to stop, in ms."""
     quiet, loud = warm_thread(rig), rig.thread()
     sent: list[float] = []
-
-    def send(exchange: Exchange) -> None:
-        sent.append(time.monotonic())
-        exchange.flush()
-
     hold = Hold()
     rig.model.when("Flood.", flood)
-    rig.model.when("Speak.", say(pause(0.05), *["word ", Step(send), pause(0.01)] * 40, hold))
+    rig.model.when("Speak.", say(*paced(40, 0.01, sent), hold))
     speaking = quiet.begin("Speak.")
     flooding = loud.begin("Flood.")
     hold.wait_reached()

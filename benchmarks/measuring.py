@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from protocol.conformance.replies import run, say, usage
+from protocol.conformance.exchange import Exchange
+from protocol.conformance.replies import Step, pause, run, say, usage
 from protocol.conformance.rig import Rig
 from protocol.conformance.threads import Thread, Turn
 
@@ -53,6 +54,17 @@ def fill(rig: Rig, thread: Thread, megabytes: int) -> None:
         rig.model.script([usage(1000), say(PROSE * (19_000 // len(PROSE)))])
         thread.run(PROSE * (1000 // len(PROSE)))
     rig.model.traffic.clear()
+
+
+def paced(count: int, seconds: float, sent: list[float]) -> list[str | Step]:
+    """Chunks for `say`, which note in `sent` when each leaves the model."""
+
+    def send(exchange: Exchange) -> None:
+        sent.append(time.monotonic())
+        exchange.flush()
+
+    one: list[str | Step] = ["word ", Step(send), pause(seconds)]
+    return [pause(0.05), *one * count]
 
 
 def deltas(turn: Turn) -> list[float]:

@@ -5,7 +5,7 @@ Nothing already sent is edited. When a part of the context changes, its new text
 
 import time
 from collections.abc import Mapping
-from html import escape
+from xml.sax.saxutils import escape
 
 from app_server.agent.history import Head, Record
 from app_server.agent.instruction_files import find_instructions
@@ -116,5 +116,5 @@ def _environment(turn: AgentTurn) -> str:
         "shell": user_shell().rpartition("/")[2],
         "current_date": time.strftime("%Y-%m-%d"),
     }
-    lines = (f"  <{name}>{escape(value, quote=False)}</{name}>" for name, value in facts.items())
+    lines = (f"  <{name}>{escape(value)}</{name}>" for name, value in facts.items())
     return tagged("environment_context", "\n".join(lines))

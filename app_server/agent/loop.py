@@ -97,8 +97,8 @@ async def _request_or_repair(turn: AgentTurn) -> Response | None:
     position = history.reset(Reset(records=without_extras(whole.records)))
     try:
         return await request_response(turn)
-    except ModelError as error:
-        if error.remedy != "compact":
+    except BaseException as outcome:
+        if not (isinstance(outcome, ModelError) and outcome.remedy == "compact"):
             history.log.remove(position)
             forget_history(turn.thread)
         raise

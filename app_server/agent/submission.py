@@ -1,7 +1,7 @@
 """A client's input, as the items that the editor shows and the records that the model reads."""
 
-from html import escape
 from typing import NamedTuple
+from xml.sax.saxutils import escape, quoteattr
 
 from app_server.agent.history import Record
 from app_server.agent.skills import read_skill
@@ -90,8 +90,8 @@ def _skill(server: ServerScope, settings: Settings, wanted: SkillInput) -> Messa
 def _context(source: str, context: AdditionalContext) -> Message:
     if context.kind == "application":
         return message("developer", context.value)
-    opening = f'<untrusted_context source="{escape(source)}">'
-    return message("user", f"{opening}\n{escape(context.value, quote=False)}\n</untrusted_context>")
+    opening = f"<untrusted_context source={quoteattr(source)}>"
+    return message("user", f"{opening}\n{escape(context.value)}\n</untrusted_context>")
 
 
 def _tool_exchange(item: FunctionCallOutputItem, provider: str) -> list[ModelItem]:

@@ -1,5 +1,7 @@
 """The entry point. Each subcommand is a module, and only the chosen one is imported."""
 
+import gc
+import os
 import sys
 from importlib import import_module
 
@@ -32,6 +34,8 @@ options:
 
 
 def main() -> int:
+    # Loading makes many objects and no garbage. At the default, collecting takes a sixth of it.
+    gc.set_threshold(50_000)
     arguments = sys.argv[1:]
     overrides = []
     while arguments and arguments[0].startswith("-"):
@@ -52,12 +56,23 @@ def main() -> int:
         return _refuse(f"unknown command {arguments[0]}" if arguments else "no command given")
     if sys.platform == "win32":
         return _refuse("on Windows, run Treadle inside WSL: it has no native sandbox there")
+    _ignore_python_path()
     module = import_module(f"app_server.cli.{SUBCOMMANDS[arguments[0]][0]}")
     try:
         status: int = module.main(arguments[1:], overrides)
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.freeze()  # The process is about to end, and a last collection would only delay that.
     return status
+
+
+def _ignore_python_path() -> None:
+    """A workspace is often on it, where a command could write a module that we import later."""
+    if given := os.environ.get("PYTHONPATH"):
+        ours = os.path.abspath(f"{__file__}/../../..")
+        foreign = {os.path.abspath(each) for each in given.split(os.pathsep)} - {ours}
+        sys.path[:] = [each for each in sys.path if each not in foreign]
 
 
 def _usage() -> str:

@@ -14,7 +14,6 @@ from app_server.config.load import LoadedConfig, config_paths, load_layers
 from app_server.config.masking import mask
 from app_server.config.trust import project_root, project_trust
 from app_server.handlers.call import Call
-from app_server.rpc.client import Client
 from app_server.scope import ServerScope
 from app_server.text import decode
 from protocol import config as wire
@@ -72,20 +71,14 @@ async def config_requirements_read(
     return wire.ConfigRequirementsReadResponse()
 
 
-def warn_of_broken_config(server: ServerScope, client: Client) -> None:
-    """Tell a new client now, instead of when its first thread fails to start."""
-    try:
-        load_layers(server, None)
-    except ConfigError as error:
-        place = wire.TextPosition(line=error.line, column=1) if error.line else None
-        client.emit(
-            wire.ConfigWarningNotification(
-                summary="The config cannot be used until this is fixed.",
-                details=error.message,
-                path=str(error.path) if error.path else None,
-                range=wire.TextRange(start=place, end=place) if place else None,
-            )
-        )
+def config_warning(error: ConfigError) -> wire.ConfigWarningNotification:
+    place = wire.TextPosition(line=error.line, column=1) if error.line else None
+    return wire.ConfigWarningNotification(
+        summary="The config cannot be used until this is fixed.",
+        details=error.message,
+        path=str(error.path) if error.path else None,
+        range=wire.TextRange(start=place, end=place) if place else None,
+    )
 
 
 def folder_of(cwd: str) -> Path:

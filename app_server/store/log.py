@@ -12,6 +12,7 @@ import anyio
 from pydantic import BaseModel, ValidationError
 
 from app_server.store.database import Database, StoreError
+from protocol.errors import RpcError
 
 Kind = Literal[
     # The editor's view.
@@ -117,6 +118,8 @@ class Log:
 
     async def copy_from(self, source: "Log", before: int) -> None:
         """Fill this empty log, in batches, so that no other writer waits long."""
+        last = "SELECT id FROM entries WHERE thread = ? AND position < ? ORDER BY position DESC"
+        [(last_id,)] = source.database.run(f"{last} LIMIT 1", source.key, before)
         after = 0
         while rows := source.database.run(
             """SELECT position, kind, turn, text, data FROM entries
@@ -128,6 +131,10 @@ class Log:
                     self._insert(*row)
             after = rows[-1][0]
             await anyio.lowlevel.checkpoint()
+        # Logs shrink from the end, so if that entry is still there, all before it were too.
+        still_there = "SELECT 1 FROM entries WHERE id = ? AND thread = ?"
+        if not source.database.run(still_there, last_id, source.key):
+            raise RpcError("the thread was reverted or deleted while it was being copied")
 
     async def erase(self) -> None:
         """Empty this log, in batches, so that no other writer waits long."""

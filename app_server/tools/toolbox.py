@@ -12,7 +12,6 @@ from app_server.scope import ThreadScope
 from app_server.settings import Settings
 from app_server.tools.apply_patch import APPLY_PATCH
 from app_server.tools.base import Tool, ToolError, TurnContext
-from app_server.tools.dynamic import dynamic_tools
 from app_server.tools.request_user_input import REQUEST_USER_INPUT
 from app_server.tools.shell import EXEC_COMMAND, SHELL, WRITE_STDIN
 from app_server.tools.update_plan import UPDATE_PLAN
@@ -47,7 +46,7 @@ async def tool_specs(turn: TurnContext) -> list[ToolSpec]:
         tools.append(VIEW_IMAGE)
     if not dialect.lean:
         tools.append(REQUEST_USER_INPUT)
-    specs = [tool.spec(dialect) for tool in (*tools, *dynamic_tools(turn.settings.dynamic_tools))]
+    specs = [tool.spec(dialect) for tool in (*tools, *_dynamic(turn.settings.dynamic_tools))]
     if search := web_search_spec(turn):
         specs.append(search)
     if turn.config.mcp_servers:
@@ -74,7 +73,7 @@ async def tool_notices(turn: TurnContext) -> list[Message]:
 
 
 def find_tool(turn: TurnContext, name: str) -> Tool:
-    for tool in (*BUILT_IN, *dynamic_tools(turn.settings.dynamic_tools)):
+    for tool in (*BUILT_IN, *_dynamic(turn.settings.dynamic_tools)):
         if tool.name == name:
             return tool
     if _uses_mcp(turn) and (found := _mcp(turn.thread).find(name)):
@@ -85,10 +84,18 @@ def find_tool(turn: TurnContext, name: str) -> Tool:
 
 def check_dynamic_tools(specs: Sequence[DynamicToolSpec]) -> None:
     taken = {"web_search", *(tool.name for tool in BUILT_IN)}
-    for tool in dynamic_tools(specs):
+    for tool in _dynamic(specs):
         if tool.name in taken or tool.name.startswith("mcp_"):
             raise RpcError(f"dynamic tool name is repeated or reserved: {tool.name}")
         taken.add(tool.name)
+
+
+def _dynamic(specs: Sequence[DynamicToolSpec]) -> list[Tool]:
+    if not specs:
+        return []
+    from app_server.tools.dynamic import dynamic_tools
+
+    return dynamic_tools(specs)
 
 
 def _uses_mcp(turn: TurnContext) -> bool:

@@ -23,3 +23,10 @@ def test_heavy_packages_wait_until_they_are_needed(rig):
     rig.model.when(lambda request: logs.append(server.stderr), [])
     rig.thread().run()
     assert imported(logs[0]) & (BEFORE_A_TURN | ON_FIRST_USE) == BEFORE_A_TURN
+
+
+def test_a_module_in_the_workspace_is_never_imported(rig):
+    rig.write("httpx.py", "raise SystemExit('imported from the workspace')")
+    rig.env["PYTHONPATH"] = "."
+
+    assert rig.thread().run().text == "Done."
