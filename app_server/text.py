@@ -10,7 +10,8 @@ from functools import lru_cache
 from os import PathLike
 
 MAX_BYTES = 1 << 20
-_LOOK_LIKE_ASCII = frozenset({"utf-7", "hz"})
+# Plain ASCII can pass for these, and would read differently: in Shift JIS, `\` is a yen sign.
+_LOOK_LIKE_ASCII = frozenset({"utf-7", "hz", "shift_jis_2004"})
 
 
 def read_text(path: str | PathLike[str]) -> str:

@@ -35,12 +35,13 @@ def test_config_instructions_and_skills_read_like_clean_ones(rig, save):
         ('unit = "µ±°"\n', "utf-8"),
         ('<meta charset="iso-8859-1"> é\n', "utf-8"),
         ("a +AGEAYgBj- b ~{<:Ky~}\n", "utf-8"),
+        ('Keep <meta charset="shift_jis"> in C:\\site and ~/site.\n', "utf-8"),
         ("x" * 300_000 + "é", "utf-8"),
         ("Use tabs. Ask José.\n", "cp1252"),
         ("# Правила проекта\nВсегда пишите тесты перед тем, как менять код.\n", "cp1251"),  # noqa: RUF001
         ("# プロジェクトの規則\nコードを変更する前に必ずテストを書いてください。\n", "cp932"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_short_and_unusual_texts(text, encoding):
     assert decode(text.encode(encoding)) == text
