@@ -1,5 +1,7 @@
 """Keeps credentials out of `config/read`, since clients log what they receive."""
 
+from itertools import pairwise
+
 from app_server.config.keys import Table, look_up
 
 MASK = "(hidden)"
@@ -16,11 +18,19 @@ def mask(values: Table, above: tuple[str, ...] = ()) -> Table:
         if isinstance(value, dict):
             masked[key] = mask(value, path)
         else:
-            # Between the section and the secret's key comes the name of a provider or server.
-            pairs = zip(path, path[2:], strict=False)
-            secret = any(outer in SECTIONS and inner in SECRET_KEYS for outer, inner in pairs)
-            masked[key] = MASK if secret or key == "client_secret" else value
+            masked[key] = MASK if _is_secret(path) else value
     return masked
+
+
+def _is_secret(path: tuple[str, ...]) -> bool:
+    # Between the section and the secret's key comes the name of a provider or server.
+    named = zip(path, path[2:], strict=False)
+    return (
+        any(outer in SECTIONS and inner in SECRET_KEYS for outer, inner in named)
+        # Commands inherit no secret-looking variable, so this is where one is given a token.
+        or ("shell_environment_policy", "set") in pairwise(path)
+        or path[-1] == "client_secret"
+    )
 
 
 def unmask(edited: Table, stored: object) -> Table:

@@ -87,6 +87,7 @@ def test_credentials_are_hidden_and_survive_being_written_back(rig):
     text = '[mcp_servers.env]\nurl = "http://localhost"\nhttp_headers.Key = "sk-secret"\n'
     own = rig.write(rig.home / "treadle/config.toml", text)
     rig.configure_provider(experimental_bearer_token="sk-secret")
+    rig.configure(shell_environment_policy={"set": {"GH_TOKEN": "sk-secret"}})
     result = rig.server.request("config/read", includeLayers=True)
     assert "sk-secret" not in str(result)
     servers = result["config"]["mcp_servers"]
