@@ -10,6 +10,7 @@ import tomllib
 
 import pytest
 
+from protocol.conformance.commands import type_in
 from protocol.conformance.expect import PATIENCE
 from protocol.conformance.replies import Hold, call, http_error, patch, run, say
 
@@ -138,6 +139,18 @@ def test_json_has_the_servers_messages_and_the_task_can_come_from_stdin(rig, exe
     assert "From stdin." in rig.model.last.text
 
 
+def test_piped_input_is_added_to_the_task(rig, execute):
+    execute("Review this.", stdin="-old\n+new\n")
+    assert "Review this.\n\n-old\n+new\n" in rig.model.last.text
+
+
+def test_a_pipe_that_stays_open_and_silent_does_not_hang_it(rig, treadle):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([treadle, "exec", "Go."], cwd=rig.workspace, env=rig.env, **pipes) as job:
+        assert (job.wait(PATIENCE), job.stdout.read()) == (0, b"Done.\n")
+        assert b"Nothing came on stdin" in job.stderr.read()
+
+
 def test_oss_uses_the_configured_local_provider(rig, execute):
     rig.configure(model_provider="absent", oss_provider="lmstudio")
     rig.configure(model_providers={"lmstudio": {"base_url": rig.model.url}})
@@ -220,6 +233,17 @@ def test_approvals_take_only_what_is_typed_after_the_question(rig, on_screen):
     screen.reply("Run this?", "n")
     screen.reply("Run this?", "y")
     assert (screen.finish(), os.listdir(rig.outside)) == (0, ["yes"])
+
+
+def test_input_to_a_running_command_is_what_the_question_is_about(rig, on_screen):
+    rig.trust()
+    rig.model.script(run("sh", escalate="Why.", tty=True, yield_time_ms=1), type_in("touch made\n"))
+    screen = on_screen("Go.")
+    screen.reply("Run this?", "y")
+    screen.wait_for("Running: sh")
+    screen.wait_for("│ Type 'touch made\\n' into")
+    screen.reply("Type it?", "n")
+    assert (screen.finish(), rig.read("made")) == (0, None)
 
 
 @pytest.mark.parametrize("cue", ["Partial", "Run this?"])

@@ -6,6 +6,7 @@ The answer goes to stdout, and all else to stderr.
 import argparse
 import json
 import os
+import select
 import sys
 from pathlib import Path
 from typing import get_args
@@ -26,6 +27,7 @@ from protocol.policy import SandboxMode
 
 STDOUT_CLOSED = 141  # As a shell reports SIGPIPE.
 MAX_TASK_BYTES = 1 << 20
+STDIN_SECONDS = 3
 STARTER_NOTE = (
     "It shows the plumbing and cannot code. For a capable model, set OPENAI_API_KEY, "
     "run `treadle login`, or pass --oss."
@@ -37,12 +39,12 @@ def main(argv: list[str], overrides: list[str]) -> int:
     options = parser.parse_args(argv)
     if options.cd and not options.cd.is_dir():
         parser.error(f"--cd: {options.cd} is not a folder")
-    text = _task_text(parser, options.task)
+    terminal = Terminal()
+    text = _task_text(parser, options.task, terminal)
     cwd = (options.cd or Path()).resolve()
     overrides = [*overrides, *options.config]
     if options.profile:
         overrides.append(f"profile={json.dumps(options.profile)}")
-    terminal = Terminal()
     try:
         provider = _choose_provider(options, overrides, cwd, terminal)
         task = Task(
@@ -71,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Run one task. The answer goes to stdout, and the agent's work to stderr.",
     )
     add = parser.add_argument
-    add("task", nargs="?", metavar="TASK", help="what to do; read from stdin if absent or `-`")
+    add("task", nargs="?", metavar="TASK", help="what to do; piped input is added to it")
     add("-m", "--model", help="the model to use")
     add("--oss", action="store_true", help="use a local server: `oss_provider`, by default Ollama")
     add("-s", "--sandbox", choices=get_args(SandboxMode), help="what commands may touch")
@@ -83,18 +85,29 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _task_text(parser: argparse.ArgumentParser, argument: str | None) -> str:
-    if argument not in (None, "-"):
-        text = str(argument)
-    elif sys.stdin is None or (argument is None and sys.stdin.isatty()):
-        text = ""
-    elif len(data := sys.stdin.buffer.read(MAX_TASK_BYTES + 1)) > MAX_TASK_BYTES:
-        parser.error("the task is longer than 1 MiB")
+def _task_text(parser: argparse.ArgumentParser, argument: str | None, terminal: Terminal) -> str:
+    if argument in (None, "-"):
+        parts, read = [], sys.stdin is not None and (argument == "-" or not sys.stdin.isatty())
     else:
-        text = decode(data)
-    if not text.strip():
+        parts, read = [str(argument)], _has_piped_input(terminal)
+    if read:
+        if len(data := sys.stdin.buffer.read(MAX_TASK_BYTES + 1)) > MAX_TASK_BYTES:
+            parser.error("stdin holds more than 1 MiB")
+        parts.append(decode(data))
+    text = "\n\n".join(part for part in parts if part.strip())
+    if not text:
         parser.error("give a task, as an argument or on stdin")
     return text
+
+
+def _has_piped_input(terminal: Terminal) -> bool:
+    """A script may hand down a pipe that nobody writes to or closes, so the wait is bounded."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return False
+    if select.select([sys.stdin], [], [], STDIN_SECONDS)[0]:
+        return True
+    terminal.note(f"Nothing came on stdin in {STDIN_SECONDS} seconds, so it is not read.")
+    return False
 
 
 def _choose_provider(

@@ -60,10 +60,7 @@ async def answer_request(client: Client, terminal: Terminal, request: Event, cwd
     reply: Wire
     match request.params:
         case CommandExecutionRequestApprovalParams() as asked:
-            place = f" (in {shlex.quote(asked.cwd)})" if asked.cwd not in (None, str(cwd)) else ""
-            verb = "Type this" if asked.kind == "writeStdin" else "Run this"
-            subject = script_of(asked.command or "")
-            decision = await _decide(terminal, f"{verb}{place}?", asked.reason, subject)
+            decision = await _decide_command(terminal, asked, cwd)
             reply = CommandExecutionRequestApprovalResponse(decision=decision)
         case FileChangeRequestApprovalParams() as asked:
             decision = await _decide(terminal, "Make these changes?", asked.reason)
@@ -75,6 +72,16 @@ async def answer_request(client: Client, terminal: Terminal, request: Event, cwd
             await client.refuse(request, error)
             return
     await client.answer(request, reply)
+
+
+async def _decide_command(
+    terminal: Terminal, asked: CommandExecutionRequestApprovalParams, cwd: Path
+) -> Decision:
+    script = script_of(asked.command or "")
+    if asked.kind == "writeStdin":  # What is approved is the input, and the reason holds that.
+        return await _decide(terminal, "Type it?", f"Running: {script}", asked.reason or "")
+    place = f" (in {shlex.quote(asked.cwd)})" if asked.cwd not in (None, str(cwd)) else ""
+    return await _decide(terminal, f"Run this{place}?", asked.reason, script)
 
 
 async def _answer_mcp(
