@@ -3,6 +3,7 @@
 local async = require('treadle.async')
 local buffers = require('treadle.buffers')
 local panel = require('treadle.panel')
+local quickfix = require('treadle.quickfix')
 local render = require('treadle.render')
 local review = require('treadle.review')
 local scratch = require('treadle.scratch')
@@ -14,6 +15,9 @@ local api = vim.api
 local M = {}
 
 local LISTED_FILES = 10
+
+-- Each file of a quickfix list gets a buffer, which for thousands would stall the editor unbidden.
+local OFFERED_FILES = 200
 
 ---@async
 ---@return treadle.ChangedFile[]
@@ -38,7 +42,27 @@ local function extent(file)
   return file.before and ('+%d -%d'):format(added, removed) or ('new, +%d'):format(added)
 end
 
---- Adds the files that a turn changed to the chat, if there are any.
+--- For the quickfix list: one entry a hunk.
+---@param files treadle.ChangedFile[]
+local function entries(files)
+  local items = {}
+  for _, file in ipairs(files) do
+    local hunks = file.before and file.after and hunks_of(file) or {}
+    if #hunks == 0 then
+      items[#items + 1] = { filename = file.path, lnum = 1, text = extent(file) }
+    end
+    local old, new = review.lines(file.before), review.lines(file.after)
+    for _, hunk in ipairs(hunks) do
+      local start, removed, from, added = unpack(hunk)
+      local sample = text.label(added > 0 and new[from] or old[start])
+      local summary = ('+%d -%d  %s'):format(added, removed, sample)
+      items[#items + 1] = { filename = file.path, lnum = math.max(from, 1), text = summary }
+    end
+  end
+  return items
+end
+
+--- Adds the files that a turn changed to the chat and the quickfix list, if there are any.
 ---@param chat treadle.Chat
 ---@param turn string
 function M.summarize(chat, turn)
@@ -64,6 +88,9 @@ function M.summarize(chat, turn)
     end
     lines[#lines + 1] = #files > LISTED_FILES and '- …' or nil
     chat.transcript:put(key, render.notice(table.concat(lines, '\n')))
+    if #files <= OFFERED_FILES then
+      quickfix.offer(entries(files))
+    end
     local paths = vim.tbl_map(function(file)
       return file.path
     end, files)
@@ -104,7 +131,7 @@ local function latest(chat, paths, undone_too)
   return nil, {}
 end
 
---- Puts a turn's changes in the quickfix list, one entry a hunk.
+--- Opens a turn's changes in the quickfix window.
 ---@async
 ---@param chat treadle.Chat
 function M.list(chat)
@@ -112,22 +139,7 @@ function M.list(chat)
   if not turn then
     return async.notify('There are no changes to list.')
   end
-  local items = {}
-  for _, file in ipairs(files) do
-    local hunks = file.before and file.after and hunks_of(file) or {}
-    if #hunks == 0 then
-      items[#items + 1] = { filename = file.path, lnum = 1, text = extent(file) }
-    end
-    local old, new = review.lines(file.before), review.lines(file.after)
-    for _, hunk in ipairs(hunks) do
-      local start, removed, from, added = unpack(hunk)
-      local sample = text.label(added > 0 and new[from] or old[start])
-      local summary = ('+%d -%d  %s'):format(added, removed, sample)
-      items[#items + 1] = { filename = file.path, lnum = math.max(from, 1), text = summary }
-    end
-  end
-  vim.fn.setqflist({}, ' ', { title = 'Treadle changes', items = items })
-  vim.cmd('stopinsert | botright copen')
+  quickfix.open(entries(files))
 end
 
 --- Compares a file with its text before the turn: the current file if the turn changed it.

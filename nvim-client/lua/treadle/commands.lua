@@ -41,6 +41,18 @@ local function waiting()
     or error('Nothing is waiting for an answer.', 0)
 end
 
+--- Accepts or declines. What waits in another chat may not have been seen, so it is shown instead.
+---@async
+---@param chat treadle.Chat
+---@param verdict 'accept'|'decline'
+local function decide(chat, verdict)
+  if chat == chats.find() then
+    requests.decide(chat, verdict)
+  else
+    requests.answer(chat)
+  end
+end
+
 --- The current chat, brought into view.
 local function shown()
   local chat = chats.current()
@@ -107,8 +119,8 @@ local SUBCOMMANDS = {
   diagnostics = with_context(context.diagnostics),
   stop = on(existing, prompt.stop),
   answer = on(waiting, requests.answer),
-  accept = on(waiting, requests.decide, 'accept'),
-  decline = on(waiting, requests.decide, 'decline'),
+  accept = on(waiting, decide, 'accept'),
+  decline = on(waiting, decide, 'decline'),
   changes = on(existing, changes.list),
   diff = on(existing, changes.diff),
   undo = for_files(changes.undo),

@@ -31,6 +31,26 @@ local function plain_decision(_, verdict)
   return { decision = verdict }
 end
 
+--- Input to a command that is running already. Its text is in the request's reason.
+---@type treadle.Dialog
+local input = {
+  kind = 'command',
+  outright = plain_decision,
+  describe = function(params)
+    local lines = { ('Type into %s?'):format(text.code(render.script(params.command or ''))) }
+    return vim.list_extend(lines, text.fenced(text.lines(params.reason or '')))
+  end,
+  ask = function(params)
+    local running = text.code(render.script(params.command or ''), 60)
+    return pick_decision(('Type what the chat shows into %s?'):format(running), {
+      { label = 'Type it', value = 'accept' },
+      { label = 'Type it, and anything more into this command', value = 'acceptForSession' },
+      DECLINE,
+      CANCEL,
+    })
+  end,
+}
+
 ---@type treadle.Dialog
 local command = {
   kind = 'command',
@@ -241,9 +261,22 @@ local elicitation = {
 }
 
 ---@type table<string, treadle.Dialog>
-return {
+local BY_METHOD = {
   ['item/commandExecution/requestApproval'] = command,
   ['item/fileChange/requestApproval'] = change,
   ['item/tool/requestUserInput'] = questions,
   ['mcpServer/elicitation/request'] = elicitation,
 }
+
+local M = {}
+
+--- The dialog for a request, if the user can answer it.
+---@param method string
+---@param params table
+---@return treadle.Dialog?
+function M.of(method, params)
+  local dialog = BY_METHOD[method]
+  return dialog == command and params.kind == 'writeStdin' and input or dialog
+end
+
+return M

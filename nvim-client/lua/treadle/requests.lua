@@ -4,14 +4,13 @@
 -- working elsewhere, where it would catch keys that are meant for something else.
 
 local async = require('treadle.async')
-local dialogs = require('treadle.dialogs')
 local panel = require('treadle.panel')
 local review = require('treadle.review')
 
 local M = {}
 
 ---@class treadle.Request
----@field method string
+---@field dialog treadle.Dialog
 ---@field params table
 ---@field id integer|string
 ---@field reply treadle.Reply
@@ -20,12 +19,6 @@ local M = {}
 ---@param request treadle.Request
 local function key_of(request)
   return 'request/' .. request.id
-end
-
----@param method string
----@return boolean
-function M.understands(method)
-  return dialogs[method] ~= nil
 end
 
 --- Puts the oldest request to the user if they are looking, and otherwise tells them of it.
@@ -43,7 +36,7 @@ end
 ---@param chat treadle.Chat
 ---@param request treadle.Request
 function M.add(chat, request)
-  local dialog = dialogs[request.method]
+  local dialog = request.dialog
   chat.requests[#chat.requests + 1] = request
   local view = { lines = dialog.describe(request.params, chat), highlight = 'TreadleWarning' }
   chat.transcript:put(key_of(request), view, chat.turn)
@@ -113,7 +106,7 @@ function M.answer(chat)
   elseif not request.review:is_current() then
     return request.review:open()
   end
-  local result = dialogs[request.method].ask(request.params, chat)
+  local result = request.dialog.ask(request.params, chat)
   if result then
     settle(chat, request, result)
   end
@@ -125,7 +118,7 @@ end
 ---@param verdict 'accept'|'decline'
 function M.decide(chat, verdict)
   local request = oldest(chat)
-  local result = dialogs[request.method].outright(request.params, verdict)
+  local result = request.dialog.outright(request.params, verdict)
   if result then
     settle(chat, request, result)
   else

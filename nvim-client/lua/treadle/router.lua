@@ -4,6 +4,7 @@ local async = require('treadle.async')
 local buffers = require('treadle.buffers')
 local changes = require('treadle.changes')
 local chats = require('treadle.chats')
+local dialogs = require('treadle.dialogs')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
 local render = require('treadle.render')
@@ -184,13 +185,13 @@ end
 ---@param id integer|string
 ---@param reply treadle.Reply
 function M.request(method, params, id, reply)
-  local chat = chats.of_thread(params.threadId)
+  local chat, dialog = chats.of_thread(params.threadId), dialogs.of(method, params)
   if method == 'treadle/buffers/read' then
     reply({ buffers = buffers.unsaved() })
   elseif method == 'treadle/buffers/write' then
     reply({ written = buffers.write(params.path, params.before, params.after) })
-  elseif chat and requests.understands(method) then
-    requests.add(chat, { method = method, params = params, id = id, reply = reply })
+  elseif chat and dialog then
+    requests.add(chat, { dialog = dialog, params = params, id = id, reply = reply })
   else
     reply(nil, ('The Neovim plugin cannot answer %s.'):format(method))
   end

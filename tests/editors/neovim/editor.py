@@ -6,12 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import pynvim
+import pytest
 
 from protocol.conformance.expect import eventually
 from tests import programs
 
 PLUGIN = Path(__file__).parents[3] / "nvim-client"
 OLDEST, NEWEST = "0.10.4", "0.12.2"
+
+# For the end-to-end flows, and for what rests on something that Neovim has changed in between.
+on_both_versions = pytest.mark.parametrize("version", [OLDEST, NEWEST])
 
 # Stands where a user's picker and notification plugins would.
 USER_INTERFACE = """

@@ -4,9 +4,12 @@ import pytest
 
 from protocol.conformance.replies import Hold, call, cut, http_error, run, say, think, usage
 
+from .editor import on_both_versions
+
 pytestmark = pytest.mark.big
 
 
+@on_both_versions
 def test_a_message_gets_a_streamed_answer(editor, model):
     hold = Hold()
     model.script(say("Hello, ", hold, "wörld.\n\n- one\n- two"))
@@ -26,6 +29,7 @@ def test_a_message_gets_a_streamed_answer(editor, model):
     assert completed == started | {"status": "completed"}
 
 
+@on_both_versions
 def test_reasoning_and_output_fold_while_the_user_types(editor, model):
     model.script([think("**Counting**\n\nUp to three."), run("seq 3; exit 4")], say("Counted."))
     editor.ask("Count.")
@@ -71,6 +75,7 @@ def test_a_message_during_a_turn_steers_it(editor, model):
     assert editor.chat.endswith("## You\n\nNo, right.\n\n## Agent\n\nChanged course.")
 
 
+@on_both_versions
 def test_stop_ends_the_turn(editor, model):
     hold = Hold()
     model.script(say("Starting", hold))
@@ -169,6 +174,7 @@ def test_a_file_reference_opens_beside_the_chat(editor, model, rig):
     assert editor.eval("[expand('%:.'), line('.'), winnr('$')]") == ["src/a.txt", 3, 3]
 
 
+@on_both_versions
 def test_the_models_text_stays_text(editor, model):
     answer = "a\0b \x1b[2J %{setenv('RAN', 1)}\n```lua\nunclosed\nvim: set tabstop=13:"
     model.script(say(answer))

@@ -4,6 +4,8 @@ import base64
 
 import pytest
 
+from .editor import on_both_versions
+
 pytestmark = pytest.mark.big
 
 PIXEL = base64.b64decode(
@@ -27,6 +29,7 @@ def test_a_range_is_sent_with_the_question(editing, model):
     assert editing.eval("bufname()") == "a.py"
 
 
+@on_both_versions
 def test_a_selection_and_the_buffer_go_into_the_prompt(editing):
     editing.command("xmap <F2> <Plug>(treadle-add)")
     editing.keys("2G0vfé<F2>")
@@ -61,6 +64,7 @@ def offered(editor):
     return [item["word"] for item in editor.eval("complete_info(['items']).items")]
 
 
+@on_both_versions
 def test_files_complete_as_they_are_typed(editor, rig):
     rig.write("src/parser.py", "")
     rig.write("my notes.txt", "")

@@ -4,6 +4,8 @@ import pytest
 
 from protocol.conformance.replies import Hold, patch, run, say
 
+from .editor import on_both_versions
+
 pytestmark = pytest.mark.big
 
 ORIGINAL = "".join(f"line {number}\n" for number in range(1, 21))
@@ -92,6 +94,7 @@ def test_stopping_closes_the_review(careful, model, rig):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@on_both_versions
 def test_a_patch_lands_on_unsaved_work_as_one_undo_step(editor, model, rig, line_end):
     rig.write("a.txt", ORIGINAL.replace("\n", line_end))
     model.script(patch(TWO_HUNKS))
@@ -135,6 +138,7 @@ def test_a_file_that_changed_under_an_unsaved_buffer_is_not_overwritten(editor, 
 
 
 @pytest.mark.parametrize("autoread", ["autoread", "noautoread"])
+@on_both_versions
 def test_buffers_reload_as_soon_as_a_command_changes_their_files(editor, model, rig, autoread):
     rig.write("gone.txt", "soon\n")
     model.script(run("echo more >>a.txt; echo born >new.txt; rm gone.txt"), [Hold()])
@@ -145,6 +149,7 @@ def test_buffers_reload_as_soon_as_a_command_changes_their_files(editor, model, 
 
 
 @pytest.mark.parametrize("typed", ["", "ounsaved<Esc>"], ids=["reloaded", "written"])
+@on_both_versions
 def test_the_models_edit_triggers_no_modeline_or_write_hook(editor, model, typed):
     model.script(patch("*** Update File: a.txt\n@@\n-line 20\n+vim: set tabstop=13:"))
     editor.command("autocmd BufWritePre,BufWritePost * let g:hooked = 1")
@@ -158,6 +163,7 @@ def test_the_models_edit_triggers_no_modeline_or_write_hook(editor, model, typed
     ]
 
 
+@on_both_versions
 def test_a_turns_changes_are_listed_and_compared(editor, model, rig):
     model.script(patch(TWO_HUNKS), run("echo made >b.txt"), say("Edited."), say("Chatting."))
     editor.ask("Edit.")
@@ -178,6 +184,56 @@ def test_a_turns_changes_are_listed_and_compared(editor, model, rig):
     editor.keys("do:write<CR><C-w>hq")
     assert rig.read("a.txt") == SECOND
     assert editor.eval("getwinvar(bufwinnr('a.txt'), '&diff')") == 0
+
+
+QUICKFIX = "[getqflist({'title': 0}).title, getqflist({'idx': 0}).idx, getqflist({'nr': '$'}).nr]"
+LISTED = "map(getqflist(), {_, e -> e.lnum})"
+
+
+def edits(editor, model, *numbers):
+    """One more turn, which changes these lines."""
+    earlier = len(editor.events("TreadleFilesChanged"))
+    hunks = "".join(f"\n@@\n-line {number}\n+changed {number}" for number in numbers)
+    model.script(patch(f"*** Update File: a.txt{hunks}"), say("Edited."))
+    editor.command("Treadle ask Edit.")
+    editor.until(lambda: len(editor.events("TreadleFilesChanged")) > earlier, "the changes")
+
+
+def test_each_turns_changes_become_the_quickfix_list(editor, model):
+    editor.command("edit a.txt")
+    edits(editor, model, 2)
+    assert editor.eval(f"[{LISTED}, bufname(), line('.'), winnr('$')]") == [[2], "a.txt", 1, 3]
+    edits(editor, model, 4, 6, 8)
+    assert editor.eval(f"[{LISTED}, {QUICKFIX}]") == [[4, 6, 8], ["Treadle changes", 1, 1]]
+    editor.command("cc 2")
+    edits(editor, model, 10)
+    editor.command("cnext")
+    assert editor.eval("line('.')") == 8
+    editor.command("cnewer")
+    assert editor.eval(LISTED) == [10]
+
+
+@on_both_versions
+def test_the_users_own_quickfix_list_stays_current(editor, model):
+    editor.command("edit a.txt | vimgrep /line 1/ a.txt")
+    editor.keys(":cc 3 | copen<CR>5G")
+    title = editor.eval(QUICKFIX)[0]
+    for number in (2, 4):
+        edits(editor, model, number)
+        assert editor.eval(f"[{QUICKFIX}, &buftype, line('.')]") == [[title, 3, 2], "quickfix", 5]
+    editor.command("Treadle changes")
+    editor.until(lambda: editor.eval(LISTED) == [4], "the latest changes")
+    editor.command("colder")
+    assert editor.eval(QUICKFIX) == [title, 3, 2]
+
+
+@on_both_versions
+def test_a_full_stack_does_not_lose_the_quickfix_list_in_use(editor, model):
+    for number in range(1, 11):
+        editor.command(f"cgetexpr 'a.txt:{number}:here'")
+    editor.command("1chistory")
+    edits(editor, model, 15)
+    assert editor.eval(LISTED) == [1]
 
 
 def test_undo_and_redo_step_through_turns(editor, model, rig):

@@ -9,6 +9,8 @@ import pytest
 from protocol.conformance.expect import eventually
 from protocol.conformance.replies import Hold, patch, run, say
 
+from .editor import on_both_versions
+
 pytestmark = pytest.mark.big
 
 
@@ -17,6 +19,7 @@ def is_running(pid):
     return state.strip()[:1] not in (b"", b"Z")
 
 
+@on_both_versions
 def test_a_crash_loses_nothing(editor, model, rig):
     model.script(say("First answer."), run("touch x", escalate="Why"), say("Back again."))
     editor.ask("First.")
@@ -45,6 +48,7 @@ def test_a_restart_before_the_first_turn_keeps_the_settings(editor, model):
     assert model.last.body["model"] == "my-model"
 
 
+@on_both_versions
 def test_another_neovim_resumes_the_thread_and_undoes_its_edit(editor, launch, model, rig):
     model.script(patch("*** Add File: new.txt\n+new"), say("Added."))
     editor.ask("Add it.")
@@ -199,6 +203,7 @@ def test_subcommands_and_their_arguments_complete(editor):
     assert editor.eval("getcompletion('1,2Treadle permissions w', 'cmdline')") == ["workspace"]
 
 
+@on_both_versions
 def test_the_health_check_talks_to_the_server(editor, rig):
     editor.command("checkhealth treadle")
     report = "\n".join(editor.lines())

@@ -10,7 +10,7 @@ import pytest
 
 from tests import programs
 
-from .editor import NEWEST, PLUGIN, environment, executable
+from .editor import NEWEST, PLUGIN, environment, executable, on_both_versions
 
 pytestmark = pytest.mark.big
 
@@ -80,11 +80,13 @@ def test_the_lines_for_the_built_in_package_manager_install_it(rig, clone):
     installs(NEWEST, rig, agree + example("With the built-in", clone))
 
 
+@on_both_versions
 def test_the_lines_for_no_package_manager_install_it(version, rig, clone):
     succeeds("sh", "-ec", example("With no package", clone), cwd=clone, env=rig.env)
     installs(version, rig, "")
 
 
+@on_both_versions
 def test_the_spec_for_lazy_loads_it_from_a_clone(version, rig, clone):
     """Like lazy.nvim, this turns plugin loading off and calls `config` with the clone's folder."""
     spec = example("With lazy.nvim", clone)

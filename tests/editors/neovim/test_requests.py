@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 
+from protocol.conformance.commands import type_in
 from protocol.conformance.mcp_fixture import McpFixture, tool
 from protocol.conformance.replies import Hold, call, patch, run, say
 
@@ -90,6 +91,18 @@ def test_a_command_runs_once_it_is_approved(editor, model, rig):
     editor.until(lambda: "Run this command" not in editor.chat, "the question to go")
 
 
+def test_input_to_a_running_command_is_asked_about_as_input(editor, model, rig):
+    model.script(
+        run("sh", escalate="Why", tty=True, yield_time_ms=1), type_in("touch made; exit\n")
+    )
+    editor.ask("Go.")
+    editor.respond("Run `sh`?", "Run it")
+    editor.is_asked("Type what the chat shows into `sh`?")
+    editor.sees("Type into `sh`?\n```\nType 'touch made; exit\\n' into")
+    editor.respond("Type what", "Type it")
+    editor.until(lambda: rig.read("made") == "", "the input to run")
+
+
 def test_always_saves_a_rule_for_the_prefix(editor, model, rig):
     model.script(
         *(run(f"touch {rig.outside}/{n}", escalate="Why", prefix_rule=["touch"]) for n in "ab")
@@ -124,6 +137,20 @@ def test_no_dialog_catches_keys_that_are_meant_for_something_else(editor, model,
     editor.command("Treadle accept")
     editor.finishes()
     assert (rig.outside / "out").exists()
+
+
+def test_accept_shows_what_waits_in_another_chat(editor, model, rig):
+    model.script(run(f"touch {rig.outside}/unseen", escalate="Why"))
+    editor.command("Treadle ask Go.")
+    editor.is_told("Waiting for you")
+    editor.command("Treadle new")
+    editor.command("Treadle accept")
+    editor.until(lambda: editor.dialog or editor.events("TreadleTurnCompleted"), "an outcome")
+    assert not (rig.outside / "unseen").exists()
+    editor.sees("Run this command?")
+    editor.respond("Run `touch", "Run it")
+    editor.finishes()
+    assert (rig.outside / "unseen").exists()
 
 
 def test_an_answer_that_comes_after_stop_does_nothing(editor, model, rig):

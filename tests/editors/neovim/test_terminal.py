@@ -9,7 +9,7 @@ from protocol.conformance.expect import eventually
 from protocol.conformance.replies import Hold, patch, run, say
 from tests import programs
 
-from .editor import PLUGIN, environment, executable
+from .editor import PLUGIN, environment, executable, on_both_versions
 
 pytestmark = pytest.mark.big
 
@@ -44,6 +44,7 @@ def terminal(rig):
     terminal.tmux("kill-server", check=False)
 
 
+@on_both_versions
 def test_a_first_session(version, terminal, rig, model, treadle):
     original = "".join(f"line {number}\n" for number in range(1, 21))
     rig.write("a.txt", original)
