@@ -19,7 +19,7 @@ from app_server.sandbox.backends import Backends
 from app_server.scope import ThreadScope
 from app_server.tools import auto_review
 from app_server.tools.base import ToolError, TurnContext
-from app_server.tools.commands.rules import load_rules, save_rule
+from app_server.tools.commands.rules import load_rules, save_rule, stays_in
 from app_server.tools.commands.script import read_script
 from app_server.tools.decision import (
     RUN,
@@ -79,7 +79,8 @@ async def check_command(turn: TurnContext, command: CommandRequest, access: Acce
         missing = backend.problem if backend.name == "none" else ""
         if backend.diagnosis:
             turn.warn_once(backend.diagnosis)
-    rules = load_rules(server.home, turn.config, turn.settings.cwd)
+    in_project = _runs_in_project(turn, command)
+    rules = load_rules(server.home, turn.config, turn.settings.cwd, in_project=in_project)
     for fault in rules.faults:
         turn.warn_once(f"{fault}. Until it is fixed, every command needs approval.")
     ruling = rules.judge(read_script(command.script))
@@ -98,7 +99,8 @@ async def approve_command(
     async def ask() -> Decision:
         rules, script = load_rules(home, turn.config, cwd), read_script(command.script)
         prefix = None
-        if rules.judge(script).decision != "prompt":  # No saved rule would outweigh that one.
+        # A saved rule would not outweigh one that prompts, nor count outside the project.
+        if rules.judge(script).decision != "prompt" and _runs_in_project(turn, command):
             prefix = rules.propose(script, command.prefix, outside=not verdict.sandboxed)
         request = _command_request(turn, item, verdict.reason, prefix)
         decision = (await turn.ask(request, CommandExecutionRequestApprovalResponse)).decision
@@ -243,6 +245,11 @@ async def _settle(
         turn.interrupt()
     if decision in ("decline", "cancel"):
         raise DeclinedError(question.if_declined)
+
+
+def _runs_in_project(turn: TurnContext, command: CommandRequest) -> bool:
+    project = project_root(turn.config, turn.settings.cwd)
+    return stays_in(project, read_script(command.script), command.cwd)
 
 
 def _decide(turn: TurnContext, action: Action) -> Verdict:

@@ -87,7 +87,8 @@ def test_the_embedded_model_never_judges(rig):
     review = turn.wait("item/autoApprovalReview/completed").params["review"]
     assert review["status"] == "denied"
     assert review["rationale"] == "The embedded model is too small to judge a request."
-    assert turn.wait("item/completed").params["item"]["status"] == "declined"
+    item = turn.wait("item/completed", item={"type": "commandExecution"}).params["item"]
+    assert item["status"] == "declined"
     assert rig.server.transcript.find(APPROVAL) == []
 
 
@@ -106,6 +107,25 @@ def test_a_saved_rule_is_for_its_project_and_its_sandbox_alone(rig):
     assert execute(rig, elsewhere, "touch d")["status"] == "declined"
     assert "touch" in rig.read(rig.home / "treadle/rules/default.rules")
     assert not (rig.home / "rules").exists()
+
+
+def test_a_saved_rule_does_not_follow_a_command_out_of_its_project(rig):
+    rig.write("web/file", "")
+    (rig.workspace / "link").symlink_to(rig.outside)
+    thread = rig.thread(sandbox="read-only")
+    rig.server.decide(amendment("touch"))
+    execute(rig, thread, "touch a", escalate="Why.")
+    rig.server.decide("decline")
+    ways_out = [f"cd {rig.outside}", "cd link", "cd link/..", "cd", "cd web; cd ../../outside"]
+    rig.model.script(
+        run("cd web && touch b", escalate="Why.", **PATIENT),
+        run("touch c", escalate="Why.", workdir=str(rig.outside)),
+        *(run(f"{way} && touch c", escalate="Why.") for way in ways_out),
+    )
+    turn = thread.run()
+    statuses = [item["status"] for item in turn.items("commandExecution")]
+    assert statuses == ["completed"] + ["declined"] * 6
+    assert not any(asked.get("proposedExecpolicyAmendment") for asked in turn.sent(APPROVAL))
 
 
 def test_a_rule_file_saved_on_windows_is_read(rig):

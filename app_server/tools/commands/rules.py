@@ -20,6 +20,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from app_server.config.schema import Config
 from app_server.config.trust import accepted_rules, project_root
 from app_server.home import Home
+from app_server.sandbox.access import is_within
 from app_server.text import decode, read_bytes
 from app_server.tools.commands.script import Command, Script, Word, read_script
 from protocol.base import explain
@@ -117,8 +118,23 @@ class Rules:
         return [words for words in _to_allow(script) if not any(r.begins(words) for r in allowing)]
 
 
-def load_rules(home: Home, config: Config, cwd: Path) -> Rules:
-    """Read afresh each time, so that an edit or another server's saved rule counts at once."""
+def stays_in(project: Path, script: Script, cwd: Path) -> bool:
+    """Whether a script that starts in `cwd` certainly runs all its commands within `project`."""
+    match [command.words[1:] for command in script.commands if command.words[:1] == ("cd",)]:
+        case []:
+            folders = [cwd]
+        case [(str(target),)] if not target.startswith("-") and ".." not in target:
+            folders = [cwd, cwd / target]
+        case _:
+            return False
+    return all(is_within(os.path.realpath(folder), str(project)) for folder in folders)
+
+
+def load_rules(home: Home, config: Config, cwd: Path, *, in_project: bool = True) -> Rules:
+    """Read afresh each time, so that an edit or another server's saved rule counts at once.
+
+    What was allowed for the project is left out for a command that does not run `in_project`.
+    """
     texts, faults = accepted_rules(config, cwd), []
     for path in _rule_files(home):
         try:
@@ -128,9 +144,14 @@ def load_rules(home: Home, config: Config, cwd: Path) -> Rules:
     if not texts:
         return Rules((), faults)
     parsed = [parse_rules(text, str(path)) for path, text in texts]
-    here = (None, str(project_root(config, cwd)))
+    project = str(project_root(config, cwd))
+
+    def applies(rule: Rule) -> bool:
+        here = rule.project == project and (in_project or rule.decision != "allow")
+        return rule.project is None or here
+
     return Rules(
-        [rule for each in parsed for rule in each.rules if rule.project in here],
+        [rule for each in parsed for rule in each.rules if applies(rule)],
         faults + [fault for each in parsed for fault in each.faults],
     )
 
