@@ -5,6 +5,7 @@ to what the user accepted, since a command or a `git pull` could have changed th
 are hashed are the bytes that are used.
 """
 
+import errno
 import hashlib
 import os
 from contextlib import suppress
@@ -144,9 +145,13 @@ def _read_content(folder: str) -> dict[Path, bytes] | None:
     files, size = {}, 0
     for name in names:
         path = Path(folder, ".codex", name)
-        with suppress(OSError):  # Left out of the hash as well, so it never counts.
+        try:
             files[path] = read_bytes(path)
-            size += len(files[path])
+        except OSError as error:
+            if error.errno == errno.EFBIG:
+                return None
+            continue  # Left out of the hash as well, so it never counts.
+        size += len(files[path])
         if size > MAX_BYTES:
             return None
     return files

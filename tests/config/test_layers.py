@@ -113,9 +113,10 @@ def test_broken_config_in_an_unaccepted_project_harms_nothing(disk):
     assert disk.config.model is None
 
 
-def test_too_much_project_content_is_not_read(disk):
-    for name in "abc":
-        disk.write(f"repo/.codex/rules/{name}.rules", "#" * 600_000)
+@pytest.mark.parametrize("sizes", [[600_000] * 3, [2 << 20]], ids=["together", "alone"])
+def test_too_much_project_content_is_not_read(disk, sizes):
+    for number, size in enumerate(sizes):
+        disk.write(f"repo/.codex/rules/{number}.rules", "#" * size)
     disk.trust()
     assert accepted_rules(disk.config, disk.repo) == []
     assert "larger than 1 MiB" in disk.load().warnings[0]

@@ -139,6 +139,13 @@ def test_json_has_the_servers_messages_and_the_task_can_come_from_stdin(rig, exe
     assert "From stdin." in rig.model.last.text
 
 
+def test_a_run_that_cannot_ask_says_that_the_projects_config_is_not_in_use(rig, execute):
+    rig.write(".codex/config.toml", 'model = "of-project"')
+    warning = f"The config and rules in {rig.workspace}/.codex are not in use"
+    assert execute("Go.").stderr.count(warning) == 1
+    assert execute("--resume", "last", "Again.").stderr.count(warning) == 1
+
+
 def test_piped_input_is_added_to_the_task(rig, execute):
     execute("Review this.", stdin="-old\n+new\n")
     assert "Review this.\n\n-old\n+new\n" in rig.model.last.text

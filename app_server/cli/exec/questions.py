@@ -56,6 +56,17 @@ async def settle_trust(client: Client, terminal: Terminal, cwd: Path) -> None:
             await _record(client, content.folder, accepted_content=content.digest)
 
 
+async def warn_of_unused_content(client: Client, terminal: Terminal, cwd: str) -> None:
+    """The server leaves this to a client that can ask, but not every run does ask."""
+    read = await client.request(ConfigReadParams(cwd=cwd), ConfigReadResponse)
+    for content in read.treadle.pending if read.treadle else ():
+        message = (
+            f"The config and rules in {content.folder}/.codex are not in use. In a trusted "
+            "project, `treadle exec` on a terminal asks about them when it starts a new thread."
+        )
+        terminal.line(message, "yellow", "warning: ")
+
+
 async def answer_request(client: Client, terminal: Terminal, request: Event, cwd: Path) -> None:
     reply: Wire
     match request.params:

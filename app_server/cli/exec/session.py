@@ -17,7 +17,7 @@ from anyio.abc import TaskGroup
 
 from app_server import __version__
 from app_server.cli.exec.display import Display, describe
-from app_server.cli.exec.questions import answer_request, settle_trust
+from app_server.cli.exec.questions import answer_request, settle_trust, warn_of_unused_content
 from app_server.cli.exec.terminal import Terminal
 from protocol import catalog, handshake, threads, turns
 from protocol.client import Client, DisconnectedError, Event, launch
@@ -71,7 +71,9 @@ class Session:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._on_interrupts, interrupts, tasks)
             await self._client.request(HANDSHAKE, handshake.InitializeResponse)
-            status = await self._run_turn(await self._open_thread())
+            opened = await self._open_thread()
+            await warn_of_unused_content(self._client, self._terminal, opened.cwd)
+            status = await self._run_turn(opened)
             tasks.cancel_scope.cancel()
         self._terminal.end_line()
         return status
