@@ -26,7 +26,7 @@ FIX = """\
 +        discounted = max(0, self.subtotal() - self.discount)
 +        return discounted * (1 + tax)
 """
-CHECK = "python3 -B -m unittest check_cart"
+CHECK = "python3 -B -m unittest checks"
 TASK = [
     [think("**Looking at how totals are made**\n\nThe cart comes first."), run("cat cart.py")],
     [run(CHECK)],

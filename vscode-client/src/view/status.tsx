@@ -144,7 +144,6 @@ export function Footer({
       {state.roots.length > 1 && (
         <Picker name="Folder" value={baseName(settings.cwd)} icon="folder" command="pickFolder" />
       )}
-      <span class="spacer" />
       {usage && <Meter usage={usage} />}
     </div>
   );

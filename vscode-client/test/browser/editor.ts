@@ -26,7 +26,6 @@ const QUIET_WORKBENCH = {
   "workbench.preferredLightColorTheme": "Light Modern",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.tips.enabled": false,
-  "workbench.editor.useModal": "off",
   "workbench.hover.delay": 1e7,
   "chat.disableAIFeatures": true,
   "editor.minimap.enabled": false,

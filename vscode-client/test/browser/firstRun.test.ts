@@ -98,6 +98,7 @@ step(
       .click();
     await editor.button("Permissions: Ask before edits").waitFor();
 
+    await editor.page.locator(".monaco-modal-editor-block a.codicon-close:visible").first().click();
     await editor.command("Treadle: Restart Server");
     await editor.newThread();
     await editor.button("Permissions: Edit workspace").waitFor();

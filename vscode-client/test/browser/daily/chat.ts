@@ -6,7 +6,7 @@ import { type Editor, eventually } from "../editor";
 
 const MARKDOWN = [
   "## Findings",
-  "The total is in `cart.py:20`, and [its test](check_cart.py#L7) calls `Cart.total`.",
+  "The total is in `cart.py:20`, and [its test](checks.py#L7) calls `Cart.total`.",
   "- A **discount** comes *first*\n- Tax comes last, as [the law](https://example.com/tax) says",
   '```python\ndef total(self, tax: float) -> float:\n    # Never below zero.\n    return max(0, self.net("EUR")) * (1 + tax)\n```',
   "| Case | Total |\n|-|-:|\n| Before | 105 |\n| After | 100 |",

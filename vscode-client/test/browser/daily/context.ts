@@ -34,17 +34,17 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.chat.getByRole("option", { name: /tidy/ }).click();
     await editor.box.evaluate(pasteImage);
     await chipsAre(editor, ["cart.py:1", "tidy", "Image"]);
-    await editor.box.pressSequentially("What did you get? @chcart");
-    await editor.chat.getByRole("option", { name: /check_cart/ }).waitFor();
+    await editor.box.pressSequentially("What did you get? @chks");
+    await editor.chat.getByRole("option", { name: /checks/ }).waitFor();
     await editor.photograph("context");
-    await editor.chat.getByRole("option", { name: /check_cart/ }).click();
-    assert.equal(await editor.box.inputValue(), "What did you get? check_cart.py ");
+    await editor.chat.getByRole("option", { name: /checks/ }).click();
+    assert.equal(await editor.box.inputValue(), "What did you get? checks.py ");
     await editor.box.press("Enter");
-    await chipsAre(editor, ["tidy", "Image", "check_cart.py", "cart.py:1"], ".user");
+    await chipsAre(editor, ["tidy", "Image", "checks.py", "cart.py:1"], ".user");
     for (const part of [
       "1 image",
       "Sort the imports.",
-      "shop/check_cart.py",
+      "shop/checks.py",
       '"""A shopping cart."""',
     ]) {
       await editor.sees(part);

@@ -50,7 +50,13 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
   },
 
   async "a thread out of sight keeps working, and says when it waits and when it ends"(editor) {
-    const toast = (text: string) => editor.page.locator(".notification-toast", { hasText: text });
+    // A toast fades with time, and the list of notifications does not.
+    const notification = async (text: string) => {
+      await editor.page.locator('[id="status.notifications"]').click();
+      const row = editor.page.locator(".notifications-center .monaco-list-row", { hasText: text });
+      await row.waitFor();
+      return row;
+    };
     const gate = (name: string) => `run: until [ -e ${name} ]; do sleep 0.1; done`;
     await editor.send(
       `[Build](command:a) it\n${gate("ask")}\nescalate: true\n${gate("end")}\nsay: Built.`,
@@ -58,15 +64,20 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.sees("until", ".command");
     await editor.newThread();
     editor.write("shop/ask", "");
-    await toast("Treadle is waiting for you").waitFor();
-    assert.equal(await toast("waiting").locator(".notification-list-item-message a").count(), 0);
+    const waiting = await notification("Treadle is waiting for you: [Build]");
+    assert.equal(await waiting.locator(".notification-list-item-message a").count(), 0);
     await editor.photograph("waiting");
-    await toast("waiting").getByRole("button", { name: "Show" }).click();
+    await waiting.getByRole("button", { name: "Show" }).click();
     await editor.button("Run").click();
     await editor.box.fill("A draft");
     await editor.toggleChat();
+    await editor.page.locator(".part.sidebar").waitFor({ state: "hidden" });
     editor.write("shop/end", "");
-    await toast("Treadle has finished").getByRole("button", { name: "Show" }).click();
+    await (
+      await notification("Treadle has finished: [Build]")
+    )
+      .getByRole("button", { name: "Show" })
+      .click();
     await editor.sees("Built.");
     await draftIs(editor, "A draft");
     await editor.box.fill("");
