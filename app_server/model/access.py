@@ -9,7 +9,7 @@ import os
 import re
 import time
 from dataclasses import dataclass, field
-from urllib.parse import quote, quote_plus, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 import anyio
 
@@ -67,7 +67,8 @@ class Authorizer:
         access.headers.update(
             (name.lower(), v.strip()) for name, v in settings.http_headers.items()
         )
-        for name, value in [*settings.http_headers.items(), *settings.query_params.items()]:
+        query = [*settings.query_params.items(), *parse_qsl(url.query)]
+        for name, value in [*settings.http_headers.items(), *query]:
             if _SECRET_NAME.search(name):
                 access.secrets.append(_SCHEME.sub("", value.strip()))
         for name, variable in settings.env_http_headers.items():
@@ -132,10 +133,12 @@ class Authorizer:
 async def _run_token_command(server: ServerScope, auth: TokenCommand) -> str:
     from app_server.processes.capture import read_all
     from app_server.processes.child import Launch, spawn
+    from app_server.processes.programs import system_path
 
-    # Not in a workspace, where a relative path could name a program that a command has written.
+    # It runs unconfined, so neither its folder nor its PATH may be one that commands can write.
+    environment = {**os.environ, "PATH": system_path()}
     folder = server.home.shared / os.path.expanduser(auth.cwd or ".")
-    launch = Launch([auth.command, *auth.args], folder, os.environ, "closed", "discard")
+    launch = Launch([auth.command, *auth.args], folder, environment, "closed", "discard")
     try:
         with anyio.fail_after(auth.timeout_ms / 1000):
             async with spawn(server, launch) as child:
@@ -144,7 +147,7 @@ async def _run_token_command(server: ServerScope, auth: TokenCommand) -> str:
     except TimeoutError:
         cause = f"took more than {auth.timeout_ms} ms"
     except OSError as error:
-        cause = f"could not be run: {error.strerror}"
+        cause = f"could not be run: {error.strerror}. Outside system folders, give its full path"
     else:
         if token and child.returncode == 0:
             return token

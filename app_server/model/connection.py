@@ -63,7 +63,7 @@ class Connection:
         self, access: Access, path: str, body: bytes | None, headers: dict[str, str], timeout: float
     ) -> httpx.Response:
         base = httpx.URL(access.base_url)
-        folder = base.path.rstrip("/")
+        folder = base.raw_path.partition(b"?")[0].decode().rstrip("/")
         if path.startswith("../"):
             folder, path = folder.rpartition("/")[0], path.removeprefix("../")
         url = base.copy_with(path=f"{folder}/{path}")

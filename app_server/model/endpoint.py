@@ -17,7 +17,7 @@ from app_server.model.dialects import Dialect
 from app_server.model.discovery import Listed
 from app_server.model.embedded.weights import model_name, require_extra
 from app_server.model.events import ModelError, OnEvent, Prompt, Retrying, Usage
-from app_server.model.faults import Fault, narrowing
+from app_server.model.faults import NO_SUCH_ROUTE, Fault, narrowing
 from app_server.model.items import ModelItem
 from app_server.model.parsing import parse_item
 from app_server.model.payloads import table, tables
@@ -31,7 +31,6 @@ from app_server.scope import ServerScope
 _FIRST_DELAY = 0.4
 _LONGEST_DELAY = 30.0
 _LONGEST_REQUESTED_WAIT = 120.0
-_MOST_RETRIES = 100
 _COMPACT_MEMBERS = ("model", "instructions", "tools", "reasoning", "prompt_cache_key")
 
 
@@ -42,7 +41,9 @@ async def choose_model(
     found = find_provider(config, provider)
     if found.local:
         return found.id, model_name(found.local.model)
-    if named := model or config.model:
+    # With `--oss`, config's model is usually another provider's, and counts only if it is here too.
+    borrowed = found.kind is not None and found.id != (config.model_provider or "openai")
+    if named := model or (None if borrowed else config.model):
         return found.id, named
     catalog = server.get(Catalogs).of(found)
     if found.uses_openai_account and not catalog.plan():
@@ -50,6 +51,8 @@ async def choose_model(
     listing: list[Listed] = []
     with suppress(ModelError):
         listing = await catalog.listing()
+    if config.model and any(entry.is_named(config.model) for entry in listing):
+        return found.id, config.model
     return found.id, catalog.default_model(listing)
 
 
@@ -71,7 +74,14 @@ async def check_provider(server: ServerScope, config: Config) -> str:
         require_extra()
         return f"{model_name(provider.local.model)}, embedded, started on first use"
     catalog = server.get(Catalogs).of(provider)
-    listing = await catalog.listing()
+    try:
+        listing = await catalog.listing()
+    except Fault as fault:
+        if fault.status not in NO_SUCH_ROUTE:
+            raise
+        return (
+            f"{provider.name} answers, but has no list of models. If turns fail, check `base_url`"
+        )
     model = config.model or catalog.default_model(listing)
     listed = any(entry.is_named(model) for entry in listing)
     return f"{provider.name} answers, and {'lists' if listed else 'does not list'} {model}"
@@ -95,6 +105,7 @@ class Endpoint:
 
     async def respond(self, prompt: Prompt, on_event: OnEvent) -> Usage | None:
         settings = self._catalog.provider.settings
+        limits = {False: settings.request_max_retries, True: settings.stream_max_retries}
         retries = 0
         while True:
             try:
@@ -103,10 +114,8 @@ class Endpoint:
                 if changes := narrowing(fault, self.dialect):
                     self._catalog.narrow(self.model, changes)
                     raise ModelError(fault.message, "badRequest", "reopen") from None
-                limit = (
-                    settings.stream_max_retries if fault.in_stream else settings.request_max_retries
-                )
-                if not fault.transient or retries >= min(limit, _MOST_RETRIES):
+                limit = limits[fault.in_stream]
+                if not fault.transient or retries >= limit:
                     raise
                 delay = _delay(fault, retries)
                 retries += 1
@@ -127,7 +136,7 @@ class Endpoint:
         except Fault as fault:
             if fault.remedy == "compact":
                 raise
-            if fault.status in (404, 405, 501):
+            if fault.status in NO_SUCH_ROUTE:
                 self._catalog.narrow(self.model, {"remote_compaction": False})
         except ValueError:
             pass
@@ -154,7 +163,9 @@ class Endpoint:
 
 def _delay(fault: Fault, retries: int) -> float:
     if fault.wait is None:
-        return min(_FIRST_DELAY * 2.0**retries, _LONGEST_DELAY) * random.uniform(0.75, 1.25)
+        return min(_FIRST_DELAY * 2.0 ** min(retries, 10), _LONGEST_DELAY) * random.uniform(
+            0.75, 1.25
+        )
     if fault.wait > _LONGEST_REQUESTED_WAIT:
         later = f"It asks for a wait of {fault.wait / 60:.0f} minutes. Try again then."
         raise ModelError(f"{fault.message}\n{later}", fault.info) from None

@@ -17,6 +17,8 @@ from app_server.model.events import ModelError, Remedy
 from app_server.model.payloads import count, encode, string, table, tables
 from protocol.turns import ErrorInfo
 
+NO_SUCH_ROUTE = (404, 405, 501)
+
 
 class ReportedError(Exception):
     """A failure in the provider's own words, which may hold a key. `status` is None in a stream."""
@@ -99,7 +101,7 @@ _ROWS = (
     ),
     _Row(
         "badRequest",
-        statuses=(404, 405, 501),
+        statuses=NO_SUCH_ROUTE,
         hint='Check `base_url`. If the server has only Chat Completions, set `wire_api = "chat"`.',
     ),
     _Row(
@@ -124,8 +126,8 @@ _REFUSED_FORMS: tuple[tuple[str, Changes], ...] = (
         {"developer_role": False},
     ),
     (
-        r".*(image input|images?|vision|multimodal)\W+(is |are )?(not |un)supported"
-        r"|.*not (support|accept) (image|vision)|.*not a multimodal model|.*support image input",
+        r".*(image inputs?|images|vision|multimodal)\W+(is |are )?(not |un)supported"
+        r"|.*not (support|accept) (images|vision)|.*not a multimodal model|.*support image input",
         {"images": False},
     ),
     (r".*does not support (thinking|reasoning)", {"reasoning": False}),

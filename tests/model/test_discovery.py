@@ -95,6 +95,14 @@ def test_ollama_is_known_by_any_name_and_its_window_is_followed(rig, model, prov
     assert window(thread.run()) == 65_536
 
 
+def test_another_providers_model_is_not_asked_of_ollama(rig, model):
+    rig.env["CODEX_OSS_BASE_URL"] = model.url
+    as_ollama(model, 8192)
+    assert rig.thread(modelProvider="ollama").opened["model"] == "small:latest"
+    rig.configure(model="embedder")
+    assert rig.thread(modelProvider="ollama").opened["model"] == "embedder"
+
+
 def test_ollama_is_never_sent_more_than_it_would_read(rig, model):
     as_ollama(model, 4096)
     thread = rig.thread(model="small")

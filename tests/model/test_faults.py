@@ -94,6 +94,7 @@ def test_requested_wait(headers, message, seconds):
         (400, "Unknown parameter: 'store'.", []),
         (400, "Unsupported value: 'none' for 'reasoning.effort'.", []),
         (400, "Invalid image. See https://developer.example.com/errors", []),
+        (400, "This image is not supported. We do not support image/bmp.", []),
         (500, "Unexpected error in custom handler", []),
         (429, "Rate limit for web_search is not allowed to be passed", []),
     ],

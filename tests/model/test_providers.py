@@ -3,8 +3,12 @@
 import datetime
 import ipaddress
 import json
+import select
+import socket
+import socketserver
 import ssl
 import sys
+import threading
 
 import pytest
 from cryptography import x509
@@ -129,6 +133,22 @@ def test_a_token_command_is_run_again_only_when_its_token_is_refused(rig, model)
     assert tokens == ["Bearer token1", "Bearer token1", "Bearer token2"]
 
 
+def test_a_token_command_is_not_looked_up_where_commands_can_write(rig):
+    rig.write("bin/get-token", "#!/bin/sh\necho planted\n").chmod(0o755)
+    rig.env["PATH"] = f"{rig.workspace / 'bin'}:{rig.env['PATH']}"
+    rig.configure_provider(auth={"command": "get-token", "timeout_ms": 60_000})
+    assert "full path" in rig.thread().run(status="failed").error["message"]
+
+
+def test_a_base_url_keeps_its_escapes_query_and_password(rig, model):
+    host = f"127.0.0.1:{model.port}"
+    rig.configure_provider(base_url=f"http://me:p%40ssword-1@{host}/a%2Fb/v1?key=query-secret")
+    model.script(http_error(401, "Neither p@ssword-1 nor query-secret"))
+    assert "Neither [redacted] nor [redacted]" in rig.thread().run(status="failed").error["message"]
+    assert model.last.target == "/a%2Fb/v1/responses?key=query-secret"
+    assert model.last.headers["authorization"] == "Basic bWU6cEBzc3dvcmQtMQ=="
+
+
 def test_a_known_model_needs_no_probe_and_one_connection(rig, model):
     thread = rig.thread()
     for _ in range(3):
@@ -170,10 +190,10 @@ def private_ca(rig):
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test")])
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+    hosts = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("provider.invalid")]
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([loopback]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
         .sign(key, hashes.SHA256())
     )
     pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
@@ -190,6 +210,30 @@ def private_ca(rig):
 def test_a_private_ca_can_be_trusted(rig, private_ca, variable):
     rig.env[variable] = str(private_ca[0])
     assert rig.thread().run().text == "Done."
+
+
+def test_https_goes_through_a_tunnel_that_cannot_read_the_key(rig, private_ca):
+    public, secure = private_ca
+    seen = bytearray()
+
+    class Tunnel(socketserver.BaseRequestHandler):
+        def handle(self):
+            seen.extend(self.request.recv(65536))
+            with socket.create_connection(("127.0.0.1", secure.port)) as upstream:
+                self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {self.request: upstream, upstream: self.request}
+                while data := (end := select.select(other, [], [])[0][0]).recv(65536):
+                    seen.extend(data)
+                    other[end].sendall(data)
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        address = f"127.0.0.1:{proxy.server_address[1]}"
+        rig.env |= {"HTTPS_PROXY": address, "CODEX_CA_CERTIFICATE": str(public), "KEY": "a-secret"}
+        rig.configure_provider(base_url="https://provider.invalid/v1", env_key="KEY")
+        rig.thread().run()
+    assert seen.startswith(b"CONNECT provider.invalid:443 ")
+    assert (b"a-secret" in seen, secure.last.headers["authorization"]) == (False, "Bearer a-secret")
 
 
 def test_an_untrusted_certificate_fails_at_once(rig, private_ca):

@@ -52,8 +52,11 @@ class EmbeddedServer:
             with child.lifetime:
                 with (self._server.home.folder("logs") / "embedded.log").open("wb") as log:
                     command = [sys.executable, "-P", "-m", "app_server.model.embedded.serve"]
-                    # In its own session, so that Ctrl-C at a terminal stops only the turn.
-                    process = await anyio.open_process(command, stderr=log, start_new_session=True)
+                    # Its own session, so that Ctrl-C at a terminal stops only the turn. Not our
+                    # folder, where a relative search path could find code that a command wrote.
+                    process = await anyio.open_process(
+                        command, stderr=log, cwd="/", start_new_session=True
+                    )
                 async with process:  # Kills it when this task is cancelled.
                     with suppress(anyio.IncompleteRead, anyio.BrokenResourceError):
                         await self._greet(child, process)
