@@ -68,7 +68,8 @@ def deep_nesting_gets_an_error(rig: Rig) -> None:
     """JSON that is nested too deeply to read gets an error."""
     nest = b"[" * 100_000 + b"]" * 100_000
     line = b'{"id":"deep","method":"thread/start","params":{"config":{"x":%b}}}' % nest
-    expect_in(error_code_for(rig.server, line), (-32700, -32600, -32602))
+    code = error_code_for(rig.server, line)
+    expect(code in (-32700, -32600, -32602), "the error -32700, -32600 or -32602", code)
 
 
 @scenario("LINE-6", "robust")
@@ -89,7 +90,7 @@ def a_lone_surrogate_is_survivable(rig: Rig) -> None:
 def an_endless_line_is_refused(rig: Rig) -> None:
     """A line of more than 64 MiB gets the error -32600, and the next line is served."""
     server = rig.server
-    server.write(b'{"id":"huge","method":"thread/list","params":{"padding":"')
+    server.write(b'{"method":"initialized","params":{"padding":"')
     for _ in range(65):
         server.write(b"x" * 2**20)
     expect_equal(error_code_for(server, b'"}}'), -32600)
