@@ -134,11 +134,13 @@ class _Document:
             if hunk.at_end:
                 matches = [index for index in matches if self._is_last(index + len(old))][-1:]
             later = [index for index in matches if index >= start]
-            if later:
-                return later[0]
             # Models repeat the anchor as context, and give hunks out of order.
-            if hunk.anchors and start - 1 in matches:
-                return start - 1
+            at_anchor = [start - 1] if hunk.anchors and start - 1 in matches else []
+            if places := at_anchor + later:
+                # Here the first place may well be the wrong one.
+                if len(places) > 1 and (at_anchor or key is _without_encoding):
+                    raise PatchError(self._ambiguity(places))
+                return places[0]
             if not hunk.anchors and len(matches) == 1:
                 return matches[0]
         raise PatchError(self._mismatch(old, hunk))
@@ -154,7 +156,15 @@ class _Document:
             for index in _positions(lines, wanted[0])
             if lines[index : index + len(wanted)] == wanted
             and self.removed.isdisjoint(range(index, index + len(wanted)))
+            and (key is not _without_encoding or self._differ_only_where_foreign(old, index))
         ]
+
+    def _differ_only_where_foreign(self, old: list[str], index: int) -> bool:
+        """The model can spell a line that is UTF-8, so there its letters do count."""
+        return all(
+            _NOT_UTF8.search(line) or _without_typography(line) == _without_typography(text)
+            for text, line in zip(old, self.texts[index : index + len(old)], strict=True)
+        )
 
     def _find_anchor(self, anchor: str, start: int) -> int:
         for matches in self._anchor_matches(anchor):
@@ -179,6 +189,12 @@ class _Document:
         if key not in self.keyed:
             self.keyed[key] = [key(text) for text in self.texts]
         return self.keyed[key]
+
+    def _ambiguity(self, places: list[int]) -> str:
+        return (
+            f"A hunk fits {self.name} in more than one place, such as lines {places[0] + 1} and "
+            f"{places[1] + 1}. Give more context, and do not repeat an '@@' line as context."
+        )
 
     def _mismatch(self, old: list[str], hunk: Hunk) -> str:
         place = f" after '@@ {hunk.anchors[-1]}'" if hunk.anchors else ""
