@@ -91,9 +91,10 @@ def read_entry(folder: int, name: str) -> Content:
     if not stat.S_ISREG(mode):
         raise OSError(errno.EINVAL, "Not a regular file")
     with open(os.open(name, os.O_RDONLY | _FILE, dir_fd=folder), "rb") as file:
-        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+        if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
             raise OSError(errno.EFBIG, f"Larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-        return Content(file.read() or b"", mode)
+        # Files in /proc claim to be empty. They may have no end, and show what the sandbox hides.
+        return Content(file.read(size) or b"", mode)
 
 
 def has_other_names(path: Path) -> bool:

@@ -149,3 +149,9 @@ def test_a_file_can_be_replaced_whole_and_keeps_its_mode(rig):
     apply(rig, body)
     assert [rig.read("a"), rig.read("f/x")] == ["new\n", "x\n"]
     assert (rig.workspace / "a").stat().st_mode & 0o777 == 0o755
+
+
+def test_a_patch_cannot_read_the_hosts_processes(rig):
+    apply(rig, f"*** Update File: /proc/{os.getpid()}/status\n@@\n-Pid:")
+    assert "verification failed" in rig.model.last.output("p1")
+    assert "PPid" not in rig.model.last.output("p1")
