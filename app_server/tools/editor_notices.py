@@ -18,6 +18,7 @@ from app_server.processes.capture import shorten
 from app_server.sandbox.access import access_for
 from app_server.tools.base import TurnContext
 from app_server.workspace.buffers import Buffers, Unsaved
+from app_server.workspace.checkpoints.ignoring import is_ignored
 from app_server.workspace.diffs import unified_hunks
 from app_server.workspace.files import read_content
 from app_server.workspace.paths import Spelling
@@ -50,18 +51,22 @@ def _differences(turn: TurnContext, unsaved: Unsaved) -> dict[str, str]:
     roots.append(project_root(turn.config, settings.cwd))
     differences = {}
     for path, buffer in unsaved.items():
-        if access.can_read(path) and any(map(path.is_relative_to, roots)):
+        root = max(filter(path.is_relative_to, roots), default=None)
+        if root and access.can_read(path):
             with suppress(OSError):
-                differences[spelling.absolute(path)] = _difference(path, buffer.text)
+                differences[spelling.absolute(path)] = _difference(path, root, buffer.text)
     limit = turn.endpoint.dialect.output_limit // 4
     return {name: shorten(text, limit) for name, text in differences.items() if text}
 
 
-def _difference(path: Path, text: str) -> str:
+def _difference(path: Path, root: Path, text: str) -> str:
     content = read_content(path)
     saved = text_of(content) if content else None
     if saved == text:
         return ""
+    # Keys are typed into such files, and nobody has asked for this one to be read.
+    if path.name.startswith(".env") or ".git" in path.parts or is_ignored(path, root):
+        return f"{_UNSAVED} The changes are not shown, since the file may hold secrets.\n"
     diff = unified_hunks((saved or "").encode(), text.encode())
     return f"{_UNSAVED} {'Their text' if saved is None else 'From disk to their text'}:\n{diff}"
 

@@ -48,6 +48,21 @@ def test_other_buffers_stay_private(rig):
     expect_not_in("private words", rig.model.last.text)
 
 
+def test_what_is_typed_into_a_file_for_secrets_is_not_volunteered(rig):
+    rig.write(".gitignore", "/private/\n*.key\n")
+    editor = Editor(rig)
+    names = [".env", "app/.env.local", "private/deep/notes", "app/api.key", ".git/config.extra"]
+    for name in names:
+        editor.open(name, "saved token\n", "typed token\n")
+    editor.unsaved[rig.workspace / "app/new/draft"] = "public words\n"
+    rig.thread().run()
+    told = "".join(rig.model.last.messages("user"))
+    assert [name for name in names if str(rig.workspace / name) in told] == names
+    assert "public words" in told
+    assert "saved token" not in told
+    assert "typed token" not in told
+
+
 def test_typing_in_the_same_place_wins(rig):
     """If the typing is where the patch would go, the patch fails, in all of its files."""
     editor = Editor(rig)

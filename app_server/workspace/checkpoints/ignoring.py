@@ -27,6 +27,15 @@ def not_ignored(folder: str, names: list[str]) -> set[str]:
     return set(names) if len(found) == len(names) else {entry.path().name for entry in found}
 
 
+def is_ignored(path: Path, root: Path) -> bool:
+    """Whether `path` or a folder between it and `root` is. Only what is on disk can be judged."""
+    return any(
+        step.name not in not_ignored(str(step.parent), os.listdir(step.parent))
+        for step in (path, *path.parents)
+        if root in step.parents and os.path.lexists(step)
+    )
+
+
 def _entries(walk: ignore.Walk) -> list[ignore.DirEntry]:
     found: list[ignore.DirEntry] = []
     while True:
