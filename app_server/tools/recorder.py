@@ -27,10 +27,11 @@ class Recorder:
         named = [str(settings.cwd), *settings.workspace_roots]
         if isinstance(settings.sandbox, WorkspaceWrite):
             named += settings.sandbox.writable_roots
-        roots = {Path(os.path.realpath(root)) for root in named}
         # Keys are never copied, whatever this thread's commands may read.
         home = self.turn.thread.server.home
-        hidden = hidden_paths(access_for(ReadOnly(), settings.cwd, home)) | {str(home.private)}
+        access = access_for(ReadOnly(), settings.cwd, home)
+        hidden = hidden_paths(access) | {str(home.private)}
+        roots = {Path(os.path.realpath(root)) for root in named if access.can_read(Path(root))}
         return [
             Extent(root, hidden, limits.max_file_bytes, limits.max_bytes // 4)
             for root in sorted(roots)

@@ -8,9 +8,22 @@ from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from app_server.tools.base import TurnContext
+from protocol.policy import ReadOnly
 
 if TYPE_CHECKING:
     from app_server.workspace.files import Change
+
+
+async def warm_up(turn: TurnContext) -> None:
+    """Copy the workspace while the model thinks, if commands may write to it."""
+    # An ephemeral thread leaves no copy that it did not need.
+    needless = turn.thread.ephemeral or isinstance(turn.settings.sandbox, ReadOnly)
+    if needless or "undo" not in turn.thread.audience.extensions:
+        return
+    from app_server.tools.recorder import Recorder
+
+    recorder = turn.get(Recorder)
+    await recorder.checkpoints.warm_up(recorder.extents(), recorder.journal.max_bytes)
 
 
 @asynccontextmanager

@@ -268,3 +268,38 @@ def test_without_git_a_patch_works_and_the_user_is_warned(rig):
     assert "git was not found" in warning["message"]
     refusal = turn.thread.refusal("treadle/turn/undo", turnId=turn.id)
     assert "git was not found" in refusal["message"]
+
+
+def test_a_link_named_git_does_not_choose_what_is_run(rig):
+    link = rig.write(".venv/bin/python", "").with_name("git")
+    link.symlink_to(shutil.which("false"))
+    rig.env["PATH"] = programs.path_with(link.parent)
+    assert restore(rig, work(rig, patch("*** Add File: a\n+a"))) == {"restored": ["a"]}
+
+
+def test_a_key_store_that_is_a_writable_root_is_not_copied(rig):
+    keys = rig.write(rig.user_home / ".aws/credentials", "private words\n").parent
+    rig.write("notes", "public words\n")
+    rig.configure(sandbox_workspace_write={"writable_roots": [str(keys)]})
+    work(rig, run("true"))
+    assert b"public words" in stored(rig)
+    assert b"private words" not in stored(rig)
+
+
+def test_a_slow_first_look_holds_up_only_its_own_workspace(rig):
+    for number in range(200):
+        rig.write(f"f{number}", "")
+    work(rig, run("true"))
+    rig.restart(treadle=UNDO)
+    # A FIFO in place of the saved listing keeps the first look going for as long as we like.
+    (listing,) = (rig.home / "treadle/checkpoints/listings").glob("*/*")
+    listing.unlink()
+    os.mkfifo(listing)
+    rig.model.script(run("touch slow"))
+    slow = rig.thread(sandbox="workspace-write").begin()
+    slow.wait_item("commandExecution")
+    with listing.open("w"):
+        rig.model.script(run("touch quick"))
+        quick = rig.thread(cwd=rig.outside, sandbox="workspace-write").run()
+        assert [file["path"] for file in changes(quick)] == [str(rig.outside / "quick")]
+    assert restore(rig, slow.finish()) == {"restored": ["slow"]}

@@ -3,6 +3,7 @@
 A tree is looked at before a call and after it. What a look finds belongs to the calls that were
 already running, so what the user saves between calls belongs to no turn. Our own writes (patches
 and undos) are known exactly, and are kept out of what a look finds. Recording never fails a call.
+One lock orders looks and writes, but for the first look at a tree, which is long and no turn's.
 """
 
 import logging
@@ -50,12 +51,19 @@ class Checkpoints:
         self.repository = Repository(server.home.folder(FOLDER))
         self.lock = anyio.Lock()
         self.trees: dict[Extent, Tree] = {}
+        self.first_looks: dict[Extent, anyio.Event] = {}  # Those under way.
         self.watches: list[_Watch] = []
         self.tidied_at: int | None = None  # The repository's `bytes_written` then.
+
+    async def warm_up(self, extents: Sequence[Extent], max_bytes: int) -> None:
+        """Take the first looks before a call has to wait for them."""
+        await self._await_first_looks(extents)
+        self._tidy_soon(max_bytes)
 
     @asynccontextmanager
     async def watching(self, journal: Journal, extents: Sequence[Extent]) -> AsyncIterator[None]:
         """Record what changes in these trees during the block."""
+        await self._await_first_looks(extents)
         watch = _Watch(journal, [])
         with ExitStack() as hold:
             try:
@@ -97,14 +105,52 @@ class Checkpoints:
         async with self.lock:
             await self._attempt(partial(self.repository.forget, thread_id))
         self.tidied_at = None
+        for ended in list(self.first_looks.values()):  # Each keeps the store from being collected.
+            await ended.wait()
         await self._tidy(None)
+
+    async def _await_first_looks(self, extents: Sequence[Extent]) -> None:
+        """They belong to the server, so Stop ends only the wait."""
+        for extent in extents:
+            if extent not in self.first_looks:
+                self.first_looks[extent] = anyio.Event()
+                self.server.spawn(self._take_first_look, extent)
+            await self.first_looks[extent].wait()
+
+    async def _take_first_look(self, extent: Extent) -> None:
+        """If this fails, the call's own look is the first, and reports the cause."""
+        try:
+            if tree := await to_thread.run_sync(self._new_tree, extent):
+                async with self.lock:
+                    self._drop_spare_trees([extent], tree.saved_in)
+                    if self.trees.setdefault(extent, tree) is not tree:
+                        tree.activity.close()
+        finally:
+            self.first_looks.pop(extent).set()
+
+    def _new_tree(self, extent: Extent) -> Tree | None:
+        """None if the tree that we have is still good."""
+        with self.repository.held(), ExitStack() as on_failure:
+            saved_in = self.repository.listings / self.repository.epoch
+            if (known := self.trees.get(extent)) and known.saved_in == saved_in:
+                return None
+            tree = Tree(extent, saved_in)
+            on_failure.callback(tree.activity.close)
+            with self.repository.session() as session:
+                tree.look(session.store, from_thread.check_cancelled)
+            tree.save()
+            on_failure.pop_all()
+            return tree
+
+    def _drop_spare_trees(self, wanted: Sequence[Extent], saved_in: Path | None) -> None:
+        idle = [tree for tree in self.trees.values() if not self._watchers(tree)]
+        spare = [tree for tree in idle if tree.extent not in wanted][:-_IDLE_TREES]
+        self._close([tree for tree in idle if tree.saved_in != saved_in or tree in spare])
 
     def _begin(self, watch: _Watch, extents: Sequence[Extent], hold: ExitStack) -> None:
         hold.enter_context(self.repository.held())
         saved_in = self.repository.listings / self.repository.epoch
-        idle = [tree for tree in self.trees.values() if not self._watchers(tree)]
-        spare = [tree for tree in idle if tree.extent not in extents][:-_IDLE_TREES]
-        self._close([tree for tree in idle if tree.saved_in != saved_in or tree in spare])
+        self._drop_spare_trees(extents, saved_in)
         for extent in extents:
             tree = self.trees.pop(extent) if extent in self.trees else Tree(extent, saved_in)
             self.trees[extent] = tree  # Last, as the most recently used.
@@ -124,7 +170,7 @@ class Checkpoints:
     def _look(self, trees: Sequence[Tree], ignored: Collection[Path] = ()) -> None:
         with self.repository.session() as session:
             found: dict[Journal, Changes] = {}
-            # The first look at a large tree is long. Stop may cut it short if nobody needs it.
+            # A look after many changes is long. Stop may cut it short if nobody needs it.
             needed = any(self._watchers(tree) for tree in trees)
             check_cancelled = (lambda: None) if needed else from_thread.check_cancelled
             for tree in trees:

@@ -221,11 +221,19 @@ def _find_git() -> str:
     """It runs unsandboxed for every workspace, so no command in any may have written it."""
     for folder in os.get_exec_path():
         if program := shutil.which("git", path=folder):
-            place = os.path.dirname(real := os.path.realpath(program))
-            is_ours = os.stat(place).st_uid == os.getuid() or os.access(place, os.W_OK)
-            if place in SYSTEM_FOLDERS or not is_ours:
+            real = os.path.realpath(program)
+            # Whoever can make the link chooses the program, so its folder counts too.
+            if all(map(_is_out_of_reach, (os.path.realpath(folder), os.path.dirname(real)))):
                 return real
-    raise CheckpointError("git was not found on PATH, in a folder that commands cannot write to")
+    raise CheckpointError(
+        "git was not found on PATH, in a folder that commands cannot write to. "
+        "Install it with the system's package manager."
+    )
+
+
+def _is_out_of_reach(folder: str) -> bool:
+    is_ours = os.stat(folder).st_uid == os.getuid() or os.access(folder, os.W_OK)
+    return folder in SYSTEM_FOLDERS or not is_ours
 
 
 def _finish(process: subprocess.Popen[bytes], feed: bytes = b"") -> bytes:
