@@ -261,7 +261,7 @@ def test_a_git_that_a_command_could_have_planted_is_never_run(rig):
 
 
 def test_without_git_a_patch_works_and_the_user_is_warned(rig):
-    rig.env["PATH"] = str(rig.outside)
+    rig.env["PATH"] = "/usr/sbin"
     turn = work(rig, patch("*** Add File: a\n+a"), patch("*** Add File: b\n+b"))
     assert rig.read("b") == "b\n"
     (warning,) = turn.sent("warning")

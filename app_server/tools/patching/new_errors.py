@@ -61,7 +61,7 @@ async def _ask(
 
     scope, root = turn.thread.server, project_root(turn.config, turn.settings.cwd)
     access = access_for(ReadOnly(), root, scope.home)
-    if (await scope.get(Backends).choose(access)).name == "none":
+    if (await scope.get(Backends).choose()).name == "none":
         # With no sandbox to be had, it may still run wherever commands run without one.
         access = thread_access(turn.settings, scope.home)
     server = scope.get(LanguageServers).get(config, Setting(root, env, access))

@@ -20,7 +20,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from app_server.sandbox.programs import SYSTEM_FOLDERS
+from app_server.processes.programs import find_program
 from app_server.workspace.checkpoints.record import Record, Version
 from app_server.workspace.files import Content
 from app_server.workspace.presentation import blob_id
@@ -218,22 +218,12 @@ class Session:
 
 
 def _find_git() -> str:
-    """It runs unsandboxed for every workspace, so no command in any may have written it."""
-    for folder in os.get_exec_path():
-        if program := shutil.which("git", path=folder):
-            real = os.path.realpath(program)
-            # Whoever can make the link chooses the program, so its folder counts too.
-            if all(map(_is_out_of_reach, (os.path.realpath(folder), os.path.dirname(real)))):
-                return real
+    if git := find_program("git"):
+        return git
     raise CheckpointError(
         "git was not found on PATH, in a folder that commands cannot write to. "
         "Install it with the system's package manager."
     )
-
-
-def _is_out_of_reach(folder: str) -> bool:
-    is_ours = os.stat(folder).st_uid == os.getuid() or os.access(folder, os.W_OK)
-    return folder in SYSTEM_FOLDERS or not is_ours
 
 
 def _finish(process: subprocess.Popen[bytes], feed: bytes = b"") -> bytes:
