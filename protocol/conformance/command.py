@@ -116,6 +116,8 @@ def _resolve(command: list[str]) -> list[str]:
     """Servers start in a scratch folder, so paths relative to this one are made absolute."""
     if not command:
         raise ValueError("give the server's command after --, such as: -- treadle app-server")
+    if not shutil.which("git"):
+        raise ValueError("git is not on PATH, and each scenario's workspace is a git repository")
     program = shutil.which(command[0])
     if program is None:
         raise ValueError(f"{command[0]}: no such program")

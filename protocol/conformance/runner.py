@@ -111,7 +111,7 @@ class Runner:
             try:
                 scenario.play(rig)
                 rig.close()
-            except Exception as fault:
+            except BaseException as fault:  # Whatever else ended this thread would pass as success.
                 failures.append(_describe(next(iter(rig.model.faults), fault), scenario, rig))
                 # An orderly exit lets the invariants see all that the servers had to say.
                 with contextlib.suppress(Exception):
@@ -124,9 +124,8 @@ class Runner:
         while player.is_alive() and not rig.abandoned:
             player.join(0.1)
             if time.monotonic() > deadline:
-                rig.abandon(
-                    TimeoutError(f"still waiting at the time limit of {self.time_limit:g} s")
-                )
+                limit = f"the time limit of {self.time_limit:g} s"
+                rig.abandon(TimeoutError(f"still waiting at {limit}"))
         player.join(GRACE)
         if player.is_alive():
             failures.append(f"expected: the scenario to end\n  actual: {rig.abandoned}")
@@ -134,7 +133,7 @@ class Runner:
         return failures[0] if failures else None
 
 
-def _describe(fault: Exception, scenario: Scenario, rig: Rig) -> str:
+def _describe(fault: BaseException, scenario: Scenario, rig: Rig) -> str:
     # Any other exception, such as a KeyError for a missing member, is a finding too.
     lines = [str(fault) if isinstance(fault, MismatchError) else f"  actual: {fault!r}"]
     for frame in traceback.extract_tb(fault.__traceback__):

@@ -88,6 +88,8 @@ class SharedRig(Rig):
 
     def renew(self) -> None:
         """After `close`, make ready for the next scenario."""
+        for server in set(self.servers).difference(self._spares):
+            server.kill()
         for folder in (self.workspace, self.outside):
             # The folder itself stays, because it is the servers' working directory.
             for entry in folder.iterdir():
