@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from app_server.model.dialects import Dialect
 from app_server.model.items import Image, Part, Text
 from app_server.processes.capture import shorten
+from app_server.workspace.images import image_url
 
 MAX_IMAGES = 8
 MAX_IMAGE_BYTES = 5 * 1024 * 1024
-SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
 def image_part(encoded: str) -> Part:
@@ -22,12 +22,11 @@ def image_part(encoded: str) -> Part:
         data = base64.b64decode(encoded)
     except ValueError:
         data = b""
-    kind = next((kind for start, kind in SIGNATURES.items() if data.startswith(start)), None)
-    if kind is None or (kind == "webp" and data[8:12] != b"WEBP"):
-        return Text(text="[An image was left out: it is not PNG, JPEG, GIF or WebP.]")
     if len(data) > MAX_IMAGE_BYTES:
         return Text(text=f"[An image was left out: it is over {MAX_IMAGE_BYTES >> 20} MiB.]")
-    return Image(url=f"data:image/{kind};base64,{base64.b64encode(data).decode()}")
+    if url := image_url(data):
+        return Image(url=url)
+    return Text(text="[An image was left out: it is not PNG, JPEG, GIF or WebP.]")
 
 
 def fit(parts: Sequence[Part], dialect: Dialect) -> list[Part]:
