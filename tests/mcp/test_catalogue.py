@@ -24,6 +24,20 @@ def test_schemas_are_intact(rig):
     assert schemas == {"mcp__s__bare": bare, "mcp__s__none": bare, "mcp__s__rich": rich}
 
 
+def test_a_schema_that_providers_refuse_is_announced_and_not_offered(rig):
+    either = {
+        "type": "object",
+        "properties": {"id": {"type": "integer"}, "title": {"type": "string"}},
+        "oneOf": [{"required": ["id"]}, {"required": ["title"]}],
+    }
+    s = McpFixture(rig, "s", [tool("find", inputSchema=either), tool("plain")])
+    rig.model.script(call("mcp_call", {"name": "mcp__s__find", "arguments": {"id": 1}}))
+    ready_thread(rig, s).run()
+    assert (list(offered(rig)), s.called) == (["mcp__s__plain"], ["find"])
+    (news,) = (text for text in rig.model.last.messages("developer") if "<mcp_tools>" in text)
+    assert json.loads(news.split("\n")[-2])["parameters"] == either
+
+
 def test_every_page_is_read(rig):
     """`nextCursor` is followed, and a cursor that repeats ends the list."""
     paged = McpFixture(rig, "s", [tool("a"), tool("b")], page_size=1, endless=True)

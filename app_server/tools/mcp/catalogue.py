@@ -25,6 +25,8 @@ MAX_OFFERED = 100  # Some providers refuse more than 128 tools.
 MAX_INSTRUCTIONS = 2000
 MAX_NAME_BYTES = 3000
 MAX_FOUND = 8
+# OpenAI and Anthropic refuse a whole request if one schema has such a keyword at its top.
+REFUSED_AT_TOP = frozenset({"anyOf", "oneOf", "allOf", "enum", "not"})
 
 OPENING = (
     "<mcp_tools>\n"
@@ -80,12 +82,13 @@ def budget_for(window: int) -> int:
 
 
 def offered(listings: Sequence[Listing], budget: int) -> list[FunctionSpec]:
-    """The tools of the servers that fit, in order of name."""
+    """The tools of the servers that fit, in order of name. `news` tells of any left out."""
     fitting = _fitting(listings, budget)
     entries = (
         each for listing in listings if listing.server in fitting for each in listing.entries
     )
-    chosen = {each.spec.name: each.spec for each in entries}
+    specs = (each.spec for each in entries if REFUSED_AT_TOP.isdisjoint(each.spec.parameters))
+    chosen = {spec.name: spec for spec in specs}
     return [chosen[name] for name in sorted(chosen)]
 
 
