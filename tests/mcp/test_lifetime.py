@@ -111,6 +111,17 @@ def test_reload_starts_what_is_new_ends_what_is_gone_and_keeps_the_rest(rig):
     expect_prefixes(rig.model.requests)
 
 
+def test_a_changed_server_starts_only_when_the_old_one_has_gone(rig):
+    """The old one may hold a port or a lock."""
+    s = McpFixture(rig, "s", [tool("a")], stubborn=True)
+    ready_thread(rig, s)
+    old = set(s.running)
+    rig.configure(mcp_servers={"s": {"env": {"MODE": "new"}}})
+    rig.server.request("config/mcpServer/reload")
+    eventually(lambda: len(s.started) > len(old), "the new process")
+    assert (len(old), old & set(s.running)) == (2, set())
+
+
 def test_a_thread_can_bring_its_own_server(rig):
     own = McpFixture(rig, "own", [tool("a")])
     rig.configure(mcp_servers=None)

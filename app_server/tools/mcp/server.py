@@ -40,7 +40,14 @@ RELIST_SECONDS = 0.1  # The least time between listings, however often a change 
 
 
 class McpServer:
-    def __init__(self, scope: ServerScope, name: str, launch: McpLaunch) -> None:
+    def __init__(
+        self,
+        scope: ServerScope,
+        name: str,
+        launch: McpLaunch,
+        vacated: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`vacated` waits for the end of any stopped server that this one replaces."""
         self.name = name
         self.launch = launch
         self.state: StartupState = "starting"
@@ -50,6 +57,7 @@ class McpServer:
         self.tools: dict[str, Json] | None = None  # Replaced whole, and only when it differs.
         self.busy_since = 0.0
         self._scope = scope
+        self._vacated = vacated
         self._attempt = anyio.CancelScope()
         self._one_connection = anyio.Lock()
         self._settled = anyio.Event()
@@ -73,6 +81,10 @@ class McpServer:
         """For good: a call that was awaiting approval must not start what nobody holds."""
         self._attempt.cancel()
         self._enter("cancelled", McpError("was stopped"))
+
+    async def disconnected(self) -> None:
+        async with self._one_connection:
+            pass
 
     def relist(self) -> None:
         if self.state == "ready":
@@ -122,6 +134,7 @@ class McpServer:
     async def _run(self, attempt: anyio.CancelScope) -> None:
         with attempt:
             # The last program must be gone first: it may hold a port or a lock.
+            await self._vacated()
             async with self._one_connection:
                 try:
                     with suppress(HandshakeRefusedError):
