@@ -146,3 +146,27 @@ def test_a_client_that_was_registered_by_hand(rig, issuer):
     issuer.access.clear()
     assert add(rig, rig.thread()) == "42"
     assert list(issuer.clients) == ["by-hand"]
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_no_token_for_a_local_server_goes_through_a_proxy(rig, issuer, scheme):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy = f"{scheme}://127.0.0.1:{closed.getsockname()[1]}"
+        rig.env |= {"http_proxy": proxy, "all_proxy": proxy, "no_proxy": "other.example"}
+        assert sign_in(rig)[0]["success"] is True
+        assert add(rig, rig.thread()) == "42"
+
+
+def test_a_password_in_the_url_is_sent_and_not_shown(rig, issuer):
+    rig.configure(mcp_servers={"web": {"url": issuer.url.replace("//", "//ann:hunter2@")}})
+    assert add(rig, rig.thread()) == "MCP server `web` answered HTTP 401 Unauthorized"
+    assert issuer.headers[-1]["authorization"] == "Basic YW5uOmh1bnRlcjI="
+
+
+def test_certificates_are_those_that_models_use(rig, issuer):
+    rig.env["CODEX_CA_CERTIFICATE"] = str(rig.outside / "absent.pem")
+    rig.configure(mcp_servers={"web": {"url": issuer.url.replace("http:", "https:")}})
+    rig.thread()
+    error = rig.server.wait(STARTUP, status="failed").params["error"]
+    assert error.startswith("MCP server `web` could not be reached: Could not load CA certificates")

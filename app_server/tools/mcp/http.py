@@ -13,6 +13,7 @@ from app_server.config.mcp import McpLaunch
 from app_server.home import Home
 from app_server.rpc.framing import MAX_LINE_BYTES
 from app_server.tools.mcp.errors import McpError, SessionLostError
+from app_server.tools.mcp.network import http_client
 from app_server.tools.mcp.oauth import user_auth
 from app_server.tools.mcp.reach import request_headers, sends_token
 
@@ -24,7 +25,7 @@ async def http_transport(
     url: str, launch: McpLaunch, variables: Mapping[str, str], home: Home
 ) -> AsyncIterator[Any]:
     auth = None if sends_token(launch) else await user_auth(url, launch, home)
-    client = httpx2.AsyncClient(
+    client = http_client(
         headers={"user-agent": f"treadle/{__version__}", **request_headers(launch, variables)},
         auth=auth,
         # Start-up and each call have their own limits, and the event stream may be silent for long.

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import httpx2
 from mcp.client.oauth import (
     FileOAuthStore,
     OAuthApp,
@@ -15,6 +14,7 @@ from mcp.client.oauth import (
 
 from app_server.config.mcp import McpLaunch
 from app_server.home import Home
+from app_server.tools.mcp.network import http_client
 from app_server.tools.mcp.session import translated
 
 
@@ -25,7 +25,9 @@ async def user_auth(
     store = FileOAuthStore(home.folder("mcp"), encryption_key=None)
 
     def auth(settings: ServerSettings) -> UserAuth:
-        app = OAuthApp("Treadle", store=store, server_settings={url: settings})
+        app = OAuthApp(
+            "Treadle", store=store, server_settings={url: settings}, http_client_factory=http_client
+        )
         return app.auth(url, user_id="local")
 
     settings = ServerSettings(
@@ -55,7 +57,7 @@ async def sign_in(auth: UserAuth, show: Callable[[str], None], timeout: float) -
 
     async def open_url(detour: str) -> None:
         # The library offers a local page that redirects. The user should see where they are going.
-        async with httpx2.AsyncClient(trust_env=False) as client:
+        async with http_client() as client:
             show((await client.get(detour)).headers["location"])
 
     await authorize_in_browser(auth, open_url=open_url, timeout=timeout)

@@ -16,6 +16,7 @@ INHERITED = CORE | {
     "__CF_USER_TEXT_ENCODING",
 }
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_USER_IN_URL = re.compile(r"\w+://[^/?#]*@")
 
 
 def program_environment(launch: McpLaunch, variables: Mapping[str, str]) -> dict[str, str]:
@@ -42,4 +43,5 @@ def request_headers(launch: McpLaunch, variables: Mapping[str, str]) -> dict[str
 def sends_token(launch: McpLaunch) -> bool:
     """Whether the settings supply credentials of their own, so that OAuth has no part."""
     names = map(str.lower, [*launch.http_headers, *launch.env_http_headers])
-    return bool(launch.bearer_token_env_var) or "authorization" in names
+    in_url = _USER_IN_URL.match(launch.url or "")
+    return bool(launch.bearer_token_env_var or in_url) or "authorization" in names
