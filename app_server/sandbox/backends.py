@@ -59,7 +59,7 @@ class Backends:
         """The back end if it is known, and else the likely one. It starts no process."""
         return self._chosen or _candidates()[0]
 
-    async def choose(self, _: Access | None = None) -> Backend:
+    async def choose(self) -> Backend:
         if self._chosen is None:
             async with self._trying:
                 self._chosen = self._chosen or await self._first_that_works(_candidates())
