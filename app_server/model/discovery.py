@@ -27,7 +27,8 @@ class Listed:
     facts: Changes | None = None
 
     def is_named(self, model: str) -> bool:
-        return self.name in (model, f"{model}:latest")
+        """As Ollama has it: in any case, and with or without the default tag."""
+        return self.name.lower() in (model.lower(), f"{model.lower()}:latest")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +96,7 @@ async def _ask_ollama(connection: Connection, model: str) -> dict[str, Any]:
         # With no prompt this only loads the model, as the next request would.
         await _ask(connection, "../api/generate", {"model": model}, _LOADING_TIMEOUT)
         loaded = tables((await _ask(connection, "../api/ps")).get("models"))
-        ours = [entry for entry in loaded if entry.get("name") in (model, f"{model}:latest")]
+        ours = [it for it in loaded if Listed(string(it.get("name")), "").is_named(model)]
         window = count(ours[0].get("context_length")) if ours else 0
     return facts | _window(window)
 

@@ -105,7 +105,7 @@ def test_another_providers_model_is_not_asked_of_ollama(rig, model):
 
 def test_ollama_is_never_sent_more_than_it_would_read(rig, model):
     as_ollama(model, 4096)
-    thread = rig.thread(model="small")
+    thread = rig.thread(model="Small")
     # Few bytes, but a token for nearly each.
     error = thread.run(" ".join("1234567890" * 250), status="failed").error
     assert (error["codexErrorInfo"], model.requests) == ("contextWindowExceeded", [])
