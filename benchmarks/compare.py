@@ -4,6 +4,7 @@ A measure is a generator: it sets up a server, then yields one sample each time 
 """
 
 import itertools
+import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -25,11 +26,13 @@ from benchmarks.measuring import (
     to_first_delta,
     warm_thread,
 )
-from protocol.conformance.replies import Reply, patch, run, say
+from protocol.conformance.exchange import Exchange
+from protocol.conformance.replies import Reply, Step, patch, run, say
 from protocol.conformance.rig import Rig
 
 Samples = Iterator[float]
 
+BURST = 20_000
 REST_SECONDS = 0.1  # Between samples, so that one server's tidying up is not charged to the other.
 
 
@@ -72,13 +75,26 @@ def edit(rig: Rig) -> Samples:
     return _tool_round(rig, (patch(body.format(n, n + 1)) for n in itertools.count()), "fileChange")
 
 
-def burst(rig: Rig) -> Samples:
-    thread = warm_thread(rig)
-    while True:
-        rig.model.script(say(*["word "] * 20_000))
-        turn = thread.run()
-        yield ms(turn.request.at, deltas(turn)[19_999])
-        thread = rig.thread()
+def burst(per_chunk: int) -> Callable[[Rig], Samples]:
+    """Much of the cost of reading a stream is for each HTTP chunk, whatever it holds."""
+
+    def flood(exchange: Exchange) -> None:
+        place = {"item_id": "msg", "output_index": 0, "content_index": 0}
+        kind = "response.output_text.delta"
+        event = f"event: {kind}\ndata: {json.dumps({'type': kind, **place, 'delta': 'word '})}\n\n"
+        for _ in range(BURST // per_chunk):
+            exchange.send_bytes(event.encode() * per_chunk)
+
+    def measure(rig: Rig) -> Samples:
+        warm_thread(rig)
+        while True:
+            rig.model.script(say(Step(flood), id="msg"))
+            turn = rig.thread().begin()
+            # Parsing each line as it came would make this client the slowest part.
+            rig.server.wait_until(lambda x: b"turn/completed" in x.line, "end", turn.request.index)
+            yield ms(turn.request.at, deltas(turn.finish())[BURST - 1])
+
+    return measure
 
 
 def paced_lag(rig: Rig) -> Samples:
@@ -164,7 +180,8 @@ MEASURES = {
     "history": Measure("the same turn with 1 MB of history (ms)", long_history, 31, 0.25),
     "command": Measure("sandboxed command: response to next request (ms)", command, 31, 0.25),
     "patch": Measure("the same for a patch (ms)", edit, 31, 0.15),
-    "burst": Measure("a burst of 20,000 deltas (ms)", burst, 7, 0.3),
+    "burst": Measure("a burst of 20,000 deltas, 100 to an HTTP chunk (ms)", burst(100), 7, 0.3),
+    "chunks": Measure("the same, each in its own chunk (ms)", burst(1), 7, 0.3),
     "lag": Measure("lag of a delta paced at 5 ms (ms)", paced_lag, 11, 1.25),
     "resume": Measure("resume a 1 MB thread (ms)", resume, 5, 0.25),
     "list": Measure("list 50 of 200 threads (ms)", listing, 31, 0.1),
