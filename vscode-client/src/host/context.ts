@@ -37,6 +37,8 @@ export class EditorContext {
   }
 
   inputs(attached: UserInput[]): UserInput[] {
+    // The selected text may have changed without the selection moving.
+    this.follow();
     const input = this.besides(attached);
     return input && this.included ? [input] : [];
   }
@@ -165,7 +167,7 @@ async function skills(server: Server, cwd: string, query: string): Promise<Sugge
   const { data } = await server.request("skills/list", { cwds: [cwd] });
   return data
     .flatMap((entry) => entry.skills)
-    .filter(({ name, enabled }) => enabled && name.toLowerCase().includes(query.toLowerCase()))
+    .filter(({ name, enabled }) => enabled && name.toLowerCase().startsWith(query.toLowerCase()))
     .map(({ name, path, description, shortDescription }) => ({
       icon: "lightbulb",
       label: name,

@@ -56,7 +56,7 @@ export class Server {
       this.enter({ name: "ready" });
     } catch (error) {
       // A process that died has already given the better reason.
-      if (this.phase.name === "starting") this.enter({ name: "stopped", reason: messageOf(error) });
+      if (this.phase.name === "starting") this.enter({ name: "failed", reason: messageOf(error) });
     }
   }
 
@@ -85,7 +85,7 @@ export class Server {
       lost: (reason) => {
         this.log.error(`The server stopped. ${reason}`);
         this.connection = null;
-        this.enter({ name: "stopped", reason });
+        this.enter({ name: this.phase.name === "ready" ? "crashed" : "failed", reason });
         this.endings.fire(true);
       },
     });

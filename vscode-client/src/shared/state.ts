@@ -151,7 +151,8 @@ export interface Tab {
 }
 
 export type Phase =
-  { name: "starting" | "ready" | "noFolder" } | { name: "missing" | "stopped"; reason: string };
+  | { name: "starting" | "ready" | "noFolder" }
+  | { name: "missing" | "failed" | "crashed"; reason: string };
 
 export interface ViewState {
   phase: Phase;

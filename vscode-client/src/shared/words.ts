@@ -19,7 +19,7 @@ export const permissionWords: Record<
   workspace: {
     label: "Edit workspace",
     icon: "edit",
-    detail: "Edits and runs commands inside the workspace, without network. Asks for more.",
+    detail: "Edits and runs commands inside the workspace, and asks for anything more.",
   },
   full: {
     label: "Full access",

@@ -114,15 +114,17 @@ export function Banners({
 }: {
   state: ViewState;
 }) {
+  const stopped = phase.name === "crashed" || phase.name === "failed";
+  const others = warnings.filter((warning) => !stopped || !warning.includes(phase.reason));
   return (
     <div class="banners">
-      {phase.name === "stopped" && <Stopped reason={phase.reason} resumable={!!chat} />}
+      {stopped && <Stopped reason={phase.reason} resumable={phase.name === "crashed"} />}
       {phase.name === "starting" && chat && (
         <div class="line muted" role="status">
           <Spinner /> Restarting Treadle
         </div>
       )}
-      {warnings.map((warning) => (
+      {others.map((warning) => (
         <div key={warning} class="notice warning" role="note">
           <Icon name="warning" />
           <div class="body">{warning}</div>

@@ -33,6 +33,8 @@ export interface Review {
 export class Reviews implements vscode.CodeLensProvider {
   readonly documents = new Documents();
   private readonly open = new Set<Review>();
+  /** While one file takes the place of the last, a review has no editor but is not over. */
+  private opening = 0;
   private readonly lensChanges = new vscode.EventEmitter<void>();
   readonly onDidChangeCodeLenses = this.lensChanges.event;
 
@@ -91,7 +93,12 @@ export class Reviews implements vscode.CodeLensProvider {
     const document = await vscode.workspace.openTextDocument(file.right);
     const line = hunksBetween(file.base, editedText(document))[0]?.newStart ?? 0;
     const options = { selection: new vscode.Range(line, 0, line, 0) };
-    await vscode.commands.executeCommand("vscode.diff", file.left, file.right, title, options);
+    this.opening++;
+    try {
+      await vscode.commands.executeCommand("vscode.diff", file.left, file.right, title, options);
+    } finally {
+      this.opening--;
+    }
     this.refresh();
   }
 
@@ -157,7 +164,7 @@ export class Reviews implements vscode.CodeLensProvider {
   }
 
   private tabsChanged(closed: readonly vscode.Tab[]): void {
-    if (this.open.size === 0) return;
+    if (this.open.size === 0 || this.opening > 0) return;
     const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
     for (const review of this.open) {
       const showsIt = (tab: vscode.Tab) => review.files.some((file) => shows(tab, file));

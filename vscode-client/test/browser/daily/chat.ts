@@ -74,6 +74,17 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.box.fill("");
   },
 
+  async "long output shows its end, and opens whole in an editor"(editor) {
+    await editor.send("run: seq 100001 103000\nsay: Counted.");
+    await editor.sees("Counted.");
+    assert.equal(
+      await editor.chat.locator(".output").innerText(),
+      "102997\n102998\n102999\n103000",
+    );
+    await editor.button("Open the whole output").click();
+    await editor.page.locator(".view-line", { hasText: "100001" }).waitFor();
+  },
+
   async "a command that outlives its turn can be ended"(editor) {
     const started = { cmd: "echo serving; sleep 600", yield_time_ms: 250 };
     await editor.send(`call: exec_command ${JSON.stringify(started)}\nsay: It is up.`);

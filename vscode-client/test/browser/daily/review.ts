@@ -103,6 +103,18 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.photograph("undo");
   },
 
+  async "after a turn, review goes from file to file"(editor) {
+    for (const name of ["keep.txt", "lose.txt"]) editor.write(`shop/${name}`, text());
+    await editor.send("run: sed -i s/two/TWO/ keep.txt lose.txt");
+    await editor.button("Review").click();
+    await editor.page.getByRole("button", { name: "Accept All in File" }).click();
+    await editor.page.locator(".tab.active", { hasText: "lose.txt (changes, 2 of 2)" }).waitFor();
+    await editor.page.getByRole("button", { name: "Reject All in File" }).click();
+    await holds(editor, "lose.txt", text());
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    assert.equal(editor.read("shop/keep.txt"), text({ two: "TWO" }));
+  },
+
   async "rewinding takes back the files and the conversation"(editor) {
     await editor.send("say: First.");
     await editor.sees("First.");
@@ -173,6 +185,22 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.rests();
     assert.ok(!existsSync(editor.path("shop/unwanted.txt")));
     await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.setPermissions("Edit workspace");
+  },
+
+  async "a rejected hunk stays rejected when its editor is closed unsaved"(editor) {
+    editor.write("shop/closed.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("closed.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.lens("Reject").first().click();
+    await hunksLeft(editor, 1);
+    await editor.command("View: Revert and Close Editor");
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+    await editor.button("Accept the rest").click();
+    await holds(editor, "closed.txt", text({ nine: "NINE" }));
+    await editor.rests();
     await editor.setPermissions("Edit workspace");
   },
 
