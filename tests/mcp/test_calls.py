@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import signal
 
 from protocol.conformance.expect import eventually, expect_like
 from protocol.conformance.mcp_fixture import (
@@ -75,6 +77,19 @@ def test_an_interrupt_cancels_the_call(rig):
     rig.model.script(docs.use("look", "c2"))
     expect_like(thread.run().item("mcpToolCall"), {"status": "completed"})
     assert len(docs.started) == 1
+
+
+def test_a_server_that_is_not_reading_still_gets_its_cancellation(rig):
+    """The cancellation is queued behind a call that fills the pipe, and not waited for in vain."""
+    s = McpFixture(rig, "s", [tool("a")], {"tool_timeout_sec": 1})
+    rig.model.script(s.use("a", "c1", text="x" * 300_000))
+    thread = ready_thread(rig, s)
+    (pid,) = s.running
+    os.kill(pid, signal.SIGSTOP)
+    thread.run()
+    assert "did not answer within 1 s" in rig.model.last.output("c1")
+    os.kill(pid, signal.SIGCONT)
+    eventually(lambda: s.received("notifications/cancelled"), "a cancellation")
 
 
 def test_a_bad_result_does_not_poison_the_thread(rig):

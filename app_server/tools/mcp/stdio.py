@@ -16,6 +16,8 @@ from app_server.rpc.framing import MAX_LINE_BYTES, BadLineError, LineSplitter, O
 from app_server.tools.mcp.errors import McpError
 
 STDERR_BYTES = 2000
+# An interrupt waits until its cancellation is queued, which a child that is not reading must allow.
+MAX_UNWRITTEN = 256
 
 Incoming = SessionMessage | Exception
 Streams = tuple[MemoryObjectReceiveStream[Incoming], MemoryObjectSendStream[SessionMessage]]
@@ -25,7 +27,7 @@ Streams = tuple[MemoryObjectReceiveStream[Incoming], MemoryObjectSendStream[Sess
 async def pipe_transport(child: Child, ended: Callable[[McpError], None]) -> AsyncIterator[Streams]:
     """`ended` is told why, once the child's last message has been handed over."""
     deliver, incoming = anyio.create_memory_object_stream[Incoming]()
-    outgoing, to_write = anyio.create_memory_object_stream[SessionMessage]()
+    outgoing, to_write = anyio.create_memory_object_stream[SessionMessage](MAX_UNWRITTEN)
     with deliver, incoming, outgoing, to_write:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_Listener(child, deliver, ended).run)
