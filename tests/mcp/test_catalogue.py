@@ -38,6 +38,13 @@ def test_a_schema_that_providers_refuse_is_announced_and_not_offered(rig):
     assert json.loads(news.split("\n")[-2])["parameters"] == either
 
 
+def test_a_malformed_tool_does_not_cost_its_server_the_others(rig):
+    odd = [tool("b", annotations={"title": 5}), tool("c", description=["x"], icons="x")]
+    ready_thread(rig, McpFixture(rig, "s", [tool("a"), *odd])).run()
+    described = {name: each["description"] for name, each in offered(rig).items()}
+    assert described == {"mcp__s__a": "Does a.", "mcp__s__b": "Does b.", "mcp__s__c": ""}
+
+
 def test_every_page_is_read(rig):
     """`nextCursor` is followed, and a cursor that repeats ends the list."""
     paged = McpFixture(rig, "s", [tool("a"), tool("b")], page_size=1, endless=True)

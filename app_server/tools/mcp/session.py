@@ -174,7 +174,9 @@ async def _forgive(message: MCPMessage[Any], send: SendNext) -> Json:
 
 
 def _mend(tool: object) -> Iterator[Json]:
-    """A tool without a proper schema takes any object. One without a name is left out."""
+    """A tool without a proper schema takes any object, and loses any other member that is
+    malformed. One without a name is left out.
+    """
     if isinstance(tool, dict) and isinstance(tool.get("name"), str):
         schema = tool.get("inputSchema")
         schema = schema if isinstance(schema, dict) else {}
@@ -182,6 +184,11 @@ def _mend(tool: object) -> Iterator[Json]:
         output = mended.get("outputSchema")
         if not (isinstance(output, dict) and output.get("type") == "object"):
             mended.pop("outputSchema", None)
+        try:
+            types.Tool.model_validate(mended, by_name=False)
+        except ValidationError as error:
+            malformed = {fault["loc"][0] for fault in error.errors()}
+            mended = {key: value for key, value in mended.items() if key not in malformed}
         yield mended
 
 
