@@ -27,6 +27,7 @@ class Issuer:
         self.url = ""  # Of the MCP server.
         self.agrees = True
         self.outage = False
+        self.silent = False  # Whether it takes requests and never answers them.
         self.newest_only = False  # Whether it refuses the revisions of MCP that shake hands.
         self.headers = []  # Of each request to the MCP server.
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
@@ -119,6 +120,10 @@ def _application(issuer, origin):
         answer = inner
         if scope.get("path") == "/mcp":
             issuer.headers.append({k.decode(): v.decode() for k, v in scope["headers"]})
+            if issuer.silent:
+                while (await receive())["type"] != "http.disconnect":
+                    pass
+                return
             if issuer.outage:
                 answer = HTMLResponse("<h1>Bad Gateway</h1>", 502)
             elif issuer.newest_only and "mcp-protocol-version" not in issuer.headers[-1]:

@@ -61,6 +61,22 @@ def test_a_token_and_headers_are_sent_and_an_outage_fails_only_its_call(rig, iss
     assert "does not use OAuth" in refusal["message"]
 
 
+def test_a_cancellation_that_is_never_answered_does_not_block_later_calls(rig, issuer):
+    headers = {"Authorization": f"Bearer {issuer.issue().access_token}"}
+    rig.configure(mcp_servers={"web": {"http_headers": headers, "tool_timeout_sec": 30}})
+    thread = rig.thread()
+    assert add(rig, thread) == "42"
+    issuer.silent = True
+    issuer.headers.clear()
+    rig.model.script(call("mcp_call", {"name": "mcp__web__add"}))
+    turn = thread.begin()
+    eventually(lambda: issuer.headers, "the call")
+    turn.interrupt()
+    eventually(lambda: len(issuer.headers) > 1, "the cancellation")
+    issuer.silent = False
+    assert add(rig, thread) == "42"
+
+
 def test_a_server_that_speaks_only_the_newest_revision(rig, issuer):
     issuer.newest_only = True
     headers = {"Authorization": f"Bearer {issuer.issue().access_token}"}

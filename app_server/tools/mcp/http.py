@@ -1,5 +1,6 @@
 """MCP on streamable HTTP. A fault of the network or of HTTP fails only the request that met it."""
 
+import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
@@ -18,6 +19,7 @@ from app_server.tools.mcp.oauth import user_auth
 from app_server.tools.mcp.reach import request_headers, sends_token
 
 CONNECT_SECONDS = 30
+RECEIPT_SECONDS = 5
 
 
 @asynccontextmanager
@@ -30,13 +32,25 @@ async def http_transport(
         auth=auth,
         # Start-up and each call have their own limits, and the event stream may be silent for long.
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-        event_hooks={"response": [partial(_name_refusal, oauth=auth is not None)]},
+        event_hooks={
+            "request": [_limit_receipt],
+            "response": [partial(_name_refusal, oauth=auth is not None)],
+        },
     )
     transport = streamable_http_client(
         url, http_client=client, max_sse_event_size=MAX_LINE_BYTES, keep_open_on_network_error=True
     )
     async with client, transport as streams:
         yield streams
+
+
+async def _limit_receipt(request: httpx2.Request) -> None:
+    """The library sends nothing more until a notification or an answer has been acknowledged."""
+    if (
+        request.method == "POST"
+        and not {"id", "method"} <= json.loads(await request.aread()).keys()
+    ):
+        request.extensions["timeout"] = request.extensions["timeout"] | {"read": RECEIPT_SECONDS}
 
 
 async def _name_refusal(response: httpx2.Response, *, oauth: bool) -> None:
