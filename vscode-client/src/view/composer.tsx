@@ -24,10 +24,7 @@ export function Composer({ page, state, chat, setText }: Props) {
     setText(next);
     post({ type: "type", threadId: chat.threadId, text: next });
     menu.setCaret(caret);
-    if (!box.current || box.current.value === next) return;
-    box.current.value = next;
-    box.current.setSelectionRange(caret, caret);
-    box.current.focus();
+    if (box.current && box.current.value !== next) overwrite(box.current, next, caret);
   };
   const menu = useCompletions(page, write);
   const sendable = state.phase.name === "ready" && (text.trim() !== "" || chips.length > 0);
@@ -69,27 +66,40 @@ export function Composer({ page, state, chat, setText }: Props) {
         onKeyDown={keyDown}
         onPaste={(event) => attachImages(event.clipboardData?.files) && event.preventDefault()}
       />
-      <div class="toolbar">
-        <IconButton icon="mention" label="Add context" onClick={() => startMention(text, write)} />
-        <ImageButton />
-        <ModelPickers settings={chat.settings} />
-        <span class="spacer" />
-        {chat.turn && (
-          <Button title="Stop (Escape)" onClick={runner("stop")}>
-            <Icon name="stop-circle" /> Stop
-          </Button>
-        )}
-        {(!chat.turn || sendable) && (
-          <span class="send">
-            <IconButton
-              icon="arrow-up"
-              label="Send"
-              disabled={!sendable}
-              onClick={() => send(false)}
-            />
-          </span>
-        )}
-      </div>
+      <Toolbar
+        chat={chat}
+        mention={() => startMention(text, write)}
+        send={sendable ? () => send(false) : null}
+      />
+    </div>
+  );
+}
+
+function Toolbar({
+  chat,
+  mention,
+  send,
+}: {
+  chat: ChatState;
+  mention: () => void;
+  send: (() => void) | null;
+}) {
+  return (
+    <div class="toolbar">
+      <IconButton icon="mention" label="Add context" onClick={mention} />
+      <ImageButton />
+      <ModelPickers settings={chat.settings} />
+      <span class="spacer" />
+      {chat.turn && (
+        <Button title="Stop (Escape)" onClick={runner("stop")}>
+          <Icon name="stop-circle" /> Stop
+        </Button>
+      )}
+      {(!chat.turn || send) && (
+        <span class="send">
+          <IconButton icon="arrow-up" label="Send" disabled={!send} onClick={() => send?.()} />
+        </span>
+      )}
     </div>
   );
 }
@@ -99,6 +109,12 @@ type Write = (text: string, caret: number) => void;
 function placeholder({ turn, settings }: ChatState): string {
   if (turn) return "Steer it, or queue with Alt+Enter";
   return settings.planning ? "Describe what to plan" : "Ask, @ for files, / for commands";
+}
+
+function overwrite(box: HTMLTextAreaElement, text: string, caret: number): void {
+  box.value = text;
+  box.setSelectionRange(caret, caret);
+  box.focus();
 }
 
 function startMention(text: string, write: Write): void {

@@ -94,15 +94,17 @@ interface Field extends Choices {
   items?: Choices;
 }
 
+interface Form {
+  properties?: Record<string, Field>;
+  required?: string[];
+}
+
 export function Elicitation(props: {
   request: wire.McpServerElicitationRequestParams;
   answer: Answer;
 }) {
   const { request, answer } = props;
-  const schema = (request.requestedSchema ?? {}) as {
-    properties?: Record<string, Field>;
-    required?: string[];
-  };
+  const schema = (request.requestedSchema ?? {}) as Form;
   const fields = Object.entries(schema.properties ?? {});
   const meta = request._meta ?? {};
   const isApproval = meta["codex_approval_kind"] === "mcp_tool_call";
@@ -123,9 +125,7 @@ export function Elicitation(props: {
           <Code code={JSON.stringify(meta["tool_params"], null, 2)} language="json" />
         </pre>
       )}
-      {request.url && (
-        <p>{isWebLink(request.url) ? <a href={request.url}>{request.url}</a> : request.url}</p>
-      )}
+      {request.url && <Address url={request.url} />}
       {fields.map(([name, field]) => (
         <FieldView
           key={name}
@@ -149,6 +149,10 @@ export function Elicitation(props: {
       </div>
     </form>
   );
+}
+
+function Address({ url }: { url: string }) {
+  return <p>{isWebLink(url) ? <a href={url}>{url}</a> : url}</p>;
 }
 
 function valueOf({ type }: Field, texts: string[]): unknown {

@@ -25,13 +25,6 @@ export function Log({ chat, rows }: { chat: ChatState; rows: Row[] }) {
     if (news) setHeld(null);
   }, [news]);
 
-  const about = chat.prompts.map((prompt) =>
-    "itemId" in prompt
-      ? rows.findLast((row) => row.live && row.itemId === prompt.itemId)
-      : undefined,
-  );
-  const resting = !chat.turn && chat.outbox.length === 0;
-  const lastTurn = rows.findLast((row) => row.turnId)?.turnId;
   return (
     <div class="log-frame">
       <div
@@ -48,25 +41,7 @@ export function Log({ chat, rows }: { chat: ChatState; rows: Row[] }) {
               Show earlier
             </Button>
           )}
-          {rows
-            .slice(first)
-            .map((row) =>
-              about.includes(row) ? null : (
-                <RowView key={row.index} row={row} latest={resting && row.turnId === lastTurn} />
-              ),
-            )}
-          {chat.prompts.map((prompt, index) => (
-            <PromptView
-              key={prompt.key}
-              prompt={prompt}
-              about={about[index]}
-              cwd={chat.settings.cwd}
-            />
-          ))}
-          {chat.turn && chat.prompts.length === 0 && <Activity turn={chat.turn} />}
-          {chat.outbox.map((entry) => (
-            <Unseen key={entry.id} entry={entry} steering={!!chat.turn} />
-          ))}
+          <Rows chat={chat} rows={rows} first={first} />
         </div>
       </div>
       {held !== null && (
@@ -75,6 +50,34 @@ export function Log({ chat, rows }: { chat: ChatState; rows: Row[] }) {
         </div>
       )}
     </div>
+  );
+}
+
+function Rows({ chat, rows, first }: { chat: ChatState; rows: Row[]; first: number }) {
+  const about = chat.prompts.map((prompt) =>
+    "itemId" in prompt
+      ? rows.findLast((row) => row.live && row.itemId === prompt.itemId)
+      : undefined,
+  );
+  const resting = !chat.turn && chat.outbox.length === 0;
+  const lastTurn = rows.findLast((row) => row.turnId)?.turnId;
+  return (
+    <>
+      {rows
+        .slice(first)
+        .map((row) =>
+          about.includes(row) ? null : (
+            <RowView key={row.index} row={row} latest={resting && row.turnId === lastTurn} />
+          ),
+        )}
+      {chat.prompts.map((prompt, index) => (
+        <PromptView key={prompt.key} prompt={prompt} about={about[index]} cwd={chat.settings.cwd} />
+      ))}
+      {chat.turn && chat.prompts.length === 0 && <Activity turn={chat.turn} />}
+      {chat.outbox.map((entry) => (
+        <Unseen key={entry.id} entry={entry} steering={!!chat.turn} />
+      ))}
+    </>
   );
 }
 

@@ -3,6 +3,7 @@
 import "@vscode/codicons/dist/codicon.css";
 import "./styles/base.css";
 import "./styles/conversation.css";
+import "./styles/prompts.css";
 import "./styles/markdown.css";
 import "./styles/composer.css";
 

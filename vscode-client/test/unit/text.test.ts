@@ -33,7 +33,7 @@ test("output reads as a terminal would leave it", () => {
 });
 
 test("a link leads to the web, to a file, or nowhere", () => {
-  check(
+  check<unknown>(
     (href) => isWebLink(href) || placeOfLink(href),
     [
       ["https://example.com/a", true],
