@@ -11,10 +11,14 @@ from app_server.agent.response import Response, request_response
 from app_server.agent.trimming import without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
 from app_server.model.events import ModelError
-from app_server.tools import shell
+from app_server.tools import recording, shell
 
 MAX_FUTILE_COMPACTIONS = 2
 WARM_UP_DELAY_SECONDS = 0.2
+SILENCE = (
+    "The model ended the turn without an answer. Local servers do this when they cannot parse a "
+    "tool call. Try again, or use another model."
+)
 
 
 async def run_turn(turn: AgentTurn) -> None:
@@ -36,6 +40,8 @@ async def run_turn(turn: AgentTurn) -> None:
         finally:
             turn.emit(usage)
         if not response.calls and not turn.has_input:
+            if not response.spoke:
+                turn.warn(SILENCE)
             return
         futile = futile + 1 if compacted and response.usage.input >= token_limit(turn) else 0
         if futile >= MAX_FUTILE_COMPACTIONS:
@@ -52,6 +58,7 @@ async def _warm_up_commands(turn: AgentTurn) -> None:
     """Use the wait for the model, once the request is surely on its way."""
     await anyio.sleep(WARM_UP_DELAY_SECONDS)
     turn.thread.spawn(shell.warm_up, turn)
+    turn.thread.spawn(recording.warm_up, turn)
 
 
 async def _make_room(turn: AgentTurn) -> bool:

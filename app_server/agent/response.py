@@ -17,10 +17,14 @@ from app_server.agent.turn import AgentTurn
 from app_server.model.events import Delta, Event, Finished, Started, Usage
 from app_server.model.items import Call, Message, ModelItem, Reasoning, message
 
+# One read may bring hundreds of events. Other threads must not wait for them all.
+EVENTS_PER_PAUSE = 64
+
 
 class Response(NamedTuple):
     calls: list[Call]
     usage: Usage
+    spoke: bool
 
 
 async def request_response(turn: AgentTurn) -> Response | None:
@@ -37,7 +41,7 @@ async def request_response(turn: AgentTurn) -> Response | None:
             calls = stream.finish()
             if not (usage and usage.input):
                 usage = Usage(input=estimate, output=history.tokens() - estimate)
-            return Response(calls, usage)
+            return Response(calls, usage, stream.spoke)
     finally:
         turn.request_scope = None
         stream.abandon(keep_text=True)
@@ -49,6 +53,8 @@ class _Stream:
         self._turn = turn
         self._open: dict[str, Streamed] = {}
         self._held: list[ModelItem] = []
+        self._events = 0
+        self.spoke = False
 
     async def take(self, event: Event) -> None:
         if isinstance(event, Delta):
@@ -60,7 +66,10 @@ class _Stream:
         else:
             self.abandon(keep_text=False)
             self._turn.report_retry(event)
-        await self._turn.drain()
+        self._events += 1
+        if self._events % EVENTS_PER_PAUSE == 0:
+            await self._turn.drain()
+            await anyio.lowlevel.checkpoint()
 
     def finish(self) -> list[Call]:
         while self._held and isinstance(self._held[-1], Reasoning):
@@ -89,6 +98,7 @@ class _Stream:
 
     def _take_item(self, event: Finished) -> None:
         self._open[event.key].finish(event.item)
+        self.spoke |= isinstance(event.item, Message) and bool(event.item.text.strip())
         if not is_blank(event.item):
             self._held.append(event.item)
         # A message is stored before it is shown as complete, unless that would put it out of order.

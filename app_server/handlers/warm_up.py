@@ -12,6 +12,7 @@ MODULES = (
     "app_server.config.load",
     "app_server.model.endpoint",
     "app_server.handlers.turns",
+    "httpcore",
 )
 
 

@@ -108,3 +108,12 @@ def test_a_message_sent_during_the_users_command_is_answered_after_it(rig):
     assert turn.finish().text == "Done."
     assert "And then?" in rig.model.last.text
     assert "finished\n" in rig.model.last.text
+
+
+def test_a_turn_that_ends_with_no_answer_says_so(rig):
+    thread = rig.thread()
+    assert thread.run().sent("warning") == []
+
+    rig.model.script([])
+    [warning] = thread.run().sent("warning")
+    assert "without an answer" in warning["message"]
