@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import pytest
 
-from protocol.conformance.replies import patch, run
+from protocol.conformance.expect import eventually
+from protocol.conformance.replies import Hold, patch, run
 from protocol.conformance.scenarios.undo import UNDO, changes, restore, work
 from tests import programs
 
@@ -303,3 +304,16 @@ def test_a_slow_first_look_holds_up_only_its_own_workspace(rig):
         quick = rig.thread(cwd=rig.outside, sandbox="workspace-write").run()
         assert [file["path"] for file in changes(quick)] == [str(rig.outside / "quick")]
     assert restore(rig, slow.finish()) == {"restored": ["slow"]}
+
+
+def test_the_workspace_is_copied_while_the_model_thinks(rig):
+    rig.write("a", "public words\n")
+    rig.start(treadle=UNDO)
+    hold = Hold()
+    rig.model.script([hold, run("rm a")])
+    turn = rig.thread(sandbox="workspace-write").begin()
+    eventually((rig.home / "treadle/checkpoints/store.git").exists, "a store")
+    eventually(lambda: b"public words" in stored(rig), "a copy of the file")
+    rig.write("a", "mine\n")
+    hold.release()
+    assert (restore(rig, turn.finish()), rig.read("a")) == ({"restored": ["a"]}, "mine\n")
