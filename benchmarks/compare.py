@@ -24,6 +24,7 @@ from benchmarks.measuring import (
     resident_mb,
     time_request,
     to_first_delta,
+    wait_for_end,
     warm_thread,
 )
 from protocol.conformance.exchange import Exchange
@@ -90,8 +91,7 @@ def burst(per_chunk: int) -> Callable[[Rig], Samples]:
         while True:
             rig.model.script(say(Step(flood), id="msg"))
             turn = rig.thread().begin()
-            # Parsing each line as it came would make this client the slowest part.
-            rig.server.wait_until(lambda x: b"turn/completed" in x.line, "end", turn.request.index)
+            wait_for_end(rig, turn.request)
             yield ms(turn.request.at, deltas(turn.finish())[BURST - 1])
 
     return measure

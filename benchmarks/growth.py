@@ -6,6 +6,7 @@ from statistics import median
 
 from benchmarks.measuring import (
     DELTA,
+    PROSE,
     TREADLE,
     bench_rig,
     fill,
@@ -15,6 +16,7 @@ from benchmarks.measuring import (
     resident_mb,
     time_request,
     to_first_delta,
+    wait_for_end,
     warm_thread,
 )
 from protocol.conformance.replies import Hold, Reply, run, say
@@ -28,15 +30,27 @@ def history(rig: Rig, scale: int) -> Figures:
     """1 MB of history"""
     fill(rig, thread := warm_thread(rig), megabytes=scale)
     turn = median(to_first_delta(thread.run()) for _ in range(11))
+    return {"turn to first delta (ms)": turn} | _reopen(rig, thread)
+
+
+def compacted(rig: Rig, scale: int) -> Figures:
+    """a thread of 20 MB, compacted as it grew"""
+    thread = warm_thread(rig)
+    rig.model.when("More.", say(PROSE * (200_000 // len(PROSE))))
+    for _ in range(100 * scale):
+        thread.run("More.")
+        rig.model.traffic.clear()
+    return _reopen(rig, thread)
+
+
+def _reopen(rig: Rig, thread: Thread) -> Figures:
     rig.restart()
     warm_thread(rig)
     before = resident_mb(rig)
     resume = time_request(rig, "thread/resume", threadId=thread.id, excludeTurns=True)
-    replay = to_first_delta(Thread(rig.server, thread.opened).run())
     return {
-        "turn to first delta (ms)": turn,
         "resume without turns (ms)": resume,
-        "first turn after that (ms)": replay,
+        "first turn after that (ms)": to_first_delta(Thread(rig.server, thread.opened).run()),
         "memory added (MB)": resident_mb(rig) - before,
     }
 
@@ -104,6 +118,7 @@ def _command_ms(rig: Rig, thread: Thread) -> float:
 
 JOBS: dict[str, Callable[[Rig, int], Figures]] = {
     "history": history,
+    "compacted": compacted,
     "threads": threads,
     "concurrent": concurrent,
     "repository": repository,
@@ -152,7 +167,8 @@ def _beside(rig: Rig, flood: Reply) -> tuple[list[float], float]:
     flooding = loud.begin("Flood.")
     hold.wait_reached()
     stop = rig.server.post("turn/interrupt", threadId=quiet.id, turnId=speaking.id)
-    ended = speaking.finish("interrupted").ended
+    ended = wait_for_end(rig, stop)
+    speaking.finish("interrupted")
     flooding.interrupt()  # It fails if the flood was already over.
     arrived = [each.at for each in speaking.messages if each.method == DELTA]
-    return list(map(ms, sent, arrived)), ms(stop.at, ended.at if ended else 0)
+    return list(map(ms, sent, arrived)), ms(stop.at, ended.at)

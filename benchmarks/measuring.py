@@ -11,6 +11,7 @@ from protocol.conformance.exchange import Exchange
 from protocol.conformance.replies import Step, pause, run, say, usage
 from protocol.conformance.rig import Rig
 from protocol.conformance.threads import Thread, Turn
+from protocol.conformance.transcript import Message
 
 TREADLE = [str(Path(sys.executable).with_name("treadle")), "app-server"]
 DELTA = "item/agentMessage/delta"
@@ -70,6 +71,11 @@ def paced(count: int, seconds: float, sent: list[float]) -> list[str | Step]:
 def deltas(turn: Turn) -> list[float]:
     """When each of a turn's text deltas reached the client."""
     return [message.at for message in turn.messages if message.method == DELTA]
+
+
+def wait_for_end(rig: Rig, since: Message) -> Message:
+    """The next turn's end. Parsing each line of a flood would make this client the slowest part."""
+    return rig.server.wait_until(lambda each: b"turn/completed" in each.line, "an end", since.index)
 
 
 def to_first_delta(turn: Turn) -> float:
