@@ -83,7 +83,7 @@ def find_tool(turn: TurnContext, name: str) -> Tool:
 
 
 def check_dynamic_tools(specs: Sequence[DynamicToolSpec]) -> None:
-    taken = {"web_search", *(tool.name for tool in BUILT_IN)}
+    taken = {"web_search", "list_mcp_resources", "read_mcp_resource", *(x.name for x in BUILT_IN)}
     for tool in _dynamic(specs):
         if tool.name in taken or tool.name.startswith("mcp_"):
             raise RpcError(f"dynamic tool name is repeated or reserved: {tool.name}")
