@@ -82,6 +82,14 @@ def test_a_model_that_is_not_there_is_named(rig, attempt):
     assert "absolute path" in attempt("relative.gguf")
 
 
+def test_the_server_imports_nothing_from_a_workspace_on_the_python_path(rig, attempt):
+    rig.write("xllamacpp.py", "open(__file__ + '.imported', 'w').close()")
+    rig.write("empty.gguf", "")
+    rig.env["PYTHONPATH"] = str(rig.workspace)
+    assert "could not" in attempt(str(rig.workspace / "empty.gguf"))
+    assert not (rig.workspace / "xllamacpp.py.imported").exists()
+
+
 def test_the_server_wants_its_key_and_dies_with_treadle(rig):
     use_embedded(rig, model=str(starter_gguf()), context_window=4096)
     log = rig.home / "treadle" / "logs" / "embedded.log"

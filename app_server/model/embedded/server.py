@@ -1,6 +1,7 @@
 """Owns the child that serves the embedded model: one to a process, started on first need."""
 
 import json
+import os
 import secrets
 import sys
 from contextlib import suppress
@@ -52,10 +53,11 @@ class EmbeddedServer:
             with child.lifetime:
                 with (self._server.home.folder("logs") / "embedded.log").open("wb") as log:
                     command = [sys.executable, "-P", "-m", "app_server.model.embedded.serve"]
-                    # Its own session, so that Ctrl-C at a terminal stops only the turn. Not our
-                    # folder, where a relative search path could find code that a command wrote.
+                    # The user's search paths, and our folder, may hold code that a command wrote.
+                    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+                    # Its own session, so that Ctrl-C at a terminal stops only the turn.
                     process = await anyio.open_process(
-                        command, stderr=log, cwd="/", start_new_session=True
+                        command, stderr=log, cwd="/", env=env, start_new_session=True
                     )
                 async with process:  # Kills it when this task is cancelled.
                     with suppress(anyio.IncompleteRead, anyio.BrokenResourceError):
