@@ -2,6 +2,9 @@
 
 An item's bytes depend only on the item, the provider and the dialect, so each request extends the
 last. Whatever an item holds, its bytes are ones that the dialect's servers accept.
+
+OpenAI ties the items of a response together by id, and refuses one whose fellow is missing or has
+lost its id. History gets trimmed, so they are all sent with no id, and each stands by itself.
 """
 
 import hashlib
@@ -49,8 +52,7 @@ def render_item(item: ModelItem, provider: str, dialect: Dialect) -> bytes:
         case CallOutput():
             rendered = _output(item, dialect)
         case Opaque():
-            readable = dialect.web_search or item.raw.get("type") != "web_search_call"
-            rendered = item.raw if readable and item.provider == provider else None
+            rendered = _opaque(item, dialect) if item.provider == provider else None
     return encode(rendered) if rendered else b""
 
 
@@ -94,7 +96,7 @@ def with_input(members: Json, prompt: Prompt) -> bytes:
 
 def _message(item: Message, dialect: Dialect) -> Json | None:
     if item.role == "assistant":
-        # As plain text it needs no id, and an id would tie it to a reasoning item that may go.
+        # As plain text it needs no id.
         said = {"type": "message", "role": "assistant", "content": item.text}
         return said | ({"phase": item.phase} if item.phase else {}) if item.text.strip() else None
     parts = (_part(part, dialect) for part in item.content)
@@ -117,13 +119,19 @@ def _reasoning(item: Reasoning) -> Json | None:
         return None  # Nothing is stored at the provider, so an id alone would be "not found".
     summary = [{"type": "summary_text", "text": text} for text in item.summary]
     rendered: Json = {"type": "reasoning", "summary": summary}
-    if item.id:
-        rendered["id"] = _short_id(item.id)
     if content:
         rendered["content"] = content
+        if item.id:  # Servers of open models tie nothing to it, and some require it.
+            rendered["id"] = _short_id(item.id)
     if item.encrypted:
         rendered["encrypted_content"] = item.encrypted
     return rendered
+
+
+def _opaque(item: Opaque, dialect: Dialect) -> Json | None:
+    if item.raw.get("type") != "web_search_call":
+        return item.raw
+    return {k: v for k, v in item.raw.items() if k != "id"} if dialect.web_search else None
 
 
 def _call(item: Call, dialect: Dialect) -> Json:

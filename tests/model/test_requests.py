@@ -44,6 +44,12 @@ def fits(value, kind):
     return isinstance(value, kind)
 
 
+def with_ids(body):
+    """The types ask for two ids that the service does not, and that we leave out on purpose."""
+    tied = ("reasoning", "web_search_call")
+    return body | {"input": [it | {"id": ""} if it["type"] in tied else it for it in body["input"]]}
+
+
 def test_the_type_check_can_fail():
     body = {"stream": True, "input": [{"role": "user", "content": "x"}]}
     assert fits(body, ResponseCreateParamsStreaming)
@@ -63,9 +69,10 @@ def test_responses_requests_fit_the_types(rig, model, name):
     thread.run([{"type": "text", "text": "See?"}, PIXEL], effort="high", outputSchema=SCHEMA)
     thread.compact()
     thread.run()
-    assert [fits(it.body, ResponseCreateParamsStreaming) for it in model.requests] == [True] * 4
+    bodies = [with_ids(request.body) for request in model.requests]
+    assert [fits(body, ResponseCreateParamsStreaming) for body in bodies] == [True] * 4
     (compaction,) = model.requests_to("/responses/compact")
-    assert fits(compaction.body, ResponseCompactParams)
+    assert fits(with_ids(compaction.body), ResponseCompactParams)
     first = model.requests[0]
     assert (first.body["store"], first.body["reasoning"]["effort"]) == (False, "high")
     assert (first.body["text"]["verbosity"], first.body["text"]["format"]["schema"]) == (
@@ -74,6 +81,19 @@ def test_responses_requests_fit_the_types(rig, model, name):
     )
     assert first.tools["apply_patch"]["type"] == ("custom" if name == "gpt-5.5" else "function")
     assert first.headers["user-agent"].startswith("treadle/")
+
+
+def test_no_id_ties_an_item_to_one_that_is_sent_without_its_own(rig, model):
+    model.script([think("Hm"), search("x"), think("So"), say("Well"), call("f", "{}")])
+    rig.thread(model="gpt-5.5").run()
+    sent = model.last.input[-6:-1]
+    kinds = "reasoning web_search_call reasoning message function_call"
+    assert " ".join(item["type"] for item in sent) == kinds
+    assert [item for item in sent if "id" in item] == []
+
+
+def test_reasoning_in_plain_text_keeps_its_id():
+    assert rendered(Reasoning(id="rs", content=["Hm"], provider="ours"))["id"] == "rs"
 
 
 def test_a_chat_server_gets_a_whole_tool_using_turn(rig, model):

@@ -130,10 +130,10 @@ def a_failure_says_what_kind_it_is(rig: Rig) -> None:
 def a_retry_runs_nothing_twice(rig: Rig) -> None:
     """The calls of a broken stream are not run, and its reasoning is not sent back."""
     count = run("echo ran >> count")
-    rig.model.script([think("Hm", id="rs_lost"), count, cut()], count)
+    rig.model.script([think("Hm", encrypted_content="lost_thought"), count, cut()], count)
     rig.thread(sandbox="danger-full-access", approvalPolicy="never").run()
     expect_equal(rig.read("count"), "ran\n")
-    expect_not_in(b"rs_lost", rig.model.last.raw)
+    expect_not_in(b"lost_thought", rig.model.last.raw)
 
 
 @scenario("FAULT-8", "robust")
