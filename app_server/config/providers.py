@@ -31,6 +31,7 @@ class DialectSettings(Section):
     developer_role: bool | None = None
     reasoning: bool | None = None
     replay_reasoning: bool | None = None
+    reasoned_calls: bool | None = None
     remote_compaction: bool | None = None
     omit: frozenset[str] | None = None
 

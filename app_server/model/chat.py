@@ -28,7 +28,7 @@ def chat_request(members: Json, prompt: Prompt, dialect: Dialect) -> bytes:
         "reasoning_effort": table(members.get("reasoning")).get("effort"),
         "service_tier": members.get("service_tier"),
         "response_format": schema and _nested(schema, "json_schema"),
-        "messages": _messages(prompt),
+        "messages": _messages(prompt, dialect),
     }
     return encode({k: value for k, value in request.items() if value and k not in dialect.omit})
 
@@ -38,7 +38,7 @@ def _nested(flat: Json, kind: str) -> Json:
     return {"type": kind, kind: inner}
 
 
-def _messages(prompt: Prompt) -> list[Json]:
+def _messages(prompt: Prompt, dialect: Dialect) -> list[Json]:
     messages: list[Json] = [{"role": "system", "content": prompt.instructions}]
     for item in map(decode, filter(None, prompt.input)):
         match item["type"], item.get("role"):
@@ -55,6 +55,8 @@ def _messages(prompt: Prompt) -> list[Json]:
                 function = {"name": item["name"], "arguments": item["arguments"]}
                 call = {"id": item["call_id"], "type": "function", "function": function}
                 _speaker(messages, "assistant").setdefault("tool_calls", []).append(call)
+                if dialect.reasoned_calls:
+                    messages[-1].setdefault("reasoning_content", " ")
             case "function_call_output", _:
                 _add_result(messages, item["call_id"], item["output"])
     return messages

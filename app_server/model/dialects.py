@@ -29,6 +29,7 @@ class Dialect:
     efforts: tuple[str, ...] = ()  # The efforts to offer, where they are known.
     default_summary: str | None = None
     replay_reasoning: bool = True
+    reasoned_calls: bool = False  # Over Chat Completions, a call must come with some reasoning.
     remote_compaction: bool = True  # Whether `/responses/compact` is worth a try.
     schema_member: Literal["text.format", "response_format"] = "text.format"
     omit: frozenset[str] = frozenset()  # Request members to leave out, such as `text.verbosity`.

@@ -130,7 +130,11 @@ _REFUSED_FORMS: tuple[tuple[str, Changes], ...] = (
         r"|.*not (support|accept) (images|vision)|.*not a multimodal model|.*support image input",
         {"images": False},
     ),
-    (r".*does not support (thinking|reasoning)", {"reasoning": False}),
+    (
+        r".*(does not support (thinking|reasoning)|encrypted content is not supported with this)",
+        {"reasoning": False},
+    ),
+    (r".*reasoning_content.{0,40}(is missing|must be passed back)", {"reasoned_calls": True}),
     (rf"{_REFUSED}.*reasoning_content", {"replay_reasoning": False}),
     (rf"{_REFUSED}.*(web_search|external_web_access)", {"web_search": False}),
     (rf"{_REFUSED}.*(custom.tool|[\"'`]custom[\"'`]|type\W+custom\b)", {"custom_tools": False}),
@@ -194,13 +198,15 @@ def narrowing(fault: Fault, dialect: Dialect) -> Changes:
     """What to change in `dialect` so as to avoid the form that was refused, if anything."""
     if fault.info not in ("badRequest", "internalServerError"):
         return {}
+    # Nearly every 400 is of this type, so its "invalid" is not about a form that the text names.
+    evidence = fault.evidence.replace("invalid_request_error", "")
     for pattern, changes in _REFUSED_FORMS:
         in_use = any(getattr(dialect, name) != value for name, value in changes.items())
-        if in_use and re.match(pattern, fault.evidence, re.I | re.S):
+        if in_use and re.match(pattern, evidence, re.I | re.S):
             return changes
-    if re.search(_NO_SUCH_MEMBER, fault.evidence, re.I):
+    if re.search(_NO_SUCH_MEMBER, evidence, re.I):
         for member in _DISPENSABLE:
-            if member not in dialect.omit and re.search(rf"\b{member}\b", fault.evidence):
+            if member not in dialect.omit and re.search(rf"\b{member}\b", evidence):
                 return {"omit": dialect.omit | {member}}
     return {}
 

@@ -25,11 +25,14 @@ async def read_stream(
 ) -> None:
     content_type = response.headers.get("content-type", "")
     if "json" in content_type or "html" in content_type:
-        whole = decode(await response.aread())
-        if not isinstance(whole, dict):
+        body = await response.aread()
+        if isinstance(whole := decode(body), dict):
+            for event in reader.feed_whole(whole):
+                await on_event(event)
+        else:  # Web frameworks give these types to a stream whose author named none.
+            await _read_events(httpx.Response(200, stream=httpx.ByteStream(body)), reader, on_event)
+        if not reader.complete:
             raise Fault(f"{provider} sent {content_type}, not a response.\nCheck `base_url`.")
-        for event in reader.feed_whole(whole):
-            await on_event(event)
     else:
         await _read_events(response, reader, on_event)
     if not reader.complete:

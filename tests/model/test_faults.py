@@ -10,7 +10,7 @@ import pytest
 from app_server.model.dialects import dialect_for
 from app_server.model.faults import ReportedError, classify, narrowing
 from protocol.conformance.replies import Hold, cut, fail, http, http_error, patch, raw, say
-from tests.model.streams import PIXEL, sse
+from tests.model.streams import PIXEL, chat_says, chunk, piece, sse
 
 
 def fault(status, message, headers=None, **members):
@@ -87,6 +87,12 @@ def test_requested_wait(headers, message, seconds):
         (400, "Unexpected message role.", ["developer_role"]),
         (500, "image input is not supported - hint: provide the mmproj", ["images"]),
         (400, '"granite" does not support thinking', ["reasoning"]),
+        (400, "Encrypted content is not supported with this model.", ["reasoning"]),
+        (400, "property 'reasoning_content' is unsupported", ["replay_reasoning"]),
+        (400, "reasoning_content is missing in assistant tool call message", ["reasoned_calls"]),
+        (400, "The `reasoning_content` must be passed back to the API.", ["reasoned_calls"]),
+        (400, "No tool output found for custom tool call call_1.", []),
+        (400, "Item 'ws_1' of type 'web_search_call' was provided without its reasoning.", []),
         (400, "Hosted tool 'web_search' is not supported with this model.", ["web_search"]),
         (400, "Invalid value: 'custom'. Supported values are: 'function'.", ["custom_tools"]),
         (400, "Invalid tools.3.type", ["custom_tools", "web_search"]),
@@ -100,7 +106,8 @@ def test_requested_wait(headers, message, seconds):
     ],
 )
 def test_narrowing(status, message, changed):
-    assert list(narrowing(fault(status, message), dialect_for("gpt-5.5"))) == changed
+    refusal = fault(status, message, type="invalid_request_error", code="invalid_request_error")
+    assert list(narrowing(refusal, dialect_for("gpt-5.5"))) == changed
 
 
 def test_a_requested_wait_is_kept(rig, model):
@@ -129,7 +136,8 @@ def test_a_completed_response_outlives_its_connection(rig, model):
     ending = {"type": "response.completed", "response": {"output": [{"content": "Fine"}]}}
     thread = rig.thread()
     no_type = http(200, sse(ending).strip(), {"content-type": ""})
-    for reply in (no_type, [raw(sse(ending)), cut()], [raw(sse(ending)), Hold()]):
+    mislabelled = [http(200, sse(ending), {"content-type": it}) for it in ("text/html", "x/json")]
+    for reply in (no_type, *mislabelled, [raw(sse(ending)), cut()], [raw(sse(ending)), Hold()]):
         model.script(reply)
         turn = thread.run()
         assert (turn.text, retries(turn)) == ("Fine", [])
@@ -177,6 +185,22 @@ def test_a_provider_that_takes_only_functions_still_gets_patches_applied(rig, mo
     rig.thread(sandbox="workspace-write").run()
     assert rig.read("new.txt") == "hello\n"
     assert list(map(has_other_tools, model.requests)) == [True, False, False]
+
+
+def test_a_provider_that_wants_reasoning_with_every_call_takes_one_made_without(rig, model):
+    def lacks_reasoning(request):
+        calls = [it for it in request.body["messages"] if "tool_calls" in it]
+        return not all(it.get("reasoning_content") for it in calls)
+
+    def answer(request):
+        refusal = http_error(400, "reasoning_content is missing in assistant tool call message")
+        return refusal if lacks_reasoning(request) else chat_says("Fine")
+
+    rig.configure_provider(wire_api="chat")
+    calls = [piece(0, "a", name="f", arguments="{}")]
+    model.script(raw(sse(chunk("tool_calls", tool_calls=calls))), path="/chat/completions")
+    model.always(answer, "/chat/completions")
+    assert rig.thread().run().text == "Fine"
 
 
 def test_an_image_does_not_stop_a_text_only_model(rig, model):
