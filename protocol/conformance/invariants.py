@@ -238,7 +238,7 @@ def replies_come_first(evidence: Evidence) -> Faults:
             result = member(call.replies[0].data, "result")
             subject = member(result, "thread") or member(result, "turn")
             notice = announced.pop(str(subject.get("id")), None)
-            if notice and notice.index < call.replies[0].index:
+            if notice and call.request.index < notice.index < call.replies[0].index:
                 yield notice, f"the reply to {call.request.method} has not been sent"
 
 
