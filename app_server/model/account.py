@@ -80,11 +80,11 @@ async def sign_in(
 
 
 async def renew(home: Home, plan: Plan, refused: bool) -> Plan:
-    """A fresh token. While the issuer is down, one that still works is as good."""
+    """A fresh token. While the issuer is down or busy, one that still works is as good."""
     try:
         return await _in_thread(partial(chatgpt.refresh, home, plan))
-    except Fault as fault:
-        if fault.transient and not refused and plan.expires_at > time.time():
+    except Fault:
+        if not refused and plan.expires_at > time.time():
             return plan
         raise
 

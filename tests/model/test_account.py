@@ -172,8 +172,8 @@ def test_a_refused_token_is_refreshed_and_a_spent_one_forgotten(rig, model, issu
 def test_an_issuer_that_is_down_costs_no_credentials(rig, model, issuer):
     issuer.lifetime = 170
     sign_in(rig, issuer)
-    model.script(http(503, b"Down"), path="/oauth/token")
-    assert [bearer(rig), bearer(rig)] == ["access-token-1", "access-token-2"]
+    model.script(http(503, b"Down"), http(429, {"error": "slow_down"}), path="/oauth/token")
+    assert [bearer(rig) for _ in range(3)] == ["access-token-1", "access-token-1", "access-token-2"]
     model.always(http_error(503, "Down"), "/oauth/revoke")
     rig.server.request("account/logout")
     assert "did not confirm" in rig.server.wait("warning").params["message"]
