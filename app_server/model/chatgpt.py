@@ -178,7 +178,7 @@ def _client(issuer: str, client_id: str) -> Iterator["OAuth2Client"]:
             code_challenge_method="S256",
             headers={"user-agent": f"treadle/{__version__}"},
             verify=trusted_certificates(),
-            proxy=proxy_for(place.scheme, place.hostname or ""),
+            proxy=proxy_for(place.scheme, place.hostname or "", place.port),
             trust_env=False,
             timeout=15,
         ) as client:

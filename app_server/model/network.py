@@ -19,13 +19,13 @@ _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepa
 
 class Network:
     def __init__(self, server: ServerScope) -> None:
-        self._transports: dict[tuple[str, str], httpx.AsyncHTTPTransport] = {}
+        self._transports: dict[tuple[str, str, int | None], httpx.AsyncHTTPTransport] = {}
         self._building = anyio.Lock()
         server.spawn(self._close_at_the_end)
 
     async def transport(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
         """A bare transport: it keeps no cookies, follows no redirects and logs no URLs."""
-        origin = (url.scheme, url.host)
+        origin = (url.scheme, url.host, url.port)
         if origin not in self._transports:
             async with self._building:
                 if origin not in self._transports:
@@ -56,16 +56,16 @@ def trusted_certificates() -> ssl.SSLContext:
     return context
 
 
-def proxy_for(scheme: str, host: str) -> str | None:
-    if _is_loopback(host) or proxy_bypass(host):
+def proxy_for(scheme: str, host: str, port: int | None = None) -> str | None:
+    if _is_loopback(host) or proxy_bypass(f"{host}:{port}" if port else host):
         return None
     proxies = getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
 
 
-async def _build(scheme: str, host: str) -> httpx.AsyncHTTPTransport:
-    proxy_url = proxy_for(scheme, host)
+async def _build(scheme: str, host: str, port: int | None) -> httpx.AsyncHTTPTransport:
+    proxy_url = proxy_for(scheme, host, port)
     secure_proxy = (proxy_url or "").startswith("https:")
     if scheme == "https" or secure_proxy:
         context = await anyio.to_thread.run_sync(trusted_certificates)

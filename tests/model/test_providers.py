@@ -178,9 +178,10 @@ def test_a_proxy_carries_all_but_loopback(rig, model):
 
 def test_which_proxy(monkeypatch):
     environment = {"HTTPS_PROXY": "s:1", "ALL_PROXY": "http://a:2", "NO_PROXY": "near.example"}
+    environment["NO_PROXY"] += ",far.example:8000"
     monkeypatch.setattr("os.environ", environment)
     assert proxy_for("https", "far.example") == "http://s:1"
-    assert proxy_for("http", "far.example") == "http://a:2"
+    assert [proxy_for("http", "far.example", port) for port in (81, 8000)] == ["http://a:2", None]
     assert [proxy_for("https", host) for host in ("a.near.example", "::1")] == [None, None]
 
 
