@@ -174,7 +174,8 @@ export class Editor {
 
   async openFile(name: string): Promise<void> {
     await this.page.locator(".command-center-center").click();
-    await this.fillPicker(name);
+    // By its whole path, since Quick Open's list of files may be older than the file.
+    await this.fillPicker(this.path(`shop/${name}`));
     await this.page
       .locator(`.quick-input-list .monaco-list-row[aria-label^="${name}"]`)
       .first()

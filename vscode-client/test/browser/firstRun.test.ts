@@ -124,7 +124,7 @@ step("a project's own settings count only after they are shown and accepted", as
 
 step("a thread moves to the other folder", async () => {
   await editor.button("Folder: web").click();
-  await editor.choose("api");
+  await editor.choose("/api");
   await editor.button("Folder: api").waitFor();
   await editor.send("run: pwd");
   await editor.sees(editor.path("api"), ".output");

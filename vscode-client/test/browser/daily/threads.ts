@@ -57,7 +57,10 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await row.waitFor();
       return row;
     };
-    const gate = (name: string) => `run: until [ -e ${name} ]; do sleep 0.1; done`;
+    const gate = (name: string) => {
+      const cmd = `until [ -e ${name} ]; do sleep 0.1; done`;
+      return `call: exec_command ${JSON.stringify({ cmd, yield_time_ms: 90_000 })}`;
+    };
     await editor.send(
       `[Build](command:a) it\n${gate("ask")}\nescalate: true\n${gate("end")}\nsay: Built.`,
     );
