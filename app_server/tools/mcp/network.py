@@ -19,10 +19,10 @@ def http_client(**options: Any) -> httpx2.AsyncClient:
 
 class _Routes(httpx2.AsyncBaseTransport):
     def __init__(self) -> None:
-        self._routes: dict[tuple[str, str], httpx2.AsyncHTTPTransport] = {}
+        self._routes: dict[tuple[str, str, int | None], httpx2.AsyncHTTPTransport] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        origin = (request.url.scheme, request.url.host)
+        origin = (request.url.scheme, request.url.host, request.url.port)
         if origin not in self._routes:
             self._routes.setdefault(origin, await to_thread.run_sync(_route, *origin))
         return await self._routes[origin].handle_async_request(request)
@@ -32,8 +32,8 @@ class _Routes(httpx2.AsyncBaseTransport):
             await route.aclose()
 
 
-def _route(scheme: str, host: str) -> httpx2.AsyncHTTPTransport:
-    url = proxy_for(scheme, host)
+def _route(scheme: str, host: str, port: int | None) -> httpx2.AsyncHTTPTransport:
+    url = proxy_for(scheme, host, port)
     secure_proxy = (url or "").startswith("https:")
     try:
         secure = scheme == "https" or secure_proxy
