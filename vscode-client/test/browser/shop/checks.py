@@ -6,4 +6,5 @@ from cart import Cart
 class CartTest(unittest.TestCase):
     def test_discount_comes_before_tax(self):
         cart = Cart(prices=[100], discount=20)
-        self.assertEqual(cart.total(tax=0.25), 100)
+        total = cart.total(tax=0.25)
+        assert total == 100, f"the total is {total}, not 100"
