@@ -53,11 +53,6 @@ class FileChangeRequestApprovalResponse(Wire):
     treadle: Omittable[Settlement] = None
 
 
-class ServerRequestResolvedNotification(Wire):
-    thread_id: str
-    request_id: int | str
-
-
 class ReviewedCommand(Wire):
     type: Literal["command"] = "command"
     command: str

@@ -157,7 +157,7 @@ SERVER_NOTIFICATIONS = {
     "item/mcpToolCall/progress": Method("mcp", "McpToolCallProgress"),
     "item/autoApprovalReview/started": Method("approvals", "ItemGuardianApprovalReviewStarted"),
     "item/autoApprovalReview/completed": Method("approvals", "ItemGuardianApprovalReviewCompleted"),
-    "serverRequest/resolved": Method("approvals", "ServerRequestResolved"),
+    "serverRequest/resolved": Method("threads", "ServerRequestResolved"),
     "command/exec/outputDelta": Method("commands", "CommandExecOutputDelta"),
     "account/updated": Method("account", "AccountUpdated"),
     "account/login/completed": Method("account", "AccountLoginCompleted"),

@@ -215,3 +215,7 @@ class ThreadRevertedNotification(AboutThread):
 
 class ThreadClosedNotification(AboutThread):
     pass
+
+
+class ServerRequestResolvedNotification(AboutThread):
+    request_id: int | str

@@ -34,8 +34,8 @@ options:
 
 
 def main() -> int:
-    # Loading makes many objects and no garbage. At the default, collecting takes a sixth of it.
-    gc.set_threshold(50_000)
+    # Loading makes many objects and no garbage, so collect rarely. A server ends this once warm.
+    gc.set_threshold(500_000)
     arguments = sys.argv[1:]
     overrides = []
     while arguments and arguments[0].startswith("-"):

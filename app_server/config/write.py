@@ -10,8 +10,10 @@ import json
 import os
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -76,24 +78,29 @@ def rewrite(text: str, values: Table) -> str:
     for inline in (False, True):
         with suppress(TOMLKitError, tomllib.TOMLDecodeError):
             document = tomlkit.parse(text)
-            _update(document, tomllib.loads(text), values, inline=inline)
+            _update(document, [], tomllib.loads(text), values, inline=inline)
             result = tomlkit.dumps(document)
             if _meaning(tomllib.loads(result)) == _meaning(values):
                 return result
     raise ValueError("this edit cannot be made in the file's present layout; make it by hand")
 
 
-def _update(table: MutableMapping[str, Any], old: Table, new: Table, *, inline: bool) -> None:
+def _update(document: Any, path: list[str], old: Table, new: Table, *, inline: bool) -> None:
     """Key by key, so that the comments on what stays stay too."""
+
+    def table() -> Any:
+        """Anew each time: tomlkit's view of a table in several pieces goes stale on a change."""
+        return reduce(getitem, path, document)
+
     for key, value in new.items():
         if key in old and _meaning(old[key]) == _meaning(value):
             continue
         if isinstance(old.get(key), dict) and isinstance(value, dict) and value:
-            _update(table[key], old[key], value, inline=inline)
+            _update(document, [*path, key], old[key], value, inline=inline)
         else:
-            table[key] = tomlkit.item(value, _parent=tomlkit.inline_table()) if inline else value
-    for key in old.keys() - new.keys():
-        del table[key]
+            table()[key] = tomlkit.item(value, _parent=tomlkit.inline_table()) if inline else value
+    for key in sorted(old.keys() - new.keys()):
+        del table()[key]
 
 
 def _meaning(value: object) -> str:

@@ -22,6 +22,7 @@ async def warm_up(call: Call) -> None:
         await anyio.lowlevel.checkpoint()
     if not gc.get_freeze_count():
         gc.freeze()  # What is loaded by now stays for good, so no collection need look at it again.
+        gc.set_threshold(10_000)
     _check_config(call)
 
 

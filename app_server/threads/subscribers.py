@@ -13,10 +13,9 @@ from pydantic import ValidationError
 
 from app_server.audience import AskError, Reply
 from app_server.rpc.client import Client
-from protocol.approvals import ServerRequestResolvedNotification
 from protocol.base import Wire, explain
 from protocol.methods import Method, method_of
-from protocol.threads import ActiveFlag
+from protocol.threads import ActiveFlag, ServerRequestResolvedNotification
 
 
 @dataclass(eq=False)
