@@ -124,10 +124,11 @@ def listing(rig: Rig) -> Samples:
         yield time_request(rig, "thread/list", limit=50)
 
 
-def memory(threads: int) -> Callable[[Rig], Samples]:
+def memory(threads: int, *replies: Reply) -> Callable[[Rig], Samples]:
     def measure(rig: Rig) -> Samples:
         while True:
             rig.start()
+            rig.model.script(*replies)
             for _ in range(threads):
                 rig.thread().run()
             time.sleep(SETTLE_SECONDS)
@@ -187,6 +188,7 @@ MEASURES = {
     "list": Measure("list 50 of 200 threads (ms)", listing, 31, 0.1),
     "memory": Measure("memory with 1 thread (MB)", memory(1), 3, 0.5),
     "memory50": Measure("memory with 50 threads (MB)", memory(50), 3, 0.5),
+    "memory-command": Measure("memory after a command (MB)", memory(1, run("true")), 3, 0.5),
     "size": Measure("size of the first request (kB)", first_request, 1, 0.25),
     "spawn": Measure("spawn to `initialize` reply (ms)", handshake, 21, 2),
     "cold": Measure("spawn to first delta (ms)", cold_turn, 21, 2),

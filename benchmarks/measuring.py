@@ -40,6 +40,11 @@ def bench_rig(command: Sequence[str]) -> Iterator[Rig]:
         yield rig
 
 
+def keep_out_of_tmp(rig: Rig) -> None:
+    """For a real model, which nobody is watching. The rig has a $TMPDIR of its own."""
+    rig.configure(sandbox_workspace_write={"exclude_slash_tmp": True})
+
+
 def warm_thread(rig: Rig) -> Thread:
     thread = rig.thread()
     rig.model.script(run("true"))

@@ -10,7 +10,14 @@ from pathlib import Path
 from statistics import median
 
 from app_server.model.embedded.weights import fetch_weights
-from benchmarks.measuring import TREADLE, bench_rig, peer, print_table, to_first_delta
+from benchmarks.measuring import (
+    TREADLE,
+    bench_rig,
+    keep_out_of_tmp,
+    peer,
+    print_table,
+    to_first_delta,
+)
 from protocol.conformance.expect import Json
 
 MODELS = Path.home() / ".cache" / "treadle-benchmarks"
@@ -41,6 +48,7 @@ def _llama() -> Iterator[Json]:
 def _row(name: str, command: Sequence[str]) -> Sequence[object]:
     with _llama() as provider, bench_rig(command) as rig:
         rig.configure(model="granite", approval_policy="never")
+        keep_out_of_tmp(rig)
         rig.configure_provider(**provider)
         thread = rig.thread()
         waits, requests = [], []

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchmarks.measuring import TREADLE, bench_rig, print_table
+from benchmarks.measuring import TREADLE, bench_rig, keep_out_of_tmp, print_table
 from protocol.conformance.expect import MismatchError
 from protocol.conformance.rig import Rig
 
@@ -114,6 +114,7 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _choose_model(rig: Rig, *, embedded: bool) -> None:
+    keep_out_of_tmp(rig)
     rig.configure(model=None, model_provider="embedded" if embedded else None)
     if embedded:
         from benchmarks.real_model import MODELS, starter

@@ -8,10 +8,11 @@ from app_server.config.load import load_config
 from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
 from app_server.config.schema import Config
 from app_server.model.endpoint import choose_model
+from app_server.model.providers import EMBEDDED_ID
 from app_server.scope import ServerScope
 from app_server.settings import Settings
 from protocol.errors import RpcError
-from protocol.policy import SandboxPolicy
+from protocol.policy import SandboxPolicy, WorkspaceWrite
 from protocol.threads import ThreadOverrides
 from protocol.turns import TurnOverrides
 
@@ -56,7 +57,7 @@ async def with_thread_overrides(
         model = params.model or (config.model if "model" in named else None)
         chosen = await choose_model(server, config, values["provider"], model)
         values["provider"], values["model"] = chosen
-    return Settings(**values)
+    return _fenced(Settings(**values), config)
 
 
 def with_turn_overrides(server: ServerScope, settings: Settings, params: TurnOverrides) -> Settings:
@@ -67,7 +68,16 @@ def with_turn_overrides(server: ServerScope, settings: Settings, params: TurnOve
     if mode := params.collaboration_mode:
         values |= {"mode": mode.mode, "mode_instructions": mode.settings.developer_instructions}
         values |= _given(model=mode.settings.model or None, effort=mode.settings.reasoning_effort)
-    return settings.model_copy(update=values)
+    return _fenced(settings.model_copy(update=values), config)
+
+
+def _fenced(settings: Settings, config: Config) -> Settings:
+    """The starter model makes up paths, and other programs keep their files in /tmp."""
+    is_starter = settings.provider == EMBEDDED_ID and not (config.local and config.local.model)
+    if not (is_starter and isinstance(settings.sandbox, WorkspaceWrite)):
+        return settings
+    excluded = {"exclude_slash_tmp": True, "exclude_tmpdir_env_var": True}
+    return settings.model_copy(update={"sandbox": settings.sandbox.model_copy(update=excluded)})
 
 
 def _configured(config: Config, cwd: Path) -> dict[str, Any]:
