@@ -121,8 +121,13 @@ def _resolve(command: list[str]) -> list[str]:
     program = shutil.which(command[0])
     if program is None:
         raise ValueError(f"{command[0]}: no such program")
-    arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in command[1:]]
+    arguments = [os.path.abspath(word) if _is_path(word) else word for word in command[1:]]
     return [os.path.abspath(program), *arguments]
+
+
+def _is_path(word: str) -> bool:
+    """A folder counts only if spelled as a path: `-m server` names a module, even beside one."""
+    return os.path.isfile(word) or (os.path.isdir(word) and ("/" in word or word in (".", "..")))
 
 
 def _check_transcript(

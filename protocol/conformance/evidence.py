@@ -62,13 +62,18 @@ class Evidence:
         hello = next((request.params for request in requests if request.method == "initialize"), {})
         declined = member(hello, "capabilities").get("optOutNotificationMethods")
         self.opted_out = set(map(str, declined if isinstance(declined, list) else []))
-        left = {str(r.params.get("threadId")) for r in requests if r.method == "thread/unsubscribe"}
-        # What the server said about threads that the client heard from beginning to end.
+        # The line at which the client first stopped following each thread.
+        self.left = {
+            str(request.params.get("threadId")): request.index
+            for request in reversed(requests)
+            if request.method == "thread/unsubscribe"
+        }
+        # What the server said about each thread while the client was sure to hear all of it.
         self.heard = [
             message
             for message in transcript.sent_by("server")
             if isinstance(thread := message.params.get("threadId"), str)
-            and thread not in left
+            and message.index < self.left.get(thread, len(transcript.messages))
             and not self.opted_out & LIFECYCLE
         ]
         for message in self.heard:

@@ -117,8 +117,9 @@ def one_end_per_turn(evidence: Evidence) -> Faults:
         elif thread in running and member(message.params, "status").get("type") == "idle":
             rested[thread] = message
     if not evidence.transcript.killed:
-        for message in rested.values():
-            yield message, "the thread is idle, but its turn never ended"
+        for thread, message in rested.items():
+            if thread not in evidence.left:
+                yield message, "the thread is idle, but its turn never ended"
 
 
 @invariant("INV-6", "robust")

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import signal
+import stat
 import subprocess
 import sys
 import threading
@@ -42,6 +43,8 @@ def main(argv: list[str]) -> int:
         try:
             # Private, since a conversation holds the user's code.
             file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            if stat.S_ISREG(os.fstat(file).st_mode):
+                os.fchmod(file, 0o600)  # A file that was already there keeps its mode otherwise.
         except OSError as fault:
             server.kill()
             parser.error(f"cannot write {path}: {fault.strerror}")

@@ -33,6 +33,15 @@ def test_a_pass_with_a_relative_program_and_our_generated_schema(treadle, tmp_pa
     assert "core    3 of 3 rules hold\n3 passed, 0 failed" in done.stdout
 
 
+def test_a_relative_folder_is_ours_but_a_bare_word_stays_a_word(treadle, tmp_path):
+    (tmp_path / "app-server").mkdir()
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "server").symlink_to(treadle)
+    server = ["sh", "-c", 'exec "$0/server" "$1"', "./bin", "app-server"]
+    done = run(treadle, "--only", "TURN-1", "--", *server, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+
+
 def test_a_failure_shows_its_rule_and_evidence_in_every_report(treadle, tmp_path):
     reports = ["--json", tmp_path / "r.json", "--junit", tmp_path / "r.xml"]
     server = [*PROXY, "dropped-completion", treadle, "app-server"]

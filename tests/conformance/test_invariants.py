@@ -6,7 +6,7 @@ import random
 from protocol.conformance.client_invariants import CLIENT_INVARIANTS
 from protocol.conformance.evidence import Evidence
 from protocol.conformance.exchange import ModelRequest
-from protocol.conformance.invariants import SERVER_INVARIANTS
+from protocol.conformance.invariants import SERVER_INVARIANTS, one_end_per_turn
 from protocol.conformance.replies import run, say, think
 from protocol.conformance.schemas import OwnTypes
 from protocol.conformance.transcript import Transcript
@@ -21,6 +21,22 @@ def spoil(value, rng):
     if isinstance(value, dict):
         return {key: spoil(member, rng) for key, member in value.items()}
     return [spoil(each, rng) for each in value] if isinstance(value, list) else value
+
+
+def test_a_thread_is_judged_until_the_client_leaves_it():
+    def faults(*steps):
+        transcript = Transcript()
+        for method in steps:
+            message = {"method": method, "params": {"threadId": "t", "status": {"type": "idle"}}}
+            if method == "thread/unsubscribe":
+                transcript.add("client", json.dumps(message | {"id": 1}).encode(), 0)
+            else:
+                transcript.add("server", json.dumps(message).encode(), 0)
+        return [each.detail for each in one_end_per_turn.violations(Evidence(transcript, []))]
+
+    turn = ["turn/started", "turn/completed"]
+    assert faults(*turn, "turn/completed", "thread/unsubscribe") == ["no turn is running"]
+    assert faults("turn/started", "thread/status/changed", "thread/unsubscribe", *turn) == []
 
 
 def test_values_of_any_type_in_any_place_are_reported(rig):

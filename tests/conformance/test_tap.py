@@ -63,6 +63,14 @@ def test_bytes_and_status_pass_unchanged_but_keys_are_not_recorded(treadle, tmp_
     assert Transcript.load(path).sent_by("client")[0].line == b"\xff not json\r"
 
 
+def test_recording_over_a_readable_file_makes_it_private(treadle, tmp_path):
+    path = tmp_path / "session.jsonl"
+    path.touch()
+    path.chmod(0o644)
+    subprocess.run([treadle, "tap", "-o", path, "--", "cat"], input=b"", check=True)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def hello(id=0):
     params = {"clientInfo": {"name": "editor", "version": "1"}}
     result = dict.fromkeys(["userAgent", "codexHome", "platformFamily", "platformOs"], "/x")
