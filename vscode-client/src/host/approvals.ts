@@ -41,6 +41,7 @@ function commandPrompt(params: wire.CommandExecutionRequestApprovalParams): Prom
   return {
     kind: "command",
     itemId: params.itemId,
+    typing: params.kind === "writeStdin",
     command: scriptOf(params.command ?? ""),
     cwd: params.cwd,
     reason: params.reason,
@@ -113,7 +114,8 @@ class Proposal implements Review {
       if (!review) return [];
       const accepted = review.verdict ? review.verdict === "accept" : decision !== "decline";
       const edited = decision === "decline" ? review.base : this.rightSide(review.right);
-      return [{ file, edited, accepted }];
+      const movedTo = this.chat.transcript.movedTo(this.params, file.path);
+      return [{ file, edited, accepted, movedTo }];
     });
     return settle(outcomes, decision);
   }

@@ -9,6 +9,7 @@ import { messageOf } from "../shared/words";
 import { fromInputs, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
 import { levelOf } from "./permissions";
+import type { Remarks } from "./remarks";
 import { Transcript } from "./transcript";
 
 type Opened = wire.ThreadStartResponse & { collaborationMode?: wire.CollaborationMode | null };
@@ -36,8 +37,6 @@ interface Outgoing {
 export class Chat {
   readonly threadId: string;
   readonly prompts = new Map<string, OpenPrompt>();
-  /** What the user did to the files that the model should hear with the next message. */
-  readonly remarks = new Set<string>();
   transcript: Transcript;
   settings: Settings;
   draft: Message = { text: "", attachments: [] };
@@ -53,6 +52,7 @@ export class Chat {
 
   constructor(
     opened: Opened,
+    readonly remarks: Remarks,
     private readonly request: Connection["request"],
     private readonly listener: ChatListener,
   ) {
@@ -233,7 +233,7 @@ export class Chat {
 
   private async deliver(entry: Outgoing): Promise<void> {
     entry.queued = false;
-    const remarks = [...this.remarks];
+    const remarks = this.remarks.unheard;
     const editor = { kind: "application", value: remarks.join("\n") } as const;
     try {
       // On a running turn this steers it, with no race against that turn's end.
@@ -244,7 +244,7 @@ export class Chat {
         additionalContext: remarks.length ? { editor } : null,
       });
       entry.turnId = turn.id;
-      for (const remark of remarks) this.remarks.delete(remark);
+      this.remarks.heard(remarks);
     } catch (error) {
       this.giveBack((other) => other === entry);
       this.note("error", `The message was not sent. ${messageOf(error)}`);

@@ -10,6 +10,7 @@ import { messageOf } from "../shared/words";
 import { Chat, type ChatListener, titleOf } from "./chat";
 import type { Notification } from "./connection";
 import { threadPolicies } from "./permissions";
+import { Remarks } from "./remarks";
 import type { Server } from "./server";
 import type { ShelvedChat } from "./shelf";
 import { likelyRoot, workspaceRoots } from "./workspace";
@@ -151,7 +152,8 @@ export class Chats {
   }
 
   private adopt(opened: ConstructorParameters<typeof Chat>[0]): Chat {
-    const chat = new Chat(opened, this.server.request, this.listener);
+    const remarks = new Remarks(this.memory, opened.thread.id);
+    const chat = new Chat(opened, remarks, this.server.request, this.listener);
     this.open.set(chat.threadId, chat);
     return chat;
   }

@@ -101,11 +101,9 @@ function begun({ chat }: App) {
 }
 
 /** A key approves only what is on the screen. */
-async function decide(app: App, decision: "accept" | "decline"): Promise<void> {
-  const [prompt] = app.chat.prompts.values();
-  const kind = prompt?.content().kind;
-  if (app.view.visible && (kind === "command" || kind === "patch")) prompt?.answer({ decision });
-  else await app.view.focus();
+async function decide({ view }: App, decision: "accept" | "decline"): Promise<void> {
+  if (view.visible) view.post({ type: "decide", decision });
+  else await view.focus();
 }
 
 async function restoreLatest({ chat, changes, view }: App, direction: "undo" | "redo") {

@@ -60,6 +60,14 @@ export class Transcript {
     return entry && "item" in entry ? entry.item : undefined;
   }
 
+  /** Where a patch that is still open would move the file at `path`. */
+  movedTo(about: { turnId: string; itemId: string }, path: string): string | undefined {
+    const item = this.itemAt(this.liveItems.get(`${about.turnId}/${about.itemId}`) ?? -1);
+    if (item?.type !== "fileChange") return undefined;
+    const kind = item.changes.find((change) => change.path === path)?.kind;
+    return kind?.type === "update" ? (kind.move_path ?? undefined) : undefined;
+  }
+
   /** The rows that changed since the last call, or all of them. */
   take(all: boolean): Row[] {
     const indices = all ? [...this.entries.keys()] : [...this.changed];

@@ -94,6 +94,8 @@ export type Row = RowContent & {
 export interface CommandPrompt {
   kind: "command";
   itemId: string;
+  /** The command already runs, and what waits is input for it, which `reason` quotes. */
+  typing: boolean;
   command: string;
   cwd: string | null;
   reason: string | null;
@@ -184,6 +186,12 @@ export type Update =
   | { type: "chips"; chips: Chip[] }
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
   | { type: "focus" };
+
+/** A key for the approval that waits. Only the page knows whether one is in sight. */
+export interface DecisionKey {
+  type: "decide";
+  decision: "accept" | "decline";
+}
 
 export type Action =
   | { type: "ready" }

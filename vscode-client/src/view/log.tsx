@@ -20,10 +20,10 @@ export function Log({ chat, rows }: { chat: ChatState; rows: Row[] }) {
   const first = held ?? Math.max(0, rows.length - WINDOW);
   useFollowing(scroller, held === null, first, setHeld);
   // A message just sent, or a new question, must be seen.
-  const news = chat.outbox.at(-1)?.id ?? chat.prompts.at(-1)?.key;
+  const [sent, asked] = [chat.outbox.at(-1)?.id, chat.prompts.at(-1)?.key];
   useEffect(() => {
-    if (news) setHeld(null);
-  }, [news]);
+    if (sent ?? asked) setHeld(null);
+  }, [sent, asked]);
 
   return (
     <div class="log-frame">

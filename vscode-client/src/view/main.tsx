@@ -10,11 +10,12 @@ import "./styles/composer.css";
 import { render } from "preact";
 import { useEffect, useReducer } from "preact/hooks";
 
-import type { ChatState, Row, Update } from "../shared/state";
+import type { ChatState, DecisionKey, Row, Update } from "../shared/state";
 import { Composer } from "./composer";
 import { post } from "./host";
 import { Log } from "./log";
 import { Roots } from "./parts";
+import { decideInSight } from "./prompts";
 import { Footer, Steps, Tabs } from "./status";
 import { emptyPage, updated } from "./store";
 import { Banners, Blank, Obstacle } from "./welcome";
@@ -22,7 +23,10 @@ import { Banners, Blank, Obstacle } from "./welcome";
 function Main() {
   const [page, update] = useReducer(updated, emptyPage);
   useEffect(() => {
-    window.addEventListener("message", (event: MessageEvent<Update>) => update(event.data));
+    window.addEventListener("message", ({ data }: MessageEvent<Update | DecisionKey>) => {
+      if (data.type === "decide") decideInSight(data.decision);
+      else update(data);
+    });
     for (const type of ["focus", "blur"]) {
       window.addEventListener(type, () => post({ type: "focused", focused: type === "focus" }));
     }

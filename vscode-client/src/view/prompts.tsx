@@ -3,7 +3,15 @@
 import type { ComponentChildren } from "preact";
 import { useContext } from "preact/hooks";
 
-import type { CommandPrompt, PatchedFile, PatchPrompt, Prompt, Reply, Row } from "../shared/state";
+import type {
+  CommandPrompt,
+  DecisionKey,
+  PatchedFile,
+  PatchPrompt,
+  Prompt,
+  Reply,
+  Row,
+} from "../shared/state";
 import { count, revealHidden, shortPath } from "../shared/words";
 import { DiffPreview } from "./files";
 import { Elicitation, Questions } from "./forms";
@@ -14,6 +22,23 @@ import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
 export type Answer = (reply: Reply) => void;
 
 const PREVIEWED_FILES = 3;
+// Of a card, or of the view when the card is taller.
+const SHARE_IN_SIGHT = 0.75;
+
+/** Answers the first approval that is in sight. With none, it brings what waits into sight. */
+export function decideInSight(decision: DecisionKey["decision"]): void {
+  const [log, first] = [document.querySelector(".log"), document.querySelector(".prompt")];
+  if (!log || !first) return;
+  const frame = log.getBoundingClientRect();
+  const shown = [...document.querySelectorAll<HTMLElement>("[data-approval]")].find((card) => {
+    const { top, bottom, height } = card.getBoundingClientRect();
+    const inSight = Math.min(bottom, frame.bottom) - Math.max(top, frame.top);
+    return inSight > SHARE_IN_SIGHT * Math.min(height, frame.height);
+  });
+  const key = shown?.dataset["approval"];
+  if (key) post({ type: "answer", key, reply: { decision } });
+  else log.scrollBy(0, first.getBoundingClientRect().top - frame.top);
+}
 
 /** `about` is the row of the item that waits, which the prompt stands in for. */
 export function PromptView({
@@ -33,14 +58,18 @@ export function PromptView({
   switch (prompt.kind) {
     case "command":
       return (
-        <Card icon="terminal" title="Run this command?">
+        <Card
+          icon="terminal"
+          title={prompt.typing ? "Type into this command?" : "Run this command?"}
+          approval={prompt.key}
+        >
           <CommandApproval prompt={prompt} cwd={cwd} answer={answer} />
         </Card>
       );
     case "patch": {
       const files = about?.kind === "patch" ? about.files : [];
       return (
-        <Card icon="edit" title={`Change ${count(files.length, "file")}?`}>
+        <Card icon="edit" title={`Change ${count(files.length, "file")}?`} approval={prompt.key}>
           <PatchApproval prompt={prompt} files={files} answer={answer} />
         </Card>
       );
@@ -66,14 +95,17 @@ export function PromptView({
 function Card({
   icon,
   title,
+  approval,
   children,
 }: {
   icon: string;
   title: string;
+  /** The prompt's key, if a key press may answer it. */
+  approval?: string;
   children: ComponentChildren;
 }) {
   return (
-    <section class="row card prompt" aria-label={title}>
+    <section class="row card prompt" aria-label={title} data-approval={approval}>
       <h2 class="card-title">
         <Icon name={icon} /> {title}
       </h2>
@@ -92,7 +124,7 @@ function CommandApproval({
   answer: Answer;
 }) {
   const roots = useContext(Roots);
-  const { prefix } = prompt;
+  const { prefix, typing } = prompt;
   return (
     <>
       <pre class="script">
@@ -102,13 +134,17 @@ function CommandApproval({
       {prompt.reason && <p>{prompt.reason}</p>}
       <div class="buttons">
         <Button look="primary" onClick={() => answer({ decision: "accept" })}>
-          Run
+          {typing ? "Type it" : "Run"}
         </Button>
         <Button
-          title="Run it, and run the same command again without asking"
+          title={
+            typing
+              ? "Type it, and anything else into this command, without asking"
+              : "Run it, and run the same command again without asking"
+          }
           onClick={() => answer({ decision: "acceptForSession" })}
         >
-          Allow in this thread
+          {typing ? "Allow all input" : "Allow in this thread"}
         </Button>
         <Button onClick={() => answer({ decision: "decline" })}>Decline</Button>
       </div>

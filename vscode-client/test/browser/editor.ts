@@ -1,5 +1,5 @@
 // A real VS Code (code-server in Chromium) with the packaged extension and the real server, in
-// scratch folders. tests/editors/test_vscode.py supplies the programs and the scripted model.
+// scratch folders. tests/editors/vscode/ supplies the programs and the scripted model.
 
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -40,7 +40,7 @@ const QUIET_WORKBENCH = {
 export function required(variable: string): string {
   const value = process.env[variable];
   if (!value)
-    throw new Error(`${variable} is not set: run this through tests/editors/test_vscode.py`);
+    throw new Error(`${variable} is not set: run this through pytest tests/editors/vscode`);
   return value;
 }
 

@@ -53,12 +53,42 @@ test("a changed line takes the ending of the line that it replaces", () => {
   assert.equal(asFileText("a\nb\n", "a\r\n"), "a\r\nb\r\n");
 });
 
-test("the baseline of a turn holds later edits, except where they touch the turn's", () => {
+test("the baseline of a turn holds later edits, except those to the turn's own lines", () => {
   const [before, after] = ["a\nb\nc\nd\ne\n", "a\nB\nc\nd\ne\n"];
   assert.equal(baselineOf(before, after, after), before);
   assert.equal(baselineOf(before, after, "a\nB\nc\nd\nmine\n"), "a\nb\nc\nd\nmine\n");
   assert.equal(baselineOf(before, after, "a\nmine\nc\nd\ne\n"), before);
   assert.equal(baselineOf(before, after, "a\nb\nc\nd\nmine\n"), "a\nb\nc\nd\nmine\n");
+});
+
+test("rejecting a turn's hunk keeps the user's lines just above and below it", () => {
+  const cases = [
+    ["a\nb\nc\n", "a\nB\nc\n", "a\nB\nmine\nc\n", "a\nb\nmine\nc\n"],
+    ["a\nb\nc\n", "a\nB\nc\n", "a\nmine\nB\nc\n", "a\nmine\nb\nc\n"],
+    ["a\nb\nc\n", "a\nB\nc\n", "my a\nB\nmy c\n", "my a\nb\nmy c\n"],
+    ["a\n", "a\nnew\n", "a\nnew\nmine\n", "a\nmine\n"],
+    // No line is doubled, and no two are joined.
+    ["a\nb\nc\n", "a\nc\n", "a\nb\nmy c\n", "a\nb\nc\n"],
+    ["a\nb", "a\nB\n", "a\nB\nmine\n", "a\nb"],
+  ] as const;
+  for (const [before, after, now, baseline] of cases) {
+    assert.equal(baselineOf(before, after, now), baseline, now);
+  }
+});
+
+test("a moved file stays where it is if its new place is rejected", () => {
+  const source = { path: "/old", before: "a\n", after: null };
+  const target = { path: "/new", before: null, after: "a\n" };
+  const reply = (edited: string) =>
+    settle(
+      [
+        { file: source, edited: "", accepted: true, movedTo: "/new" },
+        { file: target, edited, accepted: edited !== "" },
+      ],
+      "accept",
+    );
+  assert.deepEqual(reply(""), { decision: "decline" });
+  assert.deepEqual(reply("a\n"), { decision: "accept" });
 });
 
 test("a review becomes the reply that it means", () => {

@@ -54,7 +54,8 @@ export function isSameHunk(one: Hunk, other: Hunk): boolean {
 export function applyHunks(oldText: string, hunks: Hunk[]): string {
   const lines = linesOf(oldText);
   let [result, next] = ["", 0];
-  for (const { oldStart, removed, added } of hunks.toSorted((a, b) => a.oldStart - b.oldStart)) {
+  const ordered = hunks.toSorted((a, b) => a.oldStart - b.oldStart || endOf(a) - endOf(b));
+  for (const { oldStart, removed, added } of ordered) {
     result += lines.slice(next, oldStart).join("") + added.join("");
     next = oldStart + removed.length;
   }
@@ -63,15 +64,26 @@ export function applyHunks(oldText: string, hunks: Hunk[]): string {
 
 /**
  * What to compare a file with, to show one turn's changes alone: the text before the turn, with
- * the edits made since, wherever they do not touch the turn's.
+ * the edits made since, wherever they can be told from the turn's.
  */
 export function baselineOf(before: string, after: string, now: string): string {
   const undoing = hunksBetween(after, before);
-  const end = (hunk: Hunk) => hunk.oldStart + hunk.removed.length;
   const later = hunksBetween(after, now).filter((edit) =>
-    undoing.every((hunk) => end(edit) < hunk.oldStart || end(hunk) < edit.oldStart),
+    undoing.every((hunk) => isApart(edit, hunk)),
   );
   return applyHunks(after, [...undoing, ...later]);
+}
+
+function isApart(edit: Hunk, undoing: Hunk): boolean {
+  const gap = Math.max(undoing.oldStart - endOf(edit), edit.oldStart - endOf(undoing));
+  // An edit beside a deletion may be what brought it back, and nothing can follow an unended line.
+  const takesNeighbours =
+    undoing.removed.length > 0 && undoing.added.every((line) => line.endsWith("\n"));
+  return gap >= (takesNeighbours ? 0 : 1);
+}
+
+function endOf({ oldStart, removed }: Hunk): number {
+  return oldStart + removed.length;
 }
 
 /** `edited` as file text. Lines that it shares with `original` keep their endings, as does the BOM. */

@@ -9,13 +9,24 @@ export interface Outcome {
   edited: string;
   /** Decides what the text cannot: an empty file's creation, or a change of line endings alone. */
   accepted: boolean;
+  /** Set on the half of a move that deletes the old file. */
+  movedTo?: string | undefined;
 }
 
 export function settle(
   outcomes: Outcome[],
   decision: "accept" | "acceptForSession" | "decline",
 ): wire.FileChangeRequestApprovalResponse {
-  const settled = outcomes.map((outcome) => ({ ...outcome.file, text: textOf(outcome) }));
+  const isDropped = (path: string | undefined) =>
+    outcomes.some((outcome) => {
+      const { file } = outcome;
+      return file.path === path && file.before !== file.after && textOf(outcome) === file.before;
+    });
+  const settled = outcomes.map((outcome) => ({
+    ...outcome.file,
+    // Deleting the old file without writing the new one would lose it.
+    text: isDropped(outcome.movedTo) ? outcome.file.before : textOf(outcome),
+  }));
   const files = settled
     .filter(({ text, after }) => text !== after)
     .map(({ path, text }) => ({ path, text }));

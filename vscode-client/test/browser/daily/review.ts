@@ -45,6 +45,10 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       "$1discounted = max(0, self.subtotal() - self.discount)\n$1return discounted * (1 + tax)\n",
     );
     await holds(editor, "cart.py", fixed);
+    // Turning away closes the thread, which must not cost the model this news.
+    await editor.newThread();
+    await editor.chat.locator(".recent button", { hasText: "Discounts" }).first().click();
+    await editor.sees("Fixed, and the test passes.");
     await editor.send("recall: rejected");
     await editor.sees(/The user rejected .*cart\.py/);
   },
@@ -82,6 +86,38 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button(/^Always allow commands that start with mkdir/).click();
     await editor.sees("Both ran.");
     assert.ok(existsSync(editor.path("second")));
+  },
+
+  async "a key shows an approval that is out of sight, and only then answers it"(editor) {
+    await editor.send("many: 60\nescalate: true\nsay: It ran.");
+    await editor.sees("Run this command?", ".prompt");
+    const log = editor.chat.locator(".log");
+    await eventually(async () => {
+      await log.evaluate((element) => element.scrollTo(0, 0));
+      assert.ok(await editor.button("Go to the end").isVisible());
+    });
+    await editor.box.press("Alt+n");
+    await editor.button("Go to the end").waitFor({ state: "detached" });
+    await editor.box.press("Alt+y");
+    await editor.sees("It ran.");
+    assert.equal(await editor.chat.locator(".command.completed").count(), 1);
+  },
+
+  async "input for a running command is asked about as input"(editor) {
+    const call = (tool: string, input: object) => `call: ${tool} ${JSON.stringify(input)}`;
+    const escalation = { sandbox_permissions: "require_escalated", justification: "Why" };
+    const start = { cmd: "head -n 1", tty: true, yield_time_ms: 250, ...escalation };
+    await editor.send(call("exec_command", start));
+    await editor.button("Run").click();
+    await editor.sees(/session ID \d+/);
+    await editor.rests();
+    const said = await editor.chat.locator(".row.message").last().innerText();
+    const session = Number(/session ID (\d+)/.exec(said)?.[1]);
+    await editor.send(call("write_stdin", { session_id: session, chars: "otter\n" }));
+    await editor.sees(/Type into this command\?.*otter.*Allow all input/s, ".prompt");
+    await editor.button("Type it").click();
+    await editor.sees("otter", ".command.completed");
+    await editor.rests();
   },
 
   async "a turn is undone and redone, whole and by file, around the user's later edit"(editor) {
@@ -201,6 +237,20 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button("Accept the rest").click();
     await holds(editor, "closed.txt", text({ nine: "NINE" }));
     await editor.rests();
+    await editor.setPermissions("Edit workspace");
+  },
+
+  async "a move whose new file is rejected leaves the old one"(editor) {
+    editor.write("shop/from.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("from.txt\n*** Move to: to.txt"));
+    await editor.chat.locator(".prompt").getByRole("button", { name: "from.txt" }).click();
+    await editor.page.getByRole("button", { name: "Accept All in File" }).click();
+    await editor.button("Reject the rest").click();
+    await editor.sees("Declined", ".patch");
+    await editor.rests();
+    assert.equal(editor.read("shop/from.txt"), text());
+    assert.ok(!existsSync(editor.path("shop/to.txt")));
     await editor.setPermissions("Edit workspace");
   },
 
