@@ -91,6 +91,9 @@ export class Editor {
 
   async launch(settings: object, ...flags: string[]): Promise<void> {
     this.write("data/User/settings.json", JSON.stringify({ ...QUIET_WORKBENCH, ...settings }));
+    // A remote window may pass over the user's own file for settings that are scoped to the machine.
+    const ours = Object.entries(settings).filter(([name]) => name.startsWith("treadle."));
+    this.write("data/Machine/settings.json", JSON.stringify(Object.fromEntries(ours)));
     this.write("home/.keep", "");
     const programs = dirname(required("TREADLE_TEST_CODE_SERVER"));
     const env = {
