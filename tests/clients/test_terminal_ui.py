@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -21,15 +22,17 @@ class Terminal:
     def open(self, *arguments, **env):
         size = ["-x", "200", "-y", "60"]
         variables = [part for item in env.items() for part in ("-e", "=".join(item))]
+        # A shell reports the exit, since tmux's own notice of a dead pane does not always come.
+        shell = ["sh", "-c", '"$@"; echo "Exit status $?."; read _', "sh"]
         ui = [self._peer, *arguments, "--no-alt-screen"]
-        self._tmux("new-session", "-d", *size, *variables, *ui, ";", "set", "remain-on-exit", "on")
+        self._tmux("new-session", "-d", *size, *variables, *shell, *ui)
 
     def close(self):
         subprocess.run([*self._command, "kill-server"], capture_output=True)
 
     def quit(self):
         self.submit("/quit")
-        self.wait_for("Pane is dead (status 0")
+        self.wait_for("Exit status 0.")
         self._tmux("set", "exit-empty", "off", ";", "kill-session")
 
     def submit(self, text):
@@ -40,6 +43,14 @@ class Terminal:
 
     def press(self, key):
         self._tmux("send-keys", key)
+
+    def confirm(self, took_effect):
+        """The UI can drop a key that comes as a prompt opens. A spare Enter does nothing."""
+        for _ in range(30):
+            self.press("Enter")
+            with suppress(MismatchError):
+                return eventually(took_effect, "the prompt to be taken", patience=3)
+        pytest.fail(f"Enter had no effect:\n{self.screen}")
 
     @property
     def screen(self):
@@ -74,7 +85,7 @@ def test_an_approved_command_over_a_port_and_a_resume_over_a_unix_socket(rig, te
     terminal.submit(job.FIRST)
     terminal.wait_for("Would you like to run the following command?")
     assert not job.mark.exists()
-    terminal.press("y")
+    terminal.confirm(job.mark.exists)
     terminal.wait_for(job.FIRST_ANSWER)
     terminal.quit()
     assert server.kill(signal.SIGTERM) == 0
