@@ -169,20 +169,31 @@ export class Editor {
     await this.page.mouse.move(0, 0);
   }
 
+  /** Quick Open closes if a view that is still loading takes the focus, so it may need reopening. */
+  private async quickOpen(text: string, row: Locator): Promise<void> {
+    for (let tries = 1; ; tries++) {
+      try {
+        const input = this.page.locator(".quick-input-box input");
+        if (tries === 1 || !(await input.isVisible())) {
+          await this.page.locator(".command-center-center").click();
+        }
+        await input.fill(text, { timeout: 10_000 });
+        await row.click({ timeout: 20_000 });
+        return;
+      } catch (error) {
+        if (tries === 4) throw error;
+      }
+    }
+  }
+
   async command(title: string): Promise<void> {
-    await this.page.locator(".command-center-center").click();
-    await this.fillPicker(`>${title}`);
-    await this.choose(title);
+    await this.quickOpen(`>${title}`, this.choice(title));
   }
 
   async openFile(name: string): Promise<void> {
-    await this.page.locator(".command-center-center").click();
+    const rows = this.page.locator(`.quick-input-list .monaco-list-row[aria-label^="${name}"]`);
     // By its whole path, since Quick Open's list of files may be older than the file.
-    await this.fillPicker(this.path(`shop/${name}`));
-    await this.page
-      .locator(`.quick-input-list .monaco-list-row[aria-label^="${name}"]`)
-      .first()
-      .click();
+    await this.quickOpen(this.path(`shop/${name}`), rows.first());
     await this.page.locator(`.tab.active[data-resource-name="${name}"]`).waitFor();
     await this.page.locator(".editor-instance .monaco-editor.focused").waitFor();
   }
