@@ -1,35 +1,37 @@
-"""Owners. Every task and service belongs to a scope, and ends when that scope closes."""
+"""Owners. Every task and resource belongs to a scope, and ends when that scope closes.
+
+A scope here knows no service. `services/` adds those, as members that can be listed.
+"""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Self, TypeVarTuple
 
 import anyio
 from anyio.abc import TaskGroup
 
-from app_server.audience import Audience
 from app_server.home import Home
 
 if TYPE_CHECKING:
     from protocol.base import Wire
 
-Service = TypeVar("Service")
 Arguments = TypeVarTuple("Arguments")
+CloseHook = Callable[[], Awaitable[None] | None]
 
 log = logging.getLogger(__name__)
 
 
 class Scope:
-    _tasks: TaskGroup | None = None
-
     def __init__(self) -> None:
         self.cancelled = False
-        self._services: dict[object, Any] = {}
+        self._tasks: TaskGroup | None = None
+        self._close_hooks: list[CloseHook] = []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        """Leaving cancels the scope's tasks and waits for their clean-up."""
+        """Leaving cancels the scope's tasks, waits for them, and then runs the close hooks."""
         try:
             async with anyio.create_task_group() as self._tasks:
                 if self.cancelled:
@@ -37,19 +39,23 @@ class Scope:
                 yield self
                 self.cancel()
         finally:
-            self._services.clear()
+            if self._close_hooks:
+                with anyio.CancelScope(shield=True):
+                    await self._close()
+
+    async def run_until_cancelled(self, on_start: Callable[[], None]) -> None:
+        """For a scope whose life no block of code spans."""
+        try:
+            async with self.running():
+                on_start()
+                await anyio.sleep_forever()
+        finally:
+            self.cancelled = True
 
     def cancel(self) -> None:
         self.cancelled = True
         if self._tasks:
             self._tasks.cancel_scope.cancel()
-
-    def get(self, kind: Callable[[Self], Service]) -> Service:
-        """This scope's one `kind(scope)`, made on first use."""
-        if kind not in self._services:
-            self._services[kind] = kind(self)
-        service: Service = self._services[kind]
-        return service
 
     def spawn(self, job: Callable[[*Arguments], Awaitable[object]], *args: *Arguments) -> None:
         """Start a task. If it fails, that is logged and the scope's other tasks go on."""
@@ -62,6 +68,19 @@ class Scope:
 
         assert self._tasks, "the scope is not running yet"
         self._tasks.start_soon(run)
+
+    def on_close(self, hook: CloseHook) -> None:
+        """Hooks run newest first, so a service closes before those that it was built on."""
+        self._close_hooks.append(hook)
+
+    async def _close(self) -> None:
+        while self._close_hooks:
+            hook = self._close_hooks.pop()
+            try:
+                if isawaitable(closing := hook()):
+                    await closing
+            except Exception:
+                log.exception("%r failed", hook)
 
 
 class ServerScope(Scope):
@@ -77,23 +96,3 @@ class ServerScope(Scope):
         """Tell every initialized client."""
         for emit in self.listeners:
             emit(notification)
-
-
-class ThreadScope(Scope):
-    """Lives while a thread is loaded."""
-
-    def __init__(
-        self,
-        server: ServerScope,
-        thread_id: str,
-        audience: Audience,
-        tell: Callable[[str], None],
-        *,
-        ephemeral: bool,
-    ) -> None:
-        super().__init__()
-        self.server = server
-        self.id = thread_id
-        self.audience = audience
-        self.tell = tell  # Stores a message that the model will see in its next request.
-        self.ephemeral = ephemeral

@@ -1,4 +1,4 @@
-"""A thread's settings: what config, the client's overrides and earlier turns have settled on."""
+"""A thread's settings: what config, the client's overrides and earlier turns have chosen."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -37,5 +37,7 @@ class Settings(Wire):
     base_instructions: str | None = None
     developer_instructions: str | None = None
     dynamic_tools: list[DynamicToolSpec] = []
+    has_environment: bool = True  # False after `environments: []`: no tool reaches this machine.
+    disabled_features: list[str] = []  # Those that the thread's own config layer turned off.
     # The thread's own config layer. It is never stored, because it may hold keys.
     config: Annotated[dict[str, Any], Field(exclude=True)] = {}

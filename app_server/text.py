@@ -18,15 +18,15 @@ def read_text(path: str | PathLike[str]) -> str:
     return decode(read_bytes(path))
 
 
-def read_bytes(path: str | PathLike[str]) -> bytes:
+def read_bytes(path: str | PathLike[str], limit: int = MAX_BYTES) -> bytes:
     """Raises OSError for a file over the limit, and for a pipe or device, which may never end."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
-        if status.st_size > MAX_BYTES:
-            raise OSError(errno.EFBIG, "Larger than 1 MiB", os.fspath(path))
+        if status.st_size > limit:
+            raise OSError(errno.EFBIG, f"Larger than {limit >> 20} MiB", os.fspath(path))
         return os.read(descriptor, status.st_size)
     finally:
         os.close(descriptor)

@@ -15,7 +15,7 @@ from protocol.policy import (
     SandboxMode,
     SandboxPolicy,
 )
-from protocol.turns import ItemsView, Turn, TurnOverrides
+from protocol.turns import Environment, ItemsView, Turn, TurnOverrides
 
 ActiveFlag = Literal["waitingOnApproval", "waitingOnUserInput"]
 SortDirection = Literal["asc", "desc"]
@@ -80,6 +80,8 @@ class ThreadOverrides(Wire):
     base_instructions: str | None = None
     developer_instructions: str | None = None
     config: dict[str, Any] | None = None
+    # An empty list takes away the tools that run commands and read or change files.
+    environments: list[Environment] | None = None
 
 
 class OpenedThread(Wire):

@@ -40,6 +40,13 @@ class Turn(Wire):
     duration_ms: int | None = None
 
 
+class Environment(Wire):
+    """A place where tools run. Treadle has one, `local`."""
+
+    environment_id: str
+    cwd: AbsolutePath
+
+
 class TurnOverrides(Wire):
     """Settings that hold from this turn on."""
 
@@ -54,6 +61,8 @@ class TurnOverrides(Wire):
     sandbox_policy: SandboxPolicy | None = None
     permissions: str | None = None
     collaboration_mode: CollaborationMode | None = None
+    # An empty list takes away the tools that run commands and read or change files.
+    environments: list[Environment] | None = None
 
 
 class AdditionalContext(Wire):

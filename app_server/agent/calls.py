@@ -5,12 +5,12 @@ from itertools import groupby
 
 import anyio
 
-from app_server.agent.history import Record, output_for
+from app_server.agent.history import Record, failure_of
+from app_server.agent.tool_context import tool_context
 from app_server.agent.turn import AgentTurn
+from app_server.errors import ToolError
 from app_server.model.items import Call, CallOutput
 from app_server.store.database import StoreError
-from app_server.tools.base import ToolError
-from app_server.tools.toolbox import find_tool
 
 MAX_PARALLEL = 8
 
@@ -44,24 +44,27 @@ async def _run_together(turn: AgentTurn, calls: list[Call]) -> None:
 
 
 def _is_parallel(turn: AgentTurn, call: Call) -> bool:
+    context = tool_context(turn)
     try:
-        return find_tool(turn, call.name).parallel(turn, call)
+        tool = turn.latest_spec().toolset.find(call.name, context.offered)
+        return tool.parallel(context, tool.parse(call))
     except ToolError:
         return False
 
 
 async def _run(turn: AgentTurn, call: Call) -> CallOutput:
     await anyio.lowlevel.checkpoint_if_cancelled()
-    await turn.drain()
+    await turn.scope.drain()
+    await turn.conversation.log.database.caught_up()  # A call is stored before it takes effect.
+    context = tool_context(turn)
     try:
-        result = await find_tool(turn, call.name).run(turn, call)
+        tool = turn.latest_spec().toolset.find(call.name, context.offered)
+        parts, failed = await tool.run(context, call.call_id, tool.parse(call))
     except ToolError as error:
-        result = str(error)
+        return failure_of(call, str(error))
     except StoreError:
         raise
     except Exception as error:
         log.exception("the tool %s failed", call.name)
-        result = f"{call.name} failed with an internal error: {error!r}"
-    if isinstance(result, str):
-        return output_for(call, result)
-    return CallOutput(call_id=call.call_id, content=result, custom=call.custom)
+        return failure_of(call, f"{call.name} failed with an internal error: {error!r}")
+    return CallOutput(call_id=call.call_id, content=parts, custom=call.custom, failed=failed)

@@ -5,39 +5,35 @@ stands, the plan, and the request in progress.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
-from app_server.agent.context import missing_context, new_head
+from app_server.agent.context import missing_context, new_head, update_context
 from app_server.agent.history import BYTES_PER_TOKEN, Record, Reset
-from app_server.agent.preparation import prepare
+from app_server.agent.inquiry import Inquiry, ask_model
 from app_server.agent.prompts import prompt, tagged
 from app_server.agent.trimming import shrunk, without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
 from app_server.ids import new_id
+from app_server.model.endpoint import Endpoint
 from app_server.model.events import Event, Finished, ModelError, Retrying, Usage
 from app_server.model.items import Call, Message, ModelItem, message
 from protocol.items import ContextCompactionItem
 from protocol.turns import TurnPlanUpdatedNotification
 
 MAX_TRIES = 10
-
-
-class _Shortened(NamedTuple):
-    reset: Reset
-    usage: Usage
+NO_SUMMARY = "The model wrote no summary, so only a list of the latest steps was kept."
 
 
 def token_limit(turn: AgentTurn) -> int:
     """The size at which to compact. What is left of the window must hold the summary."""
     dialect = turn.endpoint.dialect
     ceiling = int(dialect.window * (0.8 if dialect.lean else 0.9))
-    return min(turn.config.model_auto_compact_token_limit or ceiling, ceiling)
+    return min(turn.spec.config.model_auto_compact_token_limit or ceiling, ceiling)
 
 
 async def compact(turn: AgentTurn) -> None:
-    with turn.item(ContextCompactionItem(id=new_id())):
-        reset, usage = await _shorten_what_fits(turn)
-        history = turn.history
+    with turn.scope.item(ContextCompactionItem(id=new_id())):
+        reset = await ask_model(turn, _ShorterHistory(turn))
+        history, conversation = turn.history, turn.conversation
         head = await new_head(turn)
         records = reset.records
         records += missing_context(turn, head, {x.topic: x for x in records if x.topic})
@@ -45,43 +41,45 @@ async def compact(turn: AgentTurn) -> None:
         records += _request_in_progress(turn, records)
         history.reset(Reset(records=records, provider=reset.provider))
         history.set_head(head)
-        turn.tool_specs = head.tools
-        turn.emit(turn.count_usage(usage, Usage(input=history.tokens())))
+        conversation.measure(Usage(input=history.tokens()), turn.endpoint.dialect.window)
+        conversation.usage.save(turn.scope.id)
+        turn.report_usage()
 
 
-async def _shorten_what_fits(turn: AgentTurn) -> _Shortened:
-    records = turn.history.records
-    rendered = turn.history.render(turn.endpoint)
-    for _ in range(MAX_TRIES):
-        try:
-            return await _shorten(turn, records, rendered)
-        except ModelError as error:
-            if error.remedy == "compact":
-                records = shrunk(records)
-            elif error.remedy == "reopen":
-                await prepare(turn)
-            elif error.remedy == "repair" and without_extras(records) != records:
-                records = without_extras(records)
-            else:
-                raise
-        if not records:
-            break
-        rendered = [turn.endpoint.render(record.item) for record in records]
-    raise window_exceeded("Not even a small part of the conversation fits the model's window.")
+class _ShorterHistory(Inquiry[Reset]):
+    def __init__(self, turn: AgentTurn) -> None:
+        self._turn = turn
+        self._records = turn.history.records  # Those to be shortened, less any that do not fit.
+        self._tries = 1
 
+    async def attempt(self, endpoint: Endpoint) -> Reset:
+        turn, records = self._turn, self._records
+        await turn.conversation.log.database.caught_up()
+        items = [record.item for record in records]
+        if compacted := await endpoint.compact(turn.prompt(items)):
+            # The list keeps some messages as they were. Knowing them saves sending them twice.
+            known = {x.item.text: x for x in records if x.topic and isinstance(x.item, Message)}
+            kept = [_recognised(item, known) for item in compacted]
+            return Reset(records=kept, provider=endpoint.target.provider)
+        if not (summary := await _summarize(turn, endpoint, items)):
+            turn.scope.thread.warn(NO_SUMMARY)
+            summary = _latest_steps(records, _allowance(turn))
+        record = Record(item=message("user", prompt("summary", summary=summary)), topic="summary")
+        return Reset(records=[record, *_earlier_requests(turn)])
 
-async def _shorten(turn: AgentTurn, records: list[Record], rendered: list[bytes]) -> _Shortened:
-    if items := await turn.endpoint.compact(turn.prompt(rendered)):
-        # The list keeps some messages as they were. Knowing them saves sending them twice.
-        known = {x.item.text: x for x in records if x.topic and isinstance(x.item, Message)}
-        kept = [_recognised(item, known) for item in items]
-        return _Shortened(Reset(records=kept, provider=turn.endpoint.provider), Usage())
-    summary, usage = await _summarize(turn, rendered)
-    if not summary:
-        turn.warn("The model wrote no summary, so only a list of the latest steps was kept.")
-        summary = _latest_steps(records, _allowance(turn))
-    record = Record(item=message("user", prompt("summary", summary=summary)), topic="summary")
-    return _Shortened(Reset(records=[record, *_earlier_requests(turn)]), usage)
+    async def adapt(self) -> None:
+        await update_context(self._turn)
+
+    async def shorten(self, error: ModelError) -> None:
+        self._records, self._tries = shrunk(self._records), self._tries + 1
+        if not self._records or self._tries > MAX_TRIES:
+            reason = "Not even a small part of the conversation fits the model's window."
+            raise window_exceeded(reason) from error
+
+    async def repair(self, error: ModelError) -> None:
+        if (plain := without_extras(self._records)) == self._records:
+            raise error
+        self._records = plain
 
 
 def _recognised(item: ModelItem, known: dict[str, Record]) -> Record:
@@ -89,11 +87,11 @@ def _recognised(item: ModelItem, known: dict[str, Record]) -> Record:
     return earlier.model_copy(update={"item": item}) if earlier else Record(item=item)
 
 
-async def _summarize(turn: AgentTurn, rendered: list[bytes]) -> tuple[str, Usage]:
+async def _summarize(turn: AgentTurn, endpoint: Endpoint, items: list[ModelItem]) -> str:
     """The request is the last one plus a message, tools and all, so that it hits the cache."""
     words = min(1500, token_limit(turn) // 16)
-    question = message("user", turn.config.compact_prompt or prompt("summarize", words=words))
-    request = turn.prompt([*rendered, turn.endpoint.render(question)])
+    question = message("user", turn.spec.config.compact_prompt or prompt("summarize", words=words))
+    request = turn.prompt([*items, question])
     said: list[str] = []
 
     async def take(event: Event) -> None:
@@ -105,10 +103,10 @@ async def _summarize(turn: AgentTurn, rendered: list[bytes]) -> tuple[str, Usage
             said.clear()
             turn.report_retry(event)
 
-    usage = await turn.endpoint.respond(request, take)
+    await endpoint.respond(request, take)
     if not "".join(said).strip():
-        usage = await turn.endpoint.respond(replace(request, tool_choice="none"), take)
-    return "\n\n".join(said).strip(), usage or Usage()
+        await endpoint.respond(replace(request, tool_choice="none"), take)
+    return "\n\n".join(said).strip()
 
 
 def _allowance(turn: AgentTurn) -> int:
@@ -122,7 +120,7 @@ def _earlier_requests(turn: AgentTurn) -> list[Record]:
     kept: list[Record] = []
     for record in reversed(turn.history.records):
         text = record.item.text if isinstance(record.item, Message) else ""
-        if record.topic == "request" and record.turn != turn.id and text:
+        if record.topic == "request" and record.turn != turn.scope.id and text:
             text = prompt("earlier_request", text=text)
         elif record.topic != "earlier request":
             continue
@@ -152,9 +150,9 @@ def _plan(turn: AgentTurn) -> list[Record]:
 
 
 def _request_in_progress(turn: AgentTurn, kept: list[Record]) -> list[Record]:
-    requests = [record for record in turn.history.records if record.turn == turn.id]
+    requests = [record for record in turn.history.records if record.turn == turn.scope.id]
     if not requests:
         return []
-    said = {x.item.text for x in kept if x.turn == turn.id and isinstance(x.item, Message)}
+    said = {x.item.text for x in kept if x.turn == turn.scope.id and isinstance(x.item, Message)}
     missing = [x for x in requests if not (isinstance(x.item, Message) and x.item.text in said)]
     return [*missing, Record(item=message("user", prompt("carry_on")), topic="carry on")]

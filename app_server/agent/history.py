@@ -1,31 +1,48 @@
 """The model's view of a log.
 
-Records are only appended, and each is rendered once, so every request extends the one before, in
+Records are only appended, so every request extends the one before, in
 this process or in any that replays the log. Only a new head or a reset starts another prefix.
 The log is written first and memory second, so a failed write leaves the two alike.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Sequence
+from typing import Literal, Self
 
 import anyio
 
+from app_server.agent.usage import StoredUsage
 from app_server.ids import new_id
-from app_server.model.endpoint import Endpoint
-from app_server.model.items import Call, CallOutput, Frozen, Image, ModelItem, Text, ToolSpec
+from app_server.model.items import Call, CallOutput, Frozen, Image, ModelItem, Part, Text, ToolSpec
+from app_server.model.render_cache import RenderCache
 from app_server.store.log import END, Entry, Log
 from protocol.base import dump
-from protocol.turns import ThreadTokenUsage
 
 BYTES_PER_TOKEN = 3  # Low for prose and about right for code: compacting early is the lesser evil.
 TOKENS_PER_IMAGE = 1500
 _REPLAY_BATCH = 200
 
 
+# A part of the context. Its latest message replaces the earlier ones.
+ContextTopic = Literal["base", "permissions", "developer", "mode", "instructions", "environment"]
+Topic = Literal[
+    ContextTopic,
+    # From the user or their client.
+    "request",
+    "attachment",
+    # From the server.
+    "notice",
+    "interruption",
+    # Written by a compaction.
+    "summary",
+    "earlier request",
+    "plan",
+    "carry on",
+]
+
+
 class Record(Frozen):
     item: ModelItem
-    # What a message is about, such as "permissions" or "request". The latest on a topic holds.
-    topic: str | None = None
+    topic: Topic | None = None  # None for the work itself: answers, calls and their outputs.
     turn: str | None = None  # For a request, the turn that it belongs to.
 
 
@@ -37,6 +54,7 @@ class Head(Frozen):
     instructions: str
     tools: list[ToolSpec]
     cache_key: str  # The first thread's id: a fork keeps it, and so finds the same cache.
+    withheld: list[str] = []  # The kinds of tool that were left out of `tools`.
 
 
 class Reset(Frozen):
@@ -47,26 +65,19 @@ class Reset(Frozen):
     provider: str | None = None
 
 
-def enqueue(log: Log, records: Iterable[Record]) -> None:
-    """Store records for the next request. They join the history where they cannot split a call."""
-    with log.database.transaction():
-        for record in records:
-            log.append("queued", dump(record))
-
-
 class History:
     def __init__(self, log: Log, provider: str | None) -> None:
         self.log = log
         self.provider = provider
         self.head: Head | None = None
-        self._rendered: list[bytes] = []
-        self._rendered_for: object = None
+        self.render_cache = RenderCache()
         self._ids: set[str] = set()  # They outlast a reset, as the editor's items do.
         self._clear()
 
     @classmethod
     async def load(cls, log: Log, provider: str | None) -> Self:
         """Replay the log from the last reset that `provider` can read."""
+        await log.database.caught_up()
         history = cls(log, provider)
         if head := log.latest("head"):
             history.head = log.parse(head, Head)
@@ -86,8 +97,9 @@ class History:
                 elif entry.kind == "delivered":
                     history._add_entries(history._queued(entry.position))
                 elif entry.position < counted_until:
-                    usage = log.parse(entry, ThreadTokenUsage)
-                    history.measure(usage.last.total_tokens)
+                    usage = log.parse(entry, StoredUsage)
+                    if usage.measures_history:
+                        history.measure(usage.last.total_tokens)
             after = entries[-1].position
             await anyio.lowlevel.checkpoint()
         return history
@@ -95,7 +107,7 @@ class History:
     def append(self, records: Sequence[Record]) -> None:
         data = [dump(record) for record in records]
         if data:
-            with self.log.database.transaction():
+            with self.log.database.together():
                 for each in data:
                     self.log.append("model", each)
             self._add(records, sum(map(len, data)))
@@ -120,14 +132,10 @@ class History:
 
     def answer_open_calls(self, text: str) -> None:
         """Providers refuse a history in which a call has no output."""
-        self.append([Record(item=output_for(call, text)) for call in self._open_calls.values()])
+        self.append([Record(item=failure_of(call, text)) for call in self._open_calls.values()])
 
-    def render(self, endpoint: Endpoint) -> list[bytes]:
-        if self._rendered_for != (form := (endpoint.provider, endpoint.dialect)):
-            self._rendered_for, self._rendered = form, []
-        fresh = self.records[len(self._rendered) :]
-        self._rendered += [endpoint.render(record.item) for record in fresh]
-        return self._rendered
+    def items(self) -> list[ModelItem]:
+        return [record.item for record in self.records]
 
     @property
     def has_work(self) -> bool:
@@ -157,9 +165,8 @@ class History:
 
     def _clear(self) -> None:
         self.records: list[Record] = []
-        self.topics: dict[str, Record] = {}
+        self.topics: dict[Topic, Record] = {}
         self._open_calls: dict[str, Call] = {}
-        self._rendered = []
         self.measure(0)
 
     def _queued(self, before: int = END) -> list[Entry]:
@@ -186,8 +193,9 @@ class History:
                 self._ids.add(item_id)
 
 
-def output_for(call: Call, text: str) -> CallOutput:
-    return CallOutput(call_id=call.call_id, content=[Text(text=text)], custom=call.custom)
+def failure_of(call: Call, text: str) -> CallOutput:
+    content: list[Part] = [Text(text=text)]
+    return CallOutput(call_id=call.call_id, content=content, custom=call.custom, failed=True)
 
 
 def estimate(records: Sequence[Record], size: int) -> int:

@@ -4,16 +4,20 @@ import anyio
 
 from app_server.agent.calls import run_calls
 from app_server.agent.compaction import compact, token_limit
-from app_server.agent.context import announce_changes
+from app_server.agent.context import announce_changes, prepare, update_context
 from app_server.agent.history import History, Reset
-from app_server.agent.preparation import forget_history, prepare
+from app_server.agent.inquiry import Inquiry, ask_model
 from app_server.agent.response import Response, request_response
+from app_server.agent.streamed_items import Presenter, show
+from app_server.agent.tool_context import tool_context
 from app_server.agent.trimming import without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
+from app_server.model.endpoint import Endpoint
 from app_server.model.events import ModelError
-from app_server.tools import recording, shell
+from app_server.tools import shell
+from app_server.tools.base import ToolContext
 
-MAX_FUTILE_COMPACTIONS = 2
+MAX_COMPACTIONS_IN_A_ROW = 2
 WARM_UP_DELAY_SECONDS = 0.2
 SILENCE = (
     "The model ended the turn without an answer. Local servers do this when they cannot parse a "
@@ -21,44 +25,44 @@ SILENCE = (
 )
 
 
-async def run_turn(turn: AgentTurn) -> None:
+async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
     """Work until the model has answered all of the turn's input."""
     await prepare(turn)
-    turn.spawn(_warm_up_commands, turn)
-    futile = 0
+    turn.scope.spawn(_warm_up_commands, tool_context(turn))
+    fruitless = 0  # Compactions in a row after which the window was still full.
     while True:
-        if turn.next_settings:
-            (turn.settings, turn.config), turn.next_settings = turn.next_settings, None
+        if turn.latest_spec() != turn.spec:
             await prepare(turn)
         compacted = await _make_room(turn)
-        response = await _request(turn)
-        if response is None:
-            continue
-        usage = turn.count_usage(response.usage)
         try:
+            response = await ask_model(turn, _NextResponse(turn, present))
+            if response is None:
+                continue
             await run_calls(turn, response.calls)
         finally:
-            turn.emit(usage)
-        if not response.calls and not turn.has_input:
+            turn.report_usage()
+        if not response.calls and not turn.conversation.inbox.needs_answer:
             if not response.spoke:
-                turn.warn(SILENCE)
+                turn.scope.thread.warn(SILENCE)
             return
-        futile = futile + 1 if compacted and response.usage.input >= token_limit(turn) else 0
-        if futile >= MAX_FUTILE_COMPACTIONS:
+        fruitless = fruitless + 1 if compacted and response.usage.input >= token_limit(turn) else 0
+        if fruitless >= MAX_COMPACTIONS_IN_A_ROW:
             raise window_exceeded("Compacting the conversation no longer makes room in it.")
 
 
 async def run_compaction(turn: AgentTurn) -> None:
     await prepare(turn)
-    turn.history.deliver()
+    await turn.conversation.take_in_inbox()
     await compact(turn)
 
 
-async def _warm_up_commands(turn: AgentTurn) -> None:
-    """Use the wait for the model, once the request is surely on its way."""
+async def _warm_up_commands(context: ToolContext) -> None:
+    """Prepare for a first command while the model thinks, once the request is surely on its way."""
     await anyio.sleep(WARM_UP_DELAY_SECONDS)
-    turn.thread.spawn(shell.warm_up, turn)
-    turn.thread.spawn(recording.warm_up, turn)
+    turn = context.turn
+    if "shell" not in context.withheld:
+        turn.thread.spawn(shell.warm_up, context)
+        turn.thread.spawn(turn.recorder.warm_up, context.gate.policy())
 
 
 async def _make_room(turn: AgentTurn) -> bool:
@@ -69,43 +73,46 @@ async def _make_room(turn: AgentTurn) -> bool:
     return True
 
 
-async def _request(turn: AgentTurn) -> Response | None:
-    """One response, after whatever remedies the provider's errors call for. Each is bounded."""
-    compactions = 0
-    while True:
-        await announce_changes(turn)
-        turn.show_input()
-        turn.history.deliver()
+class _NextResponse(Inquiry[Response | None]):
+    def __init__(self, turn: AgentTurn, present: Presenter) -> None:
+        self._turn = turn
+        self._present = present
+        self._compactions = 0
+        self._may_repair = True
+        self._repair_on_trial: int | None = None  # The position of its entry in the log.
+
+    async def attempt(self, endpoint: Endpoint) -> Response | None:
+        turn, conversation = self._turn, self._turn.conversation
+        repair, self._repair_on_trial = self._repair_on_trial, None
         try:
-            return await _request_or_repair(turn)
-        except ModelError as error:
-            if error.remedy == "reopen":
-                await prepare(turn)
-            elif error.remedy != "compact":
-                raise
-            elif compactions < MAX_FUTILE_COMPACTIONS and turn.history.has_work:
-                compactions += 1
-                await compact(turn)
-            else:
-                reason = f"The request does not fit the model's window: {error.message}"
-                raise window_exceeded(reason) from error
-
-
-async def _request_or_repair(turn: AgentTurn) -> Response | None:
-    """A refused history is tried without its extras. It is put back if that was not the cause."""
-    history = turn.history
-    try:
-        return await request_response(turn)
-    except ModelError as error:
-        if error.remedy != "repair" or without_extras(history.records) == history.records:
+            await announce_changes(turn)
+            await conversation.take_in_inbox()
+            return await request_response(turn, endpoint, self._present)
+        except BaseException as outcome:
+            # A history that is now only too long was mended. Otherwise the extras are put back.
+            if repair and not (isinstance(outcome, ModelError) and outcome.remedy == "compact"):
+                conversation.log.remove(repair)
+                conversation.forget_history()
             raise
-    # An encrypted compaction goes too, so what it stood for must come back.
-    whole = await History.load(history.log, provider=None)
-    position = history.reset(Reset(records=without_extras(whole.records)))
-    try:
-        return await request_response(turn)
-    except BaseException as outcome:
-        if not (isinstance(outcome, ModelError) and outcome.remedy == "compact"):
-            history.log.remove(position)
-            forget_history(turn.thread)
-        raise
+
+    async def adapt(self) -> None:
+        self._may_repair = True
+        await update_context(self._turn)
+
+    async def shorten(self, error: ModelError) -> None:
+        if self._compactions >= MAX_COMPACTIONS_IN_A_ROW or not self._turn.history.has_work:
+            reason = f"The request does not fit the model's window: {error.message}"
+            raise window_exceeded(reason) from error
+        self._compactions += 1
+        await compact(self._turn)
+
+    async def repair(self, error: ModelError) -> None:
+        """Try the history without its reasoning, images and the provider's own items."""
+        if not self._may_repair:
+            raise error
+        history, self._may_repair = self._turn.history, False
+        if without_extras(history.records) == history.records:
+            raise error
+        # An encrypted compaction goes too, so what it stood for must come back.
+        whole = await History.load(history.log, provider=None)
+        self._repair_on_trial = history.reset(Reset(records=without_extras(whole.records)))

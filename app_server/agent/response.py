@@ -11,9 +11,10 @@ from typing import NamedTuple
 import anyio
 
 from app_server.agent.history import Record
-from app_server.agent.streamed_items import Streamed, show
+from app_server.agent.streamed_items import Presenter, Streamed
 from app_server.agent.trimming import is_blank
 from app_server.agent.turn import AgentTurn
+from app_server.model.endpoint import Endpoint
 from app_server.model.events import Delta, Event, Finished, Started, Usage
 from app_server.model.items import Call, Message, ModelItem, Reasoning, message
 
@@ -27,30 +28,32 @@ class Response(NamedTuple):
     spoke: bool
 
 
-async def request_response(turn: AgentTurn) -> Response | None:
+async def request_response(
+    turn: AgentTurn, endpoint: Endpoint, present: Presenter
+) -> Response | None:
     """None if the user steered the turn meanwhile."""
-    history = turn.history
-    prompt = turn.prompt(history.render(turn.endpoint))
-    if turn.output_schema is not None:
-        prompt = replace(prompt, output_schema=turn.output_schema)
+    history, conversation = turn.history, turn.conversation
+    prompt = replace(turn.prompt(history.items()), output_schema=turn.spec.output_schema)
     estimate = history.tokens()
-    stream = _Stream(turn)
+    stream = _Stream(turn, present)
     try:
-        with anyio.CancelScope() as turn.request_scope:
-            usage = await turn.endpoint.respond(prompt, stream.take)
+        with conversation.inbox.until_the_user_speaks():
+            usage = await endpoint.respond(prompt, stream.take)
             calls = stream.finish()
-            if not (usage and usage.input):
+            if usage is None:  # The provider does not count, so our estimate stands in.
                 usage = Usage(input=estimate, output=history.tokens() - estimate)
+                conversation.usage.add(usage)
+            conversation.measure(usage, endpoint.dialect.window)
             return Response(calls, usage, stream.spoke)
     finally:
-        turn.request_scope = None
         stream.abandon(keep_text=True)
     return None
 
 
 class _Stream:
-    def __init__(self, turn: AgentTurn) -> None:
+    def __init__(self, turn: AgentTurn, present: Presenter) -> None:
         self._turn = turn
+        self._present = present
         self._open: dict[str, Streamed] = {}
         self._held: list[ModelItem] = []
         self._events = 0
@@ -60,7 +63,7 @@ class _Stream:
         if isinstance(event, Delta):
             self._open[event.key].add(event)
         elif isinstance(event, Started):
-            self._open[event.key] = show(self._turn, event)
+            self._open[event.key] = self._present(self._turn, event)
         elif isinstance(event, Finished):
             self._take_item(event)
         else:
@@ -68,7 +71,7 @@ class _Stream:
             self._turn.report_retry(event)
         self._events += 1
         if self._events % EVENTS_PER_PAUSE == 0:
-            await self._turn.drain()
+            await self._turn.scope.drain()
             await anyio.lowlevel.checkpoint()
 
     def finish(self) -> list[Call]:

@@ -14,7 +14,7 @@ from app_server.agent.instruction_files import check_link
 from app_server.config.keys import look_up
 from app_server.config.schema import Config
 from app_server.config.trust import project_folders, project_trust
-from app_server.scope import ServerScope
+from app_server.services.server import ServerServices
 from app_server.text import read_text
 from protocol.inputs import SkillInput
 from protocol.skills import SkillErrorInfo, SkillInterface, SkillMetadata, SkillScope
@@ -31,13 +31,6 @@ folder; read only the ones that you need."""
 Stamp = tuple[int, int, int]
 
 
-class ExtraSkillRoots:
-    """The folders that a client has added for the life of the server."""
-
-    def __init__(self, server: ServerScope) -> None:
-        self.paths: list[str] = []
-
-
 class Skill(NamedTuple):
     metadata: SkillMetadata
     advertised: bool  # False for a skill that its author wants used only when the user asks.
@@ -48,7 +41,7 @@ class Skills(NamedTuple):
     errors: list[SkillErrorInfo]
 
 
-def skill_roots(server: ServerScope, config: Config, cwd: Path) -> list[tuple[str, SkillScope]]:
+def skill_roots(server: ServerServices, config: Config, cwd: Path) -> list[tuple[str, SkillScope]]:
     """Where skills are looked for, most specific first."""
     roots: list[tuple[str, SkillScope]] = [
         (f"{folder}/{name}/skills", "repo")
@@ -56,13 +49,13 @@ def skill_roots(server: ServerScope, config: Config, cwd: Path) -> list[tuple[st
         for name in (".agents", ".codex")
     ]
     own = [f"{server.home.shared}/skills", os.path.expanduser("~/.agents/skills")]
-    own += server.get(ExtraSkillRoots).paths
+    own += server.extra_skill_roots
     roots = [root for root in roots if root[0] not in own]
     roots += [(path, "user") for path in own]
     return [*roots, ("/etc/codex/skills", "admin")]
 
 
-def find_skills(server: ServerScope, config: Config, cwd: Path) -> Skills:
+def find_skills(server: ServerServices, config: Config, cwd: Path) -> Skills:
     found = Skills([], [])
     seen: set[Stamp] = set()
     for root, scope in skill_roots(server, config, cwd):
@@ -99,7 +92,7 @@ def skills_section(found: Skills, max_chars: int = 8000) -> str:
     return "\n".join(["<skills>", PREAMBLE, *lines, "</skills>"])
 
 
-def read_skill(server: ServerScope, config: Config, cwd: Path, wanted: SkillInput) -> str:
+def read_skill(server: ServerServices, config: Config, cwd: Path, wanted: SkillInput) -> str:
     """What the model is given for a `skill` input. Raises OSError, with the cause in `strerror`."""
     known = [each.metadata for each in find_skills(server, config, cwd).skills]
     places = (cwd / wanted.path, cwd / wanted.path / "SKILL.md")

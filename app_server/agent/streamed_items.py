@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from app_server.agent.plan_blocks import Piece, PlanSplitter
 from app_server.agent.turn import AgentTurn
+from app_server.items import Item
 from app_server.model.events import Delta, Started
 from app_server.model.items import Message, ModelItem, Opaque, Reasoning
-from app_server.tools.base import Item
 from protocol.items import (
     AgentMessageDeltaNotification,
     AgentMessageItem,
@@ -47,16 +47,20 @@ class Streamed:
     def partial_text(self) -> str:
         return ""
 
-    def _open(self, item: Item, settle: Callable[[], None] = lambda: None) -> Item:
-        return self._items.enter_context(self._turn.items.open(self._turn.id, item, settle))
+    def _open(self, item: Item, refresh: Callable[[], None] = lambda: None) -> Item:
+        scope = self._turn.scope
+        return self._items.enter_context(scope.thread.items.open(scope.id, item, refresh))
 
     def _address(self, item_id: str) -> dict[str, Any]:
-        return {"thread_id": self._turn.thread.id, "turn_id": self._turn.id, "item_id": item_id}
+        return self._turn.address | {"item_id": item_id}
+
+
+Presenter = Callable[[AgentTurn, Started], Streamed]
 
 
 def show(turn: AgentTurn, started: Started) -> Streamed:
-    if started.kind == "message" and turn.shows_messages:
-        kind = _PlanningMessage if turn.settings.mode == "plan" else _Message
+    if started.kind == "message":
+        kind = _PlanningMessage if turn.spec.settings.mode == "plan" else _Message
         return kind(turn, started)
     if started.kind == "reasoning":
         return _Reasoning(turn, started)
@@ -72,7 +76,7 @@ class _Message(Streamed):
         item_id = turn.history.unique_id(started.key)
         self._item = AgentMessageItem(id=item_id, phase=_phase(started.phase))
         self._to = self._address(item_id)
-        self._open(self._item, self._settle)
+        self._open(self._item, self._refresh)
 
     def add(self, delta: Delta) -> None:
         self._say(delta.text)
@@ -91,9 +95,9 @@ class _Message(Streamed):
 
     def _say(self, text: str) -> None:
         self._pieces.append(text)
-        self._turn.emit(AgentMessageDeltaNotification(**self._to, delta=text))
+        self._turn.scope.emit(AgentMessageDeltaNotification(**self._to, delta=text))
 
-    def _settle(self) -> None:
+    def _refresh(self) -> None:
         self._item.text = "".join(self._pieces)
 
 
@@ -130,7 +134,7 @@ class _PlanningMessage(_Message):
                 continue
             self._plan = self._plan or self._open(PlanItem(id=f"{self._item.id}-plan"))
             self._plan.text += text
-            self._turn.emit(PlanDeltaNotification(**self._address(self._plan.id), delta=text))
+            self._turn.scope.emit(PlanDeltaNotification(**self._address(self._plan.id), delta=text))
 
 
 class _Reasoning(Streamed):
@@ -140,10 +144,10 @@ class _Reasoning(Streamed):
         self._content: dict[int, list[str]] = {}
         self._item = ReasoningItem(id=turn.history.unique_id(started.key))
         self._to = self._address(self._item.id)
-        self._open(self._item, self._settle)
+        self._open(self._item, self._refresh)
 
     def add(self, delta: Delta) -> None:
-        emit, index, text = self._turn.emit, delta.index, delta.text
+        emit, index, text = self._turn.scope.emit, delta.index, delta.text
         if delta.kind != "summary":
             self._content.setdefault(index, []).append(text)
             emit(ReasoningTextDeltaNotification(**self._to, delta=text, content_index=index))
@@ -158,7 +162,7 @@ class _Reasoning(Streamed):
             self._summary = {n: [text] for n, text in enumerate(item.summary)} or self._summary
             self._content = {n: [text] for n, text in enumerate(item.content)} or self._content
 
-    def _settle(self) -> None:
+    def _refresh(self) -> None:
         self._item.summary = ["".join(pieces) for _, pieces in sorted(self._summary.items())]
         self._item.content = ["".join(pieces) for _, pieces in sorted(self._content.items())]
 

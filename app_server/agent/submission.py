@@ -1,7 +1,7 @@
 """A client's input, as the items that the editor shows and the records that the model reads."""
 
+from html import escape
 from typing import NamedTuple
-from xml.sax.saxutils import escape, quoteattr
 
 from app_server.agent.history import Record
 from app_server.agent.skills import read_skill
@@ -9,7 +9,7 @@ from app_server.config.load import load_config
 from app_server.ids import new_id
 from app_server.model.items import Call, Image, Message, ModelItem, Part, Text, message
 from app_server.model.parsing import parse_item
-from app_server.scope import ServerScope
+from app_server.services.server import ServerServices
 from app_server.settings import Settings
 from app_server.workspace.images import read_image
 from protocol.errors import INVALID_PARAMS, RpcError
@@ -26,7 +26,7 @@ class Submission(NamedTuple):
 
 
 def read_submission(
-    server: ServerScope,
+    server: ServerServices,
     settings: Settings,
     params: UserSubmission,
     tool_output: TurnToolOutput | None = None,
@@ -78,7 +78,7 @@ def _part(given: UserInput, settings: Settings) -> Part:
         raise RpcError(reason, INVALID_PARAMS) from None
 
 
-def _skill(server: ServerScope, settings: Settings, wanted: SkillInput) -> Message:
+def _skill(server: ServerServices, settings: Settings, wanted: SkillInput) -> Message:
     config = load_config(server, settings.cwd, settings.config)
     try:
         return message("user", read_skill(server, config, settings.cwd, wanted))
@@ -90,8 +90,8 @@ def _skill(server: ServerScope, settings: Settings, wanted: SkillInput) -> Messa
 def _context(source: str, context: AdditionalContext) -> Message:
     if context.kind == "application":
         return message("developer", context.value)
-    opening = f"<untrusted_context source={quoteattr(source)}>"
-    return message("user", f"{opening}\n{escape(context.value)}\n</untrusted_context>")
+    opening = f'<untrusted_context source="{escape(source)}">'
+    return message("user", f"{opening}\n{escape(context.value, quote=False)}\n</untrusted_context>")
 
 
 def _tool_exchange(item: FunctionCallOutputItem, provider: str) -> list[ModelItem]:

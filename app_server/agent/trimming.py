@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from app_server.agent.history import Record, estimate, output_for
+from app_server.agent.history import Record, estimate, failure_of
 from app_server.model.items import (
     Call,
     CallOutput,
@@ -72,7 +72,7 @@ def made_valid(records: Sequence[Record]) -> list[Record]:
 
     def close() -> None:
         drop_reasoning()
-        valid.extend(Record(item=output_for(call, "aborted")) for call in unanswered.values())
+        valid.extend(Record(item=failure_of(call, "aborted")) for call in unanswered.values())
         unanswered.clear()
 
     for record in records:

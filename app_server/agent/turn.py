@@ -1,99 +1,70 @@
-"""The state of one turn, shared by the loop, its tools and the thread that started it."""
+"""A turn as the loop sees it: a frozen specification, and the endpoint that was opened for it.
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+Nothing outside `agent/` changes a turn. When a client changes the thread's settings, its owner
+makes a new specification, which the loop takes up before its next request and the gate at once.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import anyio
-
+from app_server.agent.conversation import Conversation
 from app_server.agent.history import History
-from app_server.agent.items import Items
 from app_server.config.schema import Config
-from app_server.ids import new_id
-from app_server.model.events import ModelError, Prompt, Retrying, Usage
-from app_server.model.items import Message, ModelItem
-from app_server.scope import ThreadScope
+from app_server.model.endpoint import Endpoint
+from app_server.model.events import ModelError, Prompt, Retrying
+from app_server.model.items import ModelItem
+from app_server.services.turn import TurnServices
 from app_server.settings import Settings
-from app_server.store.log import Log
-from app_server.tools.base import Item, TurnContext
+from app_server.tools.toolset import Toolset
 from protocol.items import AgentMessageItem
-from protocol.turns import (
-    ErrorNotification,
-    PlanStep,
-    ThreadTokenUsage,
-    ThreadTokenUsageUpdatedNotification,
-    TokenCounts,
-    TurnError,
-    TurnPlanUpdatedNotification,
-)
+from protocol.turns import ErrorNotification, ThreadTokenUsageUpdatedNotification, TurnError
 
 
-class AgentTurn(TurnContext):
-    history: History  # Set, like the endpoint, by the loop's first step.
+@dataclass(frozen=True)
+class TurnSpec:
+    settings: Settings
+    config: Config
+    conversation: Conversation
+    toolset: Toolset
+    output_schema: dict[str, Any] | None = None
 
-    def __init__(
-        self, thread: ThreadScope, log: Log, items: Items, settings: Settings, config: Config
-    ) -> None:
-        super().__init__()
-        self.id = new_id()
-        self.thread = thread
-        self.log = log
-        self.items = items
-        self.settings = settings
-        self.config = config
-        self.output_schema: dict[str, Any] | None = None
-        self.side_log: Log | None = None  # Holds the history instead, if it is not the thread's.
-        self.shows_messages = True
+
+class AgentTurn:
+    endpoint: Endpoint  # Set by `open_endpoint`. A turn that never asks the model has none.
+
+    def __init__(self, scope: TurnServices, latest_spec: Callable[[], TurnSpec]) -> None:
+        self.scope = scope
+        self.latest_spec = latest_spec
+        self.spec = latest_spec()  # The one that the model's present request was made from.
+        self.conversation = self.spec.conversation
         self.last_message: AgentMessageItem | None = None
-        # Settings that the client changed in mid-turn. They hold from the next request on.
-        self.next_settings: tuple[Settings, Config] | None = None
-        self.request_scope: anyio.CancelScope | None = None
-        self._unshown: list[Callable[[], None]] = []
-
-    def item(self, item: Item) -> AbstractContextManager[Item]:
-        return self.items.open(self.id, item)
-
-    def set_plan(self, plan: list[PlanStep], explanation: str | None) -> None:
-        update = TurnPlanUpdatedNotification(
-            thread_id=self.thread.id, turn_id=self.id, plan=plan, explanation=explanation
-        )
-        self.history.log.append("plan", update.to_json())
-        self.emit(update)
-
-    def transcript(self) -> list[ModelItem]:
-        return [record.item for record in self.history.records]
-
-    def requests(self) -> list[str]:
-        return [
-            record.item.text
-            for record in self.history.records
-            if record.topic in ("request", "earlier request") and isinstance(record.item, Message)
-        ]
-
-    def expect_input(self, shows: list[Callable[[], None]]) -> None:
-        """Input was queued for the model. A response that has not seen it is dropped."""
-        self._unshown += shows
-        if self.request_scope:
-            self.request_scope.cancel()
 
     @property
-    def has_input(self) -> bool:
-        return bool(self._unshown)
+    def history(self) -> History:
+        return self.conversation.history
 
-    def show_input(self) -> None:
-        while self._unshown:
-            self._unshown.pop(0)()
+    async def open_endpoint(self) -> None:
+        settings, thread = self.spec.settings, self.scope.thread
+        self.endpoint = await thread.server.models.open_endpoint(
+            self.spec.config, settings.provider, settings.model
+        )
+        if self.endpoint.warning:
+            thread.warn_once(self.endpoint.warning)
 
-    def prompt(self, rendered: list[bytes]) -> Prompt:
-        assert self.history.head is not None
+    def prompt(self, items: Sequence[ModelItem]) -> Prompt:
+        """A request with the conversation's own head, so that it finds the provider's cache."""
+        head, settings = self.history.head, self.spec.settings
+        assert head is not None
         return Prompt(
-            instructions=self.history.head.instructions,
-            tools=self.history.head.tools,
-            input=rendered,
-            cache_key=self.history.head.cache_key,
-            effort=self.settings.effort,
-            summary=self.settings.summary,
-            service_tier=self.settings.service_tier,
+            instructions=head.instructions,
+            tools=head.tools,
+            input=items,
+            cache_key=head.cache_key,
+            effort=settings.effort,
+            summary=settings.summary,
+            service_tier=settings.service_tier,
+            render_cache=self.history.render_cache,
         )
 
     def report_retry(self, event: Retrying) -> None:
@@ -102,56 +73,18 @@ class AgentTurn(TurnContext):
             codex_error_info=event.cause.info,
             additional_details=event.cause.message,
         )
-        self.emit(
-            ErrorNotification(
-                thread_id=self.thread.id, turn_id=self.id, error=error, will_retry=True
-            )
-        )
+        self.scope.emit(ErrorNotification(**self.address, error=error, will_retry=True))
 
-    def count_usage(
-        self, spent: Usage, context: Usage | None = None
-    ) -> ThreadTokenUsageUpdatedNotification:
-        """Add a request to the thread's total. `context` is what the window holds, if not that."""
-        before = stored_usage(self.log)
-        added = _counts(spent)
-        total = TokenCounts(
-            **{
-                name: count + (getattr(before.total, name) if before else 0)
-                for name, count in added
-            }
-        )
-        usage = ThreadTokenUsage(
-            total=total,
-            last=_counts(context) if context else added,
-            model_context_window=self.endpoint.dialect.window,
-        )
-        # A review has its own history, whose size says nothing about the thread's.
-        stored = usage
-        if self.side_log:
-            stored = usage.model_copy(update={"last": before.last if before else TokenCounts()})
-        self.log.append("usage", stored.to_json(), self.id)
-        self.history.measure(usage.last.total_tokens)
-        return ThreadTokenUsageUpdatedNotification(
-            thread_id=self.thread.id, turn_id=self.id, token_usage=usage
-        )
+    def report_usage(self) -> None:
+        if usage := self.conversation.usage.take_news():
+            self.scope.emit(ThreadTokenUsageUpdatedNotification(**self.address, token_usage=usage))
 
-
-def stored_usage(log: Log) -> ThreadTokenUsage | None:
-    entry = log.latest("usage")
-    return log.parse(entry, ThreadTokenUsage) if entry else None
+    @property
+    def address(self) -> dict[str, Any]:
+        """The members that tie a notification to this turn."""
+        return {"thread_id": self.scope.thread.id, "turn_id": self.scope.id}
 
 
 def window_exceeded(reason: str) -> ModelError:
     hint = "Send less, or choose a model with a larger context window."
     return ModelError(f"{reason} {hint}", "contextWindowExceeded")
-
-
-def _counts(usage: Usage) -> TokenCounts:
-    return TokenCounts(
-        total_tokens=usage.input + usage.output,
-        input_tokens=usage.input,
-        cached_input_tokens=usage.cached,
-        cache_write_input_tokens=usage.cache_write,
-        output_tokens=usage.output,
-        reasoning_output_tokens=usage.reasoning,
-    )

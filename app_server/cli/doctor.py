@@ -10,12 +10,10 @@ import anyio
 from app_server.config.load import ConfigError, load_layers
 from app_server.config.permissions import default_policies
 from app_server.config.schema import Config
+from app_server.gate.rules import load_rules
 from app_server.home import find_home
-from app_server.model.endpoint import check_provider
 from app_server.model.events import ModelError
-from app_server.sandbox.backends import Backends
-from app_server.scope import ServerScope
-from app_server.tools.commands.rules import load_rules
+from app_server.services.server import ServerServices
 from protocol.errors import RpcError
 
 
@@ -34,11 +32,11 @@ def main(argv: list[str], overrides: list[str]) -> int:
     parser.add_argument(
         "-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key"
     )
-    server = ServerScope(find_home(), [*overrides, *parser.parse_args(argv).config])
+    server = ServerServices(find_home(), [*overrides, *parser.parse_args(argv).config])
     return anyio.run(_print_findings, server, Path.cwd())
 
 
-async def _print_findings(server: ServerScope, cwd: Path) -> int:
+async def _print_findings(server: ServerServices, cwd: Path) -> int:
     status = 0
     async with server.running():
         async for finding in _examine(server, cwd):
@@ -47,7 +45,7 @@ async def _print_findings(server: ServerScope, cwd: Path) -> int:
     return status
 
 
-async def _examine(server: ServerScope, cwd: Path) -> AsyncIterator[Finding]:
+async def _examine(server: ServerServices, cwd: Path) -> AsyncIterator[Finding]:
     yield await _sandbox(server)
     try:
         loaded = load_layers(server, cwd)
@@ -70,8 +68,8 @@ async def _examine(server: ServerScope, cwd: Path) -> AsyncIterator[Finding]:
     yield await _provider(server, loaded.config)
 
 
-async def _sandbox(server: ServerScope) -> Finding:
-    backend = await server.get(Backends).choose()
+async def _sandbox(server: ServerServices) -> Finding:
+    backend = await server.sandbox.choose()
     if backend.diagnosis:
         return Finding(
             "error" if backend.name == "none" else "warning", "sandbox", backend.diagnosis
@@ -80,8 +78,8 @@ async def _sandbox(server: ServerScope) -> Finding:
     return Finding("ok", "sandbox", f"{backend.name} ran a command{limit}")
 
 
-async def _provider(server: ServerScope, config: Config) -> Finding:
+async def _provider(server: ServerServices, config: Config) -> Finding:
     try:
-        return Finding("ok", "provider", await check_provider(server, config))
+        return Finding("ok", "provider", await server.models.check_provider(config))
     except (ModelError, RpcError) as error:
         return Finding("error", "provider", error.message)

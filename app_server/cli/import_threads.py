@@ -5,10 +5,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from app_server.home import find_home
-from app_server.rollouts.files import RolloutError, Rollouts
-from app_server.rollouts.importer import import_thread
-from app_server.scope import ServerScope
+import anyio
+
+from app_server.codex_import.files import RolloutError, Rollouts
+from app_server.codex_import.importer import import_thread
+from app_server.home import Home, find_home
 from app_server.store.database import StoreError
 from app_server.store.store import Store
 from protocol.errors import RpcError
@@ -31,17 +32,26 @@ def main(argv: list[str], overrides: list[str]) -> int:
     if not source.is_dir():
         parser.error(f"{source} is not a folder")
     try:
-        return _import_all(Store(ServerScope(home, overrides)), Rollouts(source), source)
+        return anyio.run(_import_from, source, home)
     except StoreError as error:
         print(f"treadle: {error}", file=sys.stderr)
         return 1
 
 
-def _import_all(store: Store, rollouts: Rollouts, source: Path) -> int:
+async def _import_from(source: Path, home: Home) -> int:
+    store = Store(home)
+    try:
+        return await _import_all(store, Rollouts(source), source)
+    finally:
+        await store.close()
+
+
+async def _import_all(store: Store, rollouts: Rollouts, source: Path) -> int:
     outcomes: Counter[str] = Counter()
     for thread_id, path in rollouts.current.items():
+        await anyio.lowlevel.checkpoint()  # Ctrl-C takes effect here.
         try:
-            outcomes[import_thread(store, rollouts, thread_id)] += 1
+            outcomes[await import_thread(store, rollouts, thread_id)] += 1
         except StoreError:
             raise
         except (RolloutError, RpcError, OSError) as error:

@@ -1,7 +1,6 @@
 """`treadle app-server`: serve one client on stdio, or many on a socket."""
 
 import argparse
-import signal
 import sys
 from contextlib import ExitStack
 from functools import partial
@@ -9,13 +8,11 @@ from pathlib import Path
 
 import anyio
 
-from app_server.handlers.routing import serve
 from app_server.home import find_home
 from app_server.logs import log_to_file
-from app_server.rpc.client import Client
 from app_server.rpc.stdio import claim_stdio
-from app_server.rpc.transport import Transport
-from app_server.scope import ServerScope
+from app_server.server import Server
+from app_server.serving import serve_alone, serve_guest, stop_on_signal
 
 STDIO = "stdio://"
 GENERATORS = ("generate-json-schema", "generate-ts")
@@ -29,6 +26,8 @@ def main(argv: list[str], overrides: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
     overrides = [*overrides, *options.config]
+    overrides += [f"features.{name}=true" for name in options.enable]
+    overrides += [f"features.{name}=false" for name in options.disable]
     with ExitStack() as stack:
         if options.scenario:
             from protocol.conformance.demos import serve_demo
@@ -37,11 +36,11 @@ def main(argv: list[str], overrides: list[str]) -> int:
                 overrides += stack.enter_context(serve_demo(options.scenario))
             except ValueError as error:
                 parser.error(str(error))
-        server = ServerScope(find_home(), overrides)
+        server = Server(find_home(), overrides)
         log_to_file(server.home)
         if options.listen != STDIO:
             return anyio.run(_serve_socket, server, options.listen, options.ws_token_file)
-        anyio.run(_serve_stdio, server, stack.enter_context(claim_stdio()))
+        anyio.run(serve_alone, server, stack.enter_context(claim_stdio()))
     return 0
 
 
@@ -56,48 +55,24 @@ def _parser() -> argparse.ArgumentParser:
     add("--listen", default=STDIO, metavar="URL", help="stdio://, unix://[PATH] or ws://IP:PORT")
     add("--ws-token-file", type=Path, metavar="PATH", help="the token that ws:// clients must send")
     add("--scenario", metavar="NAME", help="run on a scripted model, for testing a client")
+    add("--enable", action="append", default=[], metavar="FEATURE", help="set features.FEATURE")
+    add("--disable", action="append", default=[], metavar="FEATURE", help="clear features.FEATURE")
     # The peer's clients pass these.
     add("--stdio", dest="listen", action="store_const", const=STDIO, help=argparse.SUPPRESS)
     add("--ws-auth", choices=["capability-token"], help=argparse.SUPPRESS)
-    add("--enable", "--disable", metavar="FEATURE", help=argparse.SUPPRESS)
     add("--analytics-default-enabled", action="store_true", help=argparse.SUPPRESS)
     return parser
 
 
-async def _serve_stdio(server: ServerScope, transport: Transport) -> None:
-    client = Client(transport)
-    # The writer outlasts the server, so that the client hears how its turns ended.
-    async with client.outbox.writing(), server.running():
-        server.spawn(_stop_on_signal, server)
-        await serve(server, client)
-
-
-async def _serve_socket(server: ServerScope, url: str, token_file: Path | None) -> int:
+async def _serve_socket(server: Server, url: str, token_file: Path | None) -> int:
     from app_server.rpc.sockets import ListenError, listen
 
     async with server.running():
-        server.spawn(_stop_on_signal, server)
+        server.spawn(stop_on_signal, server)
         try:
-            guest = partial(_serve_guest, server)
+            guest = partial(serve_guest, server)
             await listen(url, token_file, guest, private_dir=server.home.folder())
         except ListenError as error:
             print(f"treadle: {error}", file=sys.stderr)
             return 2
     return 0
-
-
-async def _serve_guest(server: ServerScope, transport: Transport) -> None:
-    """One of several clients. Its threads go on when it leaves."""
-    client = Client(transport)
-    async with client.outbox.writing():
-        try:
-            await serve(server, client)
-        finally:
-            for forget in list(client.on_disconnect):
-                forget(client)
-
-
-async def _stop_on_signal(server: ServerScope) -> None:
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        await anext(signals)
-        server.cancel()

@@ -16,6 +16,7 @@ def check_url(url: str) -> str:
     return url.strip().rstrip("/")
 
 
+WireApi = Literal["responses", "chat"]
 Url = Annotated[str, AfterValidator(check_url)]
 
 
@@ -49,7 +50,7 @@ class TokenCommand(Section):
 class ProviderSettings(Section):
     name: str | None = None
     base_url: Url | None = None
-    wire_api: Literal["responses", "chat"] = "responses"
+    wire_api: WireApi = "responses"
     env_key: str | None = None
     env_key_instructions: str | None = None
     experimental_bearer_token: str | None = Field(default=None, repr=False)

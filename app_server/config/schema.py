@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
-from app_server.config.language_servers import EditorKeys
+from app_server.config.editor import EditorKeys
 from app_server.config.mcp import McpKeys
 from app_server.config.providers import ProviderKeys
 from app_server.config.sandbox import SandboxKeys
@@ -33,6 +33,16 @@ class SkillSettings(Section):
     config: list[SkillSwitch] = []
 
 
+class Features(Section):
+    """The members of `[features]` that take tools away."""
+
+    shell_tool: bool = True
+    view_image: bool = True
+
+    def disabled(self) -> list[str]:
+        return [name for name, enabled in self if not enabled]
+
+
 class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
     model: str | None = None
     model_provider: str | None = None
@@ -55,6 +65,7 @@ class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
     project_doc_max_bytes: NonNegativeInt = 32 * 1024
     project_doc_fallback_filenames: list[PathText] = []
     skills: SkillSettings = Field(default_factory=SkillSettings)
+    features: Features = Field(default_factory=Features)
     thread_unload_delay_secs: float = 60
 
     @field_validator("web_search", mode="before")

@@ -98,9 +98,16 @@ def _update(document: Any, path: list[str], old: Table, new: Table, *, inline: b
         if isinstance(old.get(key), dict) and isinstance(value, dict) and value:
             _update(document, [*path, key], old[key], value, inline=inline)
         else:
-            table()[key] = tomlkit.item(value, _parent=tomlkit.inline_table()) if inline else value
+            table()[key] = _inline(value) if inline else value
     for key in sorted(old.keys() - new.keys()):
         del table()[key]
+
+
+def _inline(value: Any) -> Any:
+    """`value`, with every table in it an inline one."""
+    holder = tomlkit.array()
+    holder.append(value)
+    return holder[0]
 
 
 def _meaning(value: object) -> str:

@@ -1,1 +1,1 @@
-"""One module per method group: params in, response out."""
+"""One module per method group: params in, response out. Each ends with its `ROUTES`."""

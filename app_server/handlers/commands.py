@@ -3,20 +3,19 @@
 import base64
 import os
 from pathlib import Path
+from typing import Any
 
 import anyio
 
 from app_server.config.load import load_config
 from app_server.config.permissions import default_policies, policy_for_profile
-from app_server.handlers.call import Call
+from app_server.handlers.request import Request, Route
 from app_server.processes.child import Launch, TerminalSize
 from app_server.sandbox.access import Access, access_for
-from app_server.sandbox.backends import spawn_confined
 from app_server.sandbox.environment import command_environment
-from app_server.threads.loaded import LoadedThreads
-from app_server.tools.commands.run import run_user_command
-from app_server.tools.commands.standalone import StandaloneCommands, follow
-from app_server.tools.commands.terminals import Terminal, Terminals
+from app_server.terminals.standalone import follow
+from app_server.terminals.terminal import Terminal
+from app_server.terminals.terminals import Terminals
 from protocol import commands as wire
 from protocol.errors import INVALID_PARAMS, RpcError
 
@@ -24,22 +23,26 @@ USER_COMMAND_MS = 3_600_000
 END_OF_INPUT = b"\x04"
 
 
-async def command_exec(call: Call, params: wire.CommandExecParams) -> wire.CommandExecResponse:
+async def command_exec(
+    request: Request, params: wire.CommandExecParams
+) -> wire.CommandExecResponse:
     _check(params)
-    with call.client.get(StandaloneCommands).reserve(params) as slot:
-        launch, access = await _prepare(call, params)
+    with request.client.commands.reserve(params) as slot:
+        launch, access = await _prepare(request, params)
         try:
-            async with spawn_confined(call.server, launch, access, call.client) as slot.child:
-                slot.settled.set()
-                return await follow(call.client, slot.child, params)
+            async with request.server.sandbox.spawn(
+                launch, access, request.client.loopback
+            ) as slot.child:
+                slot.launched.set()
+                return await follow(request.client, slot.child, params)
         except OSError as error:
             raise RpcError(f"failed to start the command: {error}") from None
 
 
 async def command_exec_write(
-    call: Call, params: wire.CommandExecWriteParams
+    request: Request, params: wire.CommandExecWriteParams
 ) -> wire.CommandExecWriteResponse:
-    slot = call.client.get(StandaloneCommands).find(params.process_id)
+    slot = request.client.commands.find(params.process_id)
     if not (slot.params.stream_stdin or slot.params.tty):
         raise RpcError("stdin streaming is not enabled for this command/exec")
     if params.delta_base64 is None and not params.close_stdin:
@@ -60,9 +63,9 @@ async def command_exec_write(
 
 
 async def command_exec_resize(
-    call: Call, params: wire.CommandExecResizeParams
+    request: Request, params: wire.CommandExecResizeParams
 ) -> wire.CommandExecResizeResponse:
-    slot = call.client.get(StandaloneCommands).find(params.process_id)
+    slot = request.client.commands.find(params.process_id)
     if not slot.params.tty:
         raise RpcError("only a command/exec with tty can be resized")
     (await slot.started()).resize(TerminalSize(params.size.rows, params.size.cols))
@@ -70,27 +73,24 @@ async def command_exec_resize(
 
 
 async def command_exec_terminate(
-    call: Call, params: wire.CommandExecTerminateParams
+    request: Request, params: wire.CommandExecTerminateParams
 ) -> wire.CommandExecTerminateResponse:
-    (await call.client.get(StandaloneCommands).find(params.process_id).started()).end()
+    (await request.client.commands.find(params.process_id).started()).end()
     return wire.CommandExecTerminateResponse()
 
 
 async def thread_shell_command(
-    call: Call, params: wire.ThreadShellCommandParams
+    request: Request, params: wire.ThreadShellCommandParams
 ) -> wire.ThreadShellCommandResponse:
-    thread = call.server.get(LoadedThreads).get(params.thread_id)
-    if not (script := params.command.strip()):
-        raise RpcError("command must not be empty")
     seconds = (USER_COMMAND_MS if params.timeout_ms is None else params.timeout_ms) / 1000
-    await thread.run_aside(lambda turn: run_user_command(turn, script, seconds))
+    await request.server.threads.run_user_command(params.thread_id, params.command.strip(), seconds)
     return wire.ThreadShellCommandResponse()
 
 
 async def thread_background_terminals_list(
-    call: Call, params: wire.ThreadBackgroundTerminalsListParams
+    request: Request, params: wire.ThreadBackgroundTerminalsListParams
 ) -> wire.ThreadBackgroundTerminalsListResponse:
-    running = await _terminals(call, params.thread_id).running()
+    running = await _terminals(request, params.thread_id).running()
     if not (cursor := params.cursor or "0").isdecimal():
         raise RpcError(f"invalid cursor: {cursor}")
     # The cursor is an id and not a position, so that an exit between two pages skips nothing.
@@ -103,9 +103,9 @@ async def thread_background_terminals_list(
 
 
 async def thread_background_terminals_terminate(
-    call: Call, params: wire.ThreadBackgroundTerminalsTerminateParams
+    request: Request, params: wire.ThreadBackgroundTerminalsTerminateParams
 ) -> wire.ThreadBackgroundTerminalsTerminateResponse:
-    terminal = _terminals(call, params.thread_id).find(params.process_id)
+    terminal = _terminals(request, params.thread_id).find(params.process_id)
     running = terminal is not None and await terminal.is_running()
     if terminal:
         await terminal.stop()
@@ -113,10 +113,10 @@ async def thread_background_terminals_terminate(
 
 
 async def thread_background_terminals_clean(
-    call: Call, params: wire.ThreadBackgroundTerminalsCleanParams
+    request: Request, params: wire.ThreadBackgroundTerminalsCleanParams
 ) -> wire.ThreadBackgroundTerminalsCleanResponse:
     async with anyio.create_task_group() as stops:
-        for terminal in await _terminals(call, params.thread_id).running():
+        for terminal in await _terminals(request, params.thread_id).running():
             stops.start_soon(terminal.stop)
     return wire.ThreadBackgroundTerminalsCleanResponse()
 
@@ -140,16 +140,19 @@ def _check(params: wire.CommandExecParams) -> None:
             raise RpcError(f"command/exec: {fault}")
 
 
-async def _prepare(call: Call, params: wire.CommandExecParams) -> tuple[Launch, Access]:
+async def _prepare(request: Request, params: wire.CommandExecParams) -> tuple[Launch, Access]:
     cwd = Path(params.cwd or ".").absolute()
     if not os.path.isdir(cwd):
         raise RpcError(f"command/exec: {cwd} is not a folder")
-    config = load_config(call.server, cwd)
+    config = load_config(request.server, cwd)
     if params.permission_profile:
         policy = policy_for_profile(config, params.permission_profile, cwd)
     else:
         policy = params.sandbox_policy or default_policies(config, cwd)[1]
-    variables = {**await command_environment(call.server, config), **(params.env or {})}
+    variables = {
+        **await command_environment(request.server.login_environment, config),
+        **(params.env or {}),
+    }
     size = TerminalSize(params.size.rows, params.size.cols) if params.size else TerminalSize()
     launch = Launch(
         params.command,
@@ -158,11 +161,11 @@ async def _prepare(call: Call, params: wire.CommandExecParams) -> tuple[Launch, 
         stdin="pipe" if params.stream_stdin else "closed",
         terminal=size if params.tty else None,
     )
-    return launch, access_for(policy, cwd, call.server.home)
+    return launch, access_for(policy, cwd, request.server.home)
 
 
-def _terminals(call: Call, thread_id: str) -> Terminals:
-    return call.server.get(LoadedThreads).get(thread_id).scope.get(Terminals)
+def _terminals(request: Request, thread_id: str) -> Terminals:
+    return request.server.threads.loaded.get(thread_id).services.terminals
 
 
 def _describe(terminal: Terminal) -> wire.BackgroundTerminal:
@@ -174,3 +177,27 @@ def _describe(terminal: Terminal) -> wire.BackgroundTerminal:
         cwd=item.cwd,
         os_pid=child.pid if child and child.returncode is None else None,
     )
+
+
+ROUTES: list[Route[Any]] = [
+    Route("command/exec", wire.CommandExecParams, command_exec),
+    Route("command/exec/write", wire.CommandExecWriteParams, command_exec_write),
+    Route("command/exec/resize", wire.CommandExecResizeParams, command_exec_resize),
+    Route("command/exec/terminate", wire.CommandExecTerminateParams, command_exec_terminate),
+    Route("thread/shellCommand", wire.ThreadShellCommandParams, thread_shell_command),
+    Route(
+        "thread/backgroundTerminals/list",
+        wire.ThreadBackgroundTerminalsListParams,
+        thread_background_terminals_list,
+    ),
+    Route(
+        "thread/backgroundTerminals/terminate",
+        wire.ThreadBackgroundTerminalsTerminateParams,
+        thread_background_terminals_terminate,
+    ),
+    Route(
+        "thread/backgroundTerminals/clean",
+        wire.ThreadBackgroundTerminalsCleanParams,
+        thread_background_terminals_clean,
+    ),
+]

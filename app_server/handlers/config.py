@@ -13,7 +13,7 @@ from app_server.config.layers import ConfigError, Layer, flatten, origin
 from app_server.config.load import LoadedConfig, config_paths, load_layers
 from app_server.config.masking import mask
 from app_server.config.trust import project_root, project_trust
-from app_server.handlers.call import Call
+from app_server.handlers.request import Request, Route
 from app_server.scope import ServerScope
 from app_server.text import decode
 from protocol import config as wire
@@ -37,9 +37,9 @@ ALWAYS_PRESENT = (
 )
 
 
-async def config_read(call: Call, params: wire.ConfigReadParams) -> wire.ConfigReadResponse:
+async def config_read(request: Request, params: wire.ConfigReadParams) -> wire.ConfigReadResponse:
     cwd = None if params.cwd is None else folder_of(params.cwd)
-    loaded = load_layers(call.server, cwd)
+    loaded = load_layers(request.server, cwd)
     values = flatten(loaded.layers)
     return wire.ConfigReadResponse(
         config=dict.fromkeys(ALWAYS_PRESENT) | mask(values),
@@ -49,24 +49,24 @@ async def config_read(call: Call, params: wire.ConfigReadParams) -> wire.ConfigR
             if (layer := origin(loaded.layers, key))
         },
         layers=_layers(loaded) if params.include_layers else None,
-        treadle=_project_status(loaded, cwd) if cwd and call.client.extensions else None,
+        treadle=_project_status(loaded, cwd) if cwd and request.client.extensions else None,
     )
 
 
 async def config_value_write(
-    call: Call, params: wire.ConfigValueWriteParams
+    request: Request, params: wire.ConfigValueWriteParams
 ) -> wire.ConfigValueWriteResponse:
-    return await _write(call.server, params, [params], wire.ConfigValueWriteResponse)
+    return await _write(request.server, params, [params], wire.ConfigValueWriteResponse)
 
 
 async def config_batch_write(
-    call: Call, params: wire.ConfigBatchWriteParams
+    request: Request, params: wire.ConfigBatchWriteParams
 ) -> wire.ConfigBatchWriteResponse:
-    return await _write(call.server, params, params.edits, wire.ConfigBatchWriteResponse)
+    return await _write(request.server, params, params.edits, wire.ConfigBatchWriteResponse)
 
 
 async def config_requirements_read(
-    call: Call, params: wire.ConfigRequirementsReadParams
+    request: Request, params: wire.ConfigRequirementsReadParams
 ) -> wire.ConfigRequirementsReadResponse:
     return wire.ConfigRequirementsReadResponse()
 
@@ -179,3 +179,11 @@ def _project_status(loaded: LoadedConfig, cwd: Path) -> wire.ProjectStatus:
     ]
     root = str(project_root(loaded.config, cwd))
     return wire.ProjectStatus(root=root, trust=project_trust(loaded.config, cwd), pending=pending)
+
+
+ROUTES: list[Route[Any]] = [
+    Route("config/read", wire.ConfigReadParams, config_read),
+    Route("config/value/write", wire.ConfigValueWriteParams, config_value_write),
+    Route("config/batchWrite", wire.ConfigBatchWriteParams, config_batch_write),
+    Route("configRequirements/read", wire.ConfigRequirementsReadParams, config_requirements_read),
+]

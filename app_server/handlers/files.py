@@ -8,53 +8,30 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
-from app_server.handlers.call import Call
 from app_server.handlers.config import folder_of
-from app_server.rpc.client import Client
+from app_server.handlers.request import Request, Route
 from app_server.workspace.files import Change, Content, StaleError, read_content, write_changes
-from app_server.workspace.search import FileSearch
-from app_server.workspace.watch import Watches
 from protocol import files as wire
 from protocol.errors import INVALID_PARAMS, RpcError
 
 T = TypeVar("T")
 
 
-class PendingSearches:
-    """One client's searches, by cancellation token."""
-
-    def __init__(self, client: Client) -> None:
-        self._scopes: dict[str, anyio.CancelScope] = {}
-
-    @contextmanager
-    def superseding(self, token: str | None) -> Iterator[None]:
-        with anyio.CancelScope() as scope:
-            if token is not None:
-                if earlier := self._scopes.get(token):
-                    earlier.cancel()
-                self._scopes[token] = scope
-            try:
-                yield
-            finally:
-                if token is not None and self._scopes.get(token) is scope:
-                    del self._scopes[token]
-
-
 async def fuzzy_file_search(
-    call: Call, params: wire.FuzzyFileSearchParams
+    request: Request, params: wire.FuzzyFileSearchParams
 ) -> wire.FuzzyFileSearchResponse:
     roots = [str(folder_of(root)) for root in params.roots]
     files = []
-    with call.client.get(PendingSearches).superseding(params.cancellation_token):
-        files = await call.server.get(FileSearch).search(roots, params.query)
+    with request.client.searches.superseding(params.cancellation_token):
+        files = await request.server.file_search.search(roots, params.query)
     return wire.FuzzyFileSearchResponse(files=files)
 
 
-async def fs_read_file(call: Call, params: wire.FsReadFileParams) -> wire.FsReadFileResponse:
+async def fs_read_file(request: Request, params: wire.FsReadFileParams) -> wire.FsReadFileResponse:
     def read(path: Path) -> str:
         content = _regular_file(Path(os.path.realpath(path)))
         if content is None:
@@ -64,7 +41,9 @@ async def fs_read_file(call: Call, params: wire.FsReadFileParams) -> wire.FsRead
     return wire.FsReadFileResponse(data_base64=await _on_disk(read, params.path))
 
 
-async def fs_write_file(call: Call, params: wire.FsWriteFileParams) -> wire.FsWriteFileResponse:
+async def fs_write_file(
+    request: Request, params: wire.FsWriteFileParams
+) -> wire.FsWriteFileResponse:
     try:
         data = base64.b64decode(params.data_base64, validate=True)
     except ValueError:
@@ -83,7 +62,7 @@ async def fs_write_file(call: Call, params: wire.FsWriteFileParams) -> wire.FsWr
 
 
 async def fs_create_directory(
-    call: Call, params: wire.FsCreateDirectoryParams
+    request: Request, params: wire.FsCreateDirectoryParams
 ) -> wire.FsCreateDirectoryResponse:
     recursive = params.recursive is not False
     await _on_disk(lambda path: path.mkdir(parents=recursive, exist_ok=recursive), params.path)
@@ -91,7 +70,7 @@ async def fs_create_directory(
 
 
 async def fs_get_metadata(
-    call: Call, params: wire.FsGetMetadataParams
+    request: Request, params: wire.FsGetMetadataParams
 ) -> wire.FsGetMetadataResponse:
     def describe(path: Path) -> wire.FsGetMetadataResponse:
         status = path.stat() if path.exists() else path.lstat()
@@ -108,7 +87,7 @@ async def fs_get_metadata(
 
 
 async def fs_read_directory(
-    call: Call, params: wire.FsReadDirectoryParams
+    request: Request, params: wire.FsReadDirectoryParams
 ) -> wire.FsReadDirectoryResponse:
     def entries(folder: Path) -> list[wire.FsReadDirectoryEntry]:
         return [
@@ -123,7 +102,7 @@ async def fs_read_directory(
     return wire.FsReadDirectoryResponse(entries=await _on_disk(entries, params.path))
 
 
-async def fs_remove(call: Call, params: wire.FsRemoveParams) -> wire.FsRemoveResponse:
+async def fs_remove(request: Request, params: wire.FsRemoveParams) -> wire.FsRemoveResponse:
     def remove(path: Path) -> None:
         if path.is_symlink() or not path.is_dir():
             path.unlink(missing_ok=params.force is not False)
@@ -138,7 +117,7 @@ async def fs_remove(call: Call, params: wire.FsRemoveParams) -> wire.FsRemoveRes
     return wire.FsRemoveResponse()
 
 
-async def fs_copy(call: Call, params: wire.FsCopyParams) -> wire.FsCopyResponse:
+async def fs_copy(request: Request, params: wire.FsCopyParams) -> wire.FsCopyResponse:
     destination = Path(params.destination_path)
 
     def copy(source: Path) -> None:
@@ -158,14 +137,14 @@ async def fs_copy(call: Call, params: wire.FsCopyParams) -> wire.FsCopyResponse:
     return wire.FsCopyResponse()
 
 
-async def fs_watch(call: Call, params: wire.FsWatchParams) -> wire.FsWatchResponse:
+async def fs_watch(request: Request, params: wire.FsWatchParams) -> wire.FsWatchResponse:
     with _explained(params.path):
-        call.client.get(Watches).add(params.watch_id, Path(params.path))
+        await request.client.watches.add(params.watch_id, Path(params.path))
     return wire.FsWatchResponse(path=params.path)
 
 
-async def fs_unwatch(call: Call, params: wire.FsUnwatchParams) -> wire.FsUnwatchResponse:
-    call.client.get(Watches).remove(params.watch_id)
+async def fs_unwatch(request: Request, params: wire.FsUnwatchParams) -> wire.FsUnwatchResponse:
+    request.client.watches.remove(params.watch_id)
     return wire.FsUnwatchResponse()
 
 
@@ -191,3 +170,17 @@ def _regular_file(real: Path) -> Content | None:
 
 def _os_error(number: int) -> OSError:
     return OSError(number, os.strerror(number))
+
+
+ROUTES: list[Route[Any]] = [
+    Route("fs/readFile", wire.FsReadFileParams, fs_read_file),
+    Route("fs/writeFile", wire.FsWriteFileParams, fs_write_file),
+    Route("fs/createDirectory", wire.FsCreateDirectoryParams, fs_create_directory),
+    Route("fs/getMetadata", wire.FsGetMetadataParams, fs_get_metadata),
+    Route("fs/readDirectory", wire.FsReadDirectoryParams, fs_read_directory),
+    Route("fs/remove", wire.FsRemoveParams, fs_remove),
+    Route("fs/copy", wire.FsCopyParams, fs_copy),
+    Route("fs/watch", wire.FsWatchParams, fs_watch),
+    Route("fs/unwatch", wire.FsUnwatchParams, fs_unwatch),
+    Route("fuzzyFileSearch", wire.FuzzyFileSearchParams, fuzzy_file_search),
+]

@@ -5,7 +5,7 @@ import sys
 from typing import Any, TypeVar
 
 from app_server import __version__
-from app_server.handlers.call import Call
+from app_server.handlers.request import Request
 from protocol import PROTOCOL_VERSION
 from protocol.errors import INVALID_PARAMS, RpcError
 
@@ -14,8 +14,8 @@ EXTENSIONS = ("buffers", "review", "undo")
 Value = TypeVar("Value")
 
 
-def initialize(call: Call, message: dict[str, Any]) -> dict[str, Any]:
-    client = call.client
+def initialize(request: Request, message: dict[str, Any]) -> dict[str, Any]:
+    client = request.client
     if client.initialized:
         raise RpcError("Already initialized")
     params = _member(message, "params", dict, {})
@@ -27,20 +27,19 @@ def initialize(call: Call, message: dict[str, Any]) -> dict[str, Any]:
     extensions = {each: _member(wanted, each, bool, False) for each in EXTENSIONS}
 
     client.initialized = True
-    client.name = name
-    client.versioned = "jsonrpc" in message
+    client.connection.versioned = "jsonrpc" in message
     client.experimental = experimental
     client.muted = frozenset(map(str, muted))
     client.extensions = frozenset(each for each, on in extensions.items() if on)
-    call.server.listeners.append(client.emit)
-    client.on_disconnect.add(lambda gone: call.server.listeners.remove(gone.emit))
+    request.server.listeners.append(client.emit)
+    client.on_disconnect.add(lambda gone: request.server.listeners.remove(gone.emit))
 
     system = "macos" if sys.platform == "darwin" else sys.platform
     # Clients gate features on the first version that they find, so ours comes last.
     agent = f"{name}/{PROTOCOL_VERSION} ({system}; {os.uname().machine}) treadle/{__version__}"
     result: dict[str, Any] = {
         "userAgent": agent,
-        "codexHome": str(call.server.home.shared),
+        "codexHome": str(request.server.home.shared),
         "platformFamily": "unix",
         "platformOs": system,
     }

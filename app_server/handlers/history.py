@@ -1,8 +1,9 @@
 """Reading one thread's turns and items."""
 
-from app_server.handlers.call import Call
-from app_server.threads.loaded import LoadedThreads
-from app_server.threads.views import get_view, page_size
+from typing import Any
+
+from app_server.handlers.request import Request, Route
+from app_server.threads.views import page_size
 from protocol.errors import RpcError
 from protocol.history import (
     ItemAnchor,
@@ -15,18 +16,22 @@ from protocol.history import (
 )
 
 
-async def thread_read(call: Call, params: ThreadReadParams) -> ThreadReadResponse:
-    view = get_view(call.server.get(LoadedThreads), params.thread_id)
+async def thread_read(request: Request, params: ThreadReadParams) -> ThreadReadResponse:
+    view = await request.server.threads.view(params.thread_id)
     return ThreadReadResponse(thread=await view.describe(with_turns=params.include_turns))
 
 
-async def thread_turns_list(call: Call, params: ThreadTurnsListParams) -> ThreadTurnsListResponse:
-    view = get_view(call.server.get(LoadedThreads), params.thread_id)
+async def thread_turns_list(
+    request: Request, params: ThreadTurnsListParams
+) -> ThreadTurnsListResponse:
+    view = await request.server.threads.view(params.thread_id)
     return ThreadTurnsListResponse(**dict(view.turns_page(params, params.cursor)))
 
 
-async def thread_items_list(call: Call, params: ThreadItemsListParams) -> ThreadItemsListResponse:
-    timeline = get_view(call.server.get(LoadedThreads), params.thread_id).timeline
+async def thread_items_list(
+    request: Request, params: ThreadItemsListParams
+) -> ThreadItemsListResponse:
+    timeline = (await request.server.threads.view(params.thread_id)).timeline
     cursor, direction = params.cursor, params.sort_direction or "asc"
     if isinstance(cursor, ItemAnchor):
         if not params.turn_id:
@@ -38,3 +43,10 @@ async def thread_items_list(call: Call, params: ThreadItemsListParams) -> Thread
         next_cursor=page.next_cursor,
         backwards_cursor=page.backwards_cursor,
     )
+
+
+ROUTES: list[Route[Any]] = [
+    Route("thread/read", ThreadReadParams, thread_read),
+    Route("thread/turns/list", ThreadTurnsListParams, thread_turns_list),
+    Route("thread/items/list", ThreadItemsListParams, thread_items_list),
+]

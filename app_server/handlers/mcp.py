@@ -4,22 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 
 from app_server.config.load import load_config
 from app_server.config.mcp import McpServerSettings
 from app_server.config.schema import Config
-from app_server.handlers.call import Call
-from app_server.threads.loaded import LoadedThreads
-from app_server.tools.mcp.errors import McpError
-from app_server.tools.mcp.held import HeldServers
-from app_server.tools.mcp.login import Logins
-from app_server.tools.mcp.pool import ServerPool
-from app_server.tools.mcp.questions import relay_question
-from app_server.tools.mcp.server import McpServer
-from app_server.tools.mcp.status import status_of
+from app_server.handlers.request import Request, Route
+from app_server.mcp.errors import McpError
+from app_server.mcp.questions import relay_question
+from app_server.mcp.server import McpServer
+from app_server.mcp.status import status_of
 from protocol.errors import INTERNAL_ERROR, RpcError
 from protocol.mcp import (
     ListMcpServerStatusParams,
@@ -37,9 +33,9 @@ from protocol.mcp import (
 
 
 async def list_mcp_server_status(
-    call: Call, params: ListMcpServerStatusParams
+    request: Request, params: ListMcpServerStatusParams
 ) -> ListMcpServerStatusResponse:
-    config, cwd = _place(call, params.thread_id)
+    config, cwd = _place(request, params.thread_id)
     names = sorted(name for name in config.mcp_servers if params.server_name in (None, name))
     if params.cursor is not None and params.cursor not in names:
         raise RpcError(f"invalid cursor: {params.cursor}")
@@ -49,7 +45,9 @@ async def list_mcp_server_status(
 
     async def look(name: str) -> None:
         full = params.detail != "toolsAndAuthOnly"
-        found[name] = await status_of(call.server, name, config.mcp_servers[name], cwd, full=full)
+        found[name] = await status_of(
+            request.server.mcp_servers, name, config.mcp_servers[name], cwd, full=full
+        )
 
     async with anyio.create_task_group() as tasks:
         for name in names[:size]:
@@ -59,12 +57,12 @@ async def list_mcp_server_status(
 
 
 async def mcp_server_tool_call(
-    call: Call, params: McpServerToolCallParams
+    request: Request, params: McpServerToolCallParams
 ) -> McpServerToolCallResponse:
-    thread = call.server.get(LoadedThreads).get(params.thread_id)
+    thread = request.server.threads.loaded.get(params.thread_id)
     about = {"thread_id": params.thread_id, "server_name": params.server}
-    ask = partial(relay_question, thread.scope.audience, thread.settings.approval_policy, about)
-    with _reaching(call, params.server, params.thread_id) as (server, settings):
+    ask = partial(relay_question, thread.subscribers, thread.settings.approval_policy, about)
+    with _reaching(request, params.server, params.thread_id) as (server, settings):
         if not settings.allows(params.tool):
             raise RpcError(f"the tool `{params.tool}` of MCP server `{server.name}` is disabled")
         arguments = params.arguments or {}
@@ -76,8 +74,10 @@ async def mcp_server_tool_call(
     return McpServerToolCallResponse.model_validate(result)
 
 
-async def mcp_resource_read(call: Call, params: McpResourceReadParams) -> McpResourceReadResponse:
-    with _reaching(call, params.server, params.thread_id) as (server, settings):
+async def mcp_resource_read(
+    request: Request, params: McpResourceReadParams
+) -> McpResourceReadResponse:
+    with _reaching(request, params.server, params.thread_id) as (server, settings):
         contents = await server.request(
             lambda session: session.read_resource(params.uri), settings.tool_timeout_sec
         )
@@ -85,25 +85,25 @@ async def mcp_resource_read(call: Call, params: McpResourceReadParams) -> McpRes
 
 
 async def mcp_server_oauth_login(
-    call: Call, params: McpServerOauthLoginParams
+    request: Request, params: McpServerOauthLoginParams
 ) -> McpServerOauthLoginResponse:
-    config, cwd = _place(call, params.thread_id)
+    config, cwd = _place(request, params.thread_id)
     launch = _settings(config, params.name).launch(cwd)
     with _answering_for(params.name):
-        return await call.server.get(Logins).begin(params, launch, config.mcp_oauth_callback_port)
+        return await request.server.mcp_logins.begin(params, launch, config.mcp_oauth_callback_port)
 
 
 async def mcp_server_refresh(
-    call: Call, params: McpServerRefreshParams
+    request: Request, params: McpServerRefreshParams
 ) -> McpServerRefreshResponse:
-    load_config(call.server, None)  # A file that cannot be read fails the request.
-    for server in call.server.get(ServerPool).servers:
+    load_config(request.server, None)  # A file that cannot be read fails the request.
+    for server in request.server.mcp_servers.servers:
         server.relist()
-    for thread in call.server.get(LoadedThreads).all():
-        held = thread.scope.get(HeldServers)
+    for thread in request.server.threads.loaded.all():
+        leases = thread.services.mcp_servers
         with suppress(RpcError):  # A project's own file is at fault, as its next turn will say.
-            held.follow(thread.config(), thread.settings.cwd)
-        for each in held:
+            leases.follow(thread.config(), thread.settings.cwd)
+        for each in leases:
             each.server.revive()
     return McpServerRefreshResponse()
 
@@ -113,10 +113,10 @@ class _Place(NamedTuple):
     cwd: Path
 
 
-def _place(call: Call, thread_id: str | None) -> _Place:
+def _place(request: Request, thread_id: str | None) -> _Place:
     if thread_id is None:
-        return _Place(load_config(call.server, None), Path.cwd())
-    thread = call.server.get(LoadedThreads).get(thread_id)
+        return _Place(load_config(request.server, None), Path.cwd())
+    thread = request.server.threads.loaded.get(thread_id)
     return _Place(thread.config(), thread.settings.cwd)
 
 
@@ -129,11 +129,11 @@ def _settings(config: Config, name: str) -> McpServerSettings:
 
 @contextmanager
 def _reaching(
-    call: Call, name: str, thread_id: str | None
+    request: Request, name: str, thread_id: str | None
 ) -> Iterator[tuple[McpServer, McpServerSettings]]:
-    config, cwd = _place(call, thread_id)
+    config, cwd = _place(request, thread_id)
     settings = _settings(config, name)
-    pool = call.server.get(ServerPool)
+    pool = request.server.mcp_servers
     with _answering_for(name), pool.hold(name, settings.launch(cwd)) as server:
         yield server, settings
 
@@ -144,3 +144,12 @@ def _answering_for(name: str) -> Iterator[None]:
         yield
     except McpError as error:
         raise RpcError(error.for_user(name), INTERNAL_ERROR) from None
+
+
+ROUTES: list[Route[Any]] = [
+    Route("mcpServerStatus/list", ListMcpServerStatusParams, list_mcp_server_status),
+    Route("mcpServer/tool/call", McpServerToolCallParams, mcp_server_tool_call),
+    Route("mcpServer/resource/read", McpResourceReadParams, mcp_resource_read),
+    Route("mcpServer/oauth/login", McpServerOauthLoginParams, mcp_server_oauth_login),
+    Route("config/mcpServer/reload", McpServerRefreshParams, mcp_server_refresh),
+]

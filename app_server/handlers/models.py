@@ -1,11 +1,12 @@
 """`model/list`. The list is never empty, because some clients cannot start without a model."""
 
 import logging
+from typing import Any
 
 from app_server.config.load import load_config
 from app_server.config.schema import Config
-from app_server.handlers.call import Call
-from app_server.model.catalog import Catalog, Catalogs
+from app_server.handlers.request import Request, Route
+from app_server.model.catalog import Catalog
 from app_server.model.discovery import Listed
 from app_server.model.events import ModelError
 from app_server.model.providers import find_provider
@@ -25,10 +26,10 @@ _EFFORTS = {
 }
 
 
-async def model_list(call: Call, params: ModelListParams) -> ModelListResponse:
-    config = load_config(call.server, None)
+async def model_list(request: Request, params: ModelListParams) -> ModelListResponse:
+    config = load_config(request.server, None)
     provider = find_provider(config, params.model_provider)
-    catalog = call.server.get(Catalogs).of(provider)
+    catalog = request.server.models.catalog(provider)
     try:
         listing = await catalog.listing()
     except ModelError as error:
@@ -70,3 +71,8 @@ def _model(
         ],
         input_modalities=["text", "image"] if dialect.images else ["text"],
     )
+
+
+ROUTES: list[Route[Any]] = [
+    Route("model/list", ModelListParams, model_list),
+]

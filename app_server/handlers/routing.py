@@ -1,72 +1,75 @@
-"""From a request to its handler, by the method table.
+"""From a request to its handler, by the method table and each area's `ROUTES`."""
 
-The row `("turns", "TurnStart")` is served by `handlers.turns.turn_start`, imported on first use.
-"""
-
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
-from functools import cache, partial
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
-import anyio
-
-from app_server.handlers.call import Call
+from app_server.client import Client
+from app_server.framing import to_json
 from app_server.handlers.handshake import initialize
-from app_server.rpc.client import Client
-from app_server.rpc.dispatch import Answer, Dispatcher
-from app_server.rpc.framing import to_json
-from app_server.rpc.queues import Queues
-from app_server.scope import ServerScope
+from app_server.handlers.request import Request, Route
+from app_server.handlers.warm_up import warm_up
+from app_server.rpc.dispatch import Answer
+from app_server.server import Server
 from protocol.errors import METHOD_NOT_FOUND, RpcError
 from protocol.methods import CLIENT_REQUESTS, Method
 
-if TYPE_CHECKING:
-    from protocol.base import Wire
 
-Handler = Callable[[Call, Any], Awaitable["Wire"]]
-
-
-async def serve(server: ServerScope, client: Client) -> None:
-    """Answer a client until it stops writing or is gone."""
-
-    async def watch() -> None:
-        await client.outbox.closed.wait()
-        client.cancel()
-
-    async with client.running():
-        client.spawn(watch)
-        await Dispatcher(client, partial(_route, server, client)).run()
+async def route(server: Server, client: Client, message: dict[str, Any]) -> Answer:
+    name = message["method"]
+    request = Request(server, client)
+    if name == "initialize":
+        result = to_json(initialize(request, message))
+        return Answer(result, [lambda: client.spawn(warm_up, request)])
+    method = _permitted(client, name)
+    found = routes_of(method.area)[name]
+    params = found.params.from_params(message.get("params"))
+    resource = getattr(params, "thread_id", None) or method.area
+    async with nullcontext() if method.concurrent else _queued(request, resource):
+        response = await found.handler(request, params)
+    return Answer(response.to_json(), request.followers)
 
 
 @cache
-def handler_of(method: Method) -> Handler:
-    name = re.sub(r"(?<!^)(?=[A-Z])", "_", method.stem).lower()
-    handler: Handler = getattr(import_module(f"app_server.handlers.{method.area}"), name)
-    return handler
-
-
-async def _route(server: ServerScope, client: Client, message: dict[str, Any]) -> Answer:
-    name = message["method"]
-    call = Call(server, client)
-    if name == "initialize":
-        result = to_json(initialize(call, message))
-        return Answer(result, [lambda: client.spawn(_warm_up, call)])
-    method = _permitted(client, name)
-    params = method.params.from_params(message.get("params"))
-    resource = getattr(params, "thread_id", None) or method.area
-    async with nullcontext() if method.concurrent else _in_turn(call, resource):
-        response = await handler_of(method)(call, params)
-    return Answer(response.to_json(), call.followers)
+def routes_of(area: str) -> dict[str, Route[Any]]:
+    """An area's handlers and wire types are imported when it gets its first request."""
+    match area:
+        case "account":
+            from app_server.handlers.account import ROUTES
+        case "capabilities":
+            from app_server.handlers.menus import ROUTES
+        case "catalog":
+            from app_server.handlers.thread_list import ROUTES
+        case "commands":
+            from app_server.handlers.commands import ROUTES
+        case "config":
+            from app_server.handlers.config import ROUTES
+        case "editor":
+            from app_server.handlers.undo import ROUTES
+        case "files":
+            from app_server.handlers.files import ROUTES
+        case "history":
+            from app_server.handlers.history import ROUTES
+        case "mcp":
+            from app_server.handlers.mcp import ROUTES
+        case "models":
+            from app_server.handlers.models import ROUTES
+        case "skills":
+            from app_server.handlers.skills import ROUTES
+        case "threads":
+            from app_server.handlers.threads import ROUTES
+        case "turns":
+            from app_server.handlers.turns import ROUTES
+    return {route.method: route for route in ROUTES}
 
 
 @asynccontextmanager
-async def _in_turn(call: Call, resource: str) -> AsyncIterator[None]:
+async def _queued(request: Request, resource: str) -> AsyncIterator[None]:
     """Queued requests stop while their client is behind, in a queue that holds up no other."""
-    async with call.client.get(Queues).of(resource):
-        await call.client.drain()
-        async with call.server.get(Queues).of(resource):
+    async with request.client.queues.of(resource):
+        await request.client.drain()
+        async with request.server.queues.of(resource):
             yield
 
 
@@ -81,10 +84,3 @@ def _permitted(client: Client, name: str) -> Method:
     if method.extension and method.extension not in client.extensions:
         raise RpcError(f"{name} requires the treadle.{method.extension} capability")
     return method
-
-
-async def _warm_up(call: Call) -> None:
-    """Load what a turn needs while the user is still typing, but only once the reply has gone."""
-    await call.client.outbox.drain(down_to=0)
-    await anyio.lowlevel.checkpoint()
-    await import_module("app_server.handlers.warm_up").warm_up(call)

@@ -9,6 +9,7 @@ import anyio
 
 from app_server.config.providers import DialectSettings
 from app_server.config.schema import Config
+from app_server.home import Home
 from app_server.model import dialects
 from app_server.model.connection import Connection
 from app_server.model.credentials import Plan, openai_credential
@@ -18,7 +19,7 @@ from app_server.model.embedded.weights import model_name
 from app_server.model.events import ModelError
 from app_server.model.faults import Fault
 from app_server.model.providers import Provider
-from app_server.scope import ServerScope
+from app_server.model.wires.table import WIRES
 
 OPENAI_MODELS = ("gpt-6.2-sol", "gpt-5.6-luna", "gpt-5.5")  # The first is the default.
 _OSS_MODELS = {"ollama": "gpt-oss:20b", "lmstudio": "openai/gpt-oss-20b"}
@@ -27,12 +28,13 @@ _OSS_MODELS = {"ollama": "gpt-oss:20b", "lmstudio": "openai/gpt-oss-20b"}
 class Catalog:
     """For one provider, as it is configured."""
 
-    def __init__(self, server: ServerScope, provider: Provider) -> None:
-        self.provider = provider
-        self.connection = Connection(server, provider)
-        self._home = server.home
+    def __init__(self, connection: Connection, home: Home) -> None:
+        self.connection = connection
+        self.provider = connection.provider
+        self.wire = WIRES[self.provider.settings.wire_api]
+        self._home = home
         self._findings: dict[str, Findings] = {}
-        self._settled: set[str] = set()  # Models of which there is no need to ask again.
+        self._studied: set[str] = set()  # Models of which there is no need to ask again.
         self._refusals: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._asking = anyio.Lock()
 
@@ -60,10 +62,10 @@ class Catalog:
 
     async def study(self, model: str) -> None:
         """Learn what the server can tell of `model`. If it does not answer, a request says why."""
-        if model in self._settled or (is_hosted(model) and not self.provider.kind):
+        if model in self._studied or (is_hosted(model) and not self.provider.kind):
             return
         async with self._asking:
-            if model in self._settled:
+            if model in self._studied:
                 return
             try:
                 listing = await list_models(self.connection)
@@ -76,7 +78,7 @@ class Catalog:
                 return
             self._findings[model] = found = await examine(self.connection, model, listing)
             if found.kind is None:  # A local server's window changes when it loads a model anew.
-                self._settled.add(model)
+                self._studied.add(model)
 
     def narrow(self, model: str, changes: Changes) -> None:
         """Remember that the provider refused a form."""
@@ -88,8 +90,7 @@ class Catalog:
         layers.append(found.changes if found else (listed and listed.facts) or {})
         if provider.local:
             layers.append(dialects.EMBEDDED)
-        if provider.settings.wire_api == "chat":
-            layers.append(dialects.CHAT_COMPLETIONS)
+        layers.append(self.wire.limits)
         if self.plan():
             layers.append(dialects.CHATGPT_PLAN)
         layers += _configured(config, provider, model)
@@ -103,20 +104,6 @@ class Catalog:
         if not self.provider.uses_openai_account:
             return False
         return isinstance(openai_credential(self._home, self.provider.base_url), Plan)
-
-
-class Catalogs:
-    def __init__(self, server: ServerScope) -> None:
-        self._server = server
-        self._catalogs: list[Catalog] = []
-
-    def of(self, provider: Provider) -> Catalog:
-        """Threads may configure one name differently, so the whole of `provider` is compared."""
-        for catalog in self._catalogs:
-            if catalog.provider == provider:
-                return catalog
-        self._catalogs = [*self._catalogs[-31:], Catalog(self._server, provider)]
-        return self._catalogs[-1]
 
 
 def _configured(config: Config, provider: Provider, model: str) -> list[Changes]:

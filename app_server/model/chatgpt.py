@@ -19,7 +19,7 @@ from app_server.home import Home
 from app_server.model.credentials import Plan, editing_credentials
 from app_server.model.events import ModelError
 from app_server.model.faults import Fault, connection_fault
-from app_server.model.network import proxy_for, trusted_certificates
+from app_server.model.network import route_to
 from app_server.model.payloads import Json, count, string, table
 
 if TYPE_CHECKING:
@@ -172,16 +172,18 @@ def _client(issuer: str, client_id: str) -> Iterator["OAuth2Client"]:
     from joserfc.errors import JoseError
 
     place = urlsplit(issuer)
-    try:
-        with OAuth2Client(
+    with route_to(place.scheme, place.hostname or "", place.port, httpx2.Proxy) as (context, proxy):
+        client = OAuth2Client(
             client_id,
             code_challenge_method="S256",
             headers={"user-agent": f"treadle/{__version__}"},
-            verify=trusted_certificates(),
-            proxy=proxy_for(place.scheme, place.hostname or "", place.port),
+            verify=context,
+            proxy=proxy,
             trust_env=False,
             timeout=15,
-        ) as client:
+        )
+    try:
+        with client:
             yield client
     except httpx2.HTTPError as error:
         raise connection_fault(f"Could not reach {issuer}: {error}", in_stream=False) from None

@@ -8,12 +8,11 @@ import anyio
 import httpx
 
 from app_server import __version__
-from app_server.model.access import Access, Authorizer
+from app_server.model.authorization import Authorization, Authorizer
 from app_server.model.faults import Fault, ReportedError, classify, connection_fault
 from app_server.model.network import Network
 from app_server.model.payloads import decode, encode
 from app_server.model.providers import Provider
-from app_server.scope import ServerScope
 
 _CONNECT_TIMEOUT = 15.0
 _LONGEST_ERROR = 1 << 16
@@ -21,10 +20,10 @@ _HEADERS = {"user-agent": f"treadle/{__version__}", "content-type": "application
 
 
 class Connection:
-    def __init__(self, server: ServerScope, provider: Provider) -> None:
+    def __init__(self, provider: Provider, authorizer: Authorizer, network: Network) -> None:
         self.provider = provider
-        self._authorizer = Authorizer(server, provider)
-        self._network = server.get(Network)
+        self._authorizer = authorizer
+        self._network = network
 
     async def fetch(self, path: str, body: Any = None, timeout: float | None = None) -> Any:
         """GET `path`, or POST `body` to it. The result is None if the answer is not JSON."""
@@ -38,31 +37,36 @@ class Connection:
     ) -> AsyncIterator[httpx.Response]:
         """A successful response. `path` is under the base URL, or beside it if it starts `../`."""
         timeout = timeout or self.provider.settings.stream_idle_timeout_ms / 1000
-        access = await self._authorizer.access()
+        authorization = await self._authorizer.authorize()
         response = None
         try:
-            response = await self._send(access, path, body, headers, timeout)
-            if response.status_code == 401 and access.renewable:
+            response = await self._send(authorization, path, body, headers, timeout)
+            if response.status_code == 401 and authorization.renewable:
                 await response.aclose()
-                access = await self._authorizer.access(refused=access.token)
-                response = await self._send(access, path, body, headers, timeout)
+                authorization = await self._authorizer.authorize(refused=authorization.token)
+                response = await self._send(authorization, path, body, headers, timeout)
             if not response.is_success:
                 raise await _refusal(response)
             yield response
         except ReportedError as report:
-            text = access.redact(report.text)
-            raise classify(report, text, self.provider.name, access.hint) from None
+            text = authorization.redact(report.text)
+            raise classify(report, text, self.provider.name, authorization.hint) from None
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            raise self._broken(error, access, timeout, response is not None) from None
+            raise self._broken(error, authorization, timeout, response is not None) from None
         finally:
             if response is not None:
                 with anyio.CancelScope(shield=True):
                     await response.aclose()
 
     async def _send(
-        self, access: Access, path: str, body: bytes | None, headers: dict[str, str], timeout: float
+        self,
+        authorization: Authorization,
+        path: str,
+        body: bytes | None,
+        headers: dict[str, str],
+        timeout: float,
     ) -> httpx.Response:
-        base = httpx.URL(access.base_url)
+        base = httpx.URL(authorization.base_url)
         folder = base.raw_path.partition(b"?")[0].decode().rstrip("/")
         if path.startswith("../"):
             folder, path = folder.rpartition("/")[0], path.removeprefix("../")
@@ -73,20 +77,22 @@ class Connection:
         request = httpx.Request(
             "GET" if body is None else "POST",
             url,
-            headers=_HEADERS | headers | access.headers,
+            headers=_HEADERS | headers | authorization.headers,
             content=body,
             extensions={"timeout": limits},
         )
         return await (await self._network.transport(url)).handle_async_request(request)
 
-    def _broken(self, error: Exception, access: Access, timeout: float, in_stream: bool) -> Fault:
-        name, cause = self.provider.name, access.redact(str(error)) or type(error).__name__
+    def _broken(
+        self, error: Exception, authorization: Authorization, timeout: float, in_stream: bool
+    ) -> Fault:
+        name, cause = self.provider.name, authorization.redact(str(error)) or type(error).__name__
         if isinstance(error, httpx.ReadTimeout):
             idle = f"{name} sent nothing for {timeout:g} s (`stream_idle_timeout_ms`)."
             return connection_fault(idle, in_stream=True)
         if in_stream:
             return connection_fault(f"The connection to {name} broke: {cause}", in_stream=True)
-        place = access.base_url.rpartition("@")[2].partition("?")[0]
+        place = authorization.base_url.rpartition("@")[2].partition("?")[0]
         untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
         hint = (
             "If its certificate is from a private CA, name that PEM file in CODEX_CA_CERTIFICATE."

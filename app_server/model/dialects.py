@@ -35,7 +35,7 @@ class Dialect:
     omit: frozenset[str] = frozenset()  # Request members to leave out, such as `text.verbosity`.
     truncates: bool = False  # The server cuts a prompt that is too long, and does not say so.
     keep_alive: bool = True
-    may_review: bool = True  # Whether the model may judge an approval.
+    may_judge: bool = True  # Whether the model may judge an approval.
 
     @property
     def lean(self) -> bool:
@@ -78,18 +78,17 @@ _OPEN: tuple[tuple[str, Dialect], ...] = (
     ("*qwen*", Dialect(developer_role=False)),
 )
 
-_FUNCTIONS_ONLY: Changes = {"custom_tools": False, "web_search": False, "remote_compaction": False}
+FUNCTIONS_ONLY: Changes = {"custom_tools": False, "web_search": False, "remote_compaction": False}
 SERVERS: Mapping[ServerKind, Changes] = {
     # It may drop a connection that is used again just after a stream.
-    "llama.cpp": {**_FUNCTIONS_ONLY, "schema_member": "response_format", "keep_alive": False},
+    "llama.cpp": {**FUNCTIONS_ONLY, "schema_member": "response_format", "keep_alive": False},
     # It hands roles to the model's template, which skips those that it does not know.
-    "ollama": {**_FUNCTIONS_ONLY, "developer_role": False, "truncates": True},
-    "lmstudio": {**_FUNCTIONS_ONLY, "truncates": True},
-    "vllm": _FUNCTIONS_ONLY,
+    "ollama": {**FUNCTIONS_ONLY, "developer_role": False, "truncates": True},
+    "lmstudio": {**FUNCTIONS_ONLY, "truncates": True},
+    "vllm": FUNCTIONS_ONLY,
 }
-CHAT_COMPLETIONS: Changes = _FUNCTIONS_ONLY
 CHATGPT_PLAN: Changes = {"tool_namespace": "treadle", "remote_compaction": False}
-EMBEDDED: Changes = {**SERVERS["llama.cpp"], "images": False, "may_review": False}
+EMBEDDED: Changes = {**SERVERS["llama.cpp"], "images": False, "may_judge": False}
 
 
 def is_hosted(model: str) -> bool:

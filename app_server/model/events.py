@@ -5,10 +5,11 @@ interleave. After `Retrying`, the items of the failed attempt are void and a new
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from app_server.model.items import ModelItem, ToolSpec
+from app_server.model.render_cache import RenderCache
 from protocol.errors import RpcError
 from protocol.turns import ErrorInfo
 
@@ -17,13 +18,14 @@ from protocol.turns import ErrorInfo
 class Prompt:
     instructions: str
     tools: Sequence[ToolSpec]
-    input: Sequence[bytes]  # From `Endpoint.render`; an empty one is an item that was left out.
+    input: Sequence[ModelItem]
     cache_key: str
     effort: str | None = None
     summary: str | None = None
     service_tier: str | None = None
     output_schema: dict[str, Any] | None = None
     tool_choice: Literal["auto", "none"] = "auto"
+    render_cache: RenderCache = field(default_factory=RenderCache)
 
 
 @dataclass(slots=True)

@@ -58,6 +58,7 @@ class CallOutput(Frozen):
     call_id: str
     content: list[Part]
     custom: bool = False
+    failed: bool = False
 
 
 class Opaque(Frozen):

@@ -14,14 +14,14 @@ from httpx_sse import EventSource, ServerSentEvent
 from app_server.model.events import OnEvent
 from app_server.model.faults import Fault, connection_fault
 from app_server.model.payloads import decode
-from app_server.model.reader import ResponseReader
+from app_server.model.wires.base import StreamReader
 
 # How long to wait for the end of the body, which lets the connection be used again.
 _LINGER = 0.1
 
 
 async def read_stream(
-    response: httpx.Response, reader: ResponseReader, on_event: OnEvent, provider: str
+    response: httpx.Response, reader: StreamReader, on_event: OnEvent, provider: str
 ) -> None:
     content_type = response.headers.get("content-type", "")
     if "json" in content_type or "html" in content_type:
@@ -42,7 +42,7 @@ async def read_stream(
         raise reader.cut_short
 
 
-async def _read_events(response: httpx.Response, reader: ResponseReader, on_event: OnEvent) -> None:
+async def _read_events(response: httpx.Response, reader: StreamReader, on_event: OnEvent) -> None:
     # Event streams are UTF-8 whatever their header says, and some come with no header at all.
     response.headers["content-type"] = "text/event-stream; charset=utf-8-sig"
     response.stream = _Terminated(cast(httpx.AsyncByteStream, response.stream))
@@ -63,7 +63,7 @@ async def _read_events(response: httpx.Response, reader: ResponseReader, on_even
 
 
 async def _relay(
-    events: AsyncIterator[ServerSentEvent], reader: ResponseReader, on_event: OnEvent
+    events: AsyncIterator[ServerSentEvent], reader: StreamReader, on_event: OnEvent
 ) -> bool:
     """Returns whether the stream was ended by `[DONE]`."""
     async for sent in events:

@@ -7,8 +7,6 @@ import marshal
 import os
 import socket
 import struct
-import subprocess
-import sys
 import termios
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -18,13 +16,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import anyio
 
+from app_server.processes.keepers import Keepers
 from app_server.processes.pipes import Reader, Writer
-from app_server.scope import ServerScope
 
 if TYPE_CHECKING:
     from app_server.processes.keeper import Order
 
-KEEPER = str(Path(__file__).with_name("keeper.py"))
 KILLED = 137
 TIMED_OUT = 124  # The exit code that `timeout` gives.
 
@@ -54,9 +51,29 @@ class Launch:
     terminal: TerminalSize | None = None  # If set, all three streams are one pseudo-terminal.
     confinement: Confinement = Confinement()
 
+    def order(self) -> bytes:
+        """What a keeper is sent to start this."""
+        confinement = self.confinement
+        order: Order = (
+            list(self.argv),
+            str(self.cwd),
+            dict(self.env),
+            self.terminal is not None and not confinement.claims_terminal,
+            len(confinement.namespaces),
+            confinement.landlock[1] if confinement.landlock else b"",
+            confinement.offered,
+        )
+        body = marshal.dumps(order)
+        return b"%d\n%s" % (len(body), body)
+
+    def failure(self, number: int, step: str) -> OSError:
+        """The error for a keeper's report that this could not be started."""
+        subject = {"cwd": str(self.cwd), "exec": self.argv[0]}.get(step, "the sandbox")
+        return OSError(number, os.strerror(number), subject)
+
 
 @asynccontextmanager
-async def spawn(server: ServerScope, launch: Launch) -> AsyncIterator["Child"]:
+async def spawn(keepers: Keepers, launch: Launch) -> AsyncIterator["Child"]:
     """Start a process, or raise `OSError`. Leaving ends its whole tree, and waits for that."""
     if any("\0" in text for text in (*launch.argv, *launch.env, *launch.env.values())):
         raise OSError(errno.EINVAL, "A command and its environment cannot hold a NUL character")
@@ -71,7 +88,7 @@ async def spawn(server: ServerScope, launch: Launch) -> AsyncIterator["Child"]:
             fds += launch.confinement.namespaces
             if launch.confinement.landlock:
                 fds.append(launch.confinement.landlock[0])
-            server.get(Keepers).request([far_end.fileno(), *fds])
+            keepers.request([far_end.fileno(), *fds])
         child = Child(line, *streams)
         try:
             await child.start(launch)
@@ -99,23 +116,10 @@ class Child:
         asyncio.get_running_loop().add_reader(line, self._hear)
 
     async def start(self, launch: Launch) -> None:
-        confinement = launch.confinement
-        order: Order = (
-            list(launch.argv),
-            str(launch.cwd),
-            dict(launch.env),
-            launch.terminal is not None and not confinement.claims_terminal,
-            len(confinement.namespaces),
-            confinement.landlock[1] if confinement.landlock else b"",
-            confinement.offered,
-        )
-        body = marshal.dumps(order)
-        await asyncio.get_running_loop().sock_sendall(self._line, b"%d\n%s" % (len(body), body))
+        await asyncio.get_running_loop().sock_sendall(self._line, launch.order())
         await self._started.wait()
         if not self.pid:
-            number, step = self._failure
-            subject = {"cwd": str(launch.cwd), "exec": launch.argv[0]}.get(step, "the sandbox")
-            raise OSError(number, os.strerror(number), subject)
+            raise launch.failure(*self._failure)
 
     async def wait(self) -> int:
         """Wait for the process itself, and not for what it left running."""
@@ -154,47 +158,6 @@ class Child:
                 self.returncode = KILLED
             self.exited.set()
             self.gone.set()
-
-
-class Keepers:
-    """The server's connection to `keeper.py`, which is started on first need, and again if lost."""
-
-    def __init__(self, server: ServerScope) -> None:
-        self._start()
-        server.spawn(self._hold)
-
-    def request(self, fds: list[int]) -> None:
-        try:
-            socket.send_fds(self._requests, [b"+"], fds)
-        except ConnectionError:
-            self._stop()
-            self._start()
-            socket.send_fds(self._requests, [b"+"], fds)
-
-    def _start(self) -> None:
-        self._requests, far_end = socket.socketpair()
-        with far_end:
-            # -I and -S keep out the workspace's modules and everything installed. A session of its
-            # own spares it the signals that a terminal or a client sends to the server's group.
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", KEEPER],
-                stdin=far_end.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                start_new_session=True,
-            )
-
-    def _stop(self) -> None:
-        self._requests.close()
-        self._process.kill()
-        self._process.wait()
-
-    async def _hold(self) -> None:
-        try:
-            await anyio.sleep_forever()
-        finally:
-            self._stop()
 
 
 def _open_streams(

@@ -15,8 +15,9 @@ import anyio
 from app_server.config.sandbox import EnvironmentPolicy
 from app_server.processes.capture import read_all
 from app_server.processes.child import Launch, spawn
+from app_server.processes.keepers import Keepers
 from app_server.processes.programs import system_path
-from app_server.scope import ServerScope
+from app_server.scope import Scope
 
 LOGIN_SECONDS = 5
 CORE = frozenset({"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"})
@@ -53,17 +54,21 @@ def shell_argv(shell: str, script: str) -> list[str]:
 class LoginEnvironment:
     """An editor started from a desktop lacks what the user's profile sets, so that is read once."""
 
-    def __init__(self, server: ServerScope) -> None:
+    def __init__(self, owner: Scope, keepers: Keepers) -> None:
+        self._owner = owner
+        self._keepers = keepers
         self._variables = dict(os.environ)
-        self._ready = anyio.Event()
-        server.spawn(self._read, server)
+        self._ready: anyio.Event | None = None
 
     async def variables(self) -> Mapping[str, str]:
+        if self._ready is None:
+            self._ready = anyio.Event()
+            self._owner.spawn(self._read, self._ready)
         if not self._ready.is_set():
             await self._ready.wait()
         return self._variables
 
-    async def _read(self, server: ServerScope) -> None:
+    async def _read(self, ready: anyio.Event) -> None:
         # The mark sets the variables apart from whatever the profile prints.
         argv = [_login_shell(), "-l", "-c", r"printf '\0ENVIRONMENT\0'; /usr/bin/env -0"]
         # As at a real login: a profile runs programs by name, and has no sandbox.
@@ -71,7 +76,7 @@ class LoginEnvironment:
         launch = Launch(argv, Path("/"), env, stdin="closed", stderr="discard")
         try:
             with anyio.fail_after(LOGIN_SECONDS):
-                async with spawn(server, launch) as child:
+                async with spawn(self._keepers, launch) as child:
                     output = await read_all(child, child.stdout)
             entries = os.fsdecode(output.partition(b"\0ENVIRONMENT\0")[2]).split("\0")
             login = dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0)
@@ -79,7 +84,7 @@ class LoginEnvironment:
         except OSError as error:
             log.warning("The login shell gave no environment: %r", error)
         finally:
-            self._ready.set()
+            ready.set()
 
 
 def merge_login(launched: Mapping[str, str], login: Mapping[str, str]) -> dict[str, str]:

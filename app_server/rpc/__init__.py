@@ -1,1 +1,1 @@
-"""JSON-RPC framing, dispatch and transports. Nothing here knows a feature."""
+"""JSON-RPC dispatch and transports. Nothing here knows a feature."""

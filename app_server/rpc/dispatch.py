@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import anyio
 from anyio.abc import TaskGroup
 
-from app_server.rpc.client import Client
-from app_server.rpc.framing import BadLineError, LineSplitter, Oversized, RequestId, decode
+from app_server.framing import BadLineError, LineSplitter, Oversized, RequestId, decode
+from app_server.rpc.connection import Connection
 from protocol.errors import INTERNAL_ERROR, OVERLOADED, RpcError
 
 MAX_IN_FLIGHT = 1024
@@ -31,8 +31,8 @@ Route = Callable[[dict[str, Any]], Awaitable[Answer]]
 
 
 class Dispatcher:
-    def __init__(self, client: Client, route: Route) -> None:
-        self._client = client
+    def __init__(self, connection: Connection, route: Route) -> None:
+        self._connection = connection
         self._route = route
         self._in_flight = 0
 
@@ -41,9 +41,9 @@ class Dispatcher:
         splitter = LineSplitter()
         async with anyio.create_task_group() as requests:
             while True:
-                chunk = await self._client.transport.receive()
+                chunk = await self._connection.transport.receive()
                 for line in splitter.feed(chunk or b"\n"):
-                    await self._client.drain()
+                    await self._connection.outbox.drain()
                     self._take(line, requests)
                     await anyio.lowlevel.checkpoint()
                 if not chunk:
@@ -62,7 +62,7 @@ class Dispatcher:
             if "method" in message or "error" not in message:
                 self._refuse(None, "`id` must be a string or an integer")
         elif request_id is not None and self._is_reply(request_id, message):
-            self._client.take_reply(request_id, message)
+            self._connection.take_reply(request_id, message)
         elif not isinstance(message.get("method"), str):
             self._refuse(request_id, "`method` must be a string")
         elif request_id is not None:
@@ -71,21 +71,23 @@ class Dispatcher:
 
     def _take_unreadable(self, error: BadLineError) -> None:
         """A reply bears an id of ours, which the client may also be using for a request."""
-        self._client.refuse(None if error.is_reply else error.id, error)
+        self._connection.refuse(None if error.is_reply else error.id, error)
         if error.is_reply and error.id is not None:
-            self._client.take_reply(error.id, {"error": {"message": error.message}})
+            self._connection.take_reply(error.id, {"error": {"message": error.message}})
 
     def _is_reply(self, request_id: RequestId, message: dict[str, Any]) -> bool:
         """One with neither member counts too, or what awaits it would wait for ever."""
-        answers = "result" in message or "error" in message or self._client.awaits(request_id)
+        answers = "result" in message or "error" in message or self._connection.awaits(request_id)
         return answers and "method" not in message
 
     def _refuse(self, request_id: RequestId | None, reason: str) -> None:
-        self._client.refuse(request_id, RpcError(f"Invalid request: {reason}"))
+        self._connection.refuse(request_id, RpcError(f"Invalid request: {reason}"))
 
     def _start(self, request_id: RequestId, message: dict[str, Any], requests: TaskGroup) -> None:
         if self._in_flight >= MAX_IN_FLIGHT:
-            self._client.refuse(request_id, RpcError("Server overloaded; retry later.", OVERLOADED))
+            self._connection.refuse(
+                request_id, RpcError("Server overloaded; retry later.", OVERLOADED)
+            )
         else:
             self._in_flight += 1
             requests.start_soon(self._answer, request_id, message)
@@ -94,15 +96,19 @@ class Dispatcher:
         try:
             answer = await self._route(message)
         except RpcError as error:
-            self._client.refuse(request_id, error)
+            self._connection.refuse(request_id, error)
         except Exception as error:
             log.exception("%s failed", message["method"])
-            self._client.refuse(request_id, RpcError(f"Internal error: {error!r}", INTERNAL_ERROR))
+            self._connection.refuse(
+                request_id, RpcError(f"Internal error: {error!r}", INTERNAL_ERROR)
+            )
         except anyio.get_cancelled_exc_class():
-            self._client.refuse(request_id, RpcError("The connection is closing", INTERNAL_ERROR))
+            self._connection.refuse(
+                request_id, RpcError("The connection is closing", INTERNAL_ERROR)
+            )
             raise
         else:
-            self._client.reply(request_id, answer.result)
+            self._connection.reply(request_id, answer.result)
             for follow in answer.followers:
                 try:
                     follow()

@@ -4,11 +4,9 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from app_server.scope import Scope
-
 
 class Queues:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self) -> None:
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     def of(self, resource: str) -> anyio.Lock:

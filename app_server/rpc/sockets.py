@@ -24,7 +24,7 @@ from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
-from app_server.rpc.framing import MAX_LINE_BYTES
+from app_server.framing import MAX_LINE_BYTES
 from app_server.rpc.transport import Transport
 
 CLOSE_SECONDS = 0.5

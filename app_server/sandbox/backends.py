@@ -16,6 +16,7 @@ import anyio
 
 from app_server.processes.capture import read_all
 from app_server.processes.child import Child, Launch, spawn
+from app_server.processes.keepers import Keepers
 from app_server.processes.programs import find_program
 from app_server.sandbox import bubblewrap, seatbelt, seccomp
 from app_server.sandbox.access import Access
@@ -47,13 +48,48 @@ class Backend:
         return ""
 
 
-class Backends:
-    """The server's choice, made once."""
+class Loopback:
+    """A scope's own network, where a server that one command starts is reached by the next."""
 
-    def __init__(self, server: ServerScope) -> None:
-        self._server = server
+    def __init__(self, owner: Scope) -> None:
+        self._namespaces: Sequence[int] = ()
+        self._opening = anyio.Lock()
+        owner.on_close(self._close)
+
+    async def open(self, keepers: Keepers, backend: Backend) -> Sequence[int]:
+        if not self._namespaces:
+            async with self._opening:
+                if not self._namespaces:
+                    self._namespaces = await bubblewrap.open_network(keepers, backend.bwrap)
+        return self._namespaces
+
+    def _close(self) -> None:
+        for fd in self._namespaces:
+            os.close(fd)
+
+
+class Sandbox:
+    """The server's back end, chosen once."""
+
+    def __init__(self, server: ServerScope, keepers: Keepers) -> None:
+        self._home = server.home
+        self._keepers = keepers
+        self._loopback = Loopback(server)
         self._chosen: Backend | None = None
         self._trying = anyio.Lock()
+
+    @asynccontextmanager
+    async def spawn(
+        self, launch: Launch, access: Access, loopback: Loopback | None = None
+    ) -> AsyncIterator[Child]:
+        """Like `processes.child.spawn`, within `access`. By default, on the server's loopback."""
+        if not access.confined:
+            starting = spawn(self._keepers, launch)
+        else:
+            self._home.folder()  # Only a folder that exists can be masked.
+            starting = self._start(launch, access, await self.choose(), loopback or self._loopback)
+        async with starting as child:
+            yield child
 
     def expected(self) -> Backend:
         """The back end if it is known, and else the likely one. It starts no process."""
@@ -83,71 +119,31 @@ class Backends:
     async def _try(self, backend: Backend) -> None:
         access = Access({"/": "read"}, Path("/"), network=False)
         launch = Launch(["/bin/sh", "-c", ":"], Path("/"), {}, stdin="closed")
-        async with _start(self._server, launch, access, backend, self._server) as child:
+        async with self._start(launch, access, backend, self._loopback) as child:
             said = (await read_all(child, child.stderr)).decode(errors="replace").strip()
             if child.returncode:
                 raise OSError(said or f"exit code {child.returncode}")
 
+    @asynccontextmanager
+    async def _start(
+        self, launch: Launch, access: Access, backend: Backend, loopback: Loopback
+    ) -> AsyncIterator[Child]:
+        async with AsyncExitStack() as stack:
+            if backend.name == "bubblewrap":
+                network = () if access.network else await loopback.open(self._keepers, backend)
+                if access.mode(os.path.realpath(launch.env.get("TMPDIR") or "/tmp")) != "write":
+                    launch = replace(launch, env={**launch.env, "TMPDIR": bubblewrap.SCRATCH})
+                launch = bubblewrap.wrap(launch, access, backend.bwrap, network, backend.proc)
+            elif backend.name == "landlock":
+                from app_server.sandbox import landlock  # It loads ctypes, which few machines need.
 
-@asynccontextmanager
-async def spawn_confined(
-    server: ServerScope, launch: Launch, access: Access, owner: Scope | None = None
-) -> AsyncIterator[Child]:
-    """Like `spawn`, within `access`. Processes with the same `owner` share a loopback network."""
-    if not access.confined:
-        starting = spawn(server, launch)
-    else:
-        server.home.folder()  # Only a folder that exists can be masked.
-        backend = await server.get(Backends).choose()
-        starting = _start(server, launch, access, backend, owner or server)
-    async with starting as child:
-        yield child
-
-
-@asynccontextmanager
-async def _start(
-    server: ServerScope, launch: Launch, access: Access, backend: Backend, owner: Scope
-) -> AsyncIterator[Child]:
-    async with AsyncExitStack() as stack:
-        if backend.name == "bubblewrap":
-            network = () if access.network else await owner.get(Loopback).open(server, backend)
-            if access.mode(os.path.realpath(launch.env.get("TMPDIR") or "/tmp")) != "write":
-                launch = replace(launch, env={**launch.env, "TMPDIR": bubblewrap.SCRATCH})
-            launch = bubblewrap.wrap(launch, access, backend.bwrap, network, backend.proc)
-        elif backend.name == "landlock":
-            from app_server.sandbox import landlock  # It loads ctypes, which few machines need.
-
-            launch = replace(launch, env={**launch.env, "TMPDIR": landlock.SCRATCH})
-            launch = stack.enter_context(landlock.wrap(launch, access))
-        elif backend.name == "seatbelt":
-            launch = seatbelt.wrap(launch, access)
-        else:
-            raise OSError(f"There is no sandbox: {backend.problem}")
-        yield await stack.enter_async_context(spawn(server, launch))
-
-
-class Loopback:
-    """A scope's own network, where a server that one command starts is reached by the next."""
-
-    def __init__(self, owner: Scope) -> None:
-        self._namespaces: Sequence[int] = ()
-        self._opening = anyio.Lock()
-        owner.spawn(self._hold)
-
-    async def open(self, server: ServerScope, backend: Backend) -> Sequence[int]:
-        if not self._namespaces:
-            async with self._opening:
-                if not self._namespaces:
-                    self._namespaces = await bubblewrap.open_network(server, backend.bwrap)
-        return self._namespaces
-
-    async def _hold(self) -> None:
-        try:
-            await anyio.sleep_forever()
-        finally:
-            namespaces, self._namespaces = self._namespaces, ()
-            for fd in namespaces:
-                os.close(fd)
+                launch = replace(launch, env={**launch.env, "TMPDIR": landlock.SCRATCH})
+                launch = stack.enter_context(landlock.wrap(launch, access))
+            elif backend.name == "seatbelt":
+                launch = seatbelt.wrap(launch, access)
+            else:
+                raise OSError(f"There is no sandbox: {backend.problem}")
+            yield await stack.enter_async_context(spawn(self._keepers, launch))
 
 
 def _candidates() -> list[Backend]:

@@ -10,15 +10,15 @@ import anyio
 
 from app_server.processes.capture import read_all
 from app_server.processes.child import Confinement, Launch, spawn
+from app_server.processes.keepers import Keepers
 from app_server.processes.programs import find_program
 from app_server.sandbox import seccomp
 from app_server.sandbox.access import Access, ancestors, is_within
-from app_server.scope import ServerScope
 
 SCRATCH = "/dev/shm"  # Part of the /dev that each command gets to itself.
 
 
-async def open_network(server: ServerScope, bwrap: str) -> tuple[int, int]:
+async def open_network(keepers: Keepers, bwrap: str) -> tuple[int, int]:
     """Descriptors of a new network namespace with only loopback, and of the user namespace over it.
 
     They keep both alive once the process that made them has gone. Bubblewrap makes them because
@@ -27,7 +27,7 @@ async def open_network(server: ServerScope, bwrap: str) -> tuple[int, int]:
     argv = [bwrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--info-fd", "1"]
     # Bubblewrap closes the descriptor that it reports on, so the shell's news comes on stderr.
     launch = Launch([*argv, "/bin/sh", "-c", "echo >&2; read _"], Path("/"), {})
-    async with spawn(server, launch) as child:
+    async with spawn(keepers, launch) as child:
         try:
             news = await child.stderr.receive()
         except anyio.EndOfStream:

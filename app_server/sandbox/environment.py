@@ -5,16 +5,15 @@ from collections.abc import Mapping
 
 from app_server.config.schema import Config
 from app_server.processes.environment import LoginEnvironment, filter_environment
-from app_server.scope import ServerScope
 
 
 async def command_environment(
-    server: ServerScope, config: Config, defaults: Mapping[str, str] | None = None
+    login: LoginEnvironment, config: Config, defaults: Mapping[str, str] | None = None
 ) -> dict[str, str]:
     """`defaults` replace what is inherited, and yield to `shell_environment_policy.set`."""
     inherited: Mapping[str, str] = os.environ
     if config.allow_login_shell:
-        inherited = await server.get(LoginEnvironment).variables()
+        inherited = await login.variables()
     kept = filter_environment(inherited, config.shell_environment_policy, _key_names(config))
     return (
         kept

@@ -3,18 +3,18 @@
 from functools import cache
 from importlib.resources import files
 
+from app_server.home import Home
 from app_server.sandbox.access import Access, thread_access
-from app_server.sandbox.backends import Backends
-from app_server.scope import ServerScope
+from app_server.sandbox.backends import Backend
 from app_server.settings import Settings
 from protocol.policy import ApprovalPolicy, ExternalSandbox, GranularApproval
 
 
-def describe_permissions(server: ServerScope, settings: Settings) -> str:
+def describe_permissions(settings: Settings, home: Home, backend: Backend) -> str:
     """The body of `<permissions instructions>`. It changes only when the guards do."""
-    access = thread_access(settings, server.home)
+    access = thread_access(settings, home)
     if access.confined:
-        names = _sandbox_pieces(access, server.get(Backends).expected().name)
+        names = _sandbox_pieces(access, backend.name)
         names.append("escalate" if may_escalate(settings.approval_policy) else "never")
     else:
         names = ["external" if isinstance(settings.sandbox, ExternalSandbox) else "unconfined"]

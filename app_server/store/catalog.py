@@ -16,7 +16,7 @@ _HOLDS = "text NOTNULL AND instr(folded(text), folded(?))"
 SortColumn = Literal["created_ms", "updated_ms", "recency_ms"]
 
 
-class ThreadRecord(NamedTuple):
+class ThreadRow(NamedTuple):
     id: str
     cwd: str
     provider: str
@@ -34,7 +34,7 @@ class ThreadRecord(NamedTuple):
     key: int = 0  # Given when it is added, and never reused.
 
 
-_COLUMNS = ", ".join(ThreadRecord._fields)
+_COLUMNS = ", ".join(ThreadRow._fields)
 
 
 @dataclass(frozen=True)
@@ -56,33 +56,41 @@ class Selection:
 
 
 class ThreadPage(NamedTuple):
-    records: list[ThreadRecord]
+    rows: list[ThreadRow]
     next_cursor: str | None = None
     backwards_cursor: str | None = None
 
 
-def add(database: Database, record: ThreadRecord) -> ThreadRecord:
-    places = ",".join("?" * (len(record) - 1))
-    with database.transaction():
-        database.run(f"INSERT INTO threads ({_COLUMNS}) VALUES ({places}, NULL)", *record[:-1])
-        return record._replace(key=database.run("SELECT last_insert_rowid()")[0][0])
+def add(database: Database, row: ThreadRow) -> ThreadRow:
+    """Call this in a transaction, since the key is known only once the row is stored."""
+    places = ",".join("?" * (len(row) - 1))
+    with database.together():
+        database.run(f"INSERT INTO threads ({_COLUMNS}) VALUES ({places}, NULL)", *row[:-1])
+        return row._replace(key=database.run("SELECT last_insert_rowid()")[0][0])
 
 
-def find(database: Database, thread_id: str) -> ThreadRecord | None:
+def find(database: Database, thread_id: str) -> ThreadRow | None:
     rows = database.run(f"SELECT {_COLUMNS} FROM threads WHERE id = ?", thread_id)
-    return ThreadRecord._make(rows[0]) if rows else None
+    return ThreadRow._make(rows[0]) if rows else None
 
 
 def update(database: Database, key: int, **columns: Any) -> None:
     """Column by column, since any process may rename a thread that another is writing."""
     assignments = ", ".join(f"{name} = ?" for name in columns)
-    database.run(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), key)
+    database.write(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), key)
 
 
 def remove(database: Database, key: int) -> None:
-    with database.transaction():
-        database.run("DELETE FROM entries WHERE thread = ?", key)
-        database.run("DELETE FROM threads WHERE key = ?", key)
+    with database.together():
+        database.write("DELETE FROM entries WHERE thread = ?", key)
+        database.write("DELETE FROM threads WHERE key = ?", key)
+
+
+def fork_with_turn(database: Database, turn_id: str) -> str | None:
+    """The id of a listed thread that has a copy of this turn."""
+    query = """SELECT id FROM threads WHERE listed = 1 AND forked_from NOTNULL AND EXISTS (
+        SELECT 1 FROM entries WHERE thread = key AND turn = ? AND kind = 'turn') LIMIT 1"""
+    return next((thread_id for (thread_id,) in database.run(query, turn_id)), None)
 
 
 def unlisted_keys(database: Database, created_before_ms: int) -> list[int]:
@@ -93,17 +101,17 @@ def unlisted_keys(database: Database, created_before_ms: int) -> list[int]:
 def select(database: Database, selection: Selection) -> ThreadPage:
     conditions = _conditions(selection)
     order = "DESC" if selection.descending else "ASC"
-    rows = database.run(
+    found = database.run(
         f"""SELECT {_COLUMNS} FROM threads WHERE {" AND ".join(each[0] for each in conditions)}
         ORDER BY {selection.sort} {order}, key {order} LIMIT ?""",
         *(value for _, *values in conditions for value in values),
         selection.limit + 1,
     )
-    records = list(map(ThreadRecord._make, rows))
-    cursors = [f"{getattr(record, selection.sort)}:{record.key}" for record in records]
-    more = len(records) > selection.limit
+    rows = list(map(ThreadRow._make, found))
+    cursors = [f"{getattr(row, selection.sort)}:{row.key}" for row in rows]
+    more = len(rows) > selection.limit
     return ThreadPage(
-        records[: selection.limit], cursors[-1] if more else None, cursors[0] if cursors else None
+        rows[: selection.limit], cursors[-1] if more else None, cursors[0] if cursors else None
     )
 
 

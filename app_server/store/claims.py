@@ -1,4 +1,4 @@
-"""A thread has one writer: the process that holds the lock on the thread's byte of one file.
+"""Only the process that holds a thread's claim, a lock on its byte of one file, writes its log.
 
 The kernel drops a dead process's locks, so a claim never goes stale.
 """

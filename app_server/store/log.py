@@ -63,21 +63,23 @@ class Log:
     def move_to_end(self, position: int) -> None:
         if position != self._last_position:
             statement = "UPDATE entries SET position = ? WHERE thread = ? AND position = ?"
-            self.database.run(statement, self._next_position(), self.key, position)
+            self.database.write(statement, self._next_position(), self.key, position)
 
     def rewrite(self, position: int, data: bytes, text: str | None = None) -> None:
-        self.database.run(
+        self.database.write(
             "UPDATE entries SET data = ?, text = ? WHERE thread = ? AND position = ?",
             *(data, text, self.key, position),
         )
 
     def remove(self, position: int) -> None:
-        self.database.run(
+        self.database.write(
             "DELETE FROM entries WHERE thread = ? AND position = ?", self.key, position
         )
 
     def cut(self, start: int) -> None:
-        self.database.run("DELETE FROM entries WHERE thread = ? AND position >= ?", self.key, start)
+        self.database.write(
+            "DELETE FROM entries WHERE thread = ? AND position >= ?", self.key, start
+        )
 
     def read(
         self,
@@ -126,7 +128,7 @@ class Log:
             WHERE thread = ? AND position > ? AND position < ? ORDER BY position LIMIT ?""",
             *(source.key, after, before, _COPY_BATCH),
         ):
-            with self.database.transaction():
+            async with self.database.transaction():
                 for row in rows:
                     self._insert(*row)
             after = rows[-1][0]
@@ -139,7 +141,8 @@ class Log:
     async def erase(self) -> None:
         """Empty this log, in batches, so that no other writer waits long."""
         while (end := self.end()) > 1:
-            self.cut(end - _ERASE_BATCH)
+            async with self.database.transaction():
+                self.cut(end - _ERASE_BATCH)
             await anyio.lowlevel.checkpoint()
 
     def end(self) -> int:
@@ -154,7 +157,7 @@ class Log:
         return self._last_position
 
     def _insert(self, *row: Any) -> None:
-        self.database.run(
+        self.database.write(
             "INSERT INTO entries (thread, position, kind, turn, text, data) VALUES (?,?,?,?,?,?)",
             *(self.key, *row),
         )

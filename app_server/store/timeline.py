@@ -1,6 +1,6 @@
 """The editor's view of a log: turns and their items, whole or by page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from app_server.store.log import END, Entry, Kind, Log
@@ -18,8 +18,18 @@ class Page(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, log: Log, *, live: bool = True) -> None:
-        """Unless the thread is `live` in some process, a turn with no end was cut by a crash."""
+    def __init__(
+        self,
+        log: Log,
+        *,
+        live: bool = True,
+        in_progress: Mapping[int, ThreadItemEntry] | None = None,
+    ) -> None:
+        """Unless the thread is `live` in some process, a turn with no end was cut by a crash.
+
+        `in_progress` has, by position, the items that are newer in memory than in the log.
+        """
+        self._in_progress = in_progress or {}
         self._log = log
         self._live = live
 
@@ -101,6 +111,8 @@ class Timeline:
         return turn
 
     def item(self, entry: Entry) -> ThreadItemEntry:
+        if entry.position in self._in_progress:
+            return self._in_progress[entry.position]
         stored = self._log.parse(entry, ThreadItemEntry)
         if stored.completed_at_ms is None and not (self._live and self._still_open(entry)):
             fail_if_unfinished(stored.item)

@@ -1,1 +1,1 @@
-"""Loaded threads: their settings, subscribers and active turn."""
+"""What can be done with threads, and those that are loaded: their subscribers and turns."""

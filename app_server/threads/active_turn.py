@@ -2,21 +2,23 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import anyio
 
-from app_server.agent.history import Record, enqueue
+from app_server.agent.conversation import Conversation
+from app_server.agent.history import Record
 from app_server.agent.loop import run_turn
 from app_server.agent.prompts import prompt
-from app_server.agent.turn import AgentTurn
+from app_server.agent.turn import AgentTurn, TurnSpec
+from app_server.errors import ToolError
 from app_server.ids import now_ms
 from app_server.model.events import ModelError
 from app_server.model.items import message
+from app_server.services.thread import ThreadServices
+from app_server.services.turn import TurnServices
 from app_server.store import catalog
-from app_server.store.log import Log
 from app_server.store.timeline import Timeline
-from app_server.tools.base import ToolError
 from protocol.errors import RpcError
 from protocol.turns import (
     ErrorNotification,
@@ -32,48 +34,66 @@ TurnKind = Literal["regular", "review", "compact", "shell"]
 log = logging.getLogger(__name__)
 
 
+class TurnOptions(NamedTuple):
+    """What a client chose for one turn alone."""
+
+    output_schema: dict[str, Any] | None = None
+    service_tier: str | None = None
+
+    def over(self, earlier: "TurnOptions") -> "TurnOptions":
+        schema = earlier.output_schema if self.output_schema is None else self.output_schema
+        return TurnOptions(schema, self.service_tier or earlier.service_tier)
+
+
 class ActiveTurn:
-    def __init__(self, context: AgentTurn, kind: TurnKind) -> None:
+    def __init__(
+        self, thread: ThreadServices, kind: TurnKind, options: TurnOptions, spec: TurnSpec
+    ) -> None:
         """Stores the turn's start."""
-        self.context = context
+        self.scope = TurnServices(thread)
+        self.id = self.scope.id
         self.kind = kind
+        self.spec = spec  # Replaced whole when the client changes something. The loop reads it.
+        self.options = options
         self.ended = anyio.Event()
+        self._agent = AgentTurn(self.scope, lambda: self.spec)
+        self._log = spec.conversation.log
         self._started_ms = now_ms()
         self._working = True
-        self._asides: list[anyio.Event] = []
-        self._turn = Turn(id=context.id, started_at=self._started_ms // 1000)
-        self._position = Timeline(context.log).add_turn(self._turn)
+        self._user_jobs: list[anyio.Event] = []
+        self._turn = Turn(id=self.id, started_at=self._started_ms // 1000)
+        self._position = Timeline(self._log).add_turn(self._turn)
 
     @property
-    def takes_work(self) -> bool:
-        """False once it is ending, when what it was given would never be seen to."""
-        return self._working and not self.context.cancelled
+    def is_ending(self) -> bool:
+        """If so, more input or another job would never be dealt with."""
+        return not self._working or self.scope.cancelled
 
     @property
     def steerable(self) -> bool:
         return self.kind in ("regular", "shell")
 
-    def add_aside(self, job: Job) -> None:
+    def run_user_job(self, job: Job) -> None:
         """Run a job beside the turn's own. The turn waits for it, and an interrupt stops it."""
         done = anyio.Event()
-        self._asides.append(done)
+        self._user_jobs.append(done)
 
         async def run() -> None:
             try:
-                await job(self.context)
+                await job(self._agent)
             finally:
                 done.set()
 
-        self.context.spawn(run)
+        self.scope.spawn(run)
 
     async def run(self, job: Job, on_end: Callable[[Turn], None]) -> None:
-        context, turn = self.context, self._turn
-        context.emit(TurnStartedNotification(thread_id=context.thread.id, turn=turn))
+        scope, turn = self.scope, self._turn
+        scope.emit(TurnStartedNotification(thread_id=scope.thread.id, turn=turn))
         turn.status = "interrupted"
         try:
-            async with context.running():
+            async with scope.running():
                 await self._work(job)
-                if not context.cancelled:
+                if not scope.cancelled:
                     turn.status = "completed"
         except Exception as error:
             self._fail(error)
@@ -87,10 +107,13 @@ class ActiveTurn:
 
     async def _work(self, job: Job) -> None:
         """The job, then what was added meanwhile: the user's commands, and input for the model."""
+        inbox = self.spec.conversation.inbox
         try:
-            await job(self.context)
-            while self._asides or (self.steerable and self.context.has_input):
-                await (self._asides.pop(0).wait() if self._asides else run_turn(self.context))
+            await job(self._agent)
+            await self._log.database.caught_up()
+            while self._user_jobs or (self.steerable and inbox.needs_answer):
+                await (self._user_jobs.pop(0).wait() if self._user_jobs else run_turn(self._agent))
+                await self._log.database.caught_up()
         finally:
             self._working = False
 
@@ -108,28 +131,26 @@ class ActiveTurn:
             self._turn.error = TurnError(message=text, codex_error_info="internalServerError")
 
     def _store_end(self) -> None:
-        context, turn, now = self.context, self._turn, now_ms()
+        conversation, turn, now = self.spec.conversation, self._turn, now_ms()
         turn.completed_at, turn.duration_ms = now // 1000, now - self._started_ms
-        context.show_input()
-        with context.log.database.transaction():
+        conversation.inbox.show()
+        with self._log.database.together():
             if turn.status == "interrupted" and self.kind == "regular":
-                note_interruption(context.log)
-            Timeline(context.log).save_turn(self._position, turn)
-            catalog.update(context.log.database, context.log.key, updated_ms=now)
+                note_interruption(conversation)
+            Timeline(self._log).save_turn(self._position, turn)
+            catalog.update(self._log.database, self._log.key, updated_ms=now)
 
     def _tell_end(self) -> None:
-        context, turn, thread_id = self.context, self._turn, self.context.thread.id
+        agent, turn = self._agent, self._turn
+        agent.report_usage()
         if turn.error:
-            context.emit(
-                ErrorNotification(
-                    thread_id=thread_id, turn_id=turn.id, error=turn.error, will_retry=False
-                )
-            )
-        if turn.status == "completed" and context.last_message:
-            turn.items, turn.items_view = [context.last_message], "summary"
-        context.emit(TurnCompletedNotification(thread_id=thread_id, turn=turn))
+            self.scope.emit(ErrorNotification(**agent.address, error=turn.error, will_retry=False))
+        if turn.status == "completed" and agent.last_message:
+            turn.items, turn.items_view = [agent.last_message], "summary"
+        self.scope.emit(TurnCompletedNotification(thread_id=self.scope.thread.id, turn=turn))
         self.ended.set()
 
 
-def note_interruption(thread_log: Log) -> None:
-    enqueue(thread_log, [Record(item=message("user", prompt("interrupted")), topic="interruption")])
+def note_interruption(conversation: Conversation) -> None:
+    note = Record(item=message("user", prompt("interrupted")), topic="interruption")
+    conversation.inbox.store([note])

@@ -1,15 +1,14 @@
-"""Settling a thread's settings: a request's own beat the thread's, which beat the config's."""
+"""Choosing a thread's settings: a request's own beat the thread's, which beat the config's."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-from app_server.config.load import load_config
+from app_server.config.load import load_config, load_layers
 from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
-from app_server.config.schema import Config
-from app_server.model.endpoint import choose_model
+from app_server.config.schema import Config, Features
 from app_server.model.providers import EMBEDDED_ID
-from app_server.scope import ServerScope
+from app_server.services.server import ServerServices
 from app_server.settings import Settings
 from protocol.errors import RpcError
 from protocol.policy import SandboxPolicy, WorkspaceWrite
@@ -32,12 +31,14 @@ _CONFIG_KEYS = {
 
 
 async def with_thread_overrides(
-    server: ServerScope, stored: Settings | None, params: ThreadOverrides
+    server: ServerServices, stored: Settings | None, params: ThreadOverrides
 ) -> Settings:
     """The settings for a new thread, or for one that is resumed or forked from `stored`."""
-    cwd = stored.cwd if stored and not params.cwd else _folder(Path(), params.cwd or ".")
+    given = _given_cwd(params)
+    cwd = stored.cwd if stored and not given else _folder(Path(), given or ".")
     layer = params.config or (stored.config if stored else {})
-    config = load_config(server, cwd, layer)
+    loaded = load_layers(server, cwd, layer)
+    config = loaded.config
     values = _configured(config, cwd)
     named = {key.partition(".")[0] for key in params.config or ()}
     if stored:
@@ -45,6 +46,12 @@ async def with_thread_overrides(
         values = dict(stored) | _with_options(stored.sandbox, config, named) | renewed
     if "developer_instructions" in named:
         values["developer_instructions"] = config.developer_instructions
+    if "features" in named:  # The layer is not stored, but a restriction must outlast it.
+        own = loaded.layers[-1].values.get("features", {})
+        before = stored.disabled_features if stored else []
+        values["disabled_features"] = [
+            name for name in Features.model_fields if not own.get(name, name not in before)
+        ]
     policy = policy_for_mode(config, params.sandbox) if params.sandbox else None
     values |= {"cwd": cwd, "config": layer} | _shared(params, policy, config, cwd)
     values |= _given(
@@ -55,23 +62,25 @@ async def with_thread_overrides(
     if stored is None or values["provider"] != stored.provider or not values["model"]:
         # A stored model's name means nothing to another provider.
         model = params.model or (config.model if "model" in named else None)
-        chosen = await choose_model(server, config, values["provider"], model)
+        chosen = await server.models.choose_model(config, values["provider"], model)
         values["provider"], values["model"] = chosen
-    return _fenced(Settings(**values), config)
+    return _confine_starter(Settings(**values), config)
 
 
-def with_turn_overrides(server: ServerScope, settings: Settings, params: TurnOverrides) -> Settings:
-    cwd = _folder(settings.cwd, params.cwd) if params.cwd else settings.cwd
+def with_turn_overrides(
+    server: ServerServices, settings: Settings, params: TurnOverrides
+) -> Settings:
+    cwd = _folder(settings.cwd, given) if (given := _given_cwd(params)) else settings.cwd
     config = load_config(server, cwd, settings.config)
     values = {"cwd": cwd} | _shared(params, params.sandbox_policy, config, cwd)
     values |= _given(effort=params.effort, summary=params.summary)
     if mode := params.collaboration_mode:
         values |= {"mode": mode.mode, "mode_instructions": mode.settings.developer_instructions}
         values |= _given(model=mode.settings.model or None, effort=mode.settings.reasoning_effort)
-    return _fenced(settings.model_copy(update=values), config)
+    return _confine_starter(settings.model_copy(update=values), config)
 
 
-def _fenced(settings: Settings, config: Config) -> Settings:
+def _confine_starter(settings: Settings, config: Config) -> Settings:
     """The starter model makes up paths, and other programs keep their files in /tmp."""
     is_starter = settings.provider == EMBEDDED_ID and not (config.local and config.local.model)
     if not (is_starter and isinstance(settings.sandbox, WorkspaceWrite)):
@@ -113,6 +122,8 @@ def _shared(
         reviewer=params.approvals_reviewer,
         workspace_roots=params.runtime_workspace_roots,
     )
+    if params.environments is not None:
+        values["has_environment"] = bool(params.environments)
     if params.permissions:
         if policy:
             raise RpcError("`permissions` cannot be combined with a sandbox")
@@ -120,6 +131,15 @@ def _shared(
     if policy:
         values |= {"sandbox": policy, "permission_profile": params.permissions}
     return values
+
+
+def _given_cwd(params: ThreadOverrides | TurnOverrides) -> str | None:
+    environments = params.environments or []
+    for environment in environments:
+        if environment.environment_id != "local":
+            name = environment.environment_id[:100]
+            raise RpcError(f"unknown environment `{name}`: Treadle has only `local`")
+    return environments[0].cwd if environments else params.cwd
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import anyio
 from pydantic import ValidationError
 
 from app_server.audience import AskError, Reply
-from app_server.rpc.client import Client
+from app_server.client import Client
 from protocol.base import Wire, explain
 from protocol.methods import Method, method_of
 from protocol.threads import ActiveFlag, ServerRequestResolvedNotification
@@ -30,9 +30,9 @@ class _Question:
         params = self.params
         if "review" not in client.extensions and getattr(params, "treadle", None):
             params = params.model_copy(update={"treadle": None})
-        self.asked[client] = client.request(params, self.settle)
+        self.asked[client] = client.request(params, self.take_answer)
 
-    def settle(self, message: dict[str, Any]) -> None:
+    def take_answer(self, message: dict[str, Any]) -> None:
         if not self.answered.is_set():
             self.answer = message
             self.answered.set()
@@ -76,7 +76,7 @@ class Subscribers:
             if client in question.asked:
                 self._withdraw(question, client)
                 if not question.method.for_user:
-                    question.settle({"error": {"message": "the client left"}})
+                    question.take_answer({"error": {"message": "the client left"}})
         self._on_change()
 
     def emit(self, notification: Wire) -> None:
@@ -113,7 +113,7 @@ class Subscribers:
 
     def _withdraw(self, question: _Question, client: Client) -> None:
         request_id = question.asked.pop(client)
-        client.withdraw(request_id)
+        client.connection.withdraw(request_id)
         if question.method.for_user:
             client.emit(
                 ServerRequestResolvedNotification(thread_id=self._thread_id, request_id=request_id)

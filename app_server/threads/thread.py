@@ -1,67 +1,77 @@
-"""A loaded thread: its settings, its subscribers, and at most one active turn."""
+"""A loaded thread: its settings, its subscribers, and at most one active turn.
 
-from collections.abc import Callable
+Each change is stored first, in one transaction, and made in memory only if that succeeds. Whoever
+calls a method that stores anything must hold the thread's claim.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
 
 import anyio
 
-from app_server.agent.history import Record, enqueue
-from app_server.agent.items import Items
+from app_server.agent.conversation import Conversation
+from app_server.agent.history import Record
 from app_server.agent.loop import run_turn
-from app_server.agent.preparation import forget_history
 from app_server.agent.submission import Submission
-from app_server.agent.turn import AgentTurn
-from app_server.config.load import load_config
+from app_server.agent.turn import TurnSpec
+from app_server.client import Client
+from app_server.config.load import load_config, load_layers
 from app_server.config.schema import Config
 from app_server.ids import now_ms
-from app_server.model.items import message
-from app_server.scope import ServerScope, ThreadScope
+from app_server.sandbox.access import thread_access
+from app_server.services.server import ServerServices
+from app_server.services.thread import ThreadServices
 from app_server.settings import Settings
 from app_server.store import catalog
-from app_server.store.catalog import PREVIEW_CHARACTERS, ThreadRecord
+from app_server.store.catalog import PREVIEW_CHARACTERS, ThreadRow
 from app_server.store.log import Log
+from app_server.store.store import no_rollout
 from app_server.store.timeline import Timeline, text_of
-from app_server.threads.active_turn import ActiveTurn, Job, TurnKind, note_interruption
+from app_server.threads.active_turn import ActiveTurn, Job, TurnKind, TurnOptions, note_interruption
+from app_server.threads.claim import Claim
+from app_server.threads.shown_settings import settings_updated
 from app_server.threads.subscribers import Subscribers
+from app_server.tools.toolset import toolset_for
+from protocol.base import Wire
 from protocol.threads import (
     ActiveStatus,
     InactiveStatus,
     ThreadStatus,
     ThreadStatusChangedNotification,
 )
-from protocol.turns import Turn
+from protocol.turns import ThreadTokenUsageUpdatedNotification, Turn, WarningNotification
+
+NOTHING = Submission([], [])
+NO_OPTIONS = TurnOptions()
 
 
 class LoadedThread:
     def __init__(
         self,
-        server: ServerScope,
+        server: ServerServices,
         thread_id: str,
         log: Log,
+        claim: Claim,
         settings: Settings,
         on_change: Callable[["LoadedThread"], None],
     ) -> None:
-        """The caller holds the thread's claim. `on_change` is told when subscribers change."""
+        """Call this in a transaction. `on_change` is told when subscribers come and go."""
         self.id = thread_id
         self.log = log
+        self.claim = claim
         self.settings = settings
         self.subscribers = Subscribers(thread_id, self._changed)
-        self.scope = ThreadScope(
-            server, thread_id, self.subscribers, self._tell, ephemeral=log.database.path is None
-        )
-        self.items = Items(thread_id, log, self.subscribers)
+        self.services = ThreadServices(server, thread_id, log, self.subscribers, claim.kept)
+        self.conversation = Conversation(log)
         self.active: ActiveTurn | None = None
         self.closed = anyio.Event()
+        self._server = server
         self._on_change = on_change
         self._failed = False
         self._published = self.status
-        with log.database.transaction():
-            if Timeline(log).end_cut_turn():
-                note_interruption(log)
-            log.append("opened", b"{}")
-
-    @property
-    def turn(self) -> AgentTurn | None:
-        return self.active.context if self.active else None
+        if Timeline(log).end_cut_turn():
+            note_interruption(self.conversation)
+        claim.sign()
 
     @property
     def status(self) -> ThreadStatus:
@@ -70,110 +80,186 @@ class LoadedThread:
         return InactiveStatus(type="systemError" if self._failed else "idle")
 
     @property
-    def record(self) -> ThreadRecord:
-        record = catalog.find(self.log.database, self.id)
-        assert record, "only the holder of the claim can remove it"
-        return record
+    def is_at_work(self) -> bool:
+        """An item that is open outside a turn is a background terminal."""
+        return self.active is not None or bool(self.services.items.in_progress())
 
-    def config(self) -> Config:
-        return load_config(self.scope.server, self.settings.cwd, self.settings.config)
+    @property
+    def row(self) -> ThreadRow:
+        if row := catalog.find(self.log.database, self.id):
+            return row
+        raise no_rollout(self.id)
 
-    def has_turn(self, turn_id: str) -> bool:
-        return bool(self.log.read("turn", turn=turn_id))
+    def config(self, settings: Settings | None = None) -> Config:
+        settings = settings or self.settings
+        return load_config(self._server, settings.cwd, settings.config)
 
-    def change_settings(self, settings: Settings) -> None:
-        with self.log.database.transaction():
-            self.log.append("settings", settings.to_json())
-            columns = {"provider": settings.provider, "model": settings.model}
-            catalog.update(self.log.database, self.log.key, cwd=str(settings.cwd), **columns)
-        self.settings = settings
-        if self.active and self.active.steerable:
-            self.active.context.next_settings = settings, self.config()
+    def subscribe(self, client: Client) -> None:
+        """Tell a client how the thread stands, and from now on all that happens in it."""
+        layers = load_layers(self._server, self.settings.cwd, self.settings.config)
+        usage = self.conversation.usage
+        if usage.turn_id:
+            client.emit(
+                ThreadTokenUsageUpdatedNotification(
+                    thread_id=self.id, turn_id=usage.turn_id, token_usage=usage.reading
+                )
+            )
+        # A client that knows our extensions asks the user about a project's content itself.
+        asked = {x.how_to_accept for x in layers.contents if x.digest and client.extensions}
+        for warning in layers.warnings:
+            if warning not in asked:
+                client.emit(WarningNotification(thread_id=self.id, message=warning))
+        self.subscribers.add(client)
+        if layers.config.mcp_servers:
+            self.services.mcp_servers.follow(layers.config, self.settings.cwd)
 
-    def start_turn(
+    def announce(self, notification: Wire) -> None:
+        """Tell the subscribers once the caller next waits, which is after its reply."""
+
+        async def emit() -> None:
+            self.subscribers.emit(notification)
+
+        self.services.spawn(emit)
+
+    async def change_settings(self, settings: Settings) -> None:
+        if settings != self.settings:
+            config = self.config(settings)
+            async with self.log.database.transaction():
+                self._store_settings(settings)
+            self._adopt(settings, config)
+
+    async def submit(
         self,
-        kind: TurnKind = "regular",
-        job: Job = run_turn,
-        submission: Submission | None = None,
-    ) -> AgentTurn:
-        """Store a turn with its input. It runs once the caller next waits, so after the reply."""
-        assert self.active is None
-        context = AgentTurn(self.scope, self.log, self.items, self.settings, self.config())
-        with self.log.database.transaction():
-            Timeline(self.log).end_cut_turn()  # A full disk may have left it without an end.
-            active = ActiveTurn(context, kind)
-            self._submit(context, submission or Submission([], []))
-        self.active, self._failed = active, False
-        self.scope.spawn(self._run, active, job)
-        return context
+        settings: Settings,
+        submission: Submission,
+        options: TurnOptions,
+        check_active: Callable[[ActiveTurn | None], None],
+    ) -> ActiveTurn:
+        """Give input to the active turn, or else to a new one. `check_active` may refuse."""
+        config, changed = self.config(settings), settings != self.settings
+        async with self._between_turn_ends():
+            check_active(active := self.active)
+            if changed:
+                self._store_settings(settings)
+            turn = active or self._store_turn("regular", settings, config, options)
+            shows = self._store_input(turn, submission)
+        if changed:
+            self.announce(settings_updated(self.id, settings))
+        if active:
+            active.options = options.over(active.options)
+        self._adopt(settings, config)
+        self.conversation.inbox.expect_answer(shows)
+        if not active:
+            self._launch(turn, run_turn)
+        return turn
 
-    def steer(self, submission: Submission) -> None:
-        assert self.active
-        self._submit(self.active.context, submission)
-
-    async def run_aside(self, job: Job) -> None:
-        """Run a job of the user's in the active turn, or else in a turn of its own."""
-        await self.settle()
-        if self.active:
-            self.active.add_aside(job)
-        else:
-            self.start_turn("shell", job)
-
-    async def settle(self) -> None:
-        """Wait out a turn that is already ending."""
-        while self.active and not self.active.takes_work:
-            await self.active.ended.wait()
+    async def run_job(
+        self, kind: TurnKind, job: Job, submission: Submission = NOTHING
+    ) -> ActiveTurn:
+        """Run a job in a turn of its own, or beside the active turn's if there is one."""
+        config = self.config()
+        async with self._between_turn_ends():
+            if self.active:
+                self.active.run_user_job(job)
+                return self.active
+            turn = self._store_turn(kind, self.settings, config, NO_OPTIONS)
+            shows = self._store_input(turn, submission)
+        self.conversation.inbox.expect_answer(shows)
+        self._launch(turn, job)
+        return turn
 
     async def stop(self) -> None:
         if self.active:
-            self.active.context.interrupt()
+            self.active.scope.interrupt()
             await self.active.ended.wait()
 
-    def inject(self, records: list[Record]) -> None:
-        with self.log.database.transaction():
-            enqueue(self.log, records)
+    async def inject(self, records: list[Record]) -> None:
+        async with self.log.database.transaction():
+            self.conversation.inbox.store(records)
             catalog.update(self.log.database, self.log.key, listed=True)
 
-    def revert(self, before_turn_id: str) -> None:
+    async def revert(self, before_turn_id: str) -> None:
         """Forget a turn and all after it. The settings stay as they are now."""
         assert self.active is None
-        timeline = Timeline(self.log)
-        with self.log.database.transaction():
-            opened = self.log.latest("opened")
-            self.log.cut(cut := timeline.position_of(before_turn_id))
+        log = self.log
+        async with log.database.transaction():
+            opened = log.latest("opened")
+            log.cut(cut := Timeline(log).position_of(before_turn_id))
             if opened and opened.position >= cut:
-                self.log.append("opened", b"{}")
-            self.change_settings(self.settings)
-            emptied = {} if self.log.latest("turn") else {"preview": ""}
-            catalog.update(self.log.database, self.log.key, updated_ms=now_ms(), **emptied)
-        forget_history(self.scope)
+                self.claim.sign()
+            self._store_settings(self.settings)
+            emptied = {} if log.latest("turn") else {"preview": ""}
+            catalog.update(log.database, log.key, updated_ms=now_ms(), **emptied)
+        self.conversation = Conversation(log)
 
-    def _submit(self, context: AgentTurn, submission: Submission) -> None:
-        database, now = self.log.database, now_ms()
-        with database.transaction():
-            shows = [self.items.store_now(context.id, item) for item in submission.items]
-            records = [x.model_copy(update={"turn": context.id}) for x in submission.records]
-            enqueue(self.log, records)
-            text = next(filter(None, map(text_of, submission.items)), "").strip()
-            preview = self.record.preview or text[:PREVIEW_CHARACTERS]
-            times = {"updated_ms": now, "recency_ms": now}
-            catalog.update(database, self.log.key, listed=True, preview=preview, **times)
-        context.expect_input(shows)
+    @asynccontextmanager
+    async def _between_turn_ends(self) -> AsyncIterator[None]:
+        """A transaction, in which the thread has no turn or one that can take more work."""
+        while True:
+            async with self.log.database.transaction():
+                if not ((active := self.active) and active.is_ending):
+                    yield
+                    return
+            await active.ended.wait()
 
-    async def _run(self, active: ActiveTurn, job: Job) -> None:
-        self._changed()
-        await active.run(job, self._end)
+    def _spec(self, settings: Settings, config: Config, options: TurnOptions) -> TurnSpec:
+        if options.service_tier:
+            settings = settings.model_copy(update={"service_tier": options.service_tier})
+        toolset = toolset_for(settings, config)
+        return TurnSpec(settings, config, self.conversation, toolset, options.output_schema)
+
+    def _store_settings(self, settings: Settings) -> None:
+        self.log.append("settings", settings.to_json())
+        columns = {"provider": settings.provider, "model": settings.model}
+        catalog.update(self.log.database, self.log.key, cwd=str(settings.cwd), **columns)
+
+    def _store_turn(
+        self, kind: TurnKind, settings: Settings, config: Config, options: TurnOptions
+    ) -> ActiveTurn:
+        Timeline(self.log).end_cut_turn()  # A full disk may have left it without an end.
+        return ActiveTurn(self.services, kind, options, self._spec(settings, config, options))
+
+    def _store_input(self, turn: ActiveTurn, submission: Submission) -> list[Callable[[], None]]:
+        shows = [self.services.items.store_now(turn.id, item) for item in submission.items]
+        records = [record.model_copy(update={"turn": turn.id}) for record in submission.records]
+        self.conversation.inbox.store(records)
+        text = next(filter(None, map(text_of, submission.items)), "").strip()
+        preview, now = self.row.preview or text[:PREVIEW_CHARACTERS], now_ms()
+        times = {"updated_ms": now, "recency_ms": now}
+        catalog.update(self.log.database, self.log.key, listed=True, preview=preview, **times)
+        return shows
+
+    def _adopt(self, settings: Settings, config: Config) -> None:
+        """Put stored settings in force. Narrower access binds at once, in mid-response too."""
+        before, self.settings, active = self.settings, settings, self.active
+        if active:
+            active.spec = self._spec(settings, config, active.options)
+        if settings != before:
+            access = thread_access(settings, self._server.home)
+            if thread_access(before, self._server.home).exceeds(access):
+                self.services.approvals.clear()
+                self.services.terminals.restrict(access, active.id if active else None)
+
+    def _launch(self, turn: ActiveTurn, job: Job) -> None:
+        """It runs once the caller next waits, so after the reply."""
+        self.active, self._failed = turn, False
+        at_work = ExitStack()
+        at_work.enter_context(self.claim.kept())
+
+        async def run() -> None:
+            with at_work:
+                self._changed()
+                await turn.run(job, self._end)
+
+        self.services.spawn(run)
 
     def _end(self, turn: Turn) -> None:
         self.active, self._failed = None, turn.status == "failed"
         self._changed()
 
-    def _tell(self, text: str) -> None:
-        enqueue(self.log, [Record(item=message("user", text))])
-
     def _changed(self) -> None:
         if (status := self.status) != self._published:
             self._published = status
             changed = ThreadStatusChangedNotification(thread_id=self.id, status=status)
-            self.scope.server.broadcast(changed)
+            self._server.broadcast(changed)
         self._on_change(self)

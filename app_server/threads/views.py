@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from app_server.store.catalog import ThreadRecord
+from app_server.services.server import ServerServices
+from app_server.store.catalog import ThreadRow
 from app_server.store.log import Log
-from app_server.store.store import check_id
 from app_server.store.timeline import Timeline
 from app_server.threads.loaded import LoadedThreads
 from app_server.threads.thread import LoadedThread
 from protocol import PROTOCOL_VERSION
-from protocol.errors import RpcError
 from protocol.threads import GitInfo, InactiveStatus, Thread, TurnsPage, TurnsPageRequest
 
 DEFAULT_PAGE = 25
@@ -18,19 +17,20 @@ MAX_PAGE = 100
 
 @dataclass(frozen=True)
 class View:
-    record: ThreadRecord
+    row: ThreadRow
     log: Log
-    live: bool  # Whether some process is its writer.
+    live: bool  # Whether some server may be at work on it.
     loaded: LoadedThread | None
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline(self.log, live=self.live)
+        in_progress = self.loaded.services.items.in_progress() if self.loaded else None
+        return Timeline(self.log, live=self.live, in_progress=in_progress)
 
     async def describe(self, *, with_turns: bool) -> Thread:
         """For a thread that is at work this does not wait, so that no notification is missed."""
-        thread = describe(self.record, self.loaded)
-        if with_turns and self.loaded and (self.loaded.active or self.loaded.items.any_open):
+        thread = describe(self.row, self.loaded)
+        if with_turns and self.loaded and self.loaded.is_at_work:
             thread.turns = self.timeline.turns()
         elif with_turns:
             thread.turns = await self.log.database.in_background(
@@ -49,44 +49,39 @@ class View:
         )
 
 
-def find_view(threads: LoadedThreads, thread_id: str) -> View | None:
-    if thread := threads.find(thread_id):
+async def find_view(server: ServerServices, loaded: LoadedThreads, thread_id: str) -> View | None:
+    if thread := loaded.find(thread_id):
+        await thread.log.database.caught_up()
+    if thread := await loaded.current(thread_id):
         return view_of(thread)
-    if record := threads.store.find(thread_id):
-        live = threads.store.claims.held_elsewhere(record.key)
-        return View(record, Log(threads.store.database, record.key), live, None)
+    store = server.store
+    if row := store.find(thread_id):
+        return View(row, Log(store.database, row.key), store.claims.held_elsewhere(row.key), None)
     return None
 
 
-def get_view(threads: LoadedThreads, thread_id: str) -> View:
-    if view := find_view(threads, check_id(thread_id)):
-        return view
-    raise RpcError(f"thread not loaded: {thread_id}")
-
-
 def view_of(thread: LoadedThread) -> View:
-    thread.items.save_progress()
-    return View(thread.record, thread.log, True, thread)
+    return View(thread.row, thread.log, True, thread)
 
 
-def describe(record: ThreadRecord, loaded: LoadedThread | None) -> Thread:
+def describe(row: ThreadRow, loaded: LoadedThread | None) -> Thread:
     return Thread(
-        id=record.id,
-        session_id=record.id,
-        forked_from_id=record.forked_from,
-        name=record.name,
-        preview=record.preview,
-        ephemeral=loaded is not None and loaded.scope.ephemeral,
-        model=record.model,
-        model_provider=record.provider,
-        created_at=record.created_ms // 1000,
-        updated_at=record.updated_ms // 1000,
-        recency_at=record.recency_ms // 1000,
+        id=row.id,
+        session_id=row.id,
+        forked_from_id=row.forked_from,
+        name=row.name,
+        preview=row.preview,
+        ephemeral=loaded is not None and loaded.services.ephemeral,
+        model=row.model,
+        model_provider=row.provider,
+        created_at=row.created_ms // 1000,
+        updated_at=row.updated_ms // 1000,
+        recency_at=row.recency_ms // 1000,
         status=loaded.status if loaded else InactiveStatus(type="notLoaded"),
-        cwd=record.cwd,
+        cwd=row.cwd,
         cli_version=PROTOCOL_VERSION,
-        source=record.source,
-        git_info=GitInfo.model_validate_json(record.git_info) if record.git_info else None,
+        source=row.source,
+        git_info=GitInfo.model_validate_json(row.git_info) if row.git_info else None,
     )
 
 

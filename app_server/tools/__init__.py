@@ -1,1 +1,1 @@
-"""The tools that the model calls, and the gate that each side effect passes."""
+"""The tools that the model calls, one file each, and the toolset that offers them."""

@@ -7,12 +7,14 @@ from typing import Any
 from pydantic import RootModel
 
 from app_server.audience import AskError
+from app_server.errors import ToolError
+from app_server.gate.tool_calls import ClientCallEffect
 from app_server.ids import now_ms
-from app_server.model.items import Call, Part, Text
-from app_server.tools.base import Tool, ToolError, TurnContext, parse_arguments
-from app_server.tools.declarations import function_spec, legal_name
-from app_server.tools.outputs import fit, image_part
-from app_server.tools.recording import recording
+from app_server.model.declarations import function_spec, legal_name
+from app_server.model.items import Part, Text
+from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.tools.outputs import fit
+from app_server.workspace.images import image_part
 from protocol.client_tools import (
     DynamicFunction,
     DynamicNamespace,
@@ -23,7 +25,7 @@ from protocol.client_tools import (
 from protocol.items import DynamicContent, DynamicImage, DynamicText, DynamicToolCallItem
 
 
-def dynamic_tools(specs: Sequence[DynamicToolSpec]) -> list[Tool]:
+def dynamic_tools(specs: Sequence[DynamicToolSpec]) -> list[Tool[RootModel[Any]]]:
     """Every provider takes flat functions, so a tool in a namespace is `NAMESPACE__NAME`."""
     tools = []
     for spec in specs:
@@ -34,21 +36,23 @@ def dynamic_tools(specs: Sequence[DynamicToolSpec]) -> list[Tool]:
     return tools
 
 
-def _tool(function: DynamicFunction, namespace: DynamicNamespace | None) -> Tool:
+def _tool(function: DynamicFunction, namespace: DynamicNamespace | None) -> Tool[RootModel[Any]]:
     name = legal_name(namespace.name, function.name) if namespace else legal_name(function.name)
     description = f"{namespace.description}\n" if namespace else ""
     spec = function_spec(name, (description + function.description).strip(), function.input_schema)
     run = partial(_run, namespace.name if namespace else None, function.name)
-    return Tool(name, lambda _: spec, run)
+    return Tool(name, "client", "", RootModel[Any], run, adapt=lambda derived, dialect: spec)
 
 
-async def _run(namespace: str | None, tool: str, turn: TurnContext, call: Call) -> list[Part]:
-    arguments = parse_arguments(call, RootModel[Any]).root
-    item = DynamicToolCallItem(id=call.call_id, namespace=namespace, tool=tool, arguments=arguments)
+async def _run(
+    namespace: str | None, tool: str, context: ToolContext, call_id: str, given: RootModel[Any]
+) -> ToolResult:
+    turn, arguments = context.turn, given.root
+    item = DynamicToolCallItem(id=call_id, namespace=namespace, tool=tool, arguments=arguments)
     params = DynamicToolCallParams(
         thread_id=turn.thread.id,
         turn_id=turn.id,
-        call_id=call.call_id,
+        call_id=call_id,
         namespace=namespace,
         tool=tool,
         arguments=arguments,
@@ -57,7 +61,7 @@ async def _run(namespace: str | None, tool: str, turn: TurnContext, call: Call) 
         began = now_ms()
         item.success = False
         try:
-            async with recording(turn):
+            async with context.gate.admit(ClientCallEffect()):
                 reply = await turn.ask(params, DynamicToolCallResponse)
         except AskError as error:
             text = f"dynamic tool request failed: {error}"
@@ -70,7 +74,7 @@ async def _run(namespace: str | None, tool: str, turn: TurnContext, call: Call) 
     parts = [_part(content) for content in reply.content_items]
     if not reply.success:
         parts.insert(0, Text(text="The tool reported an error:"))
-    return fit(parts, turn.endpoint.dialect)
+    return ToolResult(fit(parts, context.dialect), failed=not reply.success)
 
 
 def _part(content: DynamicContent) -> Part:

@@ -13,15 +13,15 @@ from pathlib import Path
 from anyio import to_thread
 
 from app_server.config.trust import project_root
+from app_server.excerpts import shorten
 from app_server.model.items import Message, ModelItem
-from app_server.processes.capture import shorten
 from app_server.sandbox.access import access_for
-from app_server.tools.base import TurnContext
-from app_server.workspace.buffers import Buffers, Unsaved
+from app_server.tools.base import ToolContext
+from app_server.workspace.buffers import Unsaved
 from app_server.workspace.checkpoints.ignoring import is_ignored
 from app_server.workspace.diffs import unified_hunks
 from app_server.workspace.files import read_content
-from app_server.workspace.paths import Spelling
+from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import text_of
 from protocol.policy import ReadOnly
 
@@ -33,29 +33,27 @@ _UNSAVED = (
 _SAVED = "This file no longer has unsaved changes: what is on disk is current.\n"
 
 
-async def buffer_notices(turn: TurnContext) -> list[str]:
-    if "buffers" not in turn.thread.audience.extensions:
-        return []
-    unsaved = await turn.thread.get(Buffers).read()
-    due = await to_thread.run_sync(_differences, turn, unsaved) if unsaved else {}
-    told = _told(turn.transcript())
+async def buffer_notices(context: ToolContext) -> list[str]:
+    unsaved = await context.turn.thread.buffers.read()
+    due = await to_thread.run_sync(_differences, context, unsaved) if unsaved else {}
+    told = _told(context.transcript())
     notices = {name: _notice(name, due.get(name, _SAVED)) for name in sorted({*due, *told})}
     return [notice for name, notice in notices.items() if notice != told.get(name)]
 
 
-def _differences(turn: TurnContext, unsaved: Unsaved) -> dict[str, str]:
-    settings, spelling = turn.settings, Spelling(turn.settings.cwd)
-    access = access_for(ReadOnly(), settings.cwd, turn.thread.server.home)
+def _differences(context: ToolContext, unsaved: Unsaved) -> dict[str, str]:
+    settings, client_paths = context.settings, ClientPaths(context.settings.cwd)
+    access = access_for(ReadOnly(), settings.cwd, context.turn.thread.server.home)
     # An editor may have anything open. The model hears only of the workspace's files.
     roots = [Path(os.path.realpath(root)) for root in settings.workspace_roots]
-    roots.append(project_root(turn.config, settings.cwd))
+    roots.append(project_root(context.config, settings.cwd))
     differences = {}
     for path, buffer in unsaved.items():
         root = max(filter(path.is_relative_to, roots), default=None)
         if root and access.can_read(path):
             with suppress(OSError):
-                differences[spelling.absolute(path)] = _difference(path, root, buffer.text)
-    limit = turn.endpoint.dialect.output_limit // 4
+                differences[client_paths.absolute(path)] = _difference(path, root, buffer.text)
+    limit = context.dialect.output_limit // 4
     return {name: shorten(text, limit) for name, text in differences.items() if text}
 
 

@@ -1,35 +1,39 @@
 """`view_image`: lets the model look at a file that its commands could read."""
 
-from app_server.model.items import Call, Frozen, FunctionSpec, Image, Part
-from app_server.sandbox.access import thread_access
-from app_server.tools.base import Tool, ToolError, TurnContext, parse_arguments
+from app_server.errors import ToolError
+from app_server.model.items import Frozen, Image
+from app_server.tools.base import Tool, ToolContext, ToolResult
 from app_server.workspace.images import read_image
 from protocol.items import ImageViewItem
-
-_SPEC = FunctionSpec(
-    name="view_image",
-    description="Look at a PNG, JPEG, GIF or WebP file.",
-    parameters={"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
-)
 
 
 class _Arguments(Frozen):
     path: str
 
 
-async def _run(turn: TurnContext, call: Call) -> list[Part]:
-    given = parse_arguments(call, _Arguments).path
-    path = turn.settings.cwd / given
-    if not turn.endpoint.dialect.images:
+async def _run(context: ToolContext, call_id: str, arguments: _Arguments) -> ToolResult:
+    from app_server.gate.files import ReadEffect
+
+    if not context.dialect.images:
         raise ToolError("This model cannot see images.")
-    if "\0" in given or not thread_access(turn.settings, turn.thread.server.home).can_read(path):
-        raise ToolError(f"Cannot view {given}: the sandbox does not allow reading it.")
-    try:
-        url = read_image(path)
-    except OSError as error:
-        raise ToolError(f"Cannot view {given}: {error.strerror}.") from None
-    with turn.item(ImageViewItem(id=call.call_id, path=str(path))):
-        return [Image(url=url)]
+    if "\0" in arguments.path:
+        raise ToolError("A path cannot hold a NUL character.")
+    path = context.settings.cwd / arguments.path
+    async with context.gate.admit(ReadEffect(path)):
+        try:
+            url = read_image(path)
+        except OSError as error:
+            raise ToolError(f"Cannot view {arguments.path}: {error.strerror}.") from None
+    with context.turn.item(ImageViewItem(id=call_id, path=str(path))):
+        return ToolResult([Image(url=url)])
 
 
-VIEW_IMAGE = Tool("view_image", lambda dialect: _SPEC, _run, parallel=lambda turn, call: True)
+VIEW_IMAGE = Tool(
+    "view_image",
+    "view",
+    "Look at a PNG, JPEG, GIF or WebP file.",
+    _Arguments,
+    _run,
+    offered=lambda dialect: dialect.images,
+    parallel=lambda context, arguments: True,
+)

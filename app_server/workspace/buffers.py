@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 
 from app_server.audience import AskError
-from app_server.scope import ThreadScope
+from app_server.thread_scope import ThreadScope
 from app_server.workspace.files import Content, read_content
 from app_server.workspace.presentation import with_text
 from protocol.editor import (

@@ -11,7 +11,7 @@ def real_entry(path: Path) -> Path:
     return Path(os.path.realpath(path.parent), path.name)
 
 
-class Spelling:
+class ClientPaths:
     """Spells real paths from the client's own `cwd`, which may lead through a link.
 
     An editor would take the real path for another file than the one that it has open.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app_server.workspace.diffs import unified_hunks
 from app_server.workspace.files import Change, Content
-from app_server.workspace.paths import Spelling
+from app_server.workspace.paths import ClientPaths
 from protocol.editor import ChangedBinary, ChangedFile, ChangedText
 from protocol.items import AddKind, DeleteKind, FileUpdateChange, UpdateKind
 
@@ -36,15 +36,15 @@ def with_text(like: Content | None, text: str) -> Content:
     return Content(text.encode(), like.mode)
 
 
-def changed_file(change: Change, spelling: Spelling) -> ChangedFile:
-    path = spelling.absolute(change.path)
+def changed_file(change: Change, client_paths: ClientPaths) -> ChangedFile:
+    path = client_paths.absolute(change.path)
     before, after = (text_of(side) if side else None for side in (change.before, change.after))
     if (change.before and before is None) or (change.after and after is None):
         return ChangedBinary(path=path, binary=True)
     return ChangedText(path=path, before=before, after=after)
 
 
-def item_changes(changes: Sequence[Change], spelling: Spelling) -> list[FileUpdateChange]:
+def item_changes(changes: Sequence[Change], client_paths: ClientPaths) -> list[FileUpdateChange]:
     """One entry a file, in order of path. The two halves of a move become one."""
     moves = {change.moved_from: change for change in changes if change.moved_from}
     paths = {change.path for change in changes if change.after is None}
@@ -52,13 +52,13 @@ def item_changes(changes: Sequence[Change], spelling: Spelling) -> list[FileUpda
     for change in changes:
         if change.moved_from in paths:
             continue
-        path, before, after = spelling.absolute(change.path), change.before, change.after
+        path, before, after = client_paths.absolute(change.path), change.before, change.after
         kind: AddKind | DeleteKind | UpdateKind
         if before and after:
             kind, diff = UpdateKind(), _hunks(before, after)
         elif before and change.path in moves:
             move = moves[change.path]
-            kind = UpdateKind(move_path=spelling.absolute(move.path))
+            kind = UpdateKind(move_path=client_paths.absolute(move.path))
             diff = f"{_hunks(before, move.after)}\n\nMoved to: {kind.move_path}"
         else:
             kind = DeleteKind() if before else AddKind()
@@ -74,7 +74,7 @@ def git_diff(change: Change, root: Path) -> str:
     if before and after and before.is_link != after.is_link:
         halves = Change(source, before, None), Change(change.path, None, after)
         return "".join(git_diff(half, root) for half in halves)
-    was, name = (Spelling(root).relative(path).lstrip("/") for path in (source, change.path))
+    was, name = (ClientPaths(root).relative(path).lstrip("/") for path in (source, change.path))
     old, new = _quoted(f"a/{was}"), _quoted(f"b/{name}")
     lines = [f"diff --git {old} {new}", *_mode_lines(before, after)]
     index = f"index {_short_id(before)}..{_short_id(after)}"

@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,7 +18,7 @@ import ignore
 from frizbee import Haystacks, Matcher
 from ignore.overrides import OverrideBuilder
 
-from app_server.scope import ServerScope
+from app_server.scope import Scope
 from protocol.files import FuzzyFileSearchResult
 
 MAX_RESULTS = 50
@@ -35,8 +36,28 @@ class Listing:
     seconds: float
 
 
+class PendingSearches:
+    """One client's searches, by cancellation token."""
+
+    def __init__(self) -> None:
+        self._scopes: dict[str, anyio.CancelScope] = {}
+
+    @contextmanager
+    def superseding(self, token: str | None) -> Iterator[None]:
+        with anyio.CancelScope() as scope:
+            if token is not None:
+                if earlier := self._scopes.get(token):
+                    earlier.cancel()
+                self._scopes[token] = scope
+            try:
+                yield
+            finally:
+                if token is not None and self._scopes.get(token) is scope:
+                    del self._scopes[token]
+
+
 class FileSearch:
-    def __init__(self, server: ServerScope) -> None:
+    def __init__(self, server: Scope) -> None:
         self._server = server
         self._trees: dict[str, Tree] = {}
         server.spawn(self._forget_idle_trees)
@@ -69,7 +90,7 @@ class Tree:
     def _quick(self) -> bool:
         return self._last.seconds < QUICK_WALK_SECONDS
 
-    def refresh(self, server: ServerScope) -> None:
+    def refresh(self, server: Scope) -> None:
         self.used_at = time.monotonic()
         # However fast the user types, a large tree is being walked a fifth of the time at most.
         due = self.used_at - self._last.finished_at > 4 * self._last.seconds

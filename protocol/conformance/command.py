@@ -16,8 +16,9 @@ from . import reports
 from .client_invariants import CLIENT_INVARIANTS
 from .evidence import Evidence
 from .invariants import SERVER_INVARIANTS, calls_have_one_output
-from .rules import LEVELS, Level, Scenario, all_scenarios
+from .rules import LEVELS, Level, Scenario
 from .runner import Outcome, Runner
+from .scenarios import all_scenarios
 from .schemas import OwnTypes, Schema, SchemaFolder
 from .transcript import Transcript
 

@@ -1,13 +1,10 @@
 """Numbered rules, and the scenarios that check them. A rule is stated once, beside its check."""
 
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from . import scenarios
 from .rig import Rig
 
 Level = Literal["core", "robust", "treadle"]
@@ -52,11 +49,3 @@ class Scenario:
 def scenario(id: str, level: Level) -> Callable[[Callable[[Rig], None]], Scenario]:
     """Declare a scenario for the rule `AREA-NUMBER` that the function's docstring states."""
     return lambda play: Scenario(Rule.stated_by(play, id, level), play)
-
-
-def all_scenarios() -> list[Scenario]:
-    found: list[Scenario] = []
-    for entry in pkgutil.iter_modules(scenarios.__path__):
-        module = importlib.import_module(f"{scenarios.__name__}.{entry.name}")
-        found += [value for value in vars(module).values() if isinstance(value, Scenario)]
-    return sorted(found, key=lambda each: each.rule.number)

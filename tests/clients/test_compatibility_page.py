@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from app_server.handlers.routing import handler_of
 from protocol.methods import CLIENT_REQUESTS, SERVER_NOTIFICATIONS, SERVER_REQUESTS
 from tests import programs
 
@@ -53,9 +52,7 @@ def test_the_page_lists_the_method_table(kind):
     assert set(named(absent)).isdisjoint(table)
 
 
-def test_what_is_served_has_a_handler_and_the_rest_is_not_found(rig):
-    for name in set(named("Requests that are served")) - {"initialize"}:
-        assert callable(handler_of(CLIENT_REQUESTS[name]))
+def test_what_is_not_served_is_not_found(rig):
     for name in named("Requests that are not served"):
         assert rig.server.refusal(name)["code"] == -32601
 

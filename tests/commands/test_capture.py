@@ -2,7 +2,7 @@
 
 import random
 
-from app_server.processes.capture import Capture
+from app_server.excerpts import Capture
 
 
 def test_head_and_tail_are_exact_for_any_chunking():

@@ -2,8 +2,15 @@
 
 import pytest
 
-from app_server.tools.commands.rules import Ruling
-from app_server.tools.decision import OUTSIDE, CallTool, ChangeFiles, RunCommand, TypeInput, decide
+from app_server.gate.decision import (
+    OUTSIDE,
+    CallTool,
+    ChangeFiles,
+    Ruling,
+    RunCommand,
+    TypeInput,
+    decide,
+)
 from protocol.policy import GranularApproval, GranularRules
 
 

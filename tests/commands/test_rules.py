@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from app_server.errors import ToolError
+from app_server.gate.rules import Rules, parse_rules, save_rule
+from app_server.gate.script import read_script
 from app_server.home import Home
-from app_server.tools.base import ToolError
-from app_server.tools.commands.actions import describe_actions, only_reads
+from app_server.terminals.actions import describe_actions, only_reads
 from app_server.tools.commands.heredoc import Patch, find_patch
-from app_server.tools.commands.rules import Rules, parse_rules, save_rule
-from app_server.tools.commands.script import read_script
 
 RULES = parse_rules(
     """

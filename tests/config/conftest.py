@@ -2,7 +2,7 @@ import pytest
 
 from app_server.config.load import load_layers
 from app_server.home import Home
-from app_server.scope import ServerScope
+from app_server.services.server import ServerServices
 
 
 class Disk:
@@ -12,7 +12,7 @@ class Disk:
         self.root = root
         self.home, self.repo = root / "home", root / "repo"
         (self.repo / ".git").mkdir(parents=True)
-        self.server = ServerScope(Home(self.home))
+        self.server = ServerServices(Home(self.home))
 
     def write(self, path, content):
         file = self.root / path

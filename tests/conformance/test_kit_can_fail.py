@@ -9,8 +9,9 @@ import pytest
 from protocol.conformance.evidence import Evidence
 from protocol.conformance.exchange import ModelRequest
 from protocol.conformance.invariants import SERVER_INVARIANTS, calls_have_one_output
-from protocol.conformance.rules import LEVELS, all_scenarios
+from protocol.conformance.rules import LEVELS
 from protocol.conformance.runner import Runner
+from protocol.conformance.scenarios import all_scenarios
 from protocol.conformance.schemas import OwnTypes
 from protocol.conformance.transcript import Transcript
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from protocol.conformance.client_invariants import CLIENT_INVARIANTS
 from protocol.conformance.invariants import SERVER_INVARIANTS
 from protocol.conformance.rulebook import with_rules
-from protocol.conformance.rules import all_scenarios
+from protocol.conformance.scenarios import all_scenarios
 
 PAGE = Path(__file__).parents[2] / "docs" / "protocol.md"
 

@@ -3,8 +3,9 @@
 import pytest
 
 from protocol.conformance.reports import findings
-from protocol.conformance.rules import LEVELS, all_scenarios
+from protocol.conformance.rules import LEVELS
 from protocol.conformance.runner import Runner
+from protocol.conformance.scenarios import all_scenarios
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ import re
 
 import pytest
 
+from app_server.mcp import catalogue
+from app_server.mcp.catalogue import Listing
+from app_server.mcp.results import result_parts
+from app_server.model.declarations import function_spec, legal_name
 from app_server.model.dialects import Dialect
 from app_server.model.items import Image, Text, message
-from app_server.tools.declarations import function_spec, legal_name
-from app_server.tools.mcp import catalogue
-from app_server.tools.mcp.catalogue import Listing
-from app_server.tools.mcp.results import result_parts
 from app_server.tools.outputs import fit
 
 

@@ -8,11 +8,11 @@ import anyio
 import httpx
 import pytest
 
-from app_server.model.chat import ChatReader
 from app_server.model.events import Delta, Finished, ModelError, Started, Usage
 from app_server.model.faults import ReportedError
-from app_server.model.reader import ResponseReader
 from app_server.model.stream import read_stream
+from app_server.model.wires.chat_reader import ChatReader
+from app_server.model.wires.responses_reader import ResponseReader
 from tests.model.streams import chunk, piece, sse
 
 

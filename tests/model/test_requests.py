@@ -15,7 +15,8 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from app_server.model.dialects import Dialect, dialect_for
 from app_server.model.items import Call, CallOutput, Opaque, Reasoning, Text, message
 from app_server.model.parsing import parse_item
-from app_server.model.rendering import render_item
+from app_server.model.wires.base import Target
+from app_server.model.wires.responses import ResponsesWire
 from protocol.conformance.replies import call, compacted, patch, raw, run, say, search, think
 from tests.model.streams import PIXEL, chat_says, chunk, piece, sse
 
@@ -142,7 +143,9 @@ def test_the_starter_model_is_offered_only_required_arguments(rig, model):
 
 
 def rendered(item, **dialect):
-    return json.loads(render_item(item, "ours", Dialect(**dialect)) or "null")
+    return json.loads(
+        ResponsesWire().render(item, Target("ours", "m", Dialect(**dialect))) or "null"
+    )
 
 
 @pytest.mark.parametrize(

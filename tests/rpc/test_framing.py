@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from app_server.rpc.framing import (
+from app_server.framing import (
     MAX_DEPTH,
     BadLineError,
     LineSplitter,

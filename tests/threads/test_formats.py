@@ -8,8 +8,8 @@ from typing import get_args
 
 import pytest
 
-from app_server.store.database import MIGRATIONS
 from app_server.store.log import Kind
+from app_server.store.migrations import MIGRATIONS
 from protocol.conformance.expect import expect_like, expect_order
 from protocol.conformance.threads import Thread
 from protocol.items import ThreadItem

@@ -1,4 +1,4 @@
-"""`treadle exec`: one task in the terminal, run by a real `app-server` child.
+"""`treadle exec`: one task in the terminal, as a client of a server in the same process.
 
 The answer goes to stdout, and all else to stderr.
 """
@@ -17,10 +17,11 @@ from app_server.cli.exec.session import FAILED, Task, run_task
 from app_server.cli.exec.terminal import Terminal
 from app_server.config.load import load_config
 from app_server.home import find_home
+from app_server.logs import log_to_file
 from app_server.model.embedded.weights import WeightsError, fetch_weights, require_extra
 from app_server.model.events import ModelError
 from app_server.model.providers import EMBEDDED_ID, NO_MODEL, is_configured
-from app_server.scope import ServerScope
+from app_server.server import Server
 from app_server.text import decode
 from protocol.errors import RpcError
 from protocol.policy import SandboxMode
@@ -45,8 +46,10 @@ def main(argv: list[str], overrides: list[str]) -> int:
     overrides = [*overrides, *options.config]
     if options.profile:
         overrides.append(f"profile={json.dumps(options.profile)}")
+    server = Server(find_home(), overrides)
+    log_to_file(server.home)
     try:
-        provider = _choose_provider(options, overrides, cwd, terminal)
+        provider = _choose_provider(options, server, cwd, terminal)
         task = Task(
             text=text,
             cwd=cwd,
@@ -57,7 +60,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
             resume=options.resume,
             as_json=options.json,
         )
-        return anyio.run(run_task, task, overrides, terminal)
+        return anyio.run(run_task, server, task, terminal)
     except (RpcError, ModelError, WeightsError) as error:
         terminal.error(str(error))
         return FAILED
@@ -111,11 +114,10 @@ def _has_piped_input(terminal: Terminal) -> bool:
 
 
 def _choose_provider(
-    options: argparse.Namespace, overrides: list[str], cwd: Path, terminal: Terminal
+    options: argparse.Namespace, server: Server, cwd: Path, terminal: Terminal
 ) -> str | None:
     """The provider to name, if not the configured one. The embedded model is fetched here."""
-    home = find_home()
-    config = load_config(ServerScope(home, overrides), cwd)
+    home, config = server.home, load_config(server, cwd)
     provider = config.oss_provider if options.oss else None
     # A named model or a stored thread says that the user means a particular one.
     if not (provider or options.model or options.resume or is_configured(config, home)):

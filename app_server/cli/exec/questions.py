@@ -32,7 +32,7 @@ DECISIONS: dict[str, Decision] = {
 }
 
 
-async def settle_trust(client: Client, terminal: Terminal, cwd: Path) -> None:
+async def ask_about_trust(client: Client, terminal: Terminal, cwd: Path) -> None:
     """Ask once whether a project is trusted, and about each new version of its own config."""
     read = await client.request(ConfigReadParams(cwd=str(cwd)), ConfigReadResponse)
     if (project := read.treadle) is None:

@@ -5,7 +5,6 @@ The first Ctrl-C stops the turn in good order, so that the thread can be resumed
 
 import json
 import signal
-import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,10 +16,12 @@ from anyio.abc import TaskGroup
 
 from app_server import __version__
 from app_server.cli.exec.display import Display, describe
-from app_server.cli.exec.questions import answer_request, settle_trust, warn_of_unused_content
+from app_server.cli.exec.questions import answer_request, ask_about_trust, warn_of_unused_content
 from app_server.cli.exec.terminal import Terminal
+from app_server.server import Server
+from app_server.serving import serving_in_process
 from protocol import catalog, handshake, threads, turns
-from protocol.client import Client, DisconnectedError, Event, launch
+from protocol.client import Client, DisconnectedError, Event
 from protocol.errors import RpcError
 from protocol.inputs import TextInput
 from protocol.policy import SandboxMode
@@ -45,17 +46,17 @@ class Task:
     as_json: bool
 
 
-async def run_task(task: Task, overrides: list[str], terminal: Terminal) -> int:
-    flags = [f"--config={override}" for override in overrides]
-    command = [sys.executable, "-P", "-m", "app_server", "app-server", *flags]
-    with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
-        async with launch(command) as client:
-            try:
-                return await Session(client, terminal, task).run(interrupts)
-            except ExceptionGroup as group:
-                if isinstance(cause := group.exceptions[0], DisconnectedError):
-                    raise RpcError(str(cause)) from None
-                raise cause from None
+async def run_task(server: Server, task: Task, terminal: Terminal) -> int:
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        try:
+            async with serving_in_process(server) as transport:
+                client = Client(transport.to_client, transport.to_server)
+                return await Session(client, terminal, task).run(signals)
+        except ExceptionGroup as group:
+            cause: BaseException = group
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+    raise RpcError(str(cause)) if isinstance(cause, DisconnectedError) else cause
 
 
 class Session:
@@ -64,27 +65,28 @@ class Session:
         self._terminal = terminal
         self._task = task
         self._stop: turns.TurnInterruptParams | None = None  # Set once there is a turn to stop.
+        self._status = INTERRUPTED
         self._question = anyio.CancelScope()
 
     async def run(self, interrupts: AsyncIterator[int]) -> int:
-        status = INTERRUPTED
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._on_interrupts, interrupts, tasks)
             await self._client.request(HANDSHAKE, handshake.InitializeResponse)
             opened = await self._open_thread()
             await warn_of_unused_content(self._client, self._terminal, opened.cwd)
-            status = await self._run_turn(opened)
+            self._status = await self._run_turn(opened)
             tasks.cancel_scope.cancel()
         self._terminal.end_line()
-        return status
+        return self._status
 
     async def _on_interrupts(self, interrupts: AsyncIterator[int], tasks: TaskGroup) -> None:
         async def stop(params: turns.TurnInterruptParams) -> None:
             with suppress(RpcError):  # The turn had just ended by itself.
                 await self._client.request(params, turns.TurnInterruptResponse)
 
-        await anext(interrupts)
-        if self._stop:
+        number = await anext(interrupts)
+        self._status = 128 + number  # As a shell reports a death by that signal.
+        if self._stop and number == signal.SIGINT:
             self._question.cancel()
             tasks.start_soon(stop, self._stop)
             await anext(interrupts)
@@ -96,7 +98,7 @@ class Session:
         chosen: dict[str, Any] = {name: value for name, value in options.items() if value}
         if task.resume is None:
             if self._terminal.interactive:
-                await settle_trust(self._client, self._terminal, task.cwd)
+                await ask_about_trust(self._client, self._terminal, task.cwd)
             start = threads.ThreadStartParams(cwd=str(task.cwd), **chosen)
             return await self._client.request(start, threads.ThreadStartResponse)
         resume = threads.ThreadResumeParams(

@@ -6,14 +6,17 @@ import secrets
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import anyio
-from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from app_server.config.providers import LocalSettings
 from app_server.model.embedded.weights import require_extra
 from app_server.model.events import ModelError
+from app_server.processes.capture import relay
+from app_server.processes.child import Child, Launch, spawn
+from app_server.processes.keepers import Keepers
 from app_server.scope import ServerScope
 
 
@@ -29,7 +32,8 @@ class _Child:
 
 
 class EmbeddedServer:
-    def __init__(self, server: ServerScope) -> None:
+    def __init__(self, server: ServerScope, keepers: Keepers) -> None:
+        self._keepers = keepers
         self._server = server
         self._child: _Child | None = None
 
@@ -49,29 +53,26 @@ class EmbeddedServer:
         return f"{child.address}/v1", child.key
 
     async def _run(self, child: _Child) -> None:
+        command = [sys.executable, "-P", "-m", "app_server.model.embedded.serve"]
+        # The user's search paths, and our folder, may hold code that a command wrote.
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         try:
-            with child.lifetime:
-                with (self._server.home.folder("logs") / "embedded.log").open("wb") as log:
-                    command = [sys.executable, "-P", "-m", "app_server.model.embedded.serve"]
-                    # The user's search paths, and our folder, may hold code that a command wrote.
-                    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-                    # Its own session, so that Ctrl-C at a terminal stops only the turn.
-                    process = await anyio.open_process(
-                        command, stderr=log, cwd="/", env=env, start_new_session=True
-                    )
-                async with process:  # Kills it when this task is cancelled.
+            log_file = self._server.home.folder("logs") / "embedded.log"
+            with child.lifetime, log_file.open("wb", buffering=0) as log:
+                starting = spawn(self._keepers, Launch(command, Path("/"), env))
+                async with starting as process, anyio.create_task_group() as tasks:
+                    tasks.start_soon(relay, process.stderr, process.exited, log.write)
                     with suppress(anyio.IncompleteRead, anyio.BrokenResourceError):
                         await self._greet(child, process)
                     if child.address:
                         child.answered.set()
-                        await process.wait()
+                    else:
+                        process.end()
         finally:
             child.ended = True
             child.answered.set()
 
-    async def _greet(self, child: _Child, process: Process) -> None:
-        assert process.stdin is not None
-        assert process.stdout is not None
+    async def _greet(self, child: _Child, process: Child) -> None:
         local = child.settings
         settings = {
             "source": local.model,

@@ -1,1 +1,1 @@
-"""Commands: reading a command line, the rules about it, and the terminals that run it."""
+"""Behind the shell tools: their arguments, and carrying out a call."""

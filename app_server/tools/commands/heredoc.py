@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from app_server.tools.base import ToolError
-from app_server.tools.commands.script import literal, read_script
+from app_server.errors import ToolError
+from app_server.gate.script import literal, read_script
 
 NAMES = ("apply_patch", "applypatch")
 PROGRAM = r"apply_?patch(?:[ \t]+-)?"

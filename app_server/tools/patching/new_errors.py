@@ -5,16 +5,15 @@ from pathlib import Path
 
 import anyio
 
-from app_server.config.language_servers import LanguageServerConfig
+from app_server.config.editor import LanguageServerConfig
 from app_server.config.trust import project_root, project_trust
-from app_server.sandbox.access import access_for, thread_access
-from app_server.sandbox.backends import Backends
+from app_server.sandbox.access import access_for
 from app_server.sandbox.environment import command_environment
-from app_server.tools.base import TurnContext
+from app_server.tools.base import ToolContext
 from app_server.workspace.diagnostics.catalog import has_well_known, well_known
 from app_server.workspace.diagnostics.introduced import Problem, Revision
 from app_server.workspace.files import Change, Content
-from app_server.workspace.paths import Spelling
+from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import text_of
 from protocol.policy import ReadOnly
 
@@ -25,8 +24,10 @@ _MAX_TEXT = 2 << 20
 _Found = tuple[Path, Problem, str]  # With the name of the server that found it.
 
 
-async def describe_new_errors(turn: TurnContext, done: Sequence[Change], spelling: Spelling) -> str:
-    config, found = turn.config, list[_Found]()
+async def describe_new_errors(
+    context: ToolContext, done: Sequence[Change], client_paths: ClientPaths
+) -> str:
+    config, found = context.config, list[_Found]()
     extensions = {change.path.suffix for change in done if change.after}
     servers = {
         name: server
@@ -36,20 +37,20 @@ async def describe_new_errors(turn: TurnContext, done: Sequence[Change], spellin
     discover = (
         config.diagnostics.discover
         and has_well_known(extensions)
-        and project_trust(config, turn.settings.cwd) == "trusted"
+        and project_trust(config, context.settings.cwd) == "trusted"
     )
     if servers or discover:
-        env = await command_environment(turn.thread.server, config)
+        env = await command_environment(context.turn.thread.server.login_environment, config)
         if discover:
             servers |= well_known(extensions, config.language_servers, env.get("PATH", ""))
         async with anyio.create_task_group() as tasks:
             for name, server in servers.items():
-                tasks.start_soon(_ask, turn, name, server, env, _revisions(done, server), found)
-    return _describe(sorted(found), spelling) if found else ""
+                tasks.start_soon(_ask, context, name, server, env, _revisions(done, server), found)
+    return _describe(sorted(found), client_paths) if found else ""
 
 
 async def _ask(
-    turn: TurnContext,
+    context: ToolContext,
     name: str,
     config: LanguageServerConfig,
     env: dict[str, str],
@@ -57,18 +58,18 @@ async def _ask(
     found: list[_Found],
 ) -> None:
     # Most patches have no language server, and need not load what it takes to run one.
-    from app_server.workspace.diagnostics.servers import LanguageServers, Setting
+    from app_server.workspace.diagnostics.servers import Setting
 
-    scope, root = turn.thread.server, project_root(turn.config, turn.settings.cwd)
+    scope, root = context.turn.thread.server, project_root(context.config, context.settings.cwd)
     access = access_for(ReadOnly(), root, scope.home)
-    if (await scope.get(Backends).choose()).name == "none":
+    if (await scope.sandbox.choose()).name == "none":
         # With no sandbox to be had, it may still run wherever commands run without one.
-        access = thread_access(turn.settings, scope.home)
-    server = scope.get(LanguageServers).get(config, Setting(root, env, access))
-    findings = await server.new_errors(revisions, turn.config.diagnostics.timeout_ms / 1000)
+        access = context.gate.policy().access()
+    server = scope.language_servers.get(config, Setting(root, env, access))
+    findings = await server.new_errors(revisions, context.config.diagnostics.timeout_ms / 1000)
     found += [(path, problem, name) for path in findings for problem in findings[path]]
-    if (failure := server.take_failure()) and name in turn.config.language_servers:
-        turn.warn(f"The language server {name} failed: {failure}")
+    if (failure := server.take_failure()) and name in context.config.language_servers:
+        context.turn.thread.warn(f"The language server {name} failed: {failure}")
 
 
 def _revisions(done: Sequence[Change], server: LanguageServerConfig) -> list[Revision]:
@@ -88,12 +89,12 @@ def _is_source(content: Content | None) -> bool:
     return content is None or (len(content.data) <= _MAX_TEXT and text_of(content) is not None)
 
 
-def _describe(found: Sequence[_Found], spelling: Spelling) -> str:
+def _describe(found: Sequence[_Found], client_paths: ClientPaths) -> str:
     lines = ["The patch introduced these errors. Fix them, unless your next steps will."]
     for path, (line, column, code, message), server in found[:_MAX_SHOWN]:
         words = " ".join(message.split())[:_MAX_MESSAGE]
         source = f"{server} {code}".strip()
-        lines.append(f"{spelling.relative(path)}:{line + 1}:{column + 1}: {words} [{source}]")
+        lines.append(f"{client_paths.relative(path)}:{line + 1}:{column + 1}: {words} [{source}]")
     if len(found) > _MAX_SHOWN:
         lines.append(f"There are {len(found) - _MAX_SHOWN} more.")
     return "\n".join([*lines, ""])

@@ -1,1 +1,3 @@
 """What each turn did to files, kept so that it can be listed, undone and redone."""
+
+FOLDER = "checkpoints"  # In our part of the home.

@@ -1,9 +1,9 @@
 """Give each change on disk to the turns that were running a tool when it happened.
 
-A tree is looked at before a call and after it. What a look finds belongs to the calls that were
+A tree is scanned before a call and after it. What a scan finds belongs to the calls that were
 already running, so what the user saves between calls belongs to no turn. Our own writes (patches
-and undos) are known exactly, and are kept out of what a look finds. Recording never fails a call.
-One lock orders looks and writes, but for the first look at a tree, which is long and no turn's.
+and undos) are known exactly, and are kept out of what a scan finds. Recording never fails a call.
+One lock orders scans and writes, but for the first scan of a tree, which is long and no turn's.
 """
 
 import logging
@@ -16,16 +16,17 @@ from pathlib import Path
 import anyio
 from anyio import from_thread, to_thread
 
+from app_server.processes.keepers import Keepers
 from app_server.scope import ServerScope
-from app_server.workspace.checkpoints.record import Changes, Record, Step
+from app_server.workspace.checkpoints import FOLDER
+from app_server.workspace.checkpoints.record import Changes, Step, TurnChanges
 from app_server.workspace.checkpoints.repository import Repository, Session
-from app_server.workspace.checkpoints.tree import Extent, Tree
+from app_server.workspace.checkpoints.tree import Tree, TreeSpec
 from app_server.workspace.files import Change
 from app_server.workspace.presentation import text_of
 
 log = logging.getLogger(__name__)
 
-FOLDER = "checkpoints"
 _IDLE_TREES = 4
 
 
@@ -33,7 +34,7 @@ _IDLE_TREES = 4
 class Journal:
     """A running turn's record."""
 
-    record: Record
+    record: TurnChanges
     max_bytes: int
     on_failure: Callable[[str], None]
     epoch: str | None = None  # When it was last saved.
@@ -46,29 +47,29 @@ class _Watch:
 
 
 class Checkpoints:
-    def __init__(self, server: ServerScope) -> None:
+    def __init__(self, server: ServerScope, keepers: Keepers) -> None:
         self.server = server
-        self.repository = Repository(server.home.folder(FOLDER))
+        self.repository = Repository(server.home.folder(FOLDER), keepers)
         self.lock = anyio.Lock()
-        self.trees: dict[Extent, Tree] = {}
-        self.first_looks: dict[Extent, anyio.Event] = {}  # Those under way.
+        self.trees: dict[TreeSpec, Tree] = {}
+        self.first_scans: dict[TreeSpec, anyio.Event] = {}  # Those under way.
         self.watches: list[_Watch] = []
         self.tidied_at: int | None = None  # The repository's `bytes_written` then.
 
-    async def warm_up(self, extents: Sequence[Extent], max_bytes: int) -> None:
-        """Take the first looks before a call has to wait for them."""
-        await self._await_first_looks(extents)
+    async def warm_up(self, specs: Sequence[TreeSpec], max_bytes: int) -> None:
+        """Take the first scans before a call has to wait for them."""
+        await self._await_first_scans(specs)
         self._tidy_soon(max_bytes)
 
     @asynccontextmanager
-    async def watching(self, journal: Journal, extents: Sequence[Extent]) -> AsyncIterator[None]:
-        """Record what changes in these trees during the block."""
-        await self._await_first_looks(extents)
+    async def watching(self, journal: Journal, specs: Sequence[TreeSpec]) -> AsyncIterator[None]:
+        """TurnChanges what changes in these trees during the block."""
+        await self._await_first_scans(specs)
         watch = _Watch(journal, [])
         with ExitStack() as hold:
             try:
                 async with self.lock:
-                    await self._attempt(partial(self._begin, watch, extents, hold), journal)
+                    await self._attempt(partial(self._begin, watch, specs, hold), journal)
                 yield
             finally:
                 with anyio.CancelScope(shield=True):
@@ -91,7 +92,7 @@ class Checkpoints:
                     await self._catch_up(written)
 
     async def add(self, journal: Journal, done: Sequence[Change]) -> None:
-        """Record a patch, from inside `writing`."""
+        """TurnChanges a patch, from inside `writing`."""
 
         def save() -> None:
             with self.repository.held(), self.repository.session() as session:
@@ -101,80 +102,90 @@ class Checkpoints:
             await self._attempt(save, journal)
         self._tidy_soon(journal.max_bytes)
 
-    async def forget(self, thread_id: str) -> None:
+    async def forget(self, thread_id: str, heir_of: Callable[[str], str | None]) -> None:
+        """Delete a thread's checkpoints, bytes and all, but for turns that another thread has too.
+
+        `heir_of` gives that thread's id for a turn's.
+        """
+
+        def forget() -> None:
+            turns = self.repository.turn_ids(thread_id)
+            heirs = {turn: heir for turn in turns if (heir := from_thread.run_sync(heir_of, turn))}
+            self.repository.forget(thread_id, heirs)
+
         async with self.lock:
-            await self._attempt(partial(self.repository.forget, thread_id))
+            await self._attempt(forget)
         self.tidied_at = None
-        for ended in list(self.first_looks.values()):  # Each keeps the store from being collected.
+        for ended in list(self.first_scans.values()):  # Each keeps the store from being collected.
             await ended.wait()
         await self._tidy(None)
 
-    async def _await_first_looks(self, extents: Sequence[Extent]) -> None:
-        """They belong to the server, so Stop ends only the wait."""
-        for extent in extents:
-            if extent not in self.first_looks:
-                self.first_looks[extent] = anyio.Event()
-                self.server.spawn(self._take_first_look, extent)
-            await self.first_looks[extent].wait()
+    async def _await_first_scans(self, specs: Sequence[TreeSpec]) -> None:
+        """First scans run as tasks of the server, so they go on if the waiting turn is stopped."""
+        for spec in specs:
+            if spec not in self.first_scans:
+                self.first_scans[spec] = anyio.Event()
+                self.server.spawn(self._take_first_scan, spec)
+            await self.first_scans[spec].wait()
 
-    async def _take_first_look(self, extent: Extent) -> None:
-        """If this fails, the call's own look is the first, and reports the cause."""
+    async def _take_first_scan(self, spec: TreeSpec) -> None:
+        """If this fails, the call's own scan is the first, and reports the cause."""
         try:
-            if tree := await to_thread.run_sync(self._new_tree, extent):
+            if tree := await to_thread.run_sync(self._new_tree, spec):
                 async with self.lock:
-                    self._drop_spare_trees([extent], tree.saved_in)
-                    if self.trees.setdefault(extent, tree) is not tree:
-                        tree.activity.close()
+                    self._drop_spare_trees([spec], tree.saved_in)
+                    if self.trees.setdefault(spec, tree) is not tree:
+                        tree.dirty_folders.close()
         finally:
-            self.first_looks.pop(extent).set()
+            self.first_scans.pop(spec).set()
 
-    def _new_tree(self, extent: Extent) -> Tree | None:
+    def _new_tree(self, spec: TreeSpec) -> Tree | None:
         """None if the tree that we have is still good."""
         with self.repository.held(), ExitStack() as on_failure:
             saved_in = self.repository.listings / self.repository.epoch
-            if (known := self.trees.get(extent)) and known.saved_in == saved_in:
+            if (known := self.trees.get(spec)) and known.saved_in == saved_in:
                 return None
-            tree = Tree(extent, saved_in)
-            on_failure.callback(tree.activity.close)
+            tree = Tree(spec, saved_in)
+            on_failure.callback(tree.dirty_folders.close)
             with self.repository.session() as session:
-                tree.look(session.store, from_thread.check_cancelled)
+                tree.scan(session.store, from_thread.check_cancelled)
             tree.save()
             on_failure.pop_all()
             return tree
 
-    def _drop_spare_trees(self, wanted: Sequence[Extent], saved_in: Path | None) -> None:
+    def _drop_spare_trees(self, wanted: Sequence[TreeSpec], saved_in: Path | None) -> None:
         idle = [tree for tree in self.trees.values() if not self._watchers(tree)]
-        spare = [tree for tree in idle if tree.extent not in wanted][:-_IDLE_TREES]
+        spare = [tree for tree in idle if tree.spec not in wanted][:-_IDLE_TREES]
         self._close([tree for tree in idle if tree.saved_in != saved_in or tree in spare])
 
-    def _begin(self, watch: _Watch, extents: Sequence[Extent], hold: ExitStack) -> None:
+    def _begin(self, watch: _Watch, specs: Sequence[TreeSpec], hold: ExitStack) -> None:
         hold.enter_context(self.repository.held())
         saved_in = self.repository.listings / self.repository.epoch
-        self._drop_spare_trees(extents, saved_in)
-        for extent in extents:
-            tree = self.trees.pop(extent) if extent in self.trees else Tree(extent, saved_in)
-            self.trees[extent] = tree  # Last, as the most recently used.
+        self._drop_spare_trees(specs, saved_in)
+        for spec in specs:
+            tree = self.trees.pop(spec) if spec in self.trees else Tree(spec, saved_in)
+            self.trees[spec] = tree  # Last, as the most recently used.
             watch.trees.append(tree)
-        self._look(watch.trees)
+        self._scan(watch.trees)
         self.watches.append(watch)
 
     def _end(self, watch: _Watch) -> None:
         if watch in self.watches:
-            self._look(watch.trees)
+            self._scan(watch.trees)
             self.watches.remove(watch)
 
     async def _catch_up(self, ignored: Collection[Path]) -> None:
         if watched := [tree for tree in self.trees.values() if self._watchers(tree)]:
-            await self._attempt(partial(self._look, watched, ignored))
+            await self._attempt(partial(self._scan, watched, ignored))
 
-    def _look(self, trees: Sequence[Tree], ignored: Collection[Path] = ()) -> None:
+    def _scan(self, trees: Sequence[Tree], ignored: Collection[Path] = ()) -> None:
         with self.repository.session() as session:
             found: dict[Journal, Changes] = {}
-            # A look after many changes is long. Stop may cut it short if nobody needs it.
+            # A scan after many changes is long. Stop may cut it short if nobody needs it.
             needed = any(self._watchers(tree) for tree in trees)
             check_cancelled = (lambda: None) if needed else from_thread.check_cancelled
             for tree in trees:
-                changes = tree.look(session.store, check_cancelled)
+                changes = tree.scan(session.store, check_cancelled)
                 for journal in self._watchers(tree):
                     share = found.setdefault(journal, Changes())
                     share.steps |= {
@@ -201,7 +212,7 @@ class Checkpoints:
 
     def _close(self, trees: Sequence[Tree]) -> None:
         for tree in trees:
-            self.trees.pop(tree.extent).activity.close()
+            self.trees.pop(tree.spec).dirty_folders.close()
 
     async def _attempt(self, job: Callable[[], None], *journals: Journal) -> None:
         try:
@@ -253,9 +264,3 @@ def _was_transcoded(change: Change) -> bool:
     """An editor saved a buffer in another encoding, so we know its old text but not its bytes."""
     before, after = change.before, change.after
     return bool(before and after and after.is_file and text_of(before) and text_of(after) is None)
-
-
-async def forget_thread(server: ServerScope, thread_id: str) -> None:
-    """Delete a thread's checkpoints, bytes and all."""
-    if (server.home.private / FOLDER).exists():
-        await server.get(Checkpoints).forget(thread_id)

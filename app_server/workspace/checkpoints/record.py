@@ -35,7 +35,7 @@ def is_among(path: Path, wanted: Sequence[Path] | None) -> bool:
 
 @dataclass
 class Changes:
-    """What one look at a tree, or one patch, found."""
+    """What one scan of a tree, or one patch, found."""
 
     steps: dict[Path, Step] = field(default_factory=dict)
     # Paths that changed, but whose bytes we do not have.
@@ -43,7 +43,7 @@ class Changes:
 
 
 @dataclass
-class Record:
+class TurnChanges:
     thread_id: str
     turn_id: str
     # A path has several steps only where the user changed it between two of the agent's.

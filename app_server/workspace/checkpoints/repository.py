@@ -12,16 +12,19 @@ import os
 import re
 import secrets
 import shutil
-import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO
 
+from app_server.processes.blocking import BlockingChild
+from app_server.processes.child import Launch
+from app_server.processes.keepers import Keepers
 from app_server.processes.programs import find_program
-from app_server.workspace.checkpoints.record import Record, Version
+from app_server.workspace.checkpoints.record import TurnChanges, Version
 from app_server.workspace.files import Content
 from app_server.workspace.presentation import blob_id
 
@@ -33,7 +36,8 @@ class CheckpointError(Exception):
 
 
 class Repository:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, keepers: Keepers) -> None:
+        self._keepers = keepers
         self.folder = folder
         self.git_dir = folder / "store.git"
         self.listings = folder / "listings"
@@ -57,13 +61,13 @@ class Repository:
         with ExitStack() as processes:
             yield Session(self, processes)
 
-    def load(self, turn_id: str) -> Record | None:
+    def load(self, turn_id: str) -> TurnChanges | None:
         """By turn alone, since a fork has its parent's turns."""
         commits = self._run("for-each-ref", "--format=%(objectname)", _ref("*", turn_id)).split()
         with self.session() as session:
             return session.record(commits[0]) if commits else None
 
-    def records(self, *, by_last_saved: bool) -> Iterator[Record]:
+    def records(self, *, by_last_saved: bool) -> Generator[TurnChanges, None, None]:
         """Every turn's, the latest first: to have run, or else to have been undone or added to."""
         if not self.git_dir.exists():
             return
@@ -73,8 +77,18 @@ class Repository:
             for line in sorted(turns.splitlines(), reverse=True):
                 yield session.record(line.split()[-1])
 
-    def forget(self, thread_id: str) -> None:
+    def turn_ids(self, thread_id: str) -> list[str]:
         with self.held():
+            names = "--format=%(refname:lstrip=-1)"
+            return self._run("for-each-ref", names, _ref(thread_id, "*")).split()
+
+    def forget(self, thread_id: str, heirs: Mapping[str, str]) -> None:
+        """`heirs` names, for some of its turns, another thread that they pass to."""
+        with self.held():
+            with self.session() as session:
+                for turn_id, heir in heirs.items():
+                    if record := self.load(turn_id):
+                        session.save(replace(record, thread_id=heir))
             refs = _ref(thread_id, "*")
             if commands := self._run("for-each-ref", "--format=delete %(refname)", refs):
                 (self.git_dir / "collection-due").touch()
@@ -82,7 +96,7 @@ class Repository:
 
     def tidy(self, max_bytes: int | None) -> bool:
         """Collect if that is due. False if it has to wait for a process that holds the store."""
-        # Half is kept free for what the next look at a tree may add.
+        # Half is kept free for what the next scan of a tree may add.
         too_large = max_bytes is not None and self._size() > max_bytes // 2
         if not too_large and not (self.git_dir / "collection-due").exists():
             return True
@@ -119,7 +133,7 @@ class Repository:
             yield
 
     def _create(self) -> None:
-        draft = Repository(self.folder)
+        draft = Repository(self.folder, self._keepers)
         draft.git_dir = self.folder / f"new-{secrets.token_hex(6)}"
         draft._run("init", "--quiet", "--bare", "--template=")
         _start_epoch(draft.git_dir)
@@ -132,23 +146,16 @@ class Repository:
         process = self.start(*arguments)
         return _finish(process, feed.encode()).decode()
 
-    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
+    def start(self, *arguments: str) -> BlockingChild:
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        return subprocess.Popen(
-            [_find_git(), *settings, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=self.folder,
-            env={
-                "PATH": os.defpath,
-                "GIT_DIR": str(self.git_dir),
-                "GIT_CONFIG_NOSYSTEM": "1",
-                "GIT_CONFIG_GLOBAL": os.devnull,
-            },
-            # Ctrl-C in a terminal must not end git while it records what the turn had done.
-            start_new_session=True,
-        )
+        env = {
+            "PATH": os.defpath,
+            "GIT_DIR": str(self.git_dir),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+        }
+        launch = Launch([_find_git(), *settings, *arguments], self.folder, env)
+        return BlockingChild(self._keepers, launch)
 
 
 class Session:
@@ -165,7 +172,7 @@ class Session:
         self._write(b"blob\n" + _data(content.data))
         return Version(content.mode, len(content.data), blob_id(content.data))
 
-    def save(self, record: Record) -> None:
+    def save(self, record: TurnChanges) -> None:
         sizes = record.blob_sizes()
         # The subject lets a collection rank and weigh turns without opening them.
         subject = f"{time.time_ns():020} {sum(sizes.values())}"
@@ -183,8 +190,8 @@ class Session:
             return None
         return Content(self._read(version.blob) if version.blob else b"", version.mode)
 
-    def record(self, commit: str) -> Record:
-        return Record.from_json(self._read(f"{commit}:record.json"))
+    def record(self, commit: str) -> TurnChanges:
+        return TurnChanges.from_json(self._read(f"{commit}:record.json"))
 
     def _write(self, data: bytes) -> None:
         self.repository.bytes_written += len(data)
@@ -212,8 +219,6 @@ class Session:
     def _start(self, *arguments: str) -> tuple[IO[bytes], IO[bytes]]:
         process = self.repository.start(*arguments)
         self.processes.callback(_finish, process)
-        assert process.stdin
-        assert process.stdout
         return process.stdin, process.stdout
 
 
@@ -226,9 +231,9 @@ def _find_git() -> str:
     )
 
 
-def _finish(process: subprocess.Popen[bytes], feed: bytes = b"") -> bytes:
-    output, errors = process.communicate(feed)
-    if process.returncode:
+def _finish(process: BlockingChild, feed: bytes = b"") -> bytes:
+    code, output, errors = process.finish(feed)
+    if code:
         raise CheckpointError(f"git failed: {errors.decode(errors='replace').strip()}")
     return output
 

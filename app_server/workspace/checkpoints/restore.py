@@ -15,7 +15,7 @@ from anyio import to_thread
 
 from app_server.workspace.buffers import Buffers, Unsaved, read_as_edited
 from app_server.workspace.checkpoints.history import Checkpoints, store_step
-from app_server.workspace.checkpoints.record import Record, Step, is_among, is_folder
+from app_server.workspace.checkpoints.record import Step, TurnChanges, is_among, is_folder
 from app_server.workspace.checkpoints.repository import Repository, Session
 from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, Content, has_other_names
@@ -70,7 +70,7 @@ async def restore(
 @asynccontextmanager
 async def _opened(
     repository: Repository, turn_id: str
-) -> AsyncIterator[tuple[Record | None, Session]]:
+) -> AsyncIterator[tuple[TurnChanges | None, Session]]:
     stack = ExitStack()
     try:
         await to_thread.run_sync(stack.enter_context, repository.held())
@@ -81,7 +81,7 @@ async def _opened(
             await to_thread.run_sync(stack.close)
 
 
-def _net_changes(record: Record, session: Session) -> list[Change | Path]:
+def _net_changes(record: TurnChanges, session: Session) -> list[Change | Path]:
     changes: list[Change | Path] = []
     room = _MAX_LISTED_BYTES
     for path in sorted(record.steps, key=str):
@@ -110,7 +110,7 @@ def _through(steps: Sequence[Step], content: Content | None, session: Session) -
 
 @dataclass
 class _Run:
-    record: Record
+    record: TurnChanges
     session: Session
     buffers: Buffers
     unsaved: Unsaved

@@ -16,17 +16,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from app_server.sandbox.access import Access
-from app_server.workspace.checkpoints.activity import Activity
+from app_server.workspace.checkpoints.dirty_folders import DirtyFolders
 from app_server.workspace.checkpoints.ignoring import not_ignored
 from app_server.workspace.checkpoints.record import Changes, Step, Version, is_folder
 from app_server.workspace.files import Content, open_folder, read_entry
 
 _MAX_ENTRIES = 500_000
 _WORTH_SAVING = 200  # Files read, after which a later process should be spared reading them.
-_UNSETTLED = 0
+_IN_DOUBT = 0
 
 
-class Extent(NamedTuple):
+class TreeSpec(NamedTuple):
     """What a tree covers."""
 
     root: Path
@@ -64,24 +64,24 @@ Store = Callable[[Content], Version]
 
 
 class Tree:
-    def __init__(self, extent: Extent, saved_in: Path | None = None) -> None:
+    def __init__(self, spec: TreeSpec, saved_in: Path | None = None) -> None:
         """`saved_in` is a folder for listings that stay good as long as the stored bytes do."""
-        self.extent = extent
+        self.spec = spec
         self.saved_in = saved_in
-        key = repr((*extent._replace(hidden=frozenset()), sorted(extent.hidden)))
+        key = repr((*spec._replace(hidden=frozenset()), sorted(spec.hidden)))
         self._file = saved_in and saved_in / hashlib.sha256(key.encode()).hexdigest()
         self.listings: dict[str, Listing] = {}
-        self.activity = Activity()
+        self.dirty_folders = DirtyFolders()
         self.unwatched: set[str] = set()
         self.entry_count = self.byte_count = self.files_read = 0
         self._load()
         self.all_in_doubt = True
-        # A heap of the folders still to be read. A look that is cancelled leaves some.
+        # A heap of the folders still to be read. A scan that is cancelled leaves some.
         self.pending: list[_Visit] = []
 
-    def look(self, store: Store, check_cancelled: Callable[[], None]) -> Changes:
-        """Bring the tree up to date, and say what has changed since the last look, if any."""
-        return _Look(self, store).run(check_cancelled)
+    def scan(self, store: Store, check_cancelled: Callable[[], None]) -> Changes:
+        """Bring the tree up to date, and say what has changed since the last scan, if any."""
+        return _Scan(self, store).run(check_cancelled)
 
     def set_listing(self, folder: str, listing: Listing | None) -> None:
         for sign, counted in ((-1, self.listings.pop(folder, None)), (1, listing)):
@@ -94,7 +94,7 @@ class Tree:
             self.unwatched.discard(folder)
 
     def watch(self, folder: str) -> None:
-        if self.activity.watch(folder, folder):
+        if self.dirty_folders.watch(folder, folder):
             self.unwatched.discard(folder)
         else:
             self.unwatched.add(folder)
@@ -105,10 +105,10 @@ class Tree:
             if entry.has_other_names:
                 self.unwatched.add(folder)
             elif entry.version is None and name != ".git":
-                self.activity.watch(f"{folder}/{name}", folder)
+                self.dirty_folders.watch(f"{folder}/{name}", folder)
 
     def save(self) -> None:
-        """Call this once the bytes that a look stored are safe."""
+        """Call this once the bytes that a scan stored are safe."""
         if self._file and self.files_read >= _WORTH_SAVING and not self.pending:
             self.files_read = 0
             self._file.parent.mkdir(parents=True, exist_ok=True)
@@ -130,7 +130,7 @@ class Tree:
             self.watch_entries(folder)
 
 
-class _Look:
+class _Scan:
     def __init__(self, tree: Tree, store: Store) -> None:
         self.tree = tree
         self.store = store
@@ -142,8 +142,8 @@ class _Look:
         self.arrived: dict[Path, tuple[int, int]] = {}
 
     def run(self, check_cancelled: Callable[[], None]) -> Changes:
-        tree, root = self.tree, str(self.tree.extent.root)
-        written = tree.activity.drain()
+        tree, root = self.tree, str(self.tree.spec.root)
+        written = tree.dirty_folders.drain()
         everything = written is None or tree.all_in_doubt or root not in tree.listings
         tree.all_in_doubt = False
         for folder in written or ():
@@ -175,7 +175,7 @@ class _Look:
                 self._read(folder, deep=not shallow, silent=not reported)
 
     def _is_covered(self, folder: str) -> bool:
-        if folder == str(self.tree.extent.root):
+        if folder == str(self.tree.spec.root):
             return True
         parent, name = os.path.split(folder)
         listing = self.tree.listings.get(parent)
@@ -184,11 +184,11 @@ class _Look:
 
     def _read(self, folder: str, *, deep: bool, silent: bool) -> None:
         self.tree.watch(folder)
-        old = self.tree.listings.get(folder, Listing(_UNSETTLED, {})).entries
+        old = self.tree.listings.get(folder, Listing(_IN_DOUBT, {})).entries
         try:
             listing = self._list(folder, old)
         except (FileNotFoundError, NotADirectoryError):
-            listing = Listing(_UNSETTLED, {})
+            listing = Listing(_IN_DOUBT, {})
         except PermissionError:
             self.changes.uncovered.add(Path(folder))
             self.tree.unwatched.add(folder)
@@ -215,12 +215,12 @@ class _Look:
         with open_folder(Path(folder)) as passage:
             descriptor = os.open(".", os.O_RDONLY, dir_fd=passage)
         try:
-            stamp = _settled_stamp(os.fstat(descriptor))
+            stamp = _reliable_stamp(os.fstat(descriptor))
             names = os.listdir(descriptor)
             wanted = not_ignored(folder, names)
             entries = {}
             for name in names:
-                if os.path.join(folder, name) not in self.tree.extent.hidden:
+                if os.path.join(folder, name) not in self.tree.spec.hidden:
                     with suppress(FileNotFoundError):
                         entries[name] = self._entry(descriptor, name, old.get(name), name in wanted)
             return Listing(stamp, entries)
@@ -230,7 +230,7 @@ class _Look:
     def _entry(self, folder: int, name: str, old: Entry | None, wanted: bool) -> Entry:
         status = os.lstat(name, dir_fd=folder)
         if name == ".git":
-            return Entry(_UNSETTLED, status.st_ino, 0, False, None)
+            return Entry(_IN_DOUBT, status.st_ino, 0, False, None)
         stamp = _stamp(status)
         if old and old.stamp == stamp and wanted == (old.version is not None):
             return old
@@ -241,7 +241,7 @@ class _Look:
         # A file that is changed and ignored by one command can still be taken back.
         elif (wanted or (old and old.version and old.stamp != stamp)) and self._fits(status, old):
             with suppress(OSError):
-                stamp = _settled_stamp(status)
+                stamp = _reliable_stamp(status)
                 version = self.store(read_entry(folder, name))
                 self.tree.files_read += 1
         linked = version is not None and not is_folder(version) and status.st_nlink > 1
@@ -250,11 +250,11 @@ class _Look:
         return Entry(stamp, status.st_ino, status.st_mtime_ns, linked, version)
 
     def _fits(self, status: os.stat_result, old: Entry | None) -> bool:
-        extent = self.tree.extent
+        spec = self.tree.spec
         growth = status.st_size - (old.version.size if old and old.version else 0)
-        if status.st_size > extent.max_file_bytes:
+        if status.st_size > spec.max_file_bytes:
             return False
-        return self.tree.byte_count + growth <= extent.max_bytes
+        return self.tree.byte_count + growth <= spec.max_bytes
 
     def _compare(self, name: str, before: Entry | None, after: Entry | None) -> None:
         old, new = (entry.version if entry else None for entry in (before, after))
@@ -295,10 +295,10 @@ def _stamp(status: os.stat_result) -> int:
     return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino))
 
 
-def _settled_stamp(status: os.stat_result) -> int:
+def _reliable_stamp(status: os.stat_result) -> int:
     """A second write within one tick of the disk's clock would leave the same stamp."""
     tick = 20_000_000 if status.st_ctime_ns % 1_000_000 else 2_000_000_000
-    return _stamp(status) if time.time_ns() - status.st_ctime_ns > tick else _UNSETTLED
+    return _stamp(status) if time.time_ns() - status.st_ctime_ns > tick else _IN_DOUBT
 
 
 def _is_current(folder: str, listing: Listing) -> bool:

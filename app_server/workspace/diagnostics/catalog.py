@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection
 from typing import NamedTuple
 
-from app_server.config.language_servers import LanguageServerConfig
+from app_server.config.editor import LanguageServerConfig
 
 
 class _Known(NamedTuple):

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import anyio
 from anyio import from_thread, to_thread
 
-from app_server.config.language_servers import LanguageServerConfig
+from app_server.config.editor import LanguageServerConfig
 from app_server.processes.child import Launch
 from app_server.sandbox.access import Access
-from app_server.sandbox.backends import spawn_confined
+from app_server.sandbox.backends import Sandbox
 from app_server.sandbox.bubblewrap import SCRATCH
-from app_server.scope import ServerScope
+from app_server.scope import Scope
 from app_server.workspace.checkpoints.record import Version
-from app_server.workspace.checkpoints.tree import Extent, Tree, hidden_paths
+from app_server.workspace.checkpoints.tree import Tree, TreeSpec, hidden_paths
 from app_server.workspace.diagnostics.introduced import Problem, Revision, introduced
 
 if TYPE_CHECKING:
@@ -55,22 +55,26 @@ class _Job:
 
 
 class LanguageServers:
-    def __init__(self, server: ServerScope) -> None:
-        self.server = server
+    def __init__(self, owner: Scope, sandbox: Sandbox) -> None:
+        self.owner = owner
+        self.sandbox = sandbox
         self.running: dict[tuple[Path, str, bool], LanguageServer] = {}
 
     def get(self, config: LanguageServerConfig, setting: Setting) -> "LanguageServer":
         key = (setting.root, config.model_dump_json(), setting.access.confined)
         if key not in self.running:
-            self.running[key] = LanguageServer(self.server, config, setting)
+            self.running[key] = LanguageServer(self.owner, self.sandbox, config, setting)
         return self.running[key]
 
 
 class LanguageServer:
     """One task owns the process and takes jobs in turn, so a caller that gives up harms nothing."""
 
-    def __init__(self, scope: ServerScope, config: LanguageServerConfig, setting: Setting) -> None:
+    def __init__(
+        self, scope: Scope, sandbox: Sandbox, config: LanguageServerConfig, setting: Setting
+    ) -> None:
         self.scope = scope
+        self.sandbox = sandbox
         self.config = config
         self.setting = setting
         self.jobs: list[_Job] = []
@@ -126,7 +130,7 @@ class LanguageServer:
         # The user's cache folder is read-only in the sandbox, and gopls cannot work without one.
         env = {**env, "XDG_CACHE_HOME": SCRATCH} if access.confined else env
         launch = Launch([self.config.command, *self.config.args], root, env)
-        async with spawn_confined(self.scope, launch, access) as child:
+        async with self.sandbox.spawn(launch, access) as child:
             connection = Connection(child)
             said = b""
 
@@ -149,8 +153,8 @@ class LanguageServer:
     async def _serve(self, connection: "Connection") -> None:
         """Return when idle, or when the server has to start afresh."""
         root, _, access = self.setting
-        # With every file too large to keep, a look at the tree just names what has changed.
-        tree = Tree(Extent(root, hidden_paths(access), max_file_bytes=-1, max_bytes=0))
+        # With every file too large to keep, a scan of the tree just names what has changed.
+        tree = Tree(TreeSpec(root, hidden_paths(access), max_file_bytes=-1, max_bytes=0))
         try:
             with anyio.fail_after(_STUCK_SECONDS):
                 packages = _installed_packages(root)
@@ -166,7 +170,7 @@ class LanguageServer:
                 self.is_late = False
                 self.jobs.pop(0).done.set()
         finally:
-            tree.activity.close()
+            tree.dirty_folders.close()
 
     async def _has_job(self) -> bool:
         if not self.jobs:
@@ -192,10 +196,10 @@ async def _examine(connection: "Connection", job: _Job) -> None:
 
 def _changed_files(tree: Tree) -> dict[Path, bool]:
     """Servers rely on their client to say what commands and the user have changed."""
-    changes = tree.look(lambda content: Version(0), from_thread.check_cancelled)
+    changes = tree.scan(lambda content: Version(0), from_thread.check_cancelled)
     return {path: os.path.lexists(path) for path in sorted(changes.uncovered | set(changes.steps))}
 
 
 def _installed_packages(root: Path) -> list[int]:
-    """Differs after an install into the project's virtual environment, which no look can see."""
+    """Differs after an install into the project's virtual environment, which no scan can see."""
     return [path.stat().st_mtime_ns for path in root.glob("*venv/lib/*/site-packages")]

@@ -164,15 +164,20 @@ def an_ephemeral_thread_leaves_no_trace(rig: Rig) -> None:
 
 @scenario("SAVE-12", "core")
 def a_thread_has_one_writer(rig: Rig) -> None:
-    """Servers may share a home. A thread that one has loaded can be read by another, whose
-    resume fails with `already has an active writer` until the first has exited."""
+    """Servers may share a home. A thread whose turn is running in one can be read by another,
+    whose resume fails with `already has an active writer`. Once the first has exited it works."""
+    hold = Hold()
+    rig.model.script(say("Done."), say("Wait", hold))
     thread = rig.thread().run("Hello").thread
+    turn = thread.begin("More")
+    turn.wait("item/agentMessage/delta")
     second = rig.start()
     read = second.request("thread/read", threadId=thread.id, includeTurns=True)
-    expect_equal(dialogue(read["thread"]["turns"]), [["Hello", "Done."]])
+    expect_equal(dialogue(read["thread"]["turns"])[0], ["Hello", "Done."])
     error = second.refusal("thread/resume", threadId=thread.id)
     expect_refusal(error, f"thread {thread.id} already has an active writer")
-    thread.run("More")
+    hold.release()
+    turn.finish()
     thread.server.close()
     expect_equal(len(rig.resume(thread).run().thread.turns()), 3)
 
@@ -188,3 +193,18 @@ def a_running_turn_can_be_forked_or_reverted(rig: Rig) -> None:
     expect_equal(turn.thread.turns()[-1]["status"], "inProgress")
     turn.thread.request("thread/revert", beforeTurnId=turn.id)
     expect_equal(dialogue(turn.finish("interrupted").thread.turns()), [["Kept", "Kept answer"]])
+
+
+@scenario("SAVE-14", "treadle")
+def an_idle_thread_passes_between_servers(rig: Rig) -> None:
+    """A thread with no turn and no running command passes to any server that resumes it. The
+    server that had it sends `thread/closed`. A later `turn/start` there takes it back, with the
+    turns that were added meanwhile."""
+    first = rig.thread().run("One").thread
+    rig.start()
+    second = rig.resume(first).run("Two").thread
+    first.server.wait("thread/closed", threadId=first.id)
+    first.run("Three")
+    expect_equal(rig.model.last.messages("user")[-3:], ["One", "Two", "Three"])
+    second.server.wait("thread/closed", threadId=first.id)
+    expect_prefixes(rig.model.requests)

@@ -524,6 +524,12 @@ export interface EnteredReviewModeItem {
   review: string;
 }
 
+/** A place where tools run. Treadle has one, `local`. */
+export interface Environment {
+  environmentId: string;
+  cwd: string;
+}
+
 export interface ErrorNotification {
   threadId: string;
   turnId: string;
@@ -1439,6 +1445,7 @@ export interface ThreadForkParams {
   baseInstructions?: string | null;
   developerInstructions?: string | null;
   config?: Record<string, unknown> | null;
+  environments?: Environment[] | null;
   threadId: string;
   lastTurnId?: string | null;
   beforeTurnId?: string | null;
@@ -1563,6 +1570,7 @@ export interface ThreadResumeParams {
   baseInstructions?: string | null;
   developerInstructions?: string | null;
   config?: Record<string, unknown> | null;
+  environments?: Environment[] | null;
   threadId: string;
   excludeTurns?: boolean;
   initialTurnsPage?: TurnsPageRequest | null;
@@ -1657,6 +1665,7 @@ export interface ThreadSettingsUpdateParams {
   sandboxPolicy?: ReadOnly | WorkspaceWrite | DangerFullAccess | ExternalSandbox | null;
   permissions?: string | null;
   collaborationMode?: CollaborationMode | null;
+  environments?: Environment[] | null;
   threadId: string;
 }
 
@@ -1688,6 +1697,7 @@ export interface ThreadStartParams {
   baseInstructions?: string | null;
   developerInstructions?: string | null;
   config?: Record<string, unknown> | null;
+  environments?: Environment[] | null;
   ephemeral?: boolean | null;
   dynamicTools?: (DynamicFunction | DynamicNamespace)[] | null;
 }
@@ -1859,6 +1869,7 @@ export interface TurnStartParams {
   sandboxPolicy?: ReadOnly | WorkspaceWrite | DangerFullAccess | ExternalSandbox | null;
   permissions?: string | null;
   collaborationMode?: CollaborationMode | null;
+  environments?: Environment[] | null;
   threadId: string;
   input: (TextInput | ImageInput | LocalImageInput | SkillInput | MentionInput)[];
   clientUserMessageId?: string | null;

@@ -1,0 +1,47 @@
+"""What a turn gives its tools: above all, a gate that reads the latest policy."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from app_server.agent.turn import AgentTurn
+from app_server.gate.effect import Case
+from app_server.gate.gate import Gate
+from app_server.gate.policy import Policy
+from app_server.tools.base import ToolContext
+from protocol.turns import PlanStep, TurnPlanUpdatedNotification
+
+if TYPE_CHECKING:
+    from protocol.approvals import Review
+
+
+def tool_context(turn: AgentTurn) -> ToolContext:
+    scope, head = turn.scope, turn.history.head
+    policy, judge = partial(_policy, turn), partial(_judge, turn)
+    return ToolContext(
+        turn=scope,
+        gate=Gate(scope, policy, scope.thread.approvals, scope.recorder, judge),
+        settings=turn.spec.settings,
+        config=turn.spec.config,
+        dialect=turn.endpoint.dialect,
+        offered=head.tools if head else (),
+        withheld=turn.latest_spec().toolset.withheld,
+        transcript=turn.history.items,
+        set_plan=partial(_set_plan, turn),
+    )
+
+
+def _policy(turn: AgentTurn) -> Policy:
+    spec = turn.latest_spec()
+    return Policy(spec.settings, spec.config, turn.scope.thread.server.home)
+
+
+async def _judge(turn: AgentTurn, case: Case) -> "Review":
+    from app_server.agent.approval_judge import judge
+
+    return await judge(turn, case)
+
+
+def _set_plan(turn: AgentTurn, plan: list[PlanStep], explanation: str | None) -> None:
+    update = TurnPlanUpdatedNotification(**turn.address, plan=plan, explanation=explanation)
+    turn.conversation.log.append("plan", update.to_json())
+    turn.scope.emit(update)

@@ -1,0 +1,59 @@
+"""The tokens that a thread has spent, and how full its model's window is."""
+
+from app_server.model.events import Usage
+from app_server.store.log import Log
+from protocol.turns import ThreadTokenUsage, TokenCounts
+
+
+class StoredUsage(ThreadTokenUsage):
+    # False if `last` is only repeated here: the request was not one on the thread's own history.
+    measures_history: bool = True
+
+
+class UsageMeter:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        entry = log.latest("usage")
+        stored = log.parse(entry, StoredUsage) if entry else None
+        self._total = stored.total if stored else TokenCounts()
+        self._last = stored.last if stored else TokenCounts()
+        self._window = stored.model_context_window if stored else None
+        self._unsaved = self._measured = self._unreported = False
+        self.turn_id = entry.turn if entry else None  # The latest turn that spent any.
+
+    @property
+    def reading(self) -> ThreadTokenUsage:
+        return ThreadTokenUsage(
+            total=self._total, last=self._last, model_context_window=self._window
+        )
+
+    def add(self, spent: Usage) -> None:
+        sums = {name: count + getattr(self._total, name) for name, count in _counts(spent)}
+        self._total, self._unsaved = TokenCounts(**sums), True
+
+    def measure(self, history: Usage, window: int) -> None:
+        self._last, self._window = _counts(history), window
+        self._unsaved = self._measured = True
+
+    def save(self, turn_id: str) -> None:
+        if self._unsaved:
+            stored = StoredUsage(**dict(self.reading), measures_history=self._measured)
+            self._unsaved = self._measured = False
+            self._unreported, self.turn_id = True, turn_id
+            self._log.append("usage", stored.to_json(), turn_id)
+
+    def take_news(self) -> ThreadTokenUsage | None:
+        """The reading, if it has changed since clients were last told."""
+        unreported, self._unreported = self._unreported, False
+        return self.reading if unreported else None
+
+
+def _counts(usage: Usage) -> TokenCounts:
+    return TokenCounts(
+        total_tokens=usage.input + usage.output,
+        input_tokens=usage.input,
+        cached_input_tokens=usage.cached,
+        cache_write_input_tokens=usage.cache_write,
+        output_tokens=usage.output,
+        reasoning_output_tokens=usage.reasoning,
+    )

@@ -1,0 +1,32 @@
+"""A command that the user runs in a thread. It needs no approval and gets no sandbox."""
+
+import math
+from contextlib import ExitStack
+
+import anyio
+
+from app_server.agent.turn import AgentTurn
+from app_server.ids import new_id
+from app_server.processes.environment import user_shell
+from app_server.sandbox.access import UNCONFINED
+from app_server.terminals.report import report
+from app_server.terminals.terminal import Terminal
+
+OUTPUT_BYTES = 16_000
+
+
+async def run_user_command(turn: AgentTurn, script: str, timeout: float) -> None:
+    """The model is told of the command and its output."""
+    spec, terminals = turn.latest_spec(), turn.scope.thread.terminals
+    launch = await terminals.launch(spec.config, user_shell(), script, spec.settings.cwd, tty=False)
+    item = terminals.item(new_id(), launch, "userShell")
+    terminal = Terminal(turn.scope, item, launch, UNCONFINED, approved=True)
+    with ExitStack() as open_item:
+        open_item.enter_context(turn.scope.item(item))
+        terminals.start(terminal, open_item.pop_all(), timeout)
+    try:
+        await terminal.wait(math.inf)
+    finally:
+        with anyio.CancelScope(shield=True):
+            result = await report(terminals, terminal, spec.settings.approval_policy, OUTPUT_BYTES)
+        spec.conversation.tell(f"<user_shell_command>\n$ {script}\n{result}\n</user_shell_command>")

@@ -1,0 +1,110 @@
+"""The gate that every side effect passes, and the only place that asks for approval.
+
+With a reviewer other than the user, the client is never asked: some accept whatever they are sent.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from app_server.audience import AskError
+from app_server.errors import ToolError
+from app_server.gate.decision import Verdict
+from app_server.gate.effect import ApprovableEffect, Case, Effect
+from app_server.gate.policy import Policy
+from app_server.gate.recorder import Recorder
+from app_server.sandbox.access import UNCONFINED, Access
+from app_server.thread_scope import TurnScope
+
+if TYPE_CHECKING:
+    from protocol.approvals import Review
+
+SessionApprovals = set[Hashable]  # What the user has accepted for as long as a thread is loaded.
+
+
+class DeclinedError(ToolError):
+    """The user or the approval judge said no."""
+
+
+class Permit(NamedTuple):
+    access: Access  # What the effect may touch.
+    policy: Policy
+    approved: bool  # Whether someone was asked about this very effect.
+
+
+@dataclass(frozen=True)
+class Gate:
+    turn: TurnScope
+    policy: Callable[[], Policy]  # The one in force now, which the client may change at any time.
+    approvals: SessionApprovals
+    recorder: Recorder
+    judge: Callable[[Case], Awaitable["Review"]]
+
+    @asynccontextmanager
+    async def admit(
+        self, effect: Effect, announce: Callable[[], object] = lambda: None
+    ) -> AsyncIterator[Permit]:
+        """Carry out the effect in the block. If it may not go ahead, this raises `ToolError`.
+
+        `announce` starts the effect's item. It is called before any question, and not at all if
+        the policy refuses outright.
+        """
+        policy = self.policy()
+        verdict = await self._weigh(effect, policy)
+        announce()
+        approved: Verdict | None = None
+        while True:
+            if verdict != approved and self._must_ask(verdict):
+                assert isinstance(effect, ApprovableEffect)
+                await self._approve(effect, policy, verdict)
+                approved = verdict
+            access = policy.access() if verdict.sandboxed else UNCONFINED
+            # Recording starts only now, since what the user saves while deciding is not the turn's.
+            async with effect.recording(self.recorder, policy, access):
+                if self.policy() == policy:
+                    yield Permit(access, policy, verdict == approved)
+                    return
+            # The policy changed during one of the waits above, so it decides again.
+            policy = self.policy()
+            verdict = await self._weigh(effect, policy)
+
+    async def _weigh(self, effect: Effect, policy: Policy) -> Verdict:
+        verdict = await effect.weigh(self.turn, policy)
+        if verdict.outcome == "refuse":
+            raise ToolError(verdict.reason)
+        return verdict
+
+    def _must_ask(self, verdict: Verdict) -> bool:
+        return verdict.asks and not (verdict.subjects and verdict.subjects <= self.approvals)
+
+    async def _approve(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:
+        ask = self._ask_user if policy.settings.reviewer == "user" else self._ask_judge
+        try:
+            await ask(effect, policy, verdict)
+        except DeclinedError:
+            effect.mark_declined()
+            raise
+
+    async def _ask_user(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:
+        try:
+            decision = await effect.ask_user(self.turn, policy, verdict)
+        except AskError as error:
+            reason = f"Nothing was done, since the request for approval failed: {error}"
+            raise ToolError(reason) from None
+        if decision == "acceptForSession":
+            self.approvals.update(verdict.subjects)
+        if decision == "cancel":
+            self.turn.interrupt()
+        if decision in ("decline", "cancel"):
+            raise DeclinedError(effect.if_declined)
+
+    async def _ask_judge(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:
+        case = effect.case(policy)
+        detail = "\n".join(filter(None, (verdict.reason, case.detail)))
+        ruling = await self.judge(case._replace(detail=detail))
+        if ruling.status != "approved":
+            raise DeclinedError(
+                f"The automatic review did not approve this: {ruling.rationale} Do not seek the "
+                "same result another way. Choose a safer step, or ask the user."
+            )

@@ -1,0 +1,75 @@
+"""The lists that clients build menus from. A feature that we lack has an empty one."""
+
+from pathlib import Path
+from typing import Any
+
+from app_server.config.load import NO_HOOKS, ConfigError, load_config, load_layers
+from app_server.config.permissions import BUILT_IN_PROFILES, policy_for_profile
+from app_server.config.schema import Config
+from app_server.handlers.config import folder_of
+from app_server.handlers.request import Request, Route
+from protocol import capabilities as wire
+from protocol.errors import RpcError
+
+
+async def permission_profile_list(
+    request: Request, params: wire.PermissionProfileListParams
+) -> wire.PermissionProfileListResponse:
+    cwd = folder_of(params.cwd or ".")
+    config = load_config(request.server, cwd)
+    names = list(BUILT_IN_PROFILES | config.permissions)
+    if params.cursor is not None and params.cursor not in names:
+        raise RpcError(f"invalid cursor: {params.cursor}")
+    start = names.index(params.cursor) if params.cursor else 0
+    end = start + (params.limit or len(names))
+    return wire.PermissionProfileListResponse(
+        data=[_summary(config, name, cwd) for name in names[start:end]],
+        next_cursor=names[end] if end < len(names) else None,
+    )
+
+
+async def collaboration_mode_list(
+    request: Request, params: wire.CollaborationModeListParams
+) -> wire.CollaborationModeListResponse:
+    return wire.CollaborationModeListResponse(
+        data=[
+            wire.CollaborationModeMask(name="Plan", mode="plan"),
+            wire.CollaborationModeMask(name="Default", mode="default"),
+        ]
+    )
+
+
+async def experimental_feature_list(
+    request: Request, params: wire.ExperimentalFeatureListParams
+) -> wire.ExperimentalFeatureListResponse:
+    return wire.ExperimentalFeatureListResponse()
+
+
+async def hooks_list(request: Request, params: wire.HooksListParams) -> wire.HooksListResponse:
+    entries = []
+    for cwd in map(folder_of, params.cwds or ["."]):
+        configured = NO_HOOKS in load_layers(request.server, cwd).warnings
+        entries.append(wire.HooksListEntry(cwd=str(cwd), warnings=[NO_HOOKS] if configured else []))
+    return wire.HooksListResponse(data=entries)
+
+
+def _summary(config: Config, name: str, cwd: Path) -> wire.PermissionProfileSummary:
+    if name in BUILT_IN_PROFILES:
+        description = BUILT_IN_PROFILES[name][1]
+    else:
+        description = str(config.permissions[name].get("description", ""))
+    try:
+        policy_for_profile(config, name, cwd)
+    except ConfigError as error:
+        return wire.PermissionProfileSummary(id=name, description=error.message, allowed=False)
+    return wire.PermissionProfileSummary(id=name, description=description or None, allowed=True)
+
+
+ROUTES: list[Route[Any]] = [
+    Route("permissionProfile/list", wire.PermissionProfileListParams, permission_profile_list),
+    Route("collaborationMode/list", wire.CollaborationModeListParams, collaboration_mode_list),
+    Route(
+        "experimentalFeature/list", wire.ExperimentalFeatureListParams, experimental_feature_list
+    ),
+    Route("hooks/list", wire.HooksListParams, hooks_list),
+]

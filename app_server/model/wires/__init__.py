@@ -1,0 +1,1 @@
+"""The HTTP APIs that models are reached by. Each is a `ModelWire`, listed in `table.py`."""

@@ -1,0 +1,57 @@
+"""The services of one loaded thread."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from app_server.audience import Audience
+from app_server.gate.gate import SessionApprovals
+from app_server.services.server import ServerServices
+from app_server.store.log import Log
+from app_server.thread_scope import ThreadScope
+
+if TYPE_CHECKING:
+    from app_server.mcp.leases import ThreadServers
+    from app_server.terminals.terminals import Terminals
+    from app_server.workspace.buffers import Buffers
+    from app_server.workspace.checkpoints.history import Checkpoints
+
+
+class ThreadServices(ThreadScope):
+    def __init__(
+        self,
+        server: ServerServices,
+        thread_id: str,
+        log: Log,
+        audience: Audience,
+        at_work: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        super().__init__(thread_id, log, audience, at_work)
+        self.server = server
+        self.approvals = SessionApprovals()
+
+    @cached_property
+    def terminals(self) -> "Terminals":
+        from app_server.terminals.terminals import Terminals
+
+        return Terminals(self, self.server.sandbox, self.server.login_environment)
+
+    @cached_property
+    def buffers(self) -> "Buffers":
+        from app_server.workspace.buffers import Buffers
+
+        return Buffers(self)
+
+    @cached_property
+    def mcp_servers(self) -> "ThreadServers":
+        from app_server.mcp.leases import ThreadServers
+
+        return ThreadServers(self, self.server.mcp_servers)
+
+    @cached_property
+    def checkpoints(self) -> "Checkpoints":
+        """The server's. An ephemeral thread's part of them is deleted when it closes."""
+        if self.ephemeral:
+            self.on_close(partial(self.server.checkpoints.forget, self.id, lambda turn_id: None))
+        return self.server.checkpoints

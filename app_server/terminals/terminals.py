@@ -1,0 +1,120 @@
+"""A thread's commands. Each is a task of the thread, so it can outlive the turn that began it.
+
+Whatever a command leaves running, such as `server &`, stays as a background terminal until it is
+ended or the thread closes.
+"""
+
+import random
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+
+from app_server.config.schema import Config
+from app_server.errors import ToolError
+from app_server.processes.child import Launch, TerminalSize
+from app_server.processes.environment import LoginEnvironment, shell_argv
+from app_server.sandbox.access import Access
+from app_server.sandbox.backends import Loopback, Sandbox
+from app_server.sandbox.environment import command_environment
+from app_server.terminals.actions import describe_actions
+from app_server.terminals.terminal import Terminal
+from app_server.thread_scope import ThreadScope
+from protocol.items import (
+    CommandExecutionItem,
+    CommandSource,
+)
+
+MOST_TERMINALS = 64
+# Nobody is there to page, edit or type a password.
+UNATTENDED = {
+    "GH_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_PAGER": "cat",
+    "GIT_TERMINAL_PROMPT": "0",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "TERM": "dumb",
+}
+
+
+class Terminals:
+    def __init__(self, thread: ThreadScope, sandbox: Sandbox, login: LoginEnvironment) -> None:
+        self._sandbox = sandbox
+        self._login = login
+        self._loopback = Loopback(thread)
+        self._thread = thread
+        self._by_id: dict[str, Terminal] = {}
+
+    async def launch(self, config: Config, shell: str, script: str, cwd: Path, tty: bool) -> Launch:
+        env = await command_environment(self._login, config, UNATTENDED)
+        size = TerminalSize() if tty else None
+        argv = shell_argv(shell, script)
+        return Launch(argv, cwd, env, stdin="closed", stderr="stdout", terminal=size)
+
+    def item(self, item_id: str, launch: Launch, source: CommandSource) -> CommandExecutionItem:
+        shell, *_, script = launch.argv
+        return CommandExecutionItem(
+            id=item_id,
+            command=shlex.join([shell, "-c", script]),  # The form that clients know how to unwrap.
+            cwd=str(launch.cwd),
+            process_id=self._new_id(),
+            source=source,
+            command_actions=describe_actions(script, launch.cwd),
+        )
+
+    def _new_id(self) -> str:
+        """Random, so that an id from before a restart does not name a new command."""
+        over = [name for name, each in self._by_id.items() if each.gone.is_set()]
+        if len(self._by_id) - len(over) >= MOST_TERMINALS:
+            oldest = next(name for name in self._by_id if name not in over)
+            raise ToolError(
+                f"{MOST_TERMINALS} commands are still running. End one with `kill %ID`, "
+                f"such as `kill %{oldest}` for the oldest."
+            )
+        for name in over[:-MOST_TERMINALS]:
+            del self._by_id[name]
+        while (name := str(random.randrange(10_000, 100_000))) in self._by_id:
+            pass
+        return name
+
+    def start(self, terminal: Terminal, open_item: ExitStack, timeout: float) -> None:
+        """`open_item` holds the item's block, which the terminal closes when the command exits."""
+        self._by_id[terminal.name] = terminal
+
+        async def run() -> None:
+            starting = self._sandbox.spawn(terminal.launch, terminal.access, self._loopback)
+            with self._thread.at_work():
+                await terminal.run(starting, open_item, timeout)
+            if terminal.reported:
+                self.dismiss(terminal)
+
+        self._thread.spawn(run)
+
+    def dismiss(self, terminal: Terminal) -> None:
+        """The model has been told how it ended, so it is kept only while its tree lives."""
+        terminal.reported = True
+        if terminal.gone.is_set():
+            self._by_id.pop(terminal.name, None)
+
+    def restrict(self, access: Access, turn_id: str | None) -> None:
+        """The policy has narrowed to `access`. End what the running turn began with more.
+
+        A command that was approved by itself, or that an earlier turn left, is the user's to end.
+        """
+        for terminal in self._by_id.values():
+            if terminal.gone.is_set() or not terminal.access.exceeds(access):
+                continue
+            if terminal.turn_id == turn_id and not terminal.approved:
+                terminal.outlawed = True
+                terminal.end()
+            else:
+                self._thread.warn(
+                    f"A running command keeps the access that it was started with until you end "
+                    f"it: {terminal.item.command}"
+                )
+
+    def find(self, name: str) -> Terminal | None:
+        return self._by_id.get(name)
+
+    async def running(self) -> list[Terminal]:
+        return [each for each in list(self._by_id.values()) if await each.is_running()]

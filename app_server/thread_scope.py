@@ -1,0 +1,74 @@
+"""The scopes of a loaded thread and of one of its turns: what any layer may know of either."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from app_server.audience import Audience, Reply
+from app_server.ids import new_id
+from app_server.items import Item, Items
+from app_server.scope import Scope
+from app_server.store.log import Log
+from protocol.base import Wire
+from protocol.turns import WarningNotification
+
+
+class ThreadScope(Scope):
+    """Lives while a thread is loaded."""
+
+    def __init__(
+        self,
+        thread_id: str,
+        log: Log,
+        audience: Audience,
+        at_work: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        super().__init__()
+        self.id = thread_id
+        self.audience = audience
+        self.items = Items(thread_id, log, audience)
+        self.ephemeral = log.database.path is None
+        # Work that outlasts its turn runs in this block, which keeps the thread in this server.
+        self.at_work = at_work
+        self._warned: set[str] = set()
+
+    def warn(self, message: str) -> None:
+        self.audience.emit(WarningNotification(thread_id=self.id, message=message))
+
+    def warn_once(self, message: str) -> None:
+        """For what stays true from turn to turn."""
+        if message not in self._warned:
+            self._warned.add(message)
+            self.warn(message)
+
+
+class TurnScope(Scope):
+    """Lives while a turn runs. An interrupt cancels it."""
+
+    def __init__(self, thread: ThreadScope) -> None:
+        super().__init__()
+        self.id = new_id()
+        self.thread = thread
+        # Its tasks are cancelled however it ends. This says that the user stopped it.
+        self.interrupted = False
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        self.cancel()
+
+    def item(self, item: Item) -> AbstractContextManager[Item]:
+        """Start `item`, and complete it on leaving, as it then stands, however the block ends.
+
+        A status that is still "inProgress" becomes "failed". A task of the thread's scope may hold
+        the block open past the end of the turn.
+        """
+        return self.thread.items.open(self.id, item)
+
+    def emit(self, notification: Wire) -> None:
+        self.thread.audience.emit(notification)
+
+    async def drain(self) -> None:
+        await self.thread.audience.drain()
+
+    async def ask(self, params: Wire, reply: type[Reply]) -> Reply:
+        """See `Audience.ask`. It also updates the thread's status while the question is open."""
+        return await self.thread.audience.ask(params, reply)

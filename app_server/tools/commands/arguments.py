@@ -1,0 +1,76 @@
+"""The arguments of the shell tools. `shell` and `exec_command` each take the other's too."""
+
+import re
+import shlex
+import shutil
+from typing import Literal
+
+from pydantic import AliasChoices, Field, NonNegativeFloat, PositiveInt
+from pydantic.json_schema import SkipJsonSchema
+
+from app_server.model.items import Frozen
+from app_server.processes.environment import user_shell
+
+TIMEOUT_MS = 120_000
+YIELD_MS = 10_000
+INPUT_MS = 1_000
+POLL_MS = 30_000
+
+_SHELL_CALL = re.compile(r"(?:/usr)?(?:/bin/)?(bash|zsh|sh) (?:-l?c|-l -c)")
+_OFFER = 'With require_escalated: first words to allow from now on, as in ["npm", "test"].'
+_CUT = "Longer output loses its middle."
+
+
+class CommandArguments(Frozen):
+    command: str | SkipJsonSchema[list[str]] = Field(
+        validation_alias=AliasChoices("command", "cmd"), description="The command line."
+    )
+    workdir: str | None = Field(None, description="Default: the working directory.")
+    tty: bool | None = Field(
+        None, description="Give it a terminal, to type into. Otherwise stdin is closed."
+    )
+    timeout_ms: NonNegativeFloat | None = Field(None, description=f"Default: {TIMEOUT_MS}.")
+    yield_time_ms: NonNegativeFloat | None = Field(
+        None, description=f"Default: {YIELD_MS}. Raise it for a long job."
+    )
+    max_output_tokens: PositiveInt | None = Field(None, description=_CUT)
+    sandbox_permissions: (
+        Literal["use_default", "require_escalated"] | SkipJsonSchema[str] | None
+    ) = None
+    justification: str | None = Field(
+        None, description="With require_escalated: why, for the user."
+    )
+    prefix_rule: list[str] | None = Field(
+        None,
+        description=_OFFER,
+    )
+
+    @property
+    def escalate(self) -> bool:
+        return self.sandbox_permissions == "require_escalated"
+
+    def shell_and_script(self) -> tuple[str, str]:
+        """An argv becomes a script too, so that rules, approvals and errors have one form."""
+        match self.command:
+            case str(script) | [str(script)]:
+                return user_shell(), script
+            case [*start, script] if named := _SHELL_CALL.fullmatch(" ".join(start)):
+                return shutil.which(named[1], path="/bin:/usr/bin") or user_shell(), script
+        return user_shell(), shlex.join(self.command)
+
+
+class SessionArguments(CommandArguments):
+    command: str | SkipJsonSchema[list[str]] = Field(
+        validation_alias=AliasChoices("cmd", "command"), description="The command line."
+    )
+
+
+class InputArguments(Frozen):
+    session_id: int = Field(description="From exec_command.")
+    chars: str | None = Field(
+        None, description="What to type. Empty only waits; \\u0003 interrupts."
+    )
+    yield_time_ms: NonNegativeFloat | None = Field(
+        None, description=f"Default: {INPUT_MS} after typing, or else {POLL_MS}."
+    )
+    max_output_tokens: PositiveInt | None = Field(None, description=_CUT)

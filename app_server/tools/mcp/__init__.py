@@ -1,5 +1,0 @@
-"""Tools and resources from MCP servers.
-
-The `mcp` package takes about a second to import. Only `session`, `stdio`, `http`, `oauth` and
-`network` use it or its HTTP client, and `loading.Library` first imports them off the event loop.
-"""

@@ -1,0 +1,115 @@
+"""A toolset says which tools are offered, in a fixed order, and which one a call names.
+
+A built-in tool that is not withheld runs even if it was not offered, because models call the names
+that they were trained on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from app_server.config.schema import Config
+from app_server.errors import ToolError
+from app_server.model.dialects import Dialect
+from app_server.model.items import Message, ToolSpec, WebSearchSpec, message
+from app_server.settings import Settings
+from app_server.tools.apply_patch import APPLY_PATCH
+from app_server.tools.base import Tool, ToolContext, ToolKind
+from app_server.tools.request_user_input import REQUEST_USER_INPUT
+from app_server.tools.shell import EXEC_COMMAND, SHELL, WRITE_STDIN
+from app_server.tools.update_plan import UPDATE_PLAN
+from app_server.tools.view_image import VIEW_IMAGE
+from protocol.errors import RpcError
+
+BUILT_IN: tuple[Tool[Any], ...] = (
+    SHELL,
+    EXEC_COMMAND,
+    WRITE_STDIN,
+    APPLY_PATCH,
+    UPDATE_PLAN,
+    VIEW_IMAGE,
+    REQUEST_USER_INPUT,
+)
+_ALSO_RESERVED = ("web_search", "list_mcp_resources", "read_mcp_resource")
+_FEATURES: dict[str, ToolKind] = {"shell_tool": "shell", "view_image": "view"}
+
+
+@dataclass(frozen=True)
+class Toolset:
+    tools: tuple[Tool[Any], ...] = BUILT_IN
+    has_mcp_servers: bool = False
+    web_search: WebSearchSpec | None = None
+    withheld: frozenset[ToolKind] = frozenset()
+
+    def without(self, *kinds: ToolKind) -> Self:
+        return replace(self, withheld=self.withheld.union(kinds))
+
+    def with_client_tools(self, tools: Sequence[Tool[Any]]) -> Self:
+        taken = {*_ALSO_RESERVED, *(tool.name for tool in self.tools)}
+        for tool in tools:
+            if tool.name in taken or tool.name.startswith("mcp_"):
+                raise RpcError(f"dynamic tool name is repeated or reserved: {tool.name}")
+            taken.add(tool.name)
+        return replace(self, tools=(*self.tools, *tools))
+
+    def search_spec(self, dialect: Dialect) -> WebSearchSpec | None:
+        return self.web_search if dialect.web_search else None
+
+    async def specs(self, context: ToolContext) -> list[ToolSpec]:
+        dialect = context.dialect
+        allowed = (tool for tool in self.tools if tool.kind not in self.withheld)
+        specs = [tool.spec(dialect) for tool in allowed if tool.offered(dialect)]
+        if search := self.search_spec(dialect):
+            specs.append(search)
+        if self.has_mcp_servers and "mcp" not in self.withheld:
+            from app_server.tools.mcp_tools import mcp_specs
+
+            specs += await mcp_specs(context)
+        return specs
+
+    def find(self, name: str, offered: Sequence[ToolSpec]) -> Tool[Any]:
+        tool = next((tool for tool in self.tools if tool.name == name), None)
+        if tool is None and self._uses_mcp(offered):
+            from app_server.tools.mcp_tools import find_mcp_tool
+
+            tool = find_mcp_tool(name)
+        if tool is None:
+            names = ", ".join(spec.name for spec in offered if spec.type != "web_search")
+            raise ToolError(f"unsupported call: {name}. The tools are: {names}.")
+        if tool.kind in self.withheld:
+            raise ToolError(f"{name} is turned off in this conversation, and nothing was done.")
+        return tool
+
+    async def notices(self, context: ToolContext) -> list[Message]:
+        """What the model must be told before its next request."""
+        notices = []
+        if self._uses_mcp(context.offered):
+            from app_server.tools.mcp_tools import mcp_news
+
+            notices += [message("developer", text) for text in await mcp_news(context)]
+        if "buffers" in context.turn.thread.audience.extensions:
+            from app_server.tools.editor_notices import buffer_notices
+
+            notices += [message("user", text) for text in await buffer_notices(context)]
+        return notices
+
+    def _uses_mcp(self, offered: Sequence[ToolSpec]) -> bool:
+        """A conversation's tools outlast a server that was taken out of the config."""
+        wanted = self.has_mcp_servers or any(spec.name == "mcp_call" for spec in offered)
+        return wanted and "mcp" not in self.withheld
+
+
+def toolset_for(settings: Settings, config: Config) -> Toolset:
+    search = WebSearchSpec(live=config.web_search == "live")
+    toolset = Toolset(
+        has_mcp_servers=bool(config.mcp_servers),
+        web_search=None if config.web_search == "disabled" else search,
+    )
+    if settings.dynamic_tools:
+        from app_server.tools.dynamic import dynamic_tools
+
+        toolset = toolset.with_client_tools(dynamic_tools(settings.dynamic_tools))
+    if not settings.has_environment:
+        toolset = toolset.without("shell", "edit", "view")
+    off = {*settings.disabled_features, *config.features.disabled()}
+    return toolset.without(*(kind for feature, kind in _FEATURES.items() if feature in off))

@@ -1,0 +1,28 @@
+"""A thread's checkpoints follow its turns through fork, revert and delete."""
+
+from dataclasses import replace
+
+from protocol.conformance.replies import patch
+from protocol.conformance.scenarios.undo import restore, work
+
+ADD = patch("*** Add File: a\n+a")
+
+
+def test_a_fork_can_undo_a_turn_of_an_origin_that_was_deleted(rig):
+    turn = work(rig, ADD)
+    fork = turn.thread.fork()
+    last = fork.fork()
+    turn.thread.request("thread/delete")
+    fork.request("thread/delete")
+
+    assert restore(rig, replace(turn, thread=last)) == {"restored": ["a"]}
+    assert rig.read("a") is None
+
+
+def test_a_turn_that_a_revert_dropped_can_be_undone(rig):
+    turn = work(rig, ADD)
+    turn.thread.request("thread/revert", beforeTurnId=turn.id)
+
+    refusal = rig.thread().refusal("treadle/turn/undo", turnId=turn.id)
+    assert refusal["message"] == f"turn not found: {turn.id}"
+    assert restore(rig, turn) == {"restored": ["a"]}
