@@ -1,6 +1,6 @@
 """Reads the files that users write by hand: config, rules, instructions and skills.
 
-However an editor saved one, it comes out as the same text, with LF line ends.
+However an editor saved one, it comes out as the same text, with LF line ends and no NULs.
 """
 
 import errno
@@ -9,9 +9,13 @@ import stat
 from functools import lru_cache
 from os import PathLike
 
+from app_server.imports import without_optional
+
+# soupsieve is for CSS selectors, and takes longer to load than all the rest.
+with without_optional("soupsieve"):
+    from bs4 import UnicodeDammit
+
 MAX_BYTES = 1 << 20
-# Plain ASCII can pass for these, and would read differently: in Shift JIS, `\` is a yen sign.
-_LOOK_LIKE_ASCII = frozenset({"utf-7", "hz", "shift_jis_2004"})
 
 
 def read_text(path: str | PathLike[str]) -> str:
@@ -34,11 +38,5 @@ def read_bytes(path: str | PathLike[str], limit: int = MAX_BYTES) -> bytes:
 
 @lru_cache(maxsize=64)
 def decode(data: bytes) -> str:
-    # `chardet.detect` also guesses the language, which loads 24 MB of models even for ASCII. This
-    # is the same detection without that step. It is private, so chardet's version is pinned.
-    from chardet import EncodingEra
-    from chardet.pipeline.orchestrator import _run_pipeline_core as detect
-
-    guess = detect(data, EncodingEra.MODERN_WEB, MAX_BYTES, exclude_encodings=_LOOK_LIKE_ASCII)[0]
-    text = data.decode(guess.encoding or "utf-8", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = UnicodeDammit(data, user_encodings=["utf-8"]).unicode_markup or ""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")

@@ -11,8 +11,9 @@ import os
 import sys
 from importlib import import_module
 
+from benchmarks.peer import LOOPBACK_ONLY
+
 WITH_PEER = ("compare", "real_model")
-LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 
 name, *arguments = sys.argv[1:] or [""]
 if name not in (*WITH_PEER, "growth", "soak", "tasks"):

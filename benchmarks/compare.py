@@ -5,6 +5,7 @@ A measure is a generator: it sets up a server, then yields one sample each time 
 
 import itertools
 import json
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -33,7 +34,7 @@ from protocol.conformance.rig import Rig
 
 Samples = Iterator[float]
 
-BURST = 20_000
+BURST, PER_CHUNK = 20_000, 100
 REST_SECONDS = 0.1  # Between samples, so that one server's tidying up is not charged to the other.
 
 
@@ -76,25 +77,20 @@ def edit(rig: Rig) -> Samples:
     return _tool_round(rig, (patch(body.format(n, n + 1)) for n in itertools.count()), "fileChange")
 
 
-def burst(per_chunk: int) -> Callable[[Rig], Samples]:
-    """Much of the cost of reading a stream is for each HTTP chunk, whatever it holds."""
-
+def burst(rig: Rig) -> Samples:
     def flood(exchange: Exchange) -> None:
         place = {"item_id": "msg", "output_index": 0, "content_index": 0}
         kind = "response.output_text.delta"
         event = f"event: {kind}\ndata: {json.dumps({'type': kind, **place, 'delta': 'word '})}\n\n"
-        for _ in range(BURST // per_chunk):
-            exchange.send_bytes(event.encode() * per_chunk)
+        for _ in range(BURST // PER_CHUNK):
+            exchange.send_bytes(event.encode() * PER_CHUNK)
 
-    def measure(rig: Rig) -> Samples:
-        warm_thread(rig)
-        while True:
-            rig.model.script(say(Step(flood), id="msg"))
-            turn = rig.thread().begin()
-            wait_for_end(rig, turn.request)
-            yield ms(turn.request.at, deltas(turn.finish())[BURST - 1])
-
-    return measure
+    warm_thread(rig)
+    while True:
+        rig.model.script(say(Step(flood), id="msg"))
+        turn = rig.thread().begin()
+        wait_for_end(rig, turn.request)
+        yield ms(turn.request.at, deltas(turn.finish())[BURST - 1])
 
 
 def paced_lag(rig: Rig) -> Samples:
@@ -168,6 +164,20 @@ def cold_turn(rig: Rig) -> Samples:
         yield ms(start, deltas(turn)[0])
 
 
+def exec_task(rig: Rig) -> Samples:
+    warm_thread(rig)
+    rig.server.close()
+    command = [rig.command[0], "exec", "Go."]
+    while True:
+        start = time.monotonic()
+        done = subprocess.run(
+            command, cwd=rig.workspace, env=rig.env, input=b"", capture_output=True
+        )
+        if done.stdout.strip() != b"Done.":
+            raise RuntimeError(f"exec did not answer: {done.stderr.decode()}")
+        yield ms(start, time.monotonic())
+
+
 class Measure(NamedTuple):
     title: str
     samples: Callable[[Rig], Samples]
@@ -181,8 +191,7 @@ MEASURES = {
     "history": Measure("the same turn with 1 MB of history (ms)", long_history, 31, 0.25),
     "command": Measure("sandboxed command: response to next request (ms)", command, 31, 0.25),
     "patch": Measure("the same for a patch (ms)", edit, 31, 0.15),
-    "burst": Measure("a burst of 20,000 deltas, 100 to an HTTP chunk (ms)", burst(100), 7, 0.3),
-    "chunks": Measure("the same, each in its own chunk (ms)", burst(1), 7, 0.3),
+    "burst": Measure("a burst of 20,000 deltas, 100 to an HTTP chunk (ms)", burst, 7, 0.3),
     "lag": Measure("lag of a delta paced at 5 ms (ms)", paced_lag, 11, 1.25),
     "resume": Measure("resume a 1 MB thread (ms)", resume, 5, 0.25),
     "list": Measure("list 50 of 200 threads (ms)", listing, 31, 0.1),
@@ -192,6 +201,7 @@ MEASURES = {
     "size": Measure("size of the first request (kB)", first_request, 1, 0.25),
     "spawn": Measure("spawn to `initialize` reply (ms)", handshake, 21, 2),
     "cold": Measure("spawn to first delta (ms)", cold_turn, 21, 2),
+    "exec": Measure("`exec`, from spawn to exit (ms)", exec_task, 21, 2.5),
 }
 
 

@@ -1,12 +1,12 @@
 """What the benchmarks share: the two servers, a clock on their transcripts, and /proc."""
 
-import importlib.util
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from benchmarks.peer import installed_peer
 from protocol.conformance.exchange import Exchange
 from protocol.conformance.replies import Step, pause, run, say, usage
 from protocol.conformance.rig import Rig
@@ -22,10 +22,9 @@ SETTLE_SECONDS = 1.5
 
 
 def peer() -> list[str]:
-    package = importlib.util.find_spec("codex_cli_bin")
-    if package is None or package.origin is None:
+    if not (program := installed_peer()):
         sys.exit("The peer is not installed: run this through scripts/bench.")
-    return [str(Path(package.origin).parent / "bin" / "codex"), "app-server"]
+    return [str(program), "app-server"]
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from protocol.conformance.invariants import check_rig
 from protocol.conformance.rig import Rig
 from protocol.conformance.schemas import OwnTypes, SchemaFolder
 from tests import programs
+from tests.disk import Disk
+from tests.machines import run_as
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +42,18 @@ def rig(treadle, schemas):
 @pytest.fixture
 def model(rig):
     return rig.model
+
+
+@pytest.fixture
+def disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path.resolve() / "user"))
+    return Disk(tmp_path.resolve())
+
+
+@pytest.fixture(params=["root", "ordinary user"])
+def user(request, rig):
+    """The server runs as this user, who owns all that the test wrote before starting it."""
+    run_as(rig, request.param)
 
 
 @pytest.hookimpl(wrapper=True)

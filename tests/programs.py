@@ -6,7 +6,6 @@ share one copy and an interrupted install is done again.
 
 import fcntl
 import hashlib
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -17,10 +16,9 @@ from pathlib import Path
 
 import pytest
 
-CACHE = Path.home() / ".cache" / "treadle-tests"
+from benchmarks.peer import LOOPBACK_ONLY, installed_peer
 
-# A prefix that runs a command, and all that it starts, with no network but its own loopback.
-LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
+CACHE = Path.home() / ".cache" / "treadle-tests"
 
 
 def cached(name, install, *key):
@@ -87,12 +85,6 @@ def loopback_only():
     """`LOOPBACK_ONLY`, with what it needs installed."""
     apt("ip", "iproute2")
     return LOOPBACK_ONLY
-
-
-def installed_peer():
-    """The peer's executable, or None. It calls out, so run it only under `loopback_only()`."""
-    package = importlib.util.find_spec("codex_cli_bin")
-    return package and Path(package.origin).parent / "bin" / "codex"
 
 
 def peer():

@@ -4,8 +4,6 @@ The new input is the provider's compacted list or the model's summary, then the 
 stands, the plan, and the request in progress.
 """
 
-from dataclasses import replace
-
 from app_server.agent.context import missing_context, new_head, update_context
 from app_server.agent.history import BYTES_PER_TOKEN, Record, Reset
 from app_server.agent.inquiry import Inquiry, ask_model
@@ -105,7 +103,7 @@ async def _summarize(turn: AgentTurn, endpoint: Endpoint, items: list[ModelItem]
 
     await endpoint.respond(request, take)
     if not "".join(said).strip():
-        await endpoint.respond(replace(request, tool_choice="none"), take)
+        await endpoint.respond(request._replace(tool_choice="none"), take)
     return "\n\n".join(said).strip()
 
 

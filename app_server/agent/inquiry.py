@@ -1,7 +1,6 @@
 """The one way to ask the model. It applies the remedies that errors call for, and counts usage."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import Generic, TypeVar
 
 from app_server.agent.turn import AgentTurn
@@ -37,7 +36,7 @@ async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:
     try:
         while True:
             try:
-                return await inquiry.attempt(replace(turn.endpoint, on_usage=usage.add))
+                return await inquiry.attempt(turn.endpoint._replace(on_usage=usage.add))
             except ModelError as error:
                 if error.remedy == "reopen":
                     await turn.open_endpoint()

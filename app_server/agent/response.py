@@ -5,7 +5,6 @@ reasoning only together with the item that it led to.
 """
 
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import NamedTuple
 
 import anyio
@@ -33,7 +32,7 @@ async def request_response(
 ) -> Response | None:
     """None if the user steered the turn meanwhile."""
     history, conversation = turn.history, turn.conversation
-    prompt = replace(turn.prompt(history.items()), output_schema=turn.spec.output_schema)
+    prompt = turn.prompt(history.items())._replace(output_schema=turn.spec.output_schema)
     estimate = history.tokens()
     stream = _Stream(turn, present)
     try:

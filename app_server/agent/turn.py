@@ -5,8 +5,7 @@ makes a new specification, which the loop takes up before its next request and t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from app_server.agent.conversation import Conversation
 from app_server.agent.history import History
@@ -21,8 +20,7 @@ from protocol.items import AgentMessageItem
 from protocol.turns import ErrorNotification, ThreadTokenUsageUpdatedNotification, TurnError
 
 
-@dataclass(frozen=True)
-class TurnSpec:
+class TurnSpec(NamedTuple):
     settings: Settings
     config: Config
     conversation: Conversation

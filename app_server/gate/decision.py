@@ -4,7 +4,6 @@ The reason of a refusal is for the model, and that of a question is for the user
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from app_server.config.mcp import ApprovalMode
@@ -23,27 +22,23 @@ class Ruling(NamedTuple):
     reason: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class RunCommand:
+class RunCommand(NamedTuple):
     escalate: bool = False
     justification: str = ""
-    ruling: Ruling = field(default_factory=Ruling)
+    ruling: Ruling = Ruling()
     missing_sandbox: str = ""  # Why there is no back end, if there is none.
 
 
-@dataclass(frozen=True, slots=True)
-class TypeInput:
+class TypeInput(NamedTuple):
     beyond_sandbox: bool  # The terminal can do more than a new command could.
 
 
-@dataclass(frozen=True, slots=True)
-class ChangeFiles:
+class ChangeFiles(NamedTuple):
     hidden: Sequence[str] = ()
     unwritable: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class CallTool:
+class CallTool(NamedTuple):
     read_only: bool
     mode: ApprovalMode = "auto"
 
@@ -51,8 +46,7 @@ class CallTool:
 Action = RunCommand | TypeInput | ChangeFiles | CallTool
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     outcome: Literal["run", "ask", "refuse"]
     reason: str = ""
     sandboxed: bool = True

@@ -5,7 +5,6 @@ With a reviewer other than the user, the client is never asked: some accept what
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from app_server.audience import AskError
@@ -33,8 +32,7 @@ class Permit(NamedTuple):
     approved: bool  # Whether someone was asked about this very effect.
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(NamedTuple):
     turn: TurnScope
     policy: Callable[[], Policy]  # The one in force now, which the client may change at any time.
     approvals: SessionApprovals

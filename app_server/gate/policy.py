@@ -1,7 +1,7 @@
 """What a thread may do, as its settings and config stand at one moment."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from app_server.config.schema import Config
 from app_server.gate.decision import Action, Verdict, decide
@@ -11,8 +11,7 @@ from app_server.settings import Settings
 from protocol.policy import ReadOnly, WorkspaceWrite
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     settings: Settings
     config: Config
     home: Home
@@ -28,4 +27,4 @@ class Policy:
     def decide(self, action: Action, subjects: Iterable[Hashable] = ()) -> Verdict:
         """`subjects` are what the user would be accepting for the session."""
         verdict = decide(self.settings.approval_policy, self.confined, action)
-        return replace(verdict, subjects=frozenset(subjects)) if verdict.asks else verdict
+        return verdict._replace(subjects=frozenset(subjects)) if verdict.asks else verdict

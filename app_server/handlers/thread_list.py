@@ -1,7 +1,6 @@
 """Finding and organising stored threads."""
 
 import os
-from dataclasses import replace
 from typing import Any
 
 from app_server.handlers.request import Request, Route
@@ -46,8 +45,7 @@ async def thread_list(request: Request, params: ThreadListParams) -> ThreadListR
     if any((*relatives, params.project_id, params.section_id)):
         return ThreadListResponse(data=[])
     cwds = [params.cwd] if isinstance(params.cwd, str) else params.cwd
-    selection = replace(
-        _selection(params),
+    selection = _selection(params)._replace(
         ids=params.included_thread_ids,
         excluded_ids=params.excluded_thread_ids or (),
         cwds=None if cwds is None else [os.path.abspath(cwd) for cwd in cwds],

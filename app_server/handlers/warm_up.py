@@ -1,6 +1,7 @@
 """After the handshake, load what a first turn needs, a piece at a time so that requests get in."""
 
 import gc
+from typing import get_args
 
 import anyio
 
@@ -23,9 +24,19 @@ async def warm_up(request: Request) -> None:
     import httpcore  # noqa: F401
 
     if not gc.get_freeze_count():
+        _build_shared_types()
         gc.freeze()  # What is loaded by now stays for good, so no collection need look at it again.
         gc.set_threshold(10_000)
     _check_config(request)
+
+
+def _build_shared_types() -> None:
+    """Many messages hold items. Each would work out their schemas again if they were not built."""
+    from protocol.items import ThreadItem
+    from protocol.turns import Turn
+
+    for kind in (*get_args(get_args(ThreadItem)[0]), Turn):
+        kind.model_rebuild()
 
 
 def _check_config(request: Request) -> None:

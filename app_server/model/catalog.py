@@ -1,7 +1,6 @@
 """What this process knows of each provider's models, and the dialect that follows from it."""
 
 from collections import defaultdict
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -46,7 +45,7 @@ class Catalog:
         listing = await list_models(self.connection)
         if self.provider.uses_openai_account and any(is_hosted(it.name) for it in listing):
             # An API key's list also has every speech, image and retired model.
-            return [it if is_hosted(it.name) else replace(it, hidden=True) for it in listing]
+            return [it if is_hosted(it.name) else it._replace(hidden=True) for it in listing]
         return listing
 
     def assumed_listing(self) -> list[Listed]:

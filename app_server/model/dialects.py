@@ -5,16 +5,14 @@ the server has refused. Config has the last word.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 ServerKind = Literal["llama.cpp", "ollama", "lmstudio", "vllm"]
 Changes = Mapping[str, Any]  # New values for members of `Dialect`.
 
 
-@dataclass(frozen=True, slots=True)
-class Dialect:
+class Dialect(NamedTuple):
     """The defaults suit an unknown model."""
 
     window: int = 128_000
@@ -62,9 +60,9 @@ _GPT_5 = Dialect(
 # The first pattern that matches wins.
 _HOSTED: tuple[tuple[str, Dialect], ...] = (
     ("gpt-*-chat*", Dialect(reasoning=False)),
-    ("gpt-5.[2-9]*", replace(_GPT_5, efforts=(*_EFFORTS, "xhigh"))),
+    ("gpt-5.[2-9]*", _GPT_5._replace(efforts=(*_EFFORTS, "xhigh"))),
     ("gpt-5*", _GPT_5),
-    ("gpt-[6-9]*", replace(_GPT_5, efforts=(*_EFFORTS, "xhigh"))),
+    ("gpt-[6-9]*", _GPT_5._replace(efforts=(*_EFFORTS, "xhigh"))),
     ("gpt-4.1*", Dialect(window=1_000_000, reasoning=False)),
     ("gpt-4o*", Dialect(reasoning=False)),
     ("o[34]", Dialect(window=200_000, efforts=_EFFORTS, default_summary="auto")),
@@ -99,7 +97,7 @@ def dialect_for(model: str, layers: Iterable[Changes] = ()) -> Dialect:
     """The record for this name, with each layer of changes applied in turn."""
     dialect = _match(model, _HOSTED + _OPEN) or Dialect()
     for changes in layers:
-        dialect = replace(dialect, **changes)
+        dialect = dialect._replace(**changes)
     return dialect
 
 

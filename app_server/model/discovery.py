@@ -2,8 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from app_server.model.connection import Connection
 from app_server.model.dialects import SERVERS, Changes, ServerKind
@@ -17,8 +16,7 @@ _NOT_FOR_CODING = re.compile(r"embed|rerank|audio|realtime|transcribe|tts|whispe
 _API_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
-@dataclass(frozen=True, slots=True)
-class Listed:
+class Listed(NamedTuple):
     name: str
     title: str
     description: str = ""
@@ -31,8 +29,7 @@ class Listed:
         return self.name.lower() in (model.lower(), f"{model.lower()}:latest")
 
 
-@dataclass(frozen=True, slots=True)
-class Findings:
+class Findings(NamedTuple):
     kind: ServerKind | None
     changes: Changes
 

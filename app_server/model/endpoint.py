@@ -6,9 +6,8 @@ it returns never runs one twice.
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -19,6 +18,7 @@ from app_server.model.faults import NO_SUCH_ROUTE, Fault, narrowing
 from app_server.model.items import ModelItem
 from app_server.model.parsing import parse_item, parse_usage
 from app_server.model.payloads import table, tables
+from app_server.model.render_cache import RenderCache
 from app_server.model.stream import read_stream
 from app_server.model.window import check_fit, small_window_warning
 from app_server.model.wires.base import Target
@@ -28,8 +28,7 @@ _LONGEST_DELAY = 30.0
 _LONGEST_REQUESTED_WAIT = 120.0
 
 
-@dataclass(frozen=True, slots=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     target: Target
     catalog: Catalog
     # Told what each request cost, even one that then fails or is tried again.
@@ -102,7 +101,9 @@ class Endpoint:
     def _rendered(self, prompt: Prompt) -> list[Any]:
         wire = self.catalog.wire
         render = partial(wire.render, target=self.target)
-        return prompt.render_cache.render(prompt.input, (wire, self.target), render)
+        return (prompt.render_cache or RenderCache()).render(
+            prompt.input, (wire, self.target), render
+        )
 
     def _count(self, usage: Usage | None) -> Usage | None:
         """A count with no input is from a server that does not really count."""

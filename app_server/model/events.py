@@ -5,8 +5,8 @@ interleave. After `Retrying`, the items of the failed attempt are void and a new
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from app_server.model.items import ModelItem, ToolSpec
 from app_server.model.render_cache import RenderCache
@@ -14,8 +14,7 @@ from protocol.errors import RpcError
 from protocol.turns import ErrorInfo
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(NamedTuple):
     instructions: str
     tools: Sequence[ToolSpec]
     input: Sequence[ModelItem]
@@ -25,7 +24,7 @@ class Prompt:
     service_tier: str | None = None
     output_schema: dict[str, Any] | None = None
     tool_choice: Literal["auto", "none"] = "auto"
-    render_cache: RenderCache = field(default_factory=RenderCache)
+    render_cache: RenderCache | None = None
 
 
 @dataclass(slots=True)
@@ -61,8 +60,7 @@ OnEvent = Callable[[Event], Awaitable[None]]
 Remedy = Literal["compact", "repair", "reopen"]
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(NamedTuple):
     input: int = 0
     cached: int = 0
     cache_write: int = 0

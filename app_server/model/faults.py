@@ -8,9 +8,8 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from app_server.model.dialects import Changes, Dialect
 from app_server.model.events import ModelError, Remedy
@@ -48,8 +47,7 @@ class Fault(ModelError):  # noqa: N818
     evidence = ""  # The provider's code, parameter and words, for matching.
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
+class _Row(NamedTuple):
     info: ErrorInfo
     pattern: str = ""
     statuses: tuple[int, ...] = ()

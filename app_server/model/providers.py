@@ -1,7 +1,7 @@
 """Which provider a name means: the built-in ones, and those in config."""
 
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from app_server.config.providers import LocalSettings, ProviderSettings, check_url
 from app_server.config.schema import Config
@@ -21,8 +21,7 @@ No model is set up. Any one of these gives you one:
   - the small embedded model: set model_provider = "embedded" (it needs the `local` extra)"""
 
 
-@dataclass(frozen=True, slots=True)
-class Provider:
+class Provider(NamedTuple):
     id: str
     settings: ProviderSettings
     kind: ServerKind | None = None  # Known here only for the built-in ones.

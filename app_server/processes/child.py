@@ -10,7 +10,6 @@ import struct
 import termios
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -31,8 +30,7 @@ class TerminalSize(NamedTuple):
     columns: int = 120
 
 
-@dataclass(frozen=True, slots=True)
-class Confinement:
+class Confinement(NamedTuple):
     """What a sandbox needs done between fork and exec. The descriptors stay the caller's."""
 
     namespaces: Sequence[int] = ()
@@ -41,8 +39,7 @@ class Confinement:
     claims_terminal: bool = False  # Something inside the sandbox takes control of the terminal.
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(NamedTuple):
     argv: Sequence[str]  # The program is looked up on the PATH of `env`.
     cwd: Path
     env: Mapping[str, str]

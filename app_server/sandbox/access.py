@@ -7,10 +7,9 @@ and editor buffers consult them. Every path in a rule has its links resolved.
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import app_server
 import protocol
@@ -36,8 +35,7 @@ KEY_STORES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(NamedTuple):
     rules: Mapping[str, Mode]  # The deepest rule over a path decides. One is for "/".
     cwd: Path
     network: bool

@@ -8,9 +8,8 @@ import os
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import anyio
 
@@ -29,8 +28,7 @@ GET_BUBBLEWRAP = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Backend:
+class Backend(NamedTuple):
     name: Literal["bubblewrap", "seatbelt", "landlock", "none"]
     problem: str = ""  # Why it is not a better one.
     bwrap: str = ""
@@ -114,7 +112,7 @@ class Sandbox:
             except OSError as error:
                 cause = str(error) or "it did not answer"
                 problems.setdefault(backend.name, f"{backend.name} does not work here ({cause})")
-        return replace(backend, problem="; ".join(problems.values()))
+        return backend._replace(problem="; ".join(problems.values()))
 
     async def _try(self, backend: Backend) -> None:
         access = Access({"/": "read"}, Path("/"), network=False)
@@ -132,12 +130,12 @@ class Sandbox:
             if backend.name == "bubblewrap":
                 network = () if access.network else await loopback.open(self._keepers, backend)
                 if access.mode(os.path.realpath(launch.env.get("TMPDIR") or "/tmp")) != "write":
-                    launch = replace(launch, env={**launch.env, "TMPDIR": bubblewrap.SCRATCH})
+                    launch = launch._replace(env={**launch.env, "TMPDIR": bubblewrap.SCRATCH})
                 launch = bubblewrap.wrap(launch, access, backend.bwrap, network, backend.proc)
             elif backend.name == "landlock":
                 from app_server.sandbox import landlock  # It loads ctypes, which few machines need.
 
-                launch = replace(launch, env={**launch.env, "TMPDIR": landlock.SCRATCH})
+                launch = launch._replace(env={**launch.env, "TMPDIR": landlock.SCRATCH})
                 launch = stack.enter_context(landlock.wrap(launch, access))
             elif backend.name == "seatbelt":
                 launch = seatbelt.wrap(launch, access)
@@ -156,4 +154,4 @@ def _candidates() -> list[Backend]:
         missing = "bubblewrap (`bwrap`) is in none of the system's folders on PATH"
         return [Backend("landlock", missing), Backend("none")]
     best = Backend("bubblewrap", bwrap=bwrap)
-    return [best, replace(best, proc=False), Backend("landlock"), Backend("none")]
+    return [best, best._replace(proc=False), Backend("landlock"), Backend("none")]

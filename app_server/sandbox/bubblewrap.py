@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -55,8 +54,7 @@ def wrap(launch: Launch, access: Access, bwrap: str, network: Sequence[int], pro
         # If bubblewrap itself were on the terminal, Ctrl-C would end it instead of the command.
         argv += [find_program("setsid") or "setsid", "-c"]
     filters = seccomp.program(internet=True, landlock=False)
-    return replace(
-        launch,
+    return launch._replace(
         argv=[*argv, *launch.argv],
         env={name: value for name, value in launch.env.items() if name not in loader},
         confinement=Confinement(network, offered=filters, claims_terminal=True),

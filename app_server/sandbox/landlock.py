@@ -4,7 +4,6 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 from app_server.processes.child import Confinement, Launch
 from app_server.processes.keeper import call, libc
@@ -38,7 +37,7 @@ def wrap(launch: Launch, access: Access) -> Iterator[Launch]:
             with suppress(OSError):
                 _grant(ruleset, path, rights & handled)
         filters = seccomp.program(internet=access.network, landlock=True)
-        yield replace(launch, confinement=Confinement(landlock=(ruleset, filters)))
+        yield launch._replace(confinement=Confinement(landlock=(ruleset, filters)))
     finally:
         os.close(ruleset)
 

@@ -3,8 +3,6 @@
 Paths reach the profile as parameters, never as text, so no file name can change its meaning.
 """
 
-from dataclasses import replace
-
 from app_server.processes.child import Launch
 from app_server.sandbox.access import Access, ancestors
 
@@ -59,4 +57,4 @@ def wrap(launch: Launch, access: Access) -> Launch:
     files = "".join(rule.format(f'(param "P{at}")') for at, (rule, _) in enumerate(clauses))
     profile = BASE + files + DEVICES + (INTERNET if access.network else LOOPBACK)
     parameters = [f"-DP{at}={path}" for at, (_, path) in enumerate(clauses)]
-    return replace(launch, argv=[PROGRAM, "-p", profile, *parameters, "--", *launch.argv])
+    return launch._replace(argv=[PROGRAM, "-p", profile, *parameters, "--", *launch.argv])

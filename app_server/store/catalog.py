@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from app_server.store.database import Database
@@ -37,8 +36,7 @@ class ThreadRow(NamedTuple):
 _COLUMNS = ", ".join(ThreadRow._fields)
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Which threads, in which order. A filter that is None lets everything through."""
 
     limit: int

@@ -1,7 +1,6 @@
 """Finding and organising stored threads. Any server may do this to any thread, loaded or not."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from app_server.services.server import ServerServices
 from app_server.store import catalog
@@ -31,7 +30,7 @@ class Listing:
         """The threads that hold `term`, and for each the text around it."""
 
         def search(database: Database) -> tuple[ThreadPage, list[str]]:
-            page = catalog.select(database, replace(selection, text=term))
+            page = catalog.select(database, selection._replace(text=term))
             texts = [
                 catalog.matching_text(database, row.key, term) or row.name or row.preview
                 for row in page.rows

@@ -1,6 +1,6 @@
 """Looking at a thread, loaded or not, without changing it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from app_server.services.server import ServerServices
 from app_server.store.catalog import ThreadRow
@@ -15,8 +15,7 @@ DEFAULT_PAGE = 25
 MAX_PAGE = 100
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     row: ThreadRow
     log: Log
     live: bool  # Whether some server may be at work on it.

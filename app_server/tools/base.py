@@ -23,8 +23,7 @@ Arguments = TypeVar("Arguments", bound=BaseModel)
 ToolKind = Literal["shell", "edit", "view", "plan", "question", "client", "mcp", "mcp_write"]
 
 
-@dataclass(frozen=True)
-class ToolContext:
+class ToolContext(NamedTuple):
     turn: TurnServices
     gate: Gate  # Every side effect goes inside `gate.admit`, which knows the live policy.
     settings: Settings  # As the model was told them when it made the call.

@@ -5,8 +5,7 @@ that they were trained on.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from app_server.config.schema import Config
 from app_server.errors import ToolError
@@ -34,15 +33,14 @@ _ALSO_RESERVED = ("web_search", "list_mcp_resources", "read_mcp_resource")
 _FEATURES: dict[str, ToolKind] = {"shell_tool": "shell", "view_image": "view"}
 
 
-@dataclass(frozen=True)
-class Toolset:
+class Toolset(NamedTuple):
     tools: tuple[Tool[Any], ...] = BUILT_IN
     has_mcp_servers: bool = False
     web_search: WebSearchSpec | None = None
     withheld: frozenset[ToolKind] = frozenset()
 
     def without(self, *kinds: ToolKind) -> Self:
-        return replace(self, withheld=self.withheld.union(kinds))
+        return self._replace(withheld=self.withheld.union(kinds))
 
     def with_client_tools(self, tools: Sequence[Tool[Any]]) -> Self:
         taken = {*_ALSO_RESERVED, *(tool.name for tool in self.tools)}
@@ -50,7 +48,7 @@ class Toolset:
             if tool.name in taken or tool.name.startswith("mcp_"):
                 raise RpcError(f"dynamic tool name is repeated or reserved: {tool.name}")
             taken.add(tool.name)
-        return replace(self, tools=(*self.tools, *tools))
+        return self._replace(tools=(*self.tools, *tools))
 
     def search_spec(self, dialect: Dialect) -> WebSearchSpec | None:
         return self.web_search if dialect.web_search else None

@@ -1,7 +1,7 @@
 """Odd responses leave both views of the thread valid."""
 
 from protocol.conformance.replies import run, say, think, usage
-from tests.threads.histories import assert_valid
+from tests.agent.histories import assert_valid
 
 
 def test_reasoning_that_led_to_an_empty_message_is_not_sent_alone(rig):

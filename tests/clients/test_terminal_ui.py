@@ -8,7 +8,7 @@ import pytest
 
 from protocol.conformance.expect import MismatchError, eventually
 from tests import programs
-from tests.sockets.listening import listen
+from tests.rpc.listening import listen
 
 
 class Terminal:

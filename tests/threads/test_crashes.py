@@ -8,7 +8,7 @@ import pytest
 from protocol.conformance.exchange import new_id
 from protocol.conformance.replies import call, patch, run, say, think
 from protocol.conformance.threads import user_input
-from tests.threads.histories import assert_extends, assert_valid
+from tests.agent.histories import assert_extends, assert_valid
 
 SEEDS, KILLS = 8, 25
 

@@ -7,13 +7,13 @@ one bfloat16 file, attention in every layer, no experts.
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-Tensor = NDArray[np.float32]
+Tensor: TypeAlias = NDArray[np.float32]
 
 CHECKPOINT_FILES = ["config.json", "tokenizer.json", "chat_template.jinja", "model.safetensors"]
 

@@ -5,7 +5,6 @@ A wire has no state and does no I/O. Retries, HTTP and errors are the same for a
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from app_server.model.dialects import Changes, Dialect
@@ -17,8 +16,7 @@ from app_server.model.payloads import Json
 Rendered = TypeVar("Rendered")
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(NamedTuple):
     """Whom a request is for."""
 
     provider: str

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 from typing import get_args
@@ -13,7 +14,8 @@ from app_server.store.migrations import MIGRATIONS
 from protocol.conformance.expect import expect_like, expect_order
 from protocol.conformance.threads import Thread
 from protocol.items import ThreadItem
-from tests.threads.histories import assert_valid
+from tests.agent.histories import assert_valid
+from tests.store.write_checkpoints import AFTER, BEFORE
 
 VERSIONS = range(1, len(MIGRATIONS) + 1)
 
@@ -72,3 +74,32 @@ def test_a_store_opens_whole_and_goes_on(rig, version):
     assert "Hello." not in request.messages("assistant")
     said = "Hello, café.", "Use every tool.", "I used them all.", "No faults.", "The last question."
     expect_order(request.text, *said, "Go on.")
+
+
+@pytest.mark.parametrize("version", [1])
+def test_checkpoints_can_be_undone_and_redone(rig, version):
+    stem = Path(__file__).parent / f"formats/checkpoints-{version}"
+    sql, commits = (
+        stem.with_suffix(suffix).read_text().replace("/gone/", f"{rig.root}/")
+        for suffix in (".sql", ".git.txt")
+    )
+    with closing(sqlite3.connect(rig.write(rig.home / "treadle/threads.sqlite", b""))) as store:
+        store.executescript(sql)
+    git = [
+        "git",
+        "--git-dir",
+        rig.write(rig.home / "treadle/checkpoints/store.git/epoch", "0").parent,
+    ]
+    subprocess.run([*git, "init", "--quiet", "--bare"], check=True)
+    subprocess.run([*git, "fast-import", "--quiet"], input=commits, text=True, check=True)
+    for name, text in AFTER.items():
+        rig.write(name, text)
+
+    [listed] = rig.start(treadle={"undo": True}).request("thread/list")["data"]
+    thread = Thread(rig.server, rig.server.request("thread/resume", threadId=listed["id"]))
+    first, second = (turn["id"] for turn in thread.turns())
+    thread.request("treadle/turn/undo", turnId=first)
+    thread.request("treadle/turn/redo", turnId=second)
+
+    files = rig.workspace.glob("**/*.txt")
+    assert {x.name: x.read_text() for x in files} == BEFORE | {"undone.txt": "undone\n"}

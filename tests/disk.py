@@ -1,5 +1,3 @@
-import pytest
-
 from app_server.config.load import load_layers
 from app_server.home import Home
 from app_server.services.server import ServerServices
@@ -36,9 +34,3 @@ class Disk:
         if accept:
             text += f'accepted_content = "{self.load().contents[0].digest}"\n'
         self.write("home/treadle/config.toml", text)
-
-
-@pytest.fixture
-def disk(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path.resolve() / "user"))
-    return Disk(tmp_path.resolve())

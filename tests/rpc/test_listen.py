@@ -13,7 +13,7 @@ from websockets.sync.client import connect, unix_connect
 from protocol.conformance.expect import PATIENCE
 from protocol.conformance.replies import run, say
 from protocol.conformance.threads import user_input
-from tests.sockets.listening import listen
+from tests.rpc.listening import listen
 
 APPROVAL = "item/commandExecution/requestApproval"
 PATIENT = {"open_timeout": PATIENCE, "proxy": None}

@@ -4,11 +4,19 @@ import re
 
 BEFORE_A_TURN = {"pydantic", "pydantic_core", "httpx", "sqlite3"}
 ON_FIRST_USE = {"mcp", "pygls", "tree_sitter", "websockets", "authlib", "yaml", "tomlkit", "numpy"}
-ON_FIRST_USE |= {"watchfiles", "jsonschema", "frizbee", "rich", "click"}
+ON_FIRST_USE |= {
+    "watchfiles",
+    "jsonschema",
+    "frizbee",
+    "rich",
+    "click.core",
+    "soupsieve.css_parser",
+}
 
 
 def imported(log):
-    return set(re.findall(r"^import time:.*\| +(\w+)", log, re.MULTILINE))
+    """The log also names a package whose import was refused, but then none of its modules."""
+    return set(re.findall(r"^import time:.*\| +([\w.]+)", log, re.MULTILINE))
 
 
 def test_heavy_packages_wait_until_they_are_needed(rig):

@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from protocol.conformance.replies import Hold, call, compacted, http_error, run, say, think, usage
+from tests.agent.histories import assert_valid
 from tests.embedded import use_embedded
-from tests.threads.histories import assert_valid
 
 WINDOW = 8192
 TASK = "Count to five hundred."

@@ -10,7 +10,6 @@ from protocol.conformance.commands import (
     write_to_exec,
 )
 from protocol.conformance.expect import (
-    Json,
     expect_like,
 )
 from protocol.conformance.replies import Hold, say
@@ -76,16 +75,20 @@ def test_exec_is_terminated(rig):
 
 
 def test_exec_refuses_contradictions(rig):
-    contradictions: list[Json] = [
-        {"command": []},
-        {"tty": True},
-        {"streamStdoutStderr": True},
-        {"timeoutMs": 1, "disableTimeout": True},
-        {"outputBytesCap": 1, "disableOutputCap": True},
-        {"size": {"rows": 1, "cols": 1}},
-    ]
-    for params in contradictions:
-        rig.server.refusal("command/exec", **{"command": ["true"], **params})
+    needs_id = "tty or streaming requires a client-supplied processId"
+    for params, fault in [
+        ({"command": []}, "command must not be empty"),
+        ({"tty": True}, needs_id),
+        ({"streamStdoutStderr": True}, needs_id),
+        ({"timeoutMs": 1, "disableTimeout": True}, "cannot set both timeoutMs and disableTimeout"),
+        (
+            {"outputBytesCap": 1, "disableOutputCap": True},
+            "cannot set both outputBytesCap and disableOutputCap",
+        ),
+        ({"size": {"rows": 1, "cols": 1}}, "size requires tty: true"),
+    ]:
+        refusal = rig.server.refusal("command/exec", **{"command": ["true"], **params})
+        assert refusal == {"code": -32600, "message": f"command/exec: {fault}"}
 
 
 def test_shell_command_joins_an_active_turn(rig):

@@ -37,11 +37,12 @@ def test_config_instructions_and_skills_read_like_clean_ones(rig, save):
         ("a +AGEAYgBj- b ~{<:Ky~}\n", "utf-8"),
         ('Keep <meta charset="shift_jis"> in C:\\site and ~/site.\n', "utf-8"),
         ("x" * 300_000 + "é", "utf-8"),
+        ('model = "x"\n', "utf-16-le"),
         ("Use tabs. Ask José.\n", "cp1252"),
         ("# Правила проекта\nВсегда пишите тесты перед тем, как менять код.\n", "cp1251"),  # noqa: RUF001
         ("# プロジェクトの規則\nコードを変更する前に必ずテストを書いてください。\n", "cp932"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_short_and_unusual_texts(text, encoding):
     assert decode(text.encode(encoding)) == text

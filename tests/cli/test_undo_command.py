@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from protocol.conformance.replies import patch, run, say
+from protocol.conformance.replies import Hold, patch, run, say
 from protocol.conformance.scenarios.undo import work
 
 
@@ -34,10 +34,13 @@ def test_it_steps_back_through_turns_and_forward_again(rig, shell):
 
 
 def test_it_says_what_stands_in_the_way(rig, shell):
-    work(rig, run("touch a b"))
+    thread = work(rig, run("touch a b")).thread
+    rig.model.script(say("Wait", hold := Hold()))
+    turn = thread.begin()
+    hold.wait_reached()
     status, said = shell("undo")
-    assert (status, "undo from there" in said, rig.read("a")) == (1, True, "")
-    rig.server.close()
+    assert (status, "wait for its work to end" in said, rig.read("a")) == (1, True, "")
+    turn.interrupt()
     rig.write("b", "mine\n")
     assert shell("undo", "b") == (1, "Undo: Go.\n  changed since, so left alone: b\n")
     assert [rig.read("a"), rig.read("b")] == ["", "mine\n"]

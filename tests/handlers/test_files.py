@@ -1,20 +1,3 @@
-def test_profiles_page_and_one_that_cannot_be_enforced_is_not_allowed(rig):
-    strict = {"extends": ":workspace", "filesystem": {"/data": "deny"}}
-    rig.configure(permissions={"plain": {"extends": ":read-only"}, "strict": strict})
-    first = rig.server.request("permissionProfile/list", limit=3)
-    rest = rig.server.request("permissionProfile/list", cursor=first["nextCursor"])
-    listed = [(each["id"], each["allowed"]) for each in rest["data"]]
-    assert (listed, rest["nextCursor"]) == ([("plain", True), ("strict", False)], None)
-    refusal = rig.server.refusal("thread/start", cwd=rig.workspace, permissions="strict")
-    assert '`permissions.strict.filesystem."/data"`' in refusal["message"]
-
-
-def test_configured_hooks_are_said_not_to_run(rig):
-    rig.write(rig.home / "hooks.json", "{}")
-    (entry,) = rig.server.request("hooks/list")["data"]
-    assert (entry["hooks"], "does not run hooks" in entry["warnings"][0]) == ([], True)
-
-
 def test_search_skips_names_that_are_not_text_and_roots_that_are_missing(rig):
     rig.write("note\udcff", "")
     rig.write("note.txt", "")

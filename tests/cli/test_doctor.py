@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from protocol.conformance.replies import http, http_error
-from tests.commands.conftest import break_bubblewrap
+from tests.machines import break_bubblewrap
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from protocol.conformance.commands import (
 from protocol.conformance.expect import eventually
 from protocol.conformance.replies import patch, run
 from tests import programs
-from tests.commands.conftest import break_bubblewrap, remove_every_sandbox
+from tests.machines import break_bubblewrap, remove_every_sandbox
 
 CONCURRENCY = """
 import asyncio, multiprocessing, socket

@@ -10,7 +10,7 @@ import pytest
 
 from protocol.conformance.threads import Thread
 from tests import programs
-from tests.threads.histories import assert_valid
+from tests.agent.histories import assert_valid
 
 ID = "0199aaaa-0000-7000-8000-000000000001"
 COMPARED = ("type", "text", "summary", "command", "aggregatedOutput", "exitCode", "status")
@@ -46,7 +46,13 @@ def contents(folder):
 
 @pytest.mark.big
 def test_the_peers_threads_read_the_same_and_go_on(rig, run_import):
-    script = [sys.executable, "-m", "tests.threads.write_rollouts", programs.peer(), rig.root / "h"]
+    script = [
+        sys.executable,
+        "-m",
+        "tests.codex_import.write_rollouts",
+        programs.peer(),
+        rig.root / "h",
+    ]
     checkout = Path(__file__).parents[2]
     theirs = json.loads(subprocess.check_output([*programs.loopback_only(), *script], cwd=checkout))
     shutil.copytree(rig.root / "h", rig.home, dirs_exist_ok=True, symlinks=True)

@@ -1,6 +1,6 @@
 """Have the real server fill a store, and dump it to `formats/VERSION.sql`.
 
-Run `python -m tests.threads.write_format` once for each new format. An old dump is never remade.
+Run `python -m tests.store.write_format` once for each new format. An old dump is never remade.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import Hold, call, patch, run, say, search, think
 from protocol.conformance.rig import Rig
-from tests.threads.test_import import exchange, write_rollout
+from tests.codex_import.test_import import exchange, write_rollout
 
 TREADLE = str(Path(sys.executable).with_name("treadle"))
 LOOKUP = {"name": "lookup", "description": "Looks up a ticket.", "inputSchema": {"type": "object"}}
@@ -78,15 +78,19 @@ def dump(connection, root):
             yield f"INSERT INTO {table} VALUES ({','.join(map(literal, row))})"
 
 
+def dump_store(connection, rig, path):
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    pragmas = ["PRAGMA journal_mode = WAL", f"PRAGMA user_version = {version}"]
+    with path.open("x", encoding="utf-8") as file:
+        file.writelines(f"{each};\n" for each in [*pragmas, *dump(connection, str(rig.root))])
+
+
 def main():
     with Rig([TREADLE, "app-server"]) as rig:
         fill(rig)
         with closing(sqlite3.connect(rig.home / "treadle/threads.sqlite")) as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            pragmas = ["PRAGMA journal_mode = WAL", f"PRAGMA user_version = {version}"]
-            statements = [*pragmas, *dump(connection, str(rig.root))]
-    with (Path(__file__).parent / f"formats/{version}.sql").open("x", encoding="utf-8") as file:
-        file.writelines(f"{statement};\n" for statement in statements)
+            dump_store(connection, rig, Path(__file__).parent / f"formats/{version}.sql")
 
 
 if __name__ == "__main__":

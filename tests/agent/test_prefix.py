@@ -6,7 +6,7 @@ import random
 import pytest
 
 from protocol.conformance.replies import Hold, call, cut, http_error, patch, run, say, think
-from tests.threads.histories import assert_extends, assert_valid
+from tests.agent.histories import assert_extends, assert_valid
 
 STEPS = 30
 SANDBOXES = [{"type": "readOnly"}, {"type": "workspaceWrite"}, {"type": "dangerFullAccess"}]

@@ -5,8 +5,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import pytest
-
 NOBODY = "65534"
 
 # Makes the kernel seem to lack Landlock, for the program that it then becomes.
@@ -34,16 +32,15 @@ def remove_every_sandbox(rig):
     rig.command[:0] = [sys.executable, "-c", WITHOUT_LANDLOCK]
 
 
-@pytest.fixture(params=["root", "ordinary user"])
-def user(request, rig):
-    """The server runs as this user, who owns all that the test wrote before starting it."""
-    if (request.param == "root") == (os.geteuid() == 0):
+def run_as(rig, user):
+    """`user` is "root" or "ordinary user"."""
+    if (user == "root") == (os.geteuid() == 0):
         return
-    if request.param == "root":
+    if user == "root":
         rig.command[:0] = ["unshare", "--map-root-user"]
         return
     # Python and the checkout may be in root's home, so that user gets a view with a way to them.
-    needed = sorted({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2], rig.root})
+    needed = sorted({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[1], rig.root})
     closed = {above for path in needed for above in path.parents if not above.stat().st_mode & 1}
     view = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--cap-add", "ALL"]
     for folder in sorted(closed):
