@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from app_server.workspace.checkpoints.history import Checkpoints
     from app_server.workspace.diagnostics.servers import LanguageServers
     from app_server.workspace.search import FileSearch
+    from app_server.workspace.survey import Surveys
 
 
 class ServerServices(ServerScope):
@@ -73,6 +74,12 @@ class ServerServices(ServerScope):
         from app_server.workspace.search import FileSearch
 
         return FileSearch(self)
+
+    @cached_property
+    def surveys(self) -> "Surveys":
+        from app_server.workspace.survey import Surveys
+
+        return Surveys(self)
 
     @cached_property
     def mcp_servers(self) -> "ServerPool":

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from app_server.sandbox.access import Access
-from app_server.workspace.checkpoints.dirty_folders import DirtyFolders
 from app_server.workspace.checkpoints.ignoring import not_ignored
 from app_server.workspace.checkpoints.record import Changes, Step, Version, is_folder
+from app_server.workspace.dirty_folders import DirtyFolders
 from app_server.workspace.files import Content, open_folder, read_entry
 
 _MAX_ENTRIES = 500_000
