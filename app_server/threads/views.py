@@ -49,7 +49,8 @@ class View(NamedTuple):
 
 
 async def find_view(server: ServerServices, loaded: LoadedThreads, thread_id: str) -> View | None:
-    if thread := loaded.find(thread_id):
+    # Only a thread that holds its claim can have writes in the backlog.
+    if (thread := loaded.find(thread_id)) and thread.claim.held:
         await thread.log.database.caught_up()
     if thread := await loaded.current(thread_id):
         return view_of(thread)

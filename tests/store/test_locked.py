@@ -64,3 +64,14 @@ def test_another_server_gets_a_stopped_thread_only_once_all_of_it_is_stored(rig)
 
     assert dialogue(turn.thread.turns()) == [["Asked", "Half"]]
     assert dialogue(rig.resume(turn.thread).turns()) == [["Asked", "Half"]]
+
+
+def test_an_idle_thread_can_be_read_while_anothers_writes_wait(rig):
+    rig.model.script(say("Done."), say("Half", Hold()))
+    idle = rig.thread().run("First").thread
+    turn = rig.thread().begin()
+    turn.wait("item/agentMessage/delta")
+
+    with locked(rig):
+        turn.interrupt()
+        assert dialogue(idle.turns()) == [["First", "Done."]]
