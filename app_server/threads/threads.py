@@ -5,7 +5,7 @@ its caller's reply comes before whatever it set in motion.
 """
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -208,11 +208,14 @@ class Threads:
             heir_of = partial(catalog.fork_with_turn, database)
             await self._server.checkpoints.forget(thread_id, heir_of)
 
-    def _open(self, thread_id: str) -> AbstractAsyncContextManager[LoadedThread]:
+    @asynccontextmanager
+    async def _open(self, thread_id: str) -> AsyncIterator[LoadedThread]:
         """A thread that some client has started or resumed here, and its claim."""
+        await self.loaded.current(thread_id)  # Another server may have taken it just now.
         if not self.loaded.is_open(thread_id):
             raise RpcError(f"thread not found: {check_id(thread_id)}")
-        return self.loaded.claimed(thread_id)
+        async with self.loaded.claimed(thread_id) as thread:
+            yield thread
 
     def _with_turn(self, thread_id: str, verb: str) -> LoadedThread:
         if not self.loaded.is_open(thread_id):

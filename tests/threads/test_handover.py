@@ -89,3 +89,13 @@ def test_looking_at_a_turns_changes_does_not_take_the_thread(rig):
     )
     assert listed["files"] == changes(turn) != []
     assert loaded(turn.thread.server) == [turn.thread.id]
+
+
+def test_a_thread_that_nobody_follows_is_not_taken_back(rig):
+    """Its `config` is not kept for it, and the other server may have archived it."""
+    first = rig.thread().run().thread
+    first.request("thread/unsubscribe")
+    rig.start().request("thread/archive", threadId=first.id)
+
+    assert "thread not found" in first.refusal("turn/start", input=user_input("More."))["message"]
+    assert len(rig.model.requests) == 1
