@@ -60,9 +60,9 @@ class Database:
     def __init__(self, path: Path | None, owner: Scope | None = None) -> None:
         """`owner` writes the backlog. Without one there is none, and writes block for the lock."""
         self.path = path
-        self._owner: Scope | None = None  # Until the format is ready, which nothing can do without.
+        self._owner: Scope | None = None  # Set last, so that migrations block for the lock.
         self._backlog: deque[list[Statement]] = deque()
-        self._group: list[Statement] | None = None  # Set in a `together` that must wait.
+        self._group: list[Statement] | None = None  # Collects a `together` for the backlog.
         self._when_written: list[Callable[[], None]] = []
         try:
             if path and not path.exists():

@@ -66,7 +66,7 @@ class ActiveTurn:
 
     @property
     def is_ending(self) -> bool:
-        """If so, more input or another job would never be dealt with."""
+        """Whether it is too late for this turn to take more input or another job."""
         return not self._working or self.scope.cancelled
 
     @property

@@ -29,7 +29,7 @@ class Claim:
         return self._users > 0
 
     def sign(self) -> None:
-        """Mark the thread as ours."""
+        """Log our token, which tells any other server that its copy of the thread is stale."""
         self._log.append("opened", self._token)
 
     def is_signed(self) -> bool:
@@ -39,7 +39,7 @@ class Claim:
 
     @asynccontextmanager
     async def taken(self) -> AsyncIterator[bool]:
-        """Hold the claim, or raise `ThreadBusyError`. Gives whether it was held all along."""
+        """Hold the claim, or raise `ThreadBusyError`. Yields True if we held it already."""
         was_held = self.held
         if self._store and not was_held:
             await self._store.claim(self._thread_id, self._log.key)
@@ -69,7 +69,8 @@ class Claim:
             self._log.database.when_caught_up(self._release)
 
     def _release_if_unused(self) -> None:
-        # An unlisted thread that nobody holds would be swept away as a dead server's.
+        # A thread is unlisted until its first turn. It keeps its claim until then, because a
+        # starting server deletes every unlisted thread that is unclaimed, as left by a crash.
         with suppress(StoreError):
             if self._store and not self.in_use and not self._is_unlisted():
                 self._release()

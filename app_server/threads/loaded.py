@@ -97,7 +97,9 @@ class LoadedThreads:
                         catalog.update(
                             database, log.key, listed=True, forked_from=origin.id, **kept
                         )
-                    thread = LoadedThread(self._server, row.id, log, claim, settings, self._watch)
+                    thread = LoadedThread(
+                        self._server, row.id, log, claim, settings, self._update_idle_timer
+                    )
             except BaseException:
                 claim.close()
                 raise
@@ -172,7 +174,7 @@ class LoadedThreads:
         store = self._server.store
         if closing := self._threads.get(thread_id):
             await closing.closed.wait()
-        await store.database.caught_up()  # Only then has an earlier load let go of its claim.
+        await store.database.caught_up()  # An unloaded thread keeps its claim until then.
         log = Log(store.database, store.existing(thread_id).key)
         claim, away = Claim(store, thread_id, log), self._handed_over.get(thread_id)
         async with claim.taken():
@@ -183,7 +185,9 @@ class LoadedThreads:
                 settings = stored_settings(log)
                 if away:
                     settings = settings.model_copy(update={"config": away.settings.config})
-                thread = LoadedThread(self._server, thread_id, log, claim, settings, self._watch)
+                thread = LoadedThread(
+                    self._server, thread_id, log, claim, settings, self._update_idle_timer
+                )
             async with self._started(thread):
                 if away:
                     self._welcome_back(thread, self._handed_over.pop(thread_id))
@@ -193,7 +197,7 @@ class LoadedThreads:
         for client in away.subscribers:
             if not client.cancelled:
                 thread.subscribers.add(client)
-        self._watch(thread)
+        self._update_idle_timer(thread)
         if thread.settings != away.settings:
             thread.subscribers.emit(settings_updated(thread.id, thread.settings))
 
@@ -235,7 +239,7 @@ class LoadedThreads:
             del self._threads[thread.id]
             for client in list(thread.subscribers.clients):
                 thread.subscribers.remove(client)
-            self._watch(thread)
+            self._update_idle_timer(thread)
             thread.claim.close()
             thread.closed.set()
 
@@ -252,8 +256,8 @@ class LoadedThreads:
         async with self._queues.of(thread_id):
             await self.current(thread_id)
 
-    def _watch(self, thread: LoadedThread) -> None:
-        """A timer runs for each loaded thread that nobody follows."""
+    def _update_idle_timer(self, thread: LoadedThread) -> None:
+        """Start the timer that unloads a thread with no subscribers, or cancel it."""
         if thread.subscribers.clients or thread.services.cancelled:
             if timer := self._idle_timers.pop(thread.id, None):
                 timer.cancel()

@@ -241,7 +241,7 @@ class LoadedThread:
                 self.services.terminals.restrict(access, active.id if active else None)
 
     def _launch(self, turn: ActiveTurn, job: Job) -> None:
-        """It runs once the caller next waits, so after the reply."""
+        """Start the turn's task. It first runs at the caller's next await, after the reply."""
         self.active, self._failed = turn, False
         at_work = ExitStack()
         at_work.enter_context(self.claim.kept())
