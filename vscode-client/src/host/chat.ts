@@ -4,7 +4,7 @@
 import { randomUUID } from "node:crypto";
 
 import type * as wire from "../shared/wire";
-import type { ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
+import type { Answer, ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
 import { messageOf } from "../shared/words";
 import { fromInputs, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
@@ -22,7 +22,7 @@ export interface ChatListener {
 /** A question that the server has put to the user. */
 export interface OpenPrompt {
   content(): PromptContent;
-  answer(reply: Reply): void;
+  answer: Answer;
   review?: (path?: string) => Promise<void>;
 }
 

@@ -124,6 +124,9 @@ export type Reply =
   | wire.ToolRequestUserInputResponse
   | wire.McpServerElicitationRequestResponse;
 
+/** Settles a prompt with the user's reply. */
+export type Answer = (reply: Reply) => void;
+
 export type PermissionLevel = "ask" | "careful" | "workspace" | "full";
 
 export interface Settings {

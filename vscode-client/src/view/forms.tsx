@@ -4,10 +4,10 @@ import type { TargetedSubmitEvent } from "preact";
 import { useState } from "preact/hooks";
 
 import type * as wire from "../shared/wire";
+import type { Answer } from "../shared/state";
 import { isWebLink } from "./links";
 import { Code } from "./markdown";
 import { Button } from "./parts";
-import type { Answer } from "./prompts";
 
 function submitting(use: (data: FormData) => void) {
   return (event: TargetedSubmitEvent<HTMLFormElement>) => {

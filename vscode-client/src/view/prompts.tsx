@@ -4,12 +4,12 @@ import type { ComponentChildren } from "preact";
 import { useContext } from "preact/hooks";
 
 import type {
+  Answer,
   CommandPrompt,
   DecisionKey,
   PatchedFile,
   PatchPrompt,
   Prompt,
-  Reply,
   Row,
 } from "../shared/state";
 import { count, revealHidden, shortPath } from "../shared/words";
@@ -18,8 +18,6 @@ import { Elicitation, Questions } from "./forms";
 import { post } from "./host";
 import { Code } from "./markdown";
 import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
-
-export type Answer = (reply: Reply) => void;
 
 const PREVIEWED_FILES = 3;
 // Of a card, or of the view when the card is taller.
