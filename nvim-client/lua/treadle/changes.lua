@@ -19,10 +19,11 @@ local LISTED_FILES = 10
 -- Each file of a quickfix list gets a buffer, which for thousands would stall the editor unbidden.
 local OFFERED_FILES = 200
 
+--- This only reads, so it leaves the thread with whichever server has it.
 ---@async
 ---@return treadle.ChangedFile[]
 local function files_of(chat, turn)
-  return chat:request('treadle/turn/changes', { turnId = turn }).files
+  return server.request('treadle/turn/changes', { threadId = chat.thread_id, turnId = turn }).files
 end
 
 ---@param file treadle.ChangedFile

@@ -1,7 +1,8 @@
 -- One conversation: its thread on the server, its transcript and what it waits for.
 --
 -- A chat outlives the server. Whatever needs the thread calls `load`, which starts it or, after a
--- crash, resumes it.
+-- crash or a handover to another server, resumes it. Only what the user does may call it, or two
+-- editors would pass a thread to and fro.
 
 local Transcript = require('treadle.transcript')
 local async = require('treadle.async')
@@ -27,6 +28,7 @@ local trust = require('treadle.trust')
 ---@field thread_id? string
 ---@field name? string
 ---@field loaded boolean Whether the running server has the thread.
+---@field elsewhere boolean Whether another server has opened it since the transcript was read.
 ---@field load async fun()
 ---@field settings treadle.Settings
 ---@field usage? table
@@ -53,6 +55,7 @@ function Chat.new(number, cwd, thread_id)
     cwd = cwd,
     thread_id = thread_id,
     loaded = false,
+    elsewhere = false,
     stopping = false,
     settings = {},
     turns = {},
@@ -157,6 +160,7 @@ end
 function Chat:adopt(opened)
   local thread = opened.thread
   self.thread_id, self.name, self.cwd, self.loaded = thread.id, thread.name, opened.cwd, true
+  self.elsewhere = false
   self.settings = {
     model = opened.model,
     effort = opened.reasoningEffort,

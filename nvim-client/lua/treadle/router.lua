@@ -21,6 +21,9 @@ local KEPT_OUTPUT_BYTES = 16384
 local IN_CHAT = {}
 
 IN_CHAT['turn/started'] = function(chat, params)
+  -- A message that crossed with `thread/closed` has taken the thread back.
+  chat.loaded = true
+  chat.transcript:remove('server')
   chat.turn = params.turn.id
   chat.turns[#chat.turns + 1] = chat.turn
   chat:status_changed()
@@ -41,7 +44,16 @@ IN_CHAT['turn/completed'] = function(chat, params)
     return message.turn == turn.id
   end)
   buffers.reload()
-  changes.summarize(chat, turn.id)
+  if chat.elsewhere then
+    -- The turns from the other server are still missing. Reading them mid-turn would lose text.
+    chat:unload()
+    async.run(function()
+      chat.load()
+      changes.summarize(chat, turn.id)
+    end)
+  else
+    changes.summarize(chat, turn.id)
+  end
   chat:status_changed()
   chat:announce('TurnCompleted', { turn = turn.id, status = turn.status })
   if not panel.shows(chat) and turn.status ~= 'interrupted' then
@@ -134,6 +146,10 @@ IN_CHAT['thread/name/updated'] = function(chat, params)
 end
 
 IN_CHAT['thread/closed'] = function(chat)
+  local message = 'This thread was opened in another editor or terminal.\n'
+    .. 'Your next message or `:Treadle` brings it back, with whatever was added there.'
+  chat.transcript:put('server', render.notice(message, 'TreadleWarning'))
+  chat.elsewhere = true
   chat:unload()
 end
 

@@ -15,6 +15,9 @@ local HANDSHAKE = {
   },
 }
 
+local BUSY_ELSEWHERE = 'A turn or command of this thread is running in another editor or terminal. '
+  .. 'Let it end or stop it there, or use :Treadle fork.'
+
 ---@type treadle.Connection? The latest, kept after its end for the sake of its log.
 local connection
 ---@type table? The reply to `initialize`, for as long as that server runs.
@@ -29,7 +32,7 @@ local function exchange(method, params)
     assert(connection):request(method, params, resume)
   end)
   if failure then
-    error(failure, 0)
+    error(vim.endswith(failure, 'already has an active writer') and BUSY_ELSEWHERE or failure, 0)
   end
   return result
 end

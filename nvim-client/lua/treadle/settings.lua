@@ -37,7 +37,10 @@ end
 ---@return string[]
 function M.describe(chat)
   local settings, usage = chat.settings, chat.usage
-  if not settings.model then
+  if chat.elsewhere and not chat.loaded then
+    -- Its settings may have been changed there.
+    return { 'Open elsewhere' }
+  elseif not settings.model then
     return { 'Treadle' }
   end
   local sandbox = settings.sandboxPolicy or {}

@@ -44,6 +44,7 @@ export class Changes {
   /** Returns whether every listed file was restored. The others say why not, in the turn's list. */
   async restore(chat: Chat, direction: "undo" | "redo", turnId: string, path?: string) {
     chat.requireIdle();
+    await chat.takeBack();
     const files = await this.list(chat, turnId);
     const chosen = files.filter((file) => (path ?? file.path) === file.path);
     await this.reviews.endReviewsOf(chosen.map((file) => vscode.Uri.file(file.path)));

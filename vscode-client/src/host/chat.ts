@@ -8,11 +8,10 @@ import type { Answer, ChatState, PromptContent, Reply, Settings, Tab } from "../
 import { messageOf } from "../shared/words";
 import { fromInputs, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
+import { type Opened, resumeThread } from "./opening";
 import { levelOf } from "./permissions";
 import type { Remarks } from "./remarks";
 import { Transcript } from "./transcript";
-
-type Opened = wire.ThreadStartResponse & { collaborationMode?: wire.CollaborationMode | null };
 
 export interface ChatListener {
   changed(): void;
@@ -45,6 +44,12 @@ export class Chat {
   steps: wire.PlanStep[] = [];
   unread = false;
   name: string | null;
+  /**
+   * Another server has opened the thread, so the transcript and settings may be out of date.
+   * Only something that the user does takes it back, or two windows would pass it to and fro.
+   */
+  elsewhere: boolean;
+  private takingBack: Promise<void> | null = null;
   private turn: (NonNullable<ChatState["turn"]> & { id: string }) | null = null;
   private steerable = true;
   private outbox: Outgoing[] = [];
@@ -59,14 +64,8 @@ export class Chat {
     this.threadId = opened.thread.id;
     this.name = opened.thread.name;
     this.transcript = new Transcript(opened.thread.turns);
-    this.settings = {
-      cwd: opened.cwd,
-      provider: opened.modelProvider,
-      model: opened.model,
-      effort: opened.reasoningEffort,
-      permissions: levelOf(opened.sandbox, opened.approvalPolicy),
-      planning: opened.collaborationMode?.mode === "plan",
-    };
+    this.settings = opened.settings;
+    this.elsewhere = opened.elsewhere;
   }
 
   get busy(): boolean {
@@ -81,6 +80,7 @@ export class Chat {
     return {
       threadId: this.threadId,
       settings: this.settings,
+      elsewhere: this.elsewhere && !this.turn,
       turn: this.turn,
       prompts: [...this.prompts].map(([key, prompt]) => ({ ...prompt.content(), key })),
       outbox: this.outbox.map(({ id, message, queued }) => ({ id, text: message.text, queued })),
@@ -119,6 +119,15 @@ export class Chat {
     this.setDraft({ text, attachments: [...attachments, input] });
   }
 
+  /** Makes the thread this window's again, with what was added meanwhile. Call it before a change. */
+  async takeBack(): Promise<void> {
+    if (!this.elsewhere || this.turn) return;
+    this.takingBack ??= resumeThread(this.request, this.threadId)
+      .then((opened) => this.catchUp(opened))
+      .finally(() => (this.takingBack = null));
+    await this.takingBack;
+  }
+
   /** Starts a turn, or steers the running one. A queued message waits for that turn's end. */
   async send(message: Message, queue = false): Promise<void> {
     const queued = this.turn !== null && (queue || !this.steerable);
@@ -154,16 +163,19 @@ export class Chat {
   }
 
   async configure(changes: Omit<wire.ThreadSettingsUpdateParams, "threadId">): Promise<void> {
+    await this.takeBack();
     await this.request("thread/settings/update", { threadId: this.threadId, ...changes });
   }
 
   async setPlanning(planning: boolean): Promise<void> {
+    await this.takeBack();
     const settings = { model: this.settings.model, reasoning_effort: this.settings.effort };
     await this.configure({ collaborationMode: { mode: planning ? "plan" : "default", settings } });
   }
 
   /** Drops a turn, and all after it, from the conversation. Files stay as they are. */
   async revert(beforeTurnId: string): Promise<void> {
+    await this.takeBack();
     const { threadId } = this;
     const message = fromInputs(this.transcript.opening(beforeTurnId));
     await this.request("thread/revert", { threadId, beforeTurnId });
@@ -221,6 +233,8 @@ export class Chat {
       this.name = params.threadName;
     } else if (method === "thread/settings/updated") {
       this.settings = settingsOf(params.threadSettings);
+    } else if (method === "thread/closed") {
+      this.elsewhere = true;
     }
     this.listener.changed();
   }
@@ -231,11 +245,21 @@ export class Chat {
     this.giveBack(() => true);
   }
 
+  private catchUp({ thread, settings }: Opened): void {
+    if (thread.turns.at(-1)?.id !== this.transcript.turnIds.at(-1)) this.steps = [];
+    this.transcript = new Transcript(thread.turns);
+    this.name = thread.name;
+    this.settings = settings;
+    this.elsewhere = false;
+    this.listener.changed();
+  }
+
   private async deliver(entry: Outgoing): Promise<void> {
     entry.queued = false;
     const remarks = this.remarks.unheard;
     const editor = { kind: "application", value: remarks.join("\n") } as const;
     try {
+      await this.takeBack();
       // On a running turn this steers it, with no race against that turn's end.
       const { turn } = await this.request("turn/start", {
         threadId: this.threadId,
@@ -256,6 +280,7 @@ export class Chat {
     this.requireIdle();
     this.steerable = false;
     try {
+      await this.takeBack();
       await start();
     } catch (error) {
       this.steerable = true;
@@ -268,6 +293,8 @@ export class Chat {
     this.steerable = true;
     if (this.steps.every((step) => step.status === "completed")) this.steps = [];
     this.giveBack((entry) => entry.turnId === id || (entry.queued && status !== "completed"));
+    // A message that crossed with `thread/closed` took the thread back without the newer turns.
+    this.takeBack().catch((error: unknown) => this.note("warning", messageOf(error)));
     const next = this.outbox.find((entry) => entry.queued);
     if (next) void this.deliver(next);
     else if (status === "completed") this.listener.wantsAttention(this, "has finished");

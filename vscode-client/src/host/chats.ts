@@ -1,5 +1,5 @@
 // The threads that this window has open. One is current; another stays open for as long as it
-// works, waits, is unread or holds a draft. In Restricted Mode every thread opens read-only.
+// works, waits, is unread or holds a draft.
 
 import { setTimeout as delay } from "node:timers/promises";
 import * as vscode from "vscode";
@@ -9,15 +9,17 @@ import type { PermissionLevel, ViewState } from "../shared/state";
 import { messageOf } from "../shared/words";
 import { Chat, type ChatListener, titleOf } from "./chat";
 import type { Notification } from "./connection";
+import { forkThread, type Opened, readThread, resumeThread, startThread } from "./opening";
 import { threadPolicies } from "./permissions";
 import { Remarks } from "./remarks";
-import type { Server } from "./server";
+import { BusyElsewhere, type Server } from "./server";
 import type { ShelvedChat } from "./shelf";
 import { likelyRoot, workspaceRoots } from "./workspace";
 
 const RECENT_SHOWN = 4;
-const WRITER_RETRIES = 10;
-const WRITER_RETRY_MS = 500;
+// A reload ends the last window's turn, but its server may need a moment to do so.
+const RELOAD_RETRIES = 3;
+const RETRY_MS = 500;
 
 export class Chats {
   readonly open = new Map<string, Chat>();
@@ -72,13 +74,15 @@ export class Chats {
     return chat;
   }
 
+  /** Shows a thread, and takes it back if another server has it. */
   async resume(threadId: string): Promise<void> {
-    this.show(this.open.get(threadId) ?? (await this.load(threadId)));
+    const chat = this.open.get(threadId);
+    this.show(chat ?? (await this.load(threadId)));
+    await chat?.takeBack();
   }
 
   async fork(threadId: string, beforeTurnId: string | null = null): Promise<Chat> {
-    const params = { threadId, beforeTurnId, ...overridesForStored() };
-    const chat = this.adopt(await this.server.request("thread/fork", params));
+    const chat = this.adopt(await forkThread(this.server.request, threadId, beforeTurnId));
     this.show(chat);
     return chat;
   }
@@ -101,7 +105,8 @@ export class Chats {
     this.current = chat;
     for (const other of this.open.values()) {
       const drafted = other.draft.text.trim() || other.draft.attachments.length;
-      const needed = other.busy || other.unread || other.transcript.isLive || drafted;
+      const running = other.transcript.isLive && !other.elsewhere;
+      const needed = other.busy || other.unread || running || drafted;
       if (other !== chat && !needed) this.close(other);
     }
     this.listener.changed();
@@ -117,7 +122,7 @@ export class Chats {
   private async start(): Promise<Chat> {
     const cwd = likelyRoot();
     const params = { cwd, runtimeWorkspaceRoots: workspaceRoots(), ...(await this.policies(cwd)) };
-    return this.adopt(await this.server.request("thread/start", params));
+    return this.adopt(await startThread(this.server.request, params));
   }
 
   /** Restricted Mode, else the user's last choice here, else their config, else the workspace. */
@@ -130,28 +135,29 @@ export class Chats {
     return configured ? {} : { sandbox: "workspace-write" };
   }
 
-  private async load(threadId: string): Promise<Chat> {
-    const params = { threadId, ...overridesForStored() };
-    return this.adopt(await this.server.request("thread/resume", params));
+  /** A thread that is at work in another server is opened to be read. */
+  private async load(threadId: string, retries = 0): Promise<Chat> {
+    try {
+      return this.adopt(await resumeThread(this.server.request, threadId));
+    } catch (error) {
+      if (!(error instanceof BusyElsewhere)) throw error;
+    }
+    if (retries === 0) return this.adopt(await readThread(this.server.request, threadId));
+    await delay(RETRY_MS);
+    return this.load(threadId, retries - 1);
   }
 
   private async reopen(threadId: string | null): Promise<Chat> {
     if (threadId === null) return this.start();
-    for (let attempt = 0; ; attempt++) {
-      try {
-        return await this.load(threadId);
-      } catch (error) {
-        // After a reload, the last window's server may still be saving the thread.
-        if (!messageOf(error).includes("active writer") || attempt === WRITER_RETRIES) {
-          this.server.warn(`The last thread could not be resumed.\n${messageOf(error)}`);
-          return this.start();
-        }
-        await delay(WRITER_RETRY_MS);
-      }
+    try {
+      return await this.load(threadId, RELOAD_RETRIES);
+    } catch (error) {
+      this.server.warn(`The last thread could not be resumed.\n${messageOf(error)}`);
+      return this.start();
     }
   }
 
-  private adopt(opened: ConstructorParameters<typeof Chat>[0]): Chat {
+  private adopt(opened: Opened): Chat {
     const remarks = new Remarks(this.memory, opened.thread.id);
     const chat = new Chat(opened, remarks, this.server.request, this.listener);
     this.open.set(chat.threadId, chat);
@@ -174,9 +180,4 @@ export class Chats {
     }));
     this.listener.changed();
   }
-}
-
-function overridesForStored() {
-  const restriction = vscode.workspace.isTrusted ? {} : threadPolicies("ask");
-  return { runtimeWorkspaceRoots: workspaceRoots(), ...restriction };
 }

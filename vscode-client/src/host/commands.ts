@@ -41,6 +41,7 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   },
   plan: async (app, text) => {
     const { chat } = app;
+    await chat.takeBack();
     await chat.setPlanning(text ? true : !chat.settings.planning);
     if (text) await chat.send(app.compose(text));
   },
@@ -48,9 +49,9 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
     await chat.setPlanning(false);
     await chat.send({ text: "Implement the plan.", attachments: [] });
   },
-  pickModel: pickers.pickModel,
-  pickEffort: pickers.pickEffort,
-  pickPermissions: pickers.pickPermissions,
+  pickModel: withCurrentSettings(pickers.pickModel),
+  pickEffort: withCurrentSettings(pickers.pickEffort),
+  pickPermissions: withCurrentSettings(pickers.pickPermissions),
   pickFolder: pickers.pickFolder,
   addToChat: async (app) => {
     const editor = vscode.window.activeTextEditor;
@@ -95,6 +96,11 @@ export async function fixProblem(app: App, uri: vscode.Uri, found: vscode.Diagno
   await app.view.focus();
 }
 
+/** For a picker that starts from the thread's settings, which another server may have changed. */
+function withCurrentSettings(picker: (app: App) => Promise<void>) {
+  return (app: App) => app.chat.takeBack().then(() => picker(app));
+}
+
 function begun({ chat }: App) {
   if (chat.transcript.isEmpty) throw new Error("This thread has no messages yet.");
   return chat;
@@ -108,6 +114,7 @@ async function decide({ view }: App, decision: "accept" | "decline"): Promise<vo
 
 async function restoreLatest({ chat, changes, view }: App, direction: "undo" | "redo") {
   chat.requireIdle();
+  await chat.takeBack();
   const turnId = await changes.latest(chat, direction === "redo");
   if (!turnId) throw new Error(`This thread has no file changes to ${direction}.`);
   if (!(await changes.restore(chat, direction, turnId))) await view.focus();

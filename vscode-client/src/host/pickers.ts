@@ -126,6 +126,7 @@ export async function pickReviewTarget(
 /** Goes back to just before a turn: in the files, in the conversation, or in both. */
 export async function rewind({ chat, changes }: App, turnId: string): Promise<void> {
   chat.requireIdle();
+  await chat.takeBack();
   const scope = await pick("Rewind to before this message", [
     {
       label: "Files and conversation",
@@ -137,6 +138,7 @@ export async function rewind({ chat, changes }: App, turnId: string): Promise<vo
   ]);
   if (!scope) return;
   const { turnIds, turnsWithActions } = chat.transcript;
+  if (!turnIds.includes(turnId)) throw new Error("That message is no longer in the thread.");
   const later = turnIds
     .slice(turnIds.indexOf(turnId))
     .filter((id) => turnsWithActions.includes(id));

@@ -9,6 +9,16 @@ import { Connection, type Notification, type Responders } from "./connection";
 import { findExecutable } from "./executable";
 import { workspaceRoots } from "./workspace";
 
+/** The server's refusal of a thread in which another server runs a turn or a command. */
+export class BusyElsewhere extends Error {
+  constructor() {
+    super(
+      "A turn or command of this thread is running in another window or terminal. " +
+        "Let it end or stop it there, or fork the thread.",
+    );
+  }
+}
+
 export class Server {
   phase: Phase = { name: "starting" };
   needsModel = false;
@@ -28,9 +38,14 @@ export class Server {
     private readonly changed: () => void,
   ) {}
 
-  readonly request: Connection["request"] = (method, params) =>
-    this.connection?.request(method, params) ??
-    Promise.reject(new Error("The Treadle server is not running."));
+  readonly request: Connection["request"] = async (method, params) => {
+    if (!this.connection) throw new Error("The Treadle server is not running.");
+    try {
+      return await this.connection.request(method, params);
+    } catch (error) {
+      throw messageOf(error).endsWith("already has an active writer") ? new BusyElsewhere() : error;
+    }
+  };
 
   /** `prepare` runs before the phase becomes "ready". */
   async start(prepare: () => Promise<void>): Promise<void> {

@@ -141,6 +141,8 @@ export interface Settings {
 export interface ChatState {
   threadId: string;
   settings: Settings;
+  /** Another window or terminal has opened the thread, and may have changed its settings. */
+  elsewhere: boolean;
   turn: { startedAtMs: number; stopping: boolean; retry: string | null } | null;
   prompts: Prompt[];
   /** Messages that the model has not seen yet. */

@@ -124,6 +124,7 @@ export function Banners({
           <Spinner /> Restarting Treadle
         </div>
       )}
+      {chat?.elsewhere && phase.name === "ready" && <Elsewhere threadId={chat.threadId} />}
       {others.map((warning) => (
         <div key={warning} class="notice warning" role="note">
           <Icon name="warning" />
@@ -156,6 +157,23 @@ function Stopped({ reason, resumable }: { reason: string; resumable: boolean }) 
             Restart
           </Button>
           <Button onClick={runner("showLog")}>Show Log</Button>
+        </div>
+      </div>
+    </div>
+  );
+}
+
+function Elsewhere({ threadId }: { threadId: string }) {
+  return (
+    <div class="notice info" role="status">
+      <Icon name="multiple-windows" />
+      <div class="body">
+        <div>
+          This thread was opened in another window or terminal. Your next message brings it back,
+          with whatever was added there.
+        </div>
+        <div class="buttons">
+          <Button onClick={() => post({ type: "openThread", threadId })}>Continue Here</Button>
         </div>
       </div>
     </div>

@@ -5,6 +5,7 @@ import { after, before, test } from "node:test";
 
 import * as chat from "./daily/chat";
 import * as context from "./daily/context";
+import * as handover from "./daily/handover";
 import * as review from "./daily/review";
 import * as threads from "./daily/threads";
 import { clearDesk, openShop } from "./daily/window";
@@ -15,7 +16,7 @@ const editor = new Editor();
 before(() => editor.reporting(() => openShop(editor)));
 after(() => editor.close());
 
-for (const area of [review, chat, context, threads]) {
+for (const area of [review, chat, context, threads, handover]) {
   for (const [name, body] of Object.entries(area.tests)) {
     test(name, () => editor.reporting(() => clearDesk(editor).then(() => body(editor))));
   }

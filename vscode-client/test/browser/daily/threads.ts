@@ -1,19 +1,9 @@
 // Keeping threads: history, forks, work out of sight, reloads and crashes.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
 
 import { type Editor, eventually } from "../editor";
-
-function draftIs(editor: Editor, text: string): Promise<void> {
-  return eventually(async () => assert.equal(await editor.box.inputValue(), text));
-}
-
-/** This window's server, known by the argument that only it was given. */
-function serverPid(editor: Editor): number {
-  return Number(execFileSync("pgrep", ["-f", `app-server.*${editor.root}`], { encoding: "utf8" }));
-}
+import { draftIs, draftIsSaved, serverPid } from "./window";
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
   async "a thread is renamed, found by its text, forked from a message and archived"(editor) {
@@ -109,11 +99,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button("Run").click();
     await editor.sees("1 file changed", ".changes");
 
-    const shelf = editor.path("data/User/globalStorage/treadle.treadle");
-    await eventually(() => {
-      const saved = readdirSync(shelf).map((name) => readFileSync(`${shelf}/${name}`, "utf8"));
-      assert.match(saved.join(), /recall: heron/);
-    });
+    await draftIsSaved(editor, "recall: heron");
     await editor.page.reload({ waitUntil: "commit" });
     await editor.sees("Remember the heron.");
     await draftIs(editor, "recall: heron");

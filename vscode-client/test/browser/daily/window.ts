@@ -1,8 +1,10 @@
 // The window that the daily tests share: a small project, a scripted model, a skill and an MCP server.
 
-import { cpSync } from "node:fs";
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 
-import { type Editor, required } from "../editor";
+import { type Editor, eventually, required } from "../editor";
 
 export async function openShop(editor: Editor): Promise<void> {
   cpSync("test/browser/shop", editor.path("shop"), { recursive: true });
@@ -43,4 +45,22 @@ export async function clearDesk(editor: Editor): Promise<void> {
   }
   await editor.box.fill("");
   await editor.newThread();
+}
+
+export function draftIs(editor: Editor, text: string): Promise<void> {
+  return eventually(async () => assert.equal(await editor.box.inputValue(), text));
+}
+
+/** This window's server, known by the argument that only it was given. */
+export function serverPid(editor: Editor): number {
+  return Number(execFileSync("pgrep", ["-f", `app-server.*${editor.root}`], { encoding: "utf8" }));
+}
+
+/** Waits until the draft would survive a reload. */
+export function draftIsSaved(editor: Editor, text: string): Promise<void> {
+  const shelf = editor.path("data/User/globalStorage/treadle.treadle");
+  return eventually(() => {
+    const saved = readdirSync(shelf).map((name) => readFileSync(`${shelf}/${name}`, "utf8"));
+    assert.ok(saved.join().includes(text));
+  });
 }

@@ -1,0 +1,65 @@
+// Opening a stored thread. Servers share threads, and an idle one goes to whichever opens it.
+// In Restricted Mode every thread opens read-only.
+
+import * as vscode from "vscode";
+
+import type * as wire from "../shared/wire";
+import type { Settings } from "../shared/state";
+import type { Connection } from "./connection";
+import { levelOf, threadPolicies } from "./permissions";
+import { workspaceRoots } from "./workspace";
+
+type Request = Connection["request"];
+
+export interface Opened {
+  thread: wire.Thread;
+  settings: Settings;
+  /** Another server has the thread, so this is a copy to read, whose settings are not shown. */
+  elsewhere: boolean;
+}
+
+export async function startThread(request: Request, params: wire.ThreadStartParams) {
+  return openedBy(await request("thread/start", params));
+}
+
+/** Takes the thread from any server that has it. Fails with `BusyElsewhere` if that one is at work. */
+export async function resumeThread(request: Request, threadId: string): Promise<Opened> {
+  return openedBy(await request("thread/resume", { threadId, ...overrides() }));
+}
+
+export async function forkThread(request: Request, threadId: string, beforeTurnId: string | null) {
+  return openedBy(await request("thread/fork", { threadId, beforeTurnId, ...overrides() }));
+}
+
+/** Leaves the thread with the server that has it. */
+export async function readThread(request: Request, threadId: string): Promise<Opened> {
+  const { thread } = await request("thread/read", { threadId, includeTurns: true });
+  const settings: Settings = {
+    cwd: thread.cwd,
+    provider: thread.modelProvider,
+    model: thread.model ?? "",
+    effort: null,
+    permissions: "ask",
+    planning: false,
+  };
+  return { thread, settings, elsewhere: true };
+}
+
+function overrides() {
+  const restriction = vscode.workspace.isTrusted ? {} : threadPolicies("ask");
+  return { runtimeWorkspaceRoots: workspaceRoots(), ...restriction };
+}
+
+function openedBy(
+  response: wire.ThreadStartResponse & { collaborationMode?: wire.CollaborationMode | null },
+): Opened {
+  const settings = {
+    cwd: response.cwd,
+    provider: response.modelProvider,
+    model: response.model,
+    effort: response.reasoningEffort,
+    permissions: levelOf(response.sandbox, response.approvalPolicy),
+    planning: response.collaborationMode?.mode === "plan",
+  };
+  return { thread: response.thread, settings, elsewhere: false };
+}
