@@ -141,7 +141,7 @@ def random_edit(rng):
     hunks, result = [], []
     for number, (text, end) in enumerate(lines):
         seen = text.decode(errors="replace")
-        seen = rng.choice([seen, seen.strip()])
+        seen = rng.choice([seen, seen.rstrip()])
         action = rng.choice("kkkcrdi") if number else "r"
         new = [f"new {number}.{count} ü" for count in range(rng.randint(1, 3))]
         hunks += {

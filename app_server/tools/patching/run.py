@@ -39,6 +39,7 @@ class PatchRun:
         self.client_paths = ClientPaths(context.settings.cwd)
         self.buffers = context.turn.thread.buffers
         self.limit = context.dialect.output_limit
+        self.notes: list[str] = []  # Where hunks went that could have gone elsewhere.
 
     async def run(self, text: str, cwd: Path) -> ToolResult:
         """Apply a patch whose paths start at `cwd`, as one `fileChange` item."""
@@ -48,7 +49,8 @@ class PatchRun:
         unsaved = await self.buffers.read()
         proposed, shown = await to_thread.run_sync(self._plan, text, cwd, unsaved)
         if not proposed:
-            return text_result(f"{_UNCHANGED} The files are already as the patch would leave them.")
+            unchanged = f"{_UNCHANGED} The files are already as the patch would leave them."
+            return text_result(shorten("\n".join([unchanged, *self.notes]), self.limit))
         item = FileChangeItem(id=self.call_id, changes=shown)
         effect = EditEffect(item, proposed, self.client_paths)
         with ExitStack() as open_item:
@@ -67,6 +69,7 @@ class PatchRun:
         turn.emit(TurnDiffUpdatedNotification(thread_id=turn.thread.id, turn_id=turn.id, diff=diff))
         parts = [
             self._summary(done),
+            *self.notes,
             await describe_new_errors(context, done, self.client_paths),
             await self._describe_revision(proposed, accepted),
         ]
@@ -84,7 +87,7 @@ class PatchRun:
             return read_as_edited(path, unsaved)
 
         try:
-            changes = plan_patch(parse_patch(text), cwd, read)
+            changes = plan_patch(parse_patch(text), cwd, read, self.notes.append)
         except (PatchError, OSError) as error:
             message = f"apply_patch verification failed: {self._cause(error)}\n{_UNCHANGED}"
             raise ToolError(shorten(message, self.limit)) from None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from app_server.workspace.files import Change, Content
-from app_server.workspace.patch.hunks import apply_hunks
+from app_server.workspace.patch.hunks import Tell, apply_hunks
 from app_server.workspace.patch.syntax import Add, Delete, Operation, PatchError, Update
 from app_server.workspace.paths import real_entry
 
@@ -18,8 +18,10 @@ _MAX_LINKS = 40
 Reader = Callable[[Path], Content | None]
 
 
-def plan_patch(operations: Sequence[Operation], cwd: Path, read: Reader) -> list[Change]:
-    draft = _Draft(cwd, read)
+def plan_patch(
+    operations: Sequence[Operation], cwd: Path, read: Reader, tell: Tell | None = None
+) -> list[Change]:
+    draft = _Draft(cwd, read, tell)
     for operation in operations:
         match operation:
             case Add():
@@ -32,9 +34,10 @@ def plan_patch(operations: Sequence[Operation], cwd: Path, read: Reader) -> list
 
 
 class _Draft:
-    def __init__(self, cwd: Path, read: Reader) -> None:
+    def __init__(self, cwd: Path, read: Reader, tell: Tell | None) -> None:
         self.cwd = cwd
         self.read = read
+        self.tell = tell
         self.before: dict[Path, Content | None] = {}
         self.after: dict[Path, Content | None] = {}
         self.moved_from: dict[Path, Path] = {}
@@ -60,7 +63,7 @@ class _Draft:
         path = real_entry(self.cwd / operation.path)
         if operation.hunks:
             target, content = self._behind_links(path, operation.path)
-            data = apply_hunks(content.data, operation.hunks, operation.path)
+            data = apply_hunks(content.data, operation.hunks, operation.path, self.tell)
             self.after[target] = Content(data, content.mode)
         content = self._existing(path, operation.path)
         destination = real_entry(self.cwd / (operation.move_to or operation.path))

@@ -5,7 +5,9 @@ where the meaning is beyond doubt. Only LF ends a line: a form feed or U+2028 is
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 BEGIN = "*** Begin Patch"
 END = "*** End Patch"
@@ -14,21 +16,48 @@ _MOVE = "*** Move to:"
 _HEADER = re.compile(r"\*\*\* (Add|Delete|Update) File:(.*)")
 _HEADERS = "'*** Add File: PATH', '*** Update File: PATH' or '*** Delete File: PATH'"
 _WRAPPER = re.compile(r"\A(?:```\w*|(?:apply_patch *)?<<\S+)\r?\n(.*)\n(?:```|\w+)\Z", re.DOTALL)
-# The line numbers of a unified diff, which models get wrong too often to be used.
-_LINE_NUMBERS = re.compile(r"\A-\d+(,\d+)? \+\d+(,\d+)? @@")
+# The rest of a unified diff's `@@` line: where the hunk starts, its length, and a heading.
+_LINE_NUMBERS = re.compile(r"\s*-(\d{1,9})(?:,(\d+))? +\+\d+(?:,\d+)?(?: *@@ ?(.*)|\s*)")
 
 
 class PatchError(Exception):
     """A patch cannot be applied. The text tells the model what to do about it."""
 
 
+@dataclass(frozen=True)
+class Run:
+    """Changed lines with no context between them. `offset` counts the hunk's quoted lines above."""
+
+    offset: int
+    old: list[str]
+    new: list[str]
+
+
 @dataclass
 class Hunk:
-    """One run of changes. Each line is a mark (space, minus or plus) and a text."""
+    """The changes at one place. Each line is a mark (space, minus or plus) and a text."""
 
     anchors: list[str] = field(default_factory=list)
     lines: list[tuple[str, str]] = field(default_factory=list)
     at_end: bool = False
+    # These three come from a unified diff's `@@ -5,0 +6,2 @@ heading`.
+    line: int | None = None  # Counted from 1, in the file as it was.
+    follows_line: bool = False  # Its length is 0, so it goes after that line and not at it.
+    heading: str = ""
+
+    @property
+    def quoted(self) -> list[str]:
+        """The lines that the file should have."""
+        return [text for mark, text in self.lines if mark != "+"]
+
+    def runs(self) -> Iterator[Run]:
+        offset = 0
+        for is_context, group in groupby(self.lines, key=lambda line: line[0] == " "):
+            lines = list(group)
+            old = [text for mark, text in lines if mark != "+"]
+            if not is_context:
+                yield Run(offset, old, [text for mark, text in lines if mark == "+"])
+            offset += len(old)
 
 
 @dataclass(frozen=True)
@@ -119,9 +148,7 @@ def _hunks(body: _Numbered) -> list[Hunk]:
         if line.startswith("@@"):
             if hunk.lines:
                 hunks.append(Hunk())
-            anchor = line[2:].removeprefix(" ").removesuffix("\r")
-            if anchor.strip(" @") and not _LINE_NUMBERS.match(anchor):
-                hunks[-1].anchors.append(anchor)
+            _add_hint(hunks[-1], line[2:].removeprefix(" ").removesuffix("\r"))
         elif line.rstrip() == _END_OF_FILE:
             hunk.lines += [(" ", "")] * empty_lines
             hunk.at_end = True
@@ -133,6 +160,14 @@ def _hunks(body: _Numbered) -> list[Hunk]:
             raise _unexpected(number, line, "'@@', or a line that starts with ' ', '-' or '+'")
         empty_lines = 0
     return [hunk for hunk in hunks if hunk.lines]
+
+
+def _add_hint(hunk: Hunk, text: str) -> None:
+    if numbers := _LINE_NUMBERS.fullmatch(text):
+        hunk.line, hunk.follows_line = int(numbers[1]), numbers[2] == "0"
+        hunk.heading = (numbers[3] or "").rstrip()
+    elif text.replace("@", "").strip():
+        hunk.anchors.append(text)
 
 
 def _unexpected(number: int, line: str, expected: str) -> PatchError:
