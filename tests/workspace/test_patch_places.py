@@ -189,6 +189,10 @@ def disturbances(rng, unit):
         "deeper": lambda mark, level, text: unit * (level + 1) + text,
         "shallower": lambda mark, level, text: unit * (level - 1) + text,
         "another unit": lambda mark, level, text: other * level + text,
+        "careless context": lambda mark, level, text: (
+            unit * (rng.randint(0, 4) if mark == " " else level) + text
+        ),
+        "flattened": lambda mark, level, text: text,
         "padded": lambda mark, level, text: f"{unit * level}{text}  ",
         "lost mark": lambda mark, level, text: (unit * level + text).removeprefix(
             " " * (mark == " ")
@@ -211,6 +215,9 @@ def test_disturbed_white_space_gives_the_intended_file_or_a_refusal():
         marked += [("-", *line) for line in lines[index : index + count]]
         marked += [("+", *line) for line in new] + [(" ", *x) for x in lines[index + count : last]]
         if kind == "shallower" and not all(level for _, level, _ in marked):
+            continue
+        # Without a removed line, these leave nothing to show the level that was meant.
+        if kind in ("careless context", "flattened") and not count:
             continue
         body = [mark + disturb(mark, level, text) for mark, level, text in marked]
         hint = rng.choice(["@@", f"@@ {lines[header][1]}", f"@@ -{first + 1} +{first + 1} @@"])

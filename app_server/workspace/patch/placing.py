@@ -28,7 +28,7 @@ class _Choice(NamedTuple):
     """Where a hunk went, and what the model should know of that."""
 
     hunk_number: int
-    index: int
+    start: int
     others: Sequence[int] = ()
     remark: str = ""
 
@@ -52,13 +52,13 @@ class Placer:
         blocks = self._blocks(hunk)
         choice = self._match(hunk, blocks) if hunk.quoted else self._insertion(hunk, blocks)
         self.choices.append(choice)
-        self.cursor = choice.index + len(hunk.quoted)
+        self.cursor = choice.start + len(hunk.quoted)
         self.after_signpost = all(mark == " " for mark, _ in hunk.lines)
-        return choice.index
+        return choice.start
 
     def notes(self) -> Iterator[str]:
         """Say where each hunk went that could have gone elsewhere."""
-        taken = {choice.index for choice in self.choices}
+        taken = {choice.start for choice in self.choices}
         for number, index, others, remark in self.choices:
             if free := [other for other in others if other not in taken]:
                 remark += f" It also fits at {_listed(free)}, where nothing was changed."

@@ -79,7 +79,7 @@ def _reading(run: Run, quoted: list[str], texts: list[str], start: int) -> _Read
     above = [pair for at, pair in pairs.items() if at < run.offset]
     below = [pair for at, pair in pairs.items() if at >= run.offset]
     nearby = replaced or above[-1:] + below[:1]
-    if replaced and all(a == b for a, b in replaced) and _lacks_only_marks(everywhere):
+    if _is_only_context_wrong(indents, everywhere, replaced, texts):
         return as_written
     if _has_lost_indentation(run, everywhere, replaced):
         return None
@@ -101,6 +101,20 @@ def _reading(run: Run, quoted: list[str], texts: list[str], start: int) -> _Read
     # Either the new lines share the fault of the quoted ones, or they alone are right.
     readings = [each for each in readings if _can_start(each[first], texts, start + run.offset)]
     return readings[0] if readings and readings[0] == readings[-1] else None
+
+
+def _is_only_context_wrong(
+    indents: list[str], everywhere: list[_Pair], replaced: list[_Pair], texts: list[str]
+) -> bool:
+    if any(written != own for written, own in replaced):
+        return False
+    # A shift or a change of scale would have shown in a removed line that is indented.
+    if any(own for _, own in replaced):
+        return True
+    if not _lacks_only_marks(everywhere):
+        return False
+    step = len(_unit_of(texts))
+    return bool(replaced) or (step > 1 and all(len(indent) % step == 0 for indent in indents))
 
 
 def _has_lost_indentation(run: Run, everywhere: list[_Pair], replaced: list[_Pair]) -> bool:
