@@ -4,7 +4,8 @@ A repository's links are not the user's: one is followed only to what is plainly
 """
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,13 @@ from app_server.home import Home
 from app_server.text import read_text
 
 NAMES = ("AGENTS.override.md", "AGENTS.md")
+# Claude Code's files, for a folder that has none of ours and none that the config names.
+CLAUDE_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md")
 MARKDOWN = (".md", ".mdc", ".markdown")
+MAX_IMPORTED_FILES = 50
+
+_CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_IMPORT = re.compile(r"(?<!\S)@([^\s\0]+\.(?:md|mdc|markdown))\b", re.IGNORECASE)
 
 
 class Instructions(NamedTuple):
@@ -29,14 +36,11 @@ def find_instructions(home: Home, config: Config, cwd: Path) -> Instructions:
     if personal := _first_file(str(home.shared), NAMES, warnings):
         found.update([personal])
 
-    folders = project_folders(config, cwd)
-    names = (*NAMES, *config.project_doc_fallback_filenames)
     room = config.project_doc_max_bytes
-    for folder in folders if room else ():
-        file = _first_file(folder, names, warnings, (config, folders[0], cwd))
-        if file is None or file[0] in found:
+    for path, content in _project_files(config, cwd, warnings) if room else ():
+        if path in found:
             continue
-        path, data = file[0], file[1].encode()
+        data = content.encode()
         if len(data) > room:
             warnings.append(
                 f"{path} was {'cut short' if room else 'left out'}: the project's instructions "
@@ -63,6 +67,35 @@ def check_link(path: str, root: str, *, trusted: bool) -> None:
             raise OSError(0, f"It is a link to {target}, which is not Markdown")
     elif not (trusted and same_name):
         raise OSError(0, f"It is a link to {target}, outside the project")
+
+
+def _project_files(config: Config, cwd: Path, warnings: list[str]) -> Iterator[tuple[str, str]]:
+    folders = project_folders(config, cwd)
+    names = list(dict.fromkeys([*NAMES, *config.project_doc_fallback_filenames, *CLAUDE_NAMES]))
+    for folder in folders:
+        if file := _first_file(folder, names, warnings, (config, folders[0], cwd)):
+            is_claudes = os.path.basename(file[0]) == "CLAUDE.md"
+            yield from _with_imports(file, folders[0], warnings) if is_claudes else [file]
+
+
+def _with_imports(file: tuple[str, str], root: str, warnings: list[str]) -> list[tuple[str, str]]:
+    """A CLAUDE.md takes in other files with `@path`. Only the project's own Markdown is read."""
+    files, seen = [file], {os.path.realpath(file[0])}
+    for path, text in files:
+        for name in _IMPORT.findall(_CODE.sub("", text)):
+            target = os.path.realpath(os.path.join(os.path.dirname(path), name))
+            if target in seen or not os.access(target, os.F_OK):
+                continue
+            seen.add(target)
+            try:
+                if not Path(target).is_relative_to(root) or not target.lower().endswith(MARKDOWN):
+                    raise OSError(0, "It is not Markdown inside the project")
+                if len(files) > MAX_IMPORTED_FILES:
+                    raise OSError(0, f"No more than {MAX_IMPORTED_FILES} files are imported")
+                files.append((target, read_text(target).strip()))
+            except OSError as error:
+                warnings.append(f"{name}, which {path} imports, was left out. {error.strerror}.")
+    return files
 
 
 def _first_file(

@@ -28,6 +28,8 @@ Skills are instructions for particular kinds of task. When the user names one (a
 task fits its description, read its file first and follow it. Paths in a skill are relative to its \
 folder; read only the ones that you need."""
 
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+
 Stamp = tuple[int, int, int]
 
 
@@ -46,7 +48,7 @@ def skill_roots(server: ServerServices, config: Config, cwd: Path) -> list[tuple
     roots: list[tuple[str, SkillScope]] = [
         (f"{folder}/{name}/skills", "repo")
         for folder in reversed(project_folders(config, cwd))
-        for name in (".agents", ".codex")
+        for name in (".agents", ".codex", ".claude")
     ]
     own = [f"{server.home.shared}/skills", os.path.expanduser("~/.agents/skills")]
     own += server.extra_skill_roots
@@ -69,7 +71,8 @@ def find_skills(server: ServerServices, config: Config, cwd: Path) -> Skills:
             skill = _load(path, scope, project, stamp, sidecar)
             if isinstance(skill, SkillErrorInfo):
                 found.errors.append(skill)
-            elif stamp not in seen:  # One skill is often linked into several roots.
+            # One skill is often linked into several roots, or copied into `.claude`.
+            elif stamp not in seen and not _is_claudes_copy(skill, root, found.skills):
                 seen.add(stamp)
                 found.skills.append(_with_switches(skill, config))
     return found
@@ -104,6 +107,12 @@ def read_skill(server: ServerServices, config: Config, cwd: Path, wanted: SkillI
     skill = matches[0]
     text = read_text(skill.path).strip()
     return f"<skill>\n<name>{skill.name}</name>\n<path>{skill.path}</path>\n{text}\n</skill>"
+
+
+def _is_claudes_copy(skill: Skill, root: str, earlier: list[Skill]) -> bool:
+    return root.endswith("/.claude/skills") and any(
+        each.metadata.name == skill.metadata.name for each in earlier
+    )
 
 
 def _shorten(text: str, width: int) -> str:
@@ -163,13 +172,18 @@ def _load(
     try:
         if project:
             check_link(path, project[0], trusted=project[1])
-        header = _front_matter(read_text(path))
+        text = read_text(path)
+        # Claude Code needs no front matter, and describes such a skill by its first paragraph.
+        is_claudes = "/.claude/skills/" in path
+        header = (
+            {} if is_claudes and not _FRONT_MATTER.match(text.lstrip()) else _front_matter(text)
+        )
         extras = _parse_yaml(read_text(folder / "agents/openai.yaml")) if sidecar else {}
     except OSError as error:
         return SkillErrorInfo(path=path, message=f"{error.strerror}.")
     except ValueError as error:
         return SkillErrorInfo(path=path, message=str(error))
-    description = _line(header, "description")
+    description = _line(header, "description") or (is_claudes and _first_paragraph(text))
     if not description:
         return SkillErrorInfo(path=path, message="The front matter has no description.")
     interface = {name: _line(extras, "interface", name) for name in SkillInterface.model_fields}
@@ -183,7 +197,14 @@ def _load(
         enabled=True,
     )
     implicit = _line(extras, "policy", "allow_implicit_invocation") or "true"
-    return Skill(metadata, advertised=implicit.lower() != "false")
+    manual = _line(header, "disable-model-invocation") or "false"
+    return Skill(metadata, advertised=implicit.lower() != "false" and manual.lower() != "true")
+
+
+def _first_paragraph(text: str) -> str:
+    body = _FRONT_MATTER.sub("", text.lstrip())
+    paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^#+ .*", "", body).strip())
+    return _shorten(" ".join(paragraphs[0].split()), 1024)
 
 
 def _line(table: Any, *key: str) -> str | None:
@@ -192,12 +213,14 @@ def _line(table: Any, *key: str) -> str | None:
 
 
 def _front_matter(text: str) -> Any:
-    block = re.match(r"---[ \t]*\n(.*?)^---[ \t]*$", text.lstrip(), re.DOTALL | re.MULTILINE)
+    block = _FRONT_MATTER.match(text.lstrip())
     if not block:
         raise ValueError("It must start with front matter between two `---` lines.")
     # People write prose here, where YAML would trip on ": " and cut at " #". A block has no syntax.
-    prose = re.compile(r"^description:[ \t]+(?=[^\s\"'|>])", re.MULTILINE)
-    return _parse_yaml(prose.sub("description: >-\n ", block[1]))
+    prose = re.compile(
+        r"^(description|argument-hint|when_to_use):[ \t]+(?=[^\s\"'|>])", re.MULTILINE
+    )
+    return _parse_yaml(prose.sub(r"\1: >-\n ", block[1]))
 
 
 def _parse_yaml(text: str) -> Any:

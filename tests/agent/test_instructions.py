@@ -138,3 +138,54 @@ def test_many_skills_keep_to_the_budget(disk):
     section = skills_section(skills(disk), 2000)
     assert len(section) < 2100
     assert f"({40 - section.count('(file: ')} more are not listed.)" in section
+
+
+def test_a_repository_made_for_claude_code_needs_no_config(rig):
+    rig.write("CLAUDE.md", "Use tabs. See @docs/style.md.")
+    rig.write("docs/style.md", "Name things plainly.")
+    rig.write(".claude/skills/knots/SKILL.md", skill_text("knots", "Ties a bowline."))
+    rig.thread().run()
+    for words in ("Use tabs.", "Name things plainly.", "knots: Ties a bowline."):
+        assert words in rig.model.last.text
+
+
+def test_claude_md_is_each_folders_last_resort(disk):
+    disk.write("home/config.toml", 'project_doc_fallback_filenames = ["TEAM.md"]')
+    used = ["AGENTS.md", "a/TEAM.md", "a/b/CLAUDE.md", "a/b/c/.claude/CLAUDE.md"]
+    for name in [*used, "CLAUDE.md", "a/CLAUDE.md", "a/b/.claude/CLAUDE.md"]:
+        disk.write(f"repo/{name}", "Text.")
+    assert instructions(disk, "repo/a/b/c").sources == [str(disk.repo / name) for name in used]
+
+
+def test_claude_md_imports_only_the_projects_markdown(disk):
+    text = (
+        "@docs/a.md @.env @key.md @../user/diary.md @absent.md `see @code.md`\n```\n@code.md\n```"
+    )
+    disk.write("repo/CLAUDE.md", text)
+    disk.write("repo/docs/a.md", "@b.md and @../CLAUDE.md")
+    for name in ("repo/docs/b.md", "repo/code.md", "repo/.env", "user/diary.md"):
+        disk.write(name, "Text.")
+    disk.link("repo/key.md", "repo/.env")
+    found = instructions(disk)
+    assert found.sources == [str(disk.repo / x) for x in ("CLAUDE.md", "docs/a.md", "docs/b.md")]
+    assert [warning.split(",")[0] for warning in found.warnings] == ["key.md", "../user/diary.md"]
+
+
+def test_skills_as_claude_code_takes_them(disk):
+    written = {
+        ".agents/skills/both": skill_text("both", "Ours."),
+        ".claude/skills/both": skill_text("both", "A copy."),
+        ".claude/skills/bare": "# Title\n\nThe first\nparagraph.\n\nMore.",
+        ".claude/skills/hint": "---\nargument-hint: [file] [format]\n---\nConverts.",
+        ".claude/skills/manual": "---\ndisable-model-invocation: true\n---\nDeploys.",
+    }
+    for folder, text in written.items():
+        disk.write(f"repo/{folder}/SKILL.md", text)
+    found = skills(disk)
+    assert found.errors == []
+    assert [(x.metadata.name, x.metadata.description, x.advertised) for x in found.skills] == [
+        ("both", "Ours.", True),
+        ("bare", "The first paragraph.", True),
+        ("hint", "Converts.", True),
+        ("manual", "Deploys.", False),
+    ]
