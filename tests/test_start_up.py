@@ -5,6 +5,7 @@ import re
 BEFORE_A_TURN = {"pydantic", "pydantic_core", "httpx", "sqlite3"}
 ON_FIRST_USE = {"mcp", "pygls", "tree_sitter", "websockets", "authlib", "yaml", "tomlkit", "numpy"}
 ON_FIRST_USE |= {
+    "PIL",
     "watchfiles",
     "jsonschema",
     "frizbee",

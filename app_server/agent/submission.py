@@ -3,15 +3,17 @@
 from html import escape
 from typing import NamedTuple
 
+from anyio import to_thread
+
 from app_server.agent.history import Record
 from app_server.agent.skills import read_skill
 from app_server.config.load import load_config
 from app_server.ids import new_id
-from app_server.model.items import Call, Image, Message, ModelItem, Part, Text, message
+from app_server.model.items import Call, CallOutput, Image, Message, ModelItem, Part, Text, message
 from app_server.model.parsing import parse_item
 from app_server.services.server import ServerServices
 from app_server.settings import Settings
-from app_server.workspace.images import read_image
+from app_server.workspace.images import decode_image, image_or_note, read_image
 from protocol.errors import INVALID_PARAMS, RpcError
 from protocol.inputs import SkillInput, UserInput
 from protocol.items import FunctionCallOutputItem, ThreadItem, UserMessageItem
@@ -25,7 +27,7 @@ class Submission(NamedTuple):
     records: list[Record]
 
 
-def read_submission(
+async def read_submission(
     server: ServerServices,
     settings: Settings,
     params: UserSubmission,
@@ -38,12 +40,12 @@ def read_submission(
     attached += [_skill(server, settings, each) for each in params.input if each.type == "skill"]
     if tool_output:
         items.append(item := FunctionCallOutputItem(id=new_id(), **dict(tool_output)))
-        attached += _tool_exchange(item, settings.provider)
+        attached += await _tool_exchange(item, settings.provider)
     records = [Record(item=each, topic="attachment") for each in attached]
     if params.input:
         client_id = params.client_user_message_id
         items.append(UserMessageItem(id=new_id(), client_id=client_id, content=params.input))
-        parts = [_part(each, settings) for each in params.input]
+        parts = [part for each in params.input for part in await _parts(each, settings)]
         records.append(Record(item=Message(role="user", content=parts), topic="request"))
     return Submission(items, records)
 
@@ -60,21 +62,24 @@ def _check_size(params: UserSubmission) -> None:
         raise RpcError(reason, INVALID_PARAMS, data)
 
 
-def _part(given: UserInput, settings: Settings) -> Part:
+async def _parts(given: UserInput, settings: Settings) -> list[Part]:
     if given.type == "text":
-        return Text(text=given.text)
+        return [Text(text=given.text)]
     if given.type == "mention":
-        return Text(text=f"[@{given.name}]({given.path})")
+        return [Text(text=f"[@{given.name}]({given.path})")]
     if given.type == "skill":
-        return Text(text=f"[${given.name}]({given.path})")
-    if given.type == "image":
-        if not given.url.startswith(("data:image/", "https://", "http://")):
+        return [Text(text=f"[${given.name}]({given.path})")]
+    if given.type == "image" and not given.url.startswith("data:image/"):
+        if not given.url.startswith(("https://", "http://")):
             raise RpcError("An image's url must be a data:image/ or http(s) URL", INVALID_PARAMS)
-        return Image(url=given.url, detail=given.detail)
+        return [Image(url=given.url, detail=given.detail)]
     try:
-        return Image(url=read_image(settings.cwd / given.path), detail=given.detail)
+        if given.type == "image":
+            return await to_thread.run_sync(decode_image, given.url.partition(",")[2], given.detail)
+        return await to_thread.run_sync(read_image, settings.cwd / given.path, given.detail)
     except OSError as error:
-        reason = f"Cannot attach the image {given.path}: {error.strerror}"
+        name = "in a data URL" if given.type == "image" else given.path
+        reason = f"Cannot attach the image {name}: {error.strerror}"
         raise RpcError(reason, INVALID_PARAMS) from None
 
 
@@ -94,13 +99,23 @@ def _context(source: str, context: AdditionalContext) -> Message:
     return message("user", f"{opening}\n{escape(context.value, quote=False)}\n</untrusted_context>")
 
 
-def _tool_exchange(item: FunctionCallOutputItem, provider: str) -> list[ModelItem]:
+async def _tool_exchange(item: FunctionCallOutputItem, provider: str) -> list[ModelItem]:
     """An output needs a call before it, so the model is shown one."""
     name = "".join(c if c.isascii() and c.isalnum() else "_" for c in item.name)[:64]
     if not name.strip("_"):
         raise RpcError("toolOutput.name must not be empty", INVALID_PARAMS)
     raw = {"type": "function_call_output", "call_id": item.id, "output": item.output}
     try:
-        return [Call(call_id=item.id, name=name, arguments="{}"), parse_item(raw, provider)]
+        output = parse_item(raw, provider)
     except ValueError as error:
         raise RpcError(f"Invalid toolOutput: {error}", INVALID_PARAMS) from None
+    assert isinstance(output, CallOutput)
+    content = [part for given in output.content for part in await _fitted(given)]
+    call = Call(call_id=item.id, name=name, arguments="{}")
+    return [call, output.model_copy(update={"content": content})]
+
+
+async def _fitted(part: Part) -> list[Part]:
+    if isinstance(part, Image) and part.url.startswith("data:"):
+        return await to_thread.run_sync(image_or_note, part.url.partition(",")[2], part.detail)
+    return [part]

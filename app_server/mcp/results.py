@@ -1,19 +1,24 @@
 """What a server returned, for the model and for the client. Pure."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 
 from app_server.excerpts import shorten
 from app_server.model.items import Part, Text
-from app_server.workspace.images import image_part
+from app_server.workspace.images import image_or_note
 from protocol.items import McpToolCallResult
 from protocol.mcp import Json
 
 MAX_ITEM_BYTES = 1024 * 1024
 
 
-def result_parts(result: Json) -> list[Part]:
-    parts = [_content_part(content) for content in result["content"]]
+_ImageReader = Callable[[str], list[Part]]
+
+
+def result_parts(result: Json, image: _ImageReader = image_or_note) -> list[Part]:
+    """This decodes images, so call it in a worker thread."""
+    parts = [part for content in result["content"] for part in _content_parts(content, image)]
     structured = result.get("structuredContent")
     if structured is not None and not any(_repeats(part, structured) for part in parts):
         parts.append(Text(text=json.dumps(structured, ensure_ascii=False)))
@@ -22,13 +27,13 @@ def result_parts(result: Json) -> list[Part]:
     return parts
 
 
-def resource_part(resource: Json) -> Part:
+def _resource_parts(resource: Json, image: _ImageReader) -> list[Part]:
     if "text" in resource:
-        return Text(text=f"Resource {resource['uri']}:\n{resource['text']}")
+        return [Text(text=f"Resource {resource['uri']}:\n{resource['text']}")]
     kind = resource.get("mimeType", "of an unknown type")
     if kind.startswith("image/"):
-        return image_part(resource["blob"])
-    return Text(text=f"[The resource {resource['uri']} is binary ({kind}) and was left out.]")
+        return image(resource["blob"])
+    return [Text(text=f"[The resource {resource['uri']} is binary ({kind}) and was left out.]")]
 
 
 def item_result(result: Json) -> McpToolCallResult:
@@ -36,23 +41,24 @@ def item_result(result: Json) -> McpToolCallResult:
     whole = McpToolCallResult.model_validate(result)
     if len(whole.to_json()) <= MAX_ITEM_BYTES:
         return whole
-    texts = (part.text if isinstance(part, Text) else "[image]" for part in result_parts(result))
+    parts = result_parts(result, lambda encoded: [Text(text="[image]")])
+    texts = (part.text for part in parts if isinstance(part, Text))
     text = shorten("\n".join(texts), MAX_ITEM_BYTES // 2)
     return McpToolCallResult(content=[{"type": "text", "text": text}])
 
 
-def _content_part(content: Json) -> Part:
+def _content_parts(content: Json, image: _ImageReader) -> list[Part]:
     match content.get("type"):
         case "text":
-            return Text(text=content["text"])
+            return [Text(text=content["text"])]
         case "image":
-            return image_part(content["data"])
+            return image(content["data"])
         case "resource":
-            return resource_part(content["resource"])
+            return _resource_parts(content["resource"], image)
         case "resource_link":
-            return Text(text=json.dumps(content, ensure_ascii=False))
+            return [Text(text=json.dumps(content, ensure_ascii=False))]
         case kind:
-            return Text(text=f"[Content of type {kind} was left out.]")
+            return [Text(text=f"[Content of type {kind} was left out.]")]
 
 
 def _repeats(part: Part, structured: object) -> bool:

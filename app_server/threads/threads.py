@@ -106,7 +106,7 @@ class Threads:
         """Start a turn, or steer the active one. Returns its id."""
         async with self._open(params.thread_id) as thread:
             settings = with_turn_overrides(self._server, thread.settings, params)
-            submission = read_submission(self._server, settings, params, params.tool_output)
+            submission = await read_submission(self._server, settings, params, params.tool_output)
             options = TurnOptions(params.output_schema, params.service_tier_for_turn)
             is_first = not (thread.services.ephemeral or thread.row.listed)
             check = partial(_check_steerable, code=INTERNAL_ERROR)
@@ -127,8 +127,8 @@ class Threads:
         check(thread.active)
         if not params.input:
             raise RpcError("input must not be empty")
-        submission = read_submission(self._server, thread.settings, params)
         with thread.claim.kept():
+            submission = await read_submission(self._server, thread.settings, params)
             return (await thread.submit(thread.settings, submission, NO_OPTIONS, check)).id
 
     def interrupt(self, thread_id: str, turn_id: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from anyio import to_thread
 from pydantic import RootModel
 
 from app_server.audience import AskError
@@ -14,7 +15,7 @@ from app_server.model.declarations import function_spec, legal_name
 from app_server.model.items import Part, Text
 from app_server.tools.base import Tool, ToolContext, ToolResult
 from app_server.tools.outputs import fit
-from app_server.workspace.images import image_part
+from app_server.workspace.images import image_or_note
 from protocol.client_tools import (
     DynamicFunction,
     DynamicNamespace,
@@ -71,19 +72,20 @@ async def _run(
             item.duration_ms = now_ms() - began
         item.content_items, item.success = reply.content_items, reply.success
         item.status = "completed" if reply.success else "failed"
-    parts = [_part(content) for content in reply.content_items]
+    parts = [part for content in reply.content_items for part in await _parts(content)]
     if not reply.success:
         parts.insert(0, Text(text="The tool reported an error:"))
     return ToolResult(fit(parts, context.dialect), failed=not reply.success)
 
 
-def _part(content: DynamicContent) -> Part:
+async def _parts(content: DynamicContent) -> list[Part]:
     match content:
         case DynamicText():
-            return Text(text=content.text)
+            return [Text(text=content.text)]
         case DynamicImage() if content.image_url.startswith("data:"):
-            return image_part(content.image_url.partition(",")[2])
+            encoded = content.image_url.partition(",")[2]
+            return await to_thread.run_sync(image_or_note, encoded, abandon_on_cancel=True)
         case DynamicImage():
             # A provider that failed to fetch it would refuse every later request.
-            return Text(text=f"[An image is at {content.image_url}]")
-    return Text(text="[Audio was left out.]")
+            return [Text(text=f"[An image is at {content.image_url}]")]
+    return [Text(text="[Audio was left out.]")]

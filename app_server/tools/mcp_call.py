@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from anyio import to_thread
 from pydantic import Field, RootModel
 from pydantic import Json as JsonText
 from pydantic.json_schema import SkipJsonSchema
@@ -80,7 +81,8 @@ async def _call(context: ToolContext, call_id: str, target: _Target) -> ToolResu
             result = await _send(turn, lease, item, permit.policy.settings.approval_policy)
         item.result = item_result(result)
         item.status = "failed" if result.get("isError") else "completed"
-    return ToolResult(fit(result_parts(result), context.dialect), failed=item.status == "failed")
+    parts = await to_thread.run_sync(result_parts, result, abandon_on_cancel=True)
+    return ToolResult(fit(parts, context.dialect), failed=item.status == "failed")
 
 
 async def _send(

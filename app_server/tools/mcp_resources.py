@@ -2,9 +2,11 @@
 
 import json
 
+from anyio import to_thread
+
 from app_server.mcp.errors import McpError
 from app_server.mcp.leases import ServerLease
-from app_server.mcp.results import item_result, resource_part
+from app_server.mcp.results import item_result, result_parts
 from app_server.model.items import Frozen, Text
 from app_server.tools.base import Tool, ToolContext, ToolResult
 from app_server.tools.mcp_call import tracked
@@ -56,7 +58,8 @@ async def _read(context: ToolContext, call_id: str, address: _Address) -> ToolRe
         embedded = [{"type": "resource", "resource": each} for each in contents]
         item.result = item_result({"content": embedded})
         item.status = "completed"
-    return ToolResult(fit([resource_part(each) for each in contents], context.dialect))
+    parts = await to_thread.run_sync(result_parts, {"content": embedded}, abandon_on_cancel=True)
+    return ToolResult(fit(parts, context.dialect))
 
 
 def _item(call_id: str, tool: str, server: str, arguments: object) -> McpToolCallItem:

@@ -1,7 +1,9 @@
 """`view_image`: lets the model look at a file that its commands could read."""
 
+from anyio import to_thread
+
 from app_server.errors import ToolError
-from app_server.model.items import Frozen, Image
+from app_server.model.items import Frozen
 from app_server.tools.base import Tool, ToolContext, ToolResult
 from app_server.workspace.images import read_image
 from protocol.items import ImageViewItem
@@ -21,11 +23,11 @@ async def _run(context: ToolContext, call_id: str, arguments: _Arguments) -> Too
     path = context.settings.cwd / arguments.path
     async with context.gate.admit(ReadEffect(path)):
         try:
-            url = read_image(path)
+            parts = await to_thread.run_sync(read_image, path, abandon_on_cancel=True)
         except OSError as error:
             raise ToolError(f"Cannot view {arguments.path}: {error.strerror}.") from None
     with context.turn.item(ImageViewItem(id=call_id, path=str(path))):
-        return ToolResult([Image(url=url)])
+        return ToolResult(parts)
 
 
 VIEW_IMAGE = Tool(

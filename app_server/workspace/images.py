@@ -1,53 +1,59 @@
-"""Images for a model. Only what is plainly an image is ever sent.
+"""Images for a model. Only one that decodes is ever sent, at a size that providers take.
 
 A provider refuses a whole request over one image that it cannot read, and would go on refusing
-the thread.
+the thread. Decoding is slow, so call these functions in a worker thread.
 """
 
 import base64
-import re
 from pathlib import Path
 
 from app_server.model.items import Image, Part, Text
 from app_server.text import read_bytes
 
 MAX_BYTES = 20 * 1024 * 1024
-MAX_IMAGE_BYTES = 5 * 1024 * 1024  # Of one that a tool returns.
-
-# The formats that providers take, by how their files begin.
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
-def read_image(path: Path) -> str:
-    """The image as a data URL. Raises `OSError`, with the cause in `strerror`."""
+def read_image(path: Path, detail: str | None = None) -> list[Part]:
+    """The image, after a note if it had to be changed.
+
+    Raises `OSError`, with the cause in `strerror`.
+    """
     if "\0" in str(path):
         raise OSError(0, "The path holds a NUL")
-    if url := image_url(read_bytes(path, MAX_BYTES)):
-        return url
-    raise OSError(0, "Not a PNG, JPEG, GIF or WebP image")
+    return _parts(read_bytes(path, MAX_BYTES), detail)
 
 
-def image_url(data: bytes) -> str | None:
-    """A data URL, or None unless the first bytes are those of a format that providers take."""
-    for kind, signature in _SIGNATURES.items():
-        if re.match(signature, data):
-            return f"data:{kind};base64,{base64.b64encode(data).decode()}"
-    return None
-
-
-def image_part(encoded: str) -> Part:
-    """An image from base64. Its first bytes say what it is, whatever its sender called it."""
+def decode_image(encoded: str, detail: str | None = None) -> list[Part]:
+    """Like `read_image`, from base64. Its bytes say what it is, whatever its sender called it."""
     try:
         data = base64.b64decode(encoded)
     except ValueError:
-        data = b""
-    if len(data) > MAX_IMAGE_BYTES:
-        return Text(text=f"[An image was left out: it is over {MAX_IMAGE_BYTES >> 20} MiB.]")
-    if url := image_url(data):
-        return Image(url=url)
-    return Text(text="[An image was left out: it is not PNG, JPEG, GIF or WebP.]")
+        raise OSError(0, "Not valid base64") from None
+    if len(data) > MAX_BYTES:
+        raise OSError(0, f"Larger than {MAX_BYTES >> 20} MiB")
+    return _parts(data, detail)
+
+
+def image_or_note(encoded: str, detail: str | None = None) -> list[Part]:
+    """For a tool's result, whose other parts are still of use if the image is not."""
+    try:
+        return decode_image(encoded, detail)
+    except OSError as error:
+        return [Text(text=f"[An image was left out. {error.strerror}.]")]
+
+
+def _parts(data: bytes, detail: str | None) -> list[Part]:
+    from app_server.workspace.scaling import fit_image
+
+    fitted = fit_image(data)
+    notes = ["[The image is animated. This is its first frame.]"] if fitted.was_animated else []
+    if fitted.size != fitted.original_size:
+        before, after = (
+            f"{width}x{height}" for width, height in (fitted.original_size, fitted.size)
+        )
+        notes.append(
+            f"[The image was scaled from {before} to {after} pixels. Small detail may be lost: "
+            "a cropped part would show it.]"
+        )
+    url = f"data:image/{fitted.format.lower()};base64,{base64.b64encode(fitted.data).decode()}"
+    return [*(Text(text=note) for note in notes), Image(url=url, detail=detail)]

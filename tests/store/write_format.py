@@ -23,7 +23,7 @@ LONGEST_TEXT = 120
 def fill(rig):
     write_rollout(rig, exchange("An imported question.", "An imported answer."))
     subprocess.run([TREADLE, "import"], env=rig.env, check=True)
-    rig.write("dot.gif", b"GIF89a")
+    rig.write("dot.gif", b"GIF89a\1\0\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;")
     docs = McpFixture(rig, "docs", [tool("look")])
     thread = ready_thread(rig, docs, sandbox="workspace-write", dynamicTools=[LOOKUP])
     found = [{"type": "inputText", "text": "It is open."}]
