@@ -14,7 +14,7 @@ from protocol.methods import method_of
 
 if TYPE_CHECKING:
     from app_server.agent.skill_lists import SkillLists
-    from app_server.sandbox.backends import Loopback
+    from app_server.terminals.enclosure import Enclosure
     from app_server.terminals.standalone import StandaloneCommands
     from app_server.workspace.search import PendingSearches
     from app_server.workspace.watch import Watches
@@ -37,7 +37,8 @@ class Client(Scope):
 
     def emit(self, notification: "Wire") -> None:
         name, method = method_of(type(notification))
-        if name not in self.muted and (self.experimental or not method.experimental):
+        known = method.extension is None or method.extension in self.extensions
+        if known and name not in self.muted and (self.experimental or not method.experimental):
             self.connection.notify(name, notification.to_json(), b'"emittedAtMs":%d' % now_ms())
 
     async def drain(self) -> None:
@@ -53,10 +54,14 @@ class Client(Scope):
         return StandaloneCommands()
 
     @cached_property
-    def loopback(self) -> "Loopback":
-        from app_server.sandbox.backends import Loopback
+    def enclosure(self) -> "Enclosure":
+        from app_server.terminals.enclosure import Enclosure
+        from protocol.turns import WarningNotification
 
-        return Loopback(self)
+        def warn(message: str) -> None:
+            self.emit(WarningNotification(thread_id=None, message=message))
+
+        return Enclosure(self, self._server.sandbox, self._server.guards, warn)
 
     @cached_property
     def watches(self) -> "Watches":

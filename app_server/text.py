@@ -4,6 +4,7 @@ However an editor saved one, it comes out as the same text, with LF line ends an
 """
 
 import errno
+import logging
 import os
 import stat
 from functools import lru_cache
@@ -16,6 +17,8 @@ with without_optional("soupsieve"):
     from bs4 import UnicodeDammit
 
 MAX_BYTES = 1 << 20
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns of every empty text.
 
 
 def read_text(path: str | PathLike[str]) -> str:

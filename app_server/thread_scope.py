@@ -11,6 +11,8 @@ from app_server.store.log import Log
 from protocol.base import Wire
 from protocol.turns import WarningNotification
 
+MOST_NOTES = 20
+
 
 class ThreadScope(Scope):
     """Lives while a thread is loaded."""
@@ -30,9 +32,24 @@ class ThreadScope(Scope):
         # Work that outlasts its turn runs in this block, which keeps the thread in this server.
         self.at_work = at_work
         self._warned: set[str] = set()
+        self._notes: dict[str, None] = {}
 
     def warn(self, message: str) -> None:
         self.audience.emit(WarningNotification(thread_id=self.id, message=message))
+
+    def note(self, text: str) -> None:
+        """For the model, which gets it with the next result of a command, or before a request."""
+        if len(self._notes) < MOST_NOTES:
+            self._notes[text] = None
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, {}
+        return list(notes)
+
+    def alert(self, message: str) -> None:
+        """For both the user and the model."""
+        self.warn(message)
+        self.note(message)
 
     def warn_once(self, message: str) -> None:
         """For what stays true from turn to turn."""

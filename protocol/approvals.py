@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from protocol.base import Omittable, Wire
-from protocol.editor import Proposal, Settlement
+from protocol.editor import Proposal, Remark, Settlement
 from protocol.items import AboutItem, CommandAction, InTurn
 
 Decision = Literal["accept", "acceptForSession", "decline", "cancel"]
@@ -21,7 +21,44 @@ class AcceptWithAmendment(Wire):
     accept_with_execpolicy_amendment: ExecpolicyAmendment
 
 
-CommandDecision = Decision | AcceptWithAmendment
+class NetworkPolicyAmendment(Wire):
+    host: str
+    action: Literal["allow", "deny"]
+
+
+class NetworkAmendmentChoice(Wire):
+    network_policy_amendment: Annotated[
+        NetworkPolicyAmendment, Field(alias="network_policy_amendment")
+    ]
+
+
+class ApplyNetworkAmendment(Wire):
+    """Allow or deny this host, now and from now on."""
+
+    apply_network_policy_amendment: NetworkAmendmentChoice
+
+
+CommandDecision = Decision | AcceptWithAmendment | ApplyNetworkAmendment
+
+
+class NetworkApprovalContext(Wire):
+    host: str
+    protocol: Literal["http", "https"]
+
+
+class FileSystemPermissions(Wire):
+    read: list[str] | None = None
+    write: list[str] | None = None
+
+
+class AdditionalPermissions(Wire):
+    file_system: FileSystemPermissions | None = None
+
+
+class PortQuestion(Wire):
+    """The `treadle` member of a question about opening a port to the user's browser."""
+
+    port: int
 
 
 class CommandExecutionRequestApprovalParams(AboutItem):
@@ -35,10 +72,17 @@ class CommandExecutionRequestApprovalParams(AboutItem):
     reason: str | None = None
     proposed_execpolicy_amendment: list[str] | None = None
     available_decisions: list[CommandDecision] | None = None
+    # What the command gets besides its sandbox, in which it stays.
+    additional_permissions: Omittable[AdditionalPermissions] = None
+    # With these, the question is about a host that the item's command is connecting to.
+    network_approval_context: Omittable[NetworkApprovalContext] = None
+    proposed_network_policy_amendments: Omittable[list[NetworkPolicyAmendment]] = None
+    treadle: Omittable[PortQuestion] = None
 
 
 class CommandExecutionRequestApprovalResponse(Wire):
     decision: CommandDecision
+    treadle: Omittable[Remark] = None
 
 
 class FileChangeRequestApprovalParams(AboutItem):
@@ -80,8 +124,17 @@ class ReviewedMcpCall(Wire):
     tool_name: str
 
 
+class ReviewedConnection(Wire):
+    type: Literal["networkAccess"] = "networkAccess"
+    host: str
+    port: int
+    protocol: Literal["http", "https"]
+    target: str
+
+
 ReviewedAction = Annotated[
-    ReviewedCommand | ReviewedInput | ReviewedPatch | ReviewedMcpCall, Field(discriminator="type")
+    ReviewedCommand | ReviewedInput | ReviewedPatch | ReviewedMcpCall | ReviewedConnection,
+    Field(discriminator="type"),
 ]
 RiskLevel = Literal["low", "medium", "high", "critical"]
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from protocol.base import AbsolutePath, Wire
+from protocol.base import AbsolutePath, Omittable, Wire
 
 
 class Buffer(Wire):
@@ -58,10 +58,17 @@ class SettledFile(Wire):
     text: str | None
 
 
-class Settlement(Wire):
+class Remark(Wire):
+    """The `treadle` member of a reply that declines. The model is told it."""
+
+    reason: Omittable[str] = None  # In the user's words.
+    unasked: Omittable[bool] = None  # The client had nobody to ask.
+
+
+class Settlement(Remark):
     """The `treadle` member of the reply. A file that is not listed is accepted as proposed."""
 
-    files: list[SettledFile]
+    files: list[SettledFile] = []
 
 
 class TurnChangesParams(Wire):

@@ -13,6 +13,7 @@ class Extensions(Wire):
     """Treadle's extensions for editors."""
 
     buffers: bool = False
+    grants: bool = False
     review: bool = False
     undo: bool = False
 

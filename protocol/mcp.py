@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from protocol.base import Omittable, Wire
+from protocol.editor import Remark
 from protocol.items import AboutItem
 
 Json = dict[str, Any]
@@ -121,3 +122,4 @@ class McpServerElicitationRequestResponse(Wire):
     action: Literal["accept", "decline", "cancel"]
     content: Json | None = None
     meta: Annotated[Json | None, Field(alias="_meta")] = None
+    treadle: Omittable[Remark] = None

@@ -24,6 +24,8 @@ class Method(NamedTuple):
     extension: str | None = None
     # A question for the user: `serverRequest/resolved` follows it, and the thread waits meanwhile.
     for_user: bool = False
+    # The member of `capabilities.treadle` that a client needs to get the params' `treadle` member.
+    enriched_for: str | None = None
 
     @property
     def params(self) -> "type[Wire]":
@@ -112,14 +114,19 @@ CLIENT_REQUESTS = {
     "treadle/turn/changes": Method("editor", "TurnChanges", extension="undo"),
     "treadle/turn/undo": Method("editor", "TurnUndo", extension="undo"),
     "treadle/turn/redo": Method("editor", "TurnRedo", extension="undo"),
+    "treadle/grants/list": Method("grants", "GrantsList", extension="grants"),
+    "treadle/grants/remove": Method("grants", "GrantsRemove", extension="grants"),
+    "treadle/ports/list": Method("grants", "PortsList", extension="grants"),
+    "treadle/ports/open": Method("grants", "PortsOpen", extension="grants"),
+    "treadle/caches/reset": Method("grants", "CachesReset", concurrent=True, extension="grants"),
 }
 
 SERVER_REQUESTS = {
     "item/commandExecution/requestApproval": Method(
-        "approvals", "CommandExecutionRequestApproval", for_user=True
+        "approvals", "CommandExecutionRequestApproval", for_user=True, enriched_for="grants"
     ),
     "item/fileChange/requestApproval": Method(
-        "approvals", "FileChangeRequestApproval", for_user=True
+        "approvals", "FileChangeRequestApproval", for_user=True, enriched_for="review"
     ),
     "mcpServer/elicitation/request": Method("mcp", "McpServerElicitationRequest", for_user=True),
     "item/tool/requestUserInput": Method("client_tools", "ToolRequestUserInput", for_user=True),
@@ -145,6 +152,7 @@ SERVER_NOTIFICATIONS = {
     "turn/plan/updated": Method("turns", "TurnPlanUpdated"),
     "error": Method("turns", "Error"),
     "warning": Method("turns", "Warning"),
+    "treadle/ports/changed": Method("grants", "PortsChanged", extension="grants"),
     "item/started": Method("items", "ItemStarted"),
     "item/completed": Method("items", "ItemCompleted"),
     "item/agentMessage/delta": Method("items", "AgentMessageDelta"),

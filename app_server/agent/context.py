@@ -11,8 +11,9 @@ from app_server.agent.history import ContextTopic, Head, Record, Topic
 from app_server.agent.instruction_files import find_instructions
 from app_server.agent.prompts import prompt, tagged
 from app_server.agent.skills import find_skills, skills_section
-from app_server.agent.tool_context import tool_context
+from app_server.agent.tool_context import policy_of, tool_context
 from app_server.agent.turn import AgentTurn
+from app_server.gate.briefing import describe_allowances
 from app_server.model.items import Message, Role, message
 from app_server.processes.environment import user_shell
 from app_server.sandbox.permissions import describe_permissions
@@ -70,11 +71,9 @@ def missing_context(turn: AgentTurn, head: Head, told: Mapping[Topic, Record]) -
     settings = turn.spec.settings
     base = _chosen_instructions(turn)
     mode = settings.mode_instructions or (prompt("plan_mode") if settings.mode == "plan" else "")
-    server = turn.scope.thread.server
-    permissions = describe_permissions(settings, server.home, server.sandbox.expected())
     texts = {
         "base": base and base != head.instructions and prompt("new_instructions", text=base),
-        "permissions": tagged("permissions instructions", permissions),
+        "permissions": tagged("permissions instructions", _permissions(turn)),
         "developer": settings.developer_instructions or turn.spec.config.developer_instructions,
         "mode": mode and tagged("collaboration_mode", mode),
         "instructions": _project_instructions(turn),
@@ -110,6 +109,15 @@ def _chosen_instructions(turn: AgentTurn) -> str | None:
         return read_text(path).strip()
     except OSError as error:
         raise RpcError(f"Cannot read model_instructions_file {path}: {error.strerror}") from None
+
+
+def _permissions(turn: AgentTurn) -> str:
+    policy, thread = policy_of(turn), turn.scope.thread
+    weaker = policy.config.sandbox_fallback == "weaker"
+    guards = describe_permissions(
+        policy.settings, policy.access(), thread.server.sandbox.expected, weaker
+    )
+    return "\n".join([guards, *describe_allowances(policy, thread.grants)])
 
 
 def _project_instructions(turn: AgentTurn) -> str:

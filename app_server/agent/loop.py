@@ -9,7 +9,7 @@ from app_server.agent.history import History, Reset
 from app_server.agent.inquiry import Inquiry, ask_model
 from app_server.agent.response import Response, request_response
 from app_server.agent.streamed_items import Presenter, show
-from app_server.agent.tool_context import tool_context
+from app_server.agent.tool_context import gate_of, tool_context
 from app_server.agent.trimming import without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
 from app_server.model.endpoint import Endpoint
@@ -29,6 +29,7 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
     """Work until the model has answered all of the turn's input."""
     await prepare(turn)
     turn.scope.spawn(_warm_up_commands, tool_context(turn))
+    await _attend_to_commands(turn)
     fruitless = 0  # Compactions in a row after which the window was still full.
     while True:
         if turn.latest_spec() != turn.spec:
@@ -39,6 +40,7 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
             if response is None:
                 continue
             await run_calls(turn, response.calls)
+            await _attend_to_commands(turn)
         finally:
             turn.report_usage()
         if not response.calls and not turn.conversation.inbox.needs_answer:
@@ -63,6 +65,11 @@ async def _warm_up_commands(context: ToolContext) -> None:
     if "shell" not in context.withheld:
         turn.thread.spawn(shell.warm_up, context)
         turn.thread.spawn(turn.recorder.warm_up, context.gate.policy())
+
+
+async def _attend_to_commands(turn: AgentTurn) -> None:
+    if turn.scope.thread.has_run_commands:
+        await turn.scope.thread.terminals.attend(gate_of(turn))
 
 
 async def _make_room(turn: AgentTurn) -> bool:

@@ -16,10 +16,9 @@ if TYPE_CHECKING:
 
 def tool_context(turn: AgentTurn) -> ToolContext:
     scope, head = turn.scope, turn.history.head
-    policy, judge = partial(_policy, turn), partial(_judge, turn)
     return ToolContext(
         turn=scope,
-        gate=Gate(scope, policy, scope.thread.approvals, scope.recorder, judge),
+        gate=gate_of(turn),
         settings=turn.spec.settings,
         config=turn.spec.config,
         dialect=turn.endpoint.dialect,
@@ -30,9 +29,16 @@ def tool_context(turn: AgentTurn) -> ToolContext:
     )
 
 
-def _policy(turn: AgentTurn) -> Policy:
-    spec = turn.latest_spec()
-    return Policy(spec.settings, spec.config, turn.scope.thread.server.home)
+def gate_of(turn: AgentTurn) -> Gate:
+    scope, policy, judge = turn.scope, partial(policy_of, turn), partial(_judge, turn)
+    return Gate(scope, policy, scope.thread.grants, scope.recorder, judge)
+
+
+def policy_of(turn: AgentTurn) -> Policy:
+    spec, thread = turn.latest_spec(), turn.scope.thread
+    widening = frozenset(grant for grant in thread.grants if grant.kind in ("folder", "hostPort"))
+    temp, withheld = thread.server.sandbox.temp_of(thread.id), frozenset(spec.toolset.withheld)
+    return Policy(spec.settings, spec.config, thread.server.home, temp, widening, withheld)
 
 
 async def _judge(turn: AgentTurn, case: Case) -> "Review":

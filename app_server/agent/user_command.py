@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import anyio
 
+from app_server.agent.tool_context import gate_of
 from app_server.agent.turn import AgentTurn
 from app_server.ids import new_id
 from app_server.processes.environment import user_shell
@@ -23,7 +24,7 @@ async def run_user_command(turn: AgentTurn, script: str, timeout: float) -> None
     terminal = Terminal(turn.scope, item, launch, UNCONFINED, approved=True)
     with ExitStack() as open_item:
         open_item.enter_context(turn.scope.item(item))
-        terminals.start(terminal, open_item.pop_all(), timeout)
+        terminals.start(terminal, gate_of(turn), open_item.pop_all(), timeout)
     try:
         await terminal.wait(math.inf)
     finally:

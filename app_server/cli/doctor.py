@@ -10,7 +10,7 @@ import anyio
 from app_server.config.load import ConfigError, load_layers
 from app_server.config.permissions import default_policies
 from app_server.config.schema import Config
-from app_server.gate.rules import load_rules
+from app_server.gate.rule_files import load_rules
 from app_server.home import find_home
 from app_server.model.events import ModelError
 from app_server.services.server import ServerServices
@@ -40,19 +40,21 @@ async def _print_findings(server: ServerServices, cwd: Path) -> int:
     status = 0
     async with server.running():
         async for finding in _examine(server, cwd):
-            print(f"{finding.level:<8}{finding.subject:<10}{finding.text}", flush=True)
+            text = finding.text.replace("\n", "\n" + " " * 18)
+            print(f"{finding.level:<8}{finding.subject:<10}{text}", flush=True)
             status |= finding.level == "error"
     return status
 
 
 async def _examine(server: ServerServices, cwd: Path) -> AsyncIterator[Finding]:
-    yield await _sandbox(server)
     try:
         loaded = load_layers(server, cwd)
         approval, sandbox, _ = default_policies(loaded.config, cwd)
     except ConfigError as error:
+        yield await _sandbox(server, weaker=False)
         yield Finding("error", "config", f"{error.message}. Correct it, and run this again.")
         return
+    yield await _sandbox(server, weaker=loaded.config.sandbox_fallback == "weaker")
     files = [str(layer.path) for layer in loaded.layers if layer.path and layer.values]
     yield Finding("ok", "config", ", ".join(dict.fromkeys(files)) or "no file; using the defaults")
     for warning in loaded.warnings:
@@ -68,13 +70,13 @@ async def _examine(server: ServerServices, cwd: Path) -> AsyncIterator[Finding]:
     yield await _provider(server, loaded.config)
 
 
-async def _sandbox(server: ServerServices) -> Finding:
+async def _sandbox(server: ServerServices, *, weaker: bool) -> Finding:
     backend = await server.sandbox.choose()
-    if backend.diagnosis:
-        return Finding(
-            "error" if backend.name == "none" else "warning", "sandbox", backend.diagnosis
-        )
+    if diagnosis := backend.diagnosis(weaker=weaker):
+        return Finding("error" if backend.name == "none" else "warning", "sandbox", diagnosis)
     limit = "" if backend.proc else ", with an empty /proc, since this container allows no new one"
+    if backend.name == "bubblewrap" and not backend.supervises:
+        limit += ". Commands get no Unix sockets, which need Linux 5.19 and seccomp notification"
     return Finding("ok", "sandbox", f"{backend.name} ran a command{limit}")
 
 

@@ -180,8 +180,8 @@ def _config(layers: tuple[Layer, ...]) -> Config:
 def _unenforceable(values: Table, config: Config) -> list[str] | None:
     """Unknown keys are ignored, but to ignore one of these would allow more than the user meant."""
     proxy = look_up(values, ["features", "network_proxy"])
-    if proxy.get("enabled", True) if isinstance(proxy, dict) else proxy:
-        return ["features", "network_proxy"]
+    if isinstance(proxy, dict) and proxy.get("enabled", True) and proxy.get("mode") == "limited":
+        return ["features", "network_proxy", "mode"]
     domains = ["tools", "web_search", "allowed_domains"]
     if look_up(values, domains) and config.web_search != "disabled":
         return domains

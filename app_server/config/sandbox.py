@@ -1,9 +1,9 @@
 """The keys that say what commands may touch and which variables they inherit."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from app_server.config.section import Section
 
@@ -13,6 +13,14 @@ class WorkspaceWriteKeys(Section):
     network_access: bool = False
     exclude_tmpdir_env_var: bool = False
     exclude_slash_tmp: bool = False
+
+
+class NetworkKeys(Section):
+    """The table `features.network_proxy`, and a permission profile's `network`."""
+
+    enabled: bool = True
+    domains: dict[str, Literal["allow", "deny"]] = Field(default_factory=dict)
+    allow_local_binding: bool = False  # Whether an allowed name may lead to a private address.
 
 
 class EnvironmentPolicy(Section):
@@ -29,3 +37,6 @@ class SandboxKeys(Section):
     sandbox_workspace_write: WorkspaceWriteKeys = Field(default_factory=WorkspaceWriteKeys)
     shell_environment_policy: EnvironmentPolicy = Field(default_factory=EnvironmentPolicy)
     allow_login_shell: bool = True
+    sandbox_host_ports: list[Annotated[int, Field(ge=1, le=65535)]] = Field(default_factory=list)
+    sandbox_fallback: Literal["read-only", "weaker"] = "read-only"
+    sandbox_cache_max_bytes: PositiveInt = 10 << 30

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 from app_server.config.editor import EditorKeys
 from app_server.config.mcp import McpKeys
 from app_server.config.providers import ProviderKeys
-from app_server.config.sandbox import SandboxKeys
+from app_server.config.sandbox import NetworkKeys, SandboxKeys
 from app_server.config.section import PathText, Section
 from app_server.config.trust import TrustKeys
 from protocol.policy import ApprovalPolicy, ApprovalsReviewer, ReasoningSummary, SandboxMode
@@ -40,7 +40,11 @@ class Features(Section):
     view_image: bool = True
 
     def disabled(self) -> list[str]:
-        return [name for name, enabled in self if not enabled]
+        return [name for name in Features.model_fields if not getattr(self, name)]
+
+
+class FeatureKeys(Features):
+    network_proxy: bool | NetworkKeys = False
 
 
 class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
@@ -65,7 +69,7 @@ class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
     project_doc_max_bytes: NonNegativeInt = 32 * 1024
     project_doc_fallback_filenames: list[PathText] = []
     skills: SkillSettings = Field(default_factory=SkillSettings)
-    features: Features = Field(default_factory=Features)
+    features: FeatureKeys = Field(default_factory=FeatureKeys)
     thread_unload_delay_secs: float = 60
 
     @field_validator("web_search", mode="before")

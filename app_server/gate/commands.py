@@ -1,80 +1,140 @@
 """The effects of running a command, and of typing into one that is running."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from app_server.config.trust import project_root
-from app_server.gate.decision import RUN, RunCommand, TypeInput, Verdict
-from app_server.gate.effect import ApprovableEffect, Case
+from app_server.gate.decision import RUN, Grant, Ruling, RunCommand, TypeInput, Verdict
+from app_server.gate.effect import Answer, ApprovableEffect, Case
 from app_server.gate.policy import Policy
 from app_server.gate.recorder import Recorder
-from app_server.gate.rules import load_rules, save_rule, stays_in
+from app_server.gate.rule_files import load_rules, save_rule
+from app_server.gate.rules import Reach, stays_in
 from app_server.gate.script import read_script
+from app_server.gate.wishes import Wishes, repository_written, unmet_wishes
+from app_server.guard.guards import Guards
 from app_server.ids import new_id, now_ms
 from app_server.sandbox.access import Access
 from app_server.sandbox.backends import Sandbox
 from app_server.thread_scope import TurnScope
 from protocol.approvals import (
     AcceptWithAmendment,
+    AdditionalPermissions,
+    ApplyNetworkAmendment,
     CommandDecision,
     CommandExecutionRequestApprovalParams,
     CommandExecutionRequestApprovalResponse,
-    Decision,
     ExecpolicyAmendment,
+    FileSystemPermissions,
     ReviewedCommand,
     ReviewedInput,
 )
 from protocol.items import CommandExecutionItem
+from protocol.policy import ReadOnly
 
 
-@dataclass(frozen=True)
+@dataclass
 class CommandEffect(ApprovableEffect):
     sandbox: Sandbox
+    guards: Guards
     item: CommandExecutionItem
     script: str
     cwd: Path
     terminal: bool = False
     escalate: bool = False
+    writable: Sequence[str] = ()
+    host_ports: Sequence[int] = ()
     justification: str = ""
-    prefix: tuple[str, ...] = ()  # The rule that the model would like to have saved.
+    prefix: Sequence[str] = ()  # The rule that the model would like to have saved.
+    _wishes: Wishes = field(default_factory=Wishes)  # As of the last weighing.
 
+    family = "shell"
     if_declined = "command rejected by user"
 
     async def weigh(self, turn: TurnScope, policy: Policy) -> Verdict:
-        missing = ""
-        if policy.confined:
-            backend = await self.sandbox.choose()
-            missing = backend.problem if backend.name == "none" else ""
-            if backend.diagnosis:
-                turn.thread.warn_once(backend.diagnosis)
-        in_project = self._runs_in_project(policy)
+        in_project, script = self._runs_in_project(policy), read_script(self.script)
         rules = load_rules(policy.home, policy.config, policy.settings.cwd, in_project=in_project)
         for fault in rules.faults:
             turn.thread.warn_once(f"{fault}. Until it is fixed, every command needs approval.")
-        ruling = rules.judge(read_script(self.script))
-        sandboxed = policy.confined and not (self.escalate or missing)
-        subject = (self.script, self.cwd, self.terminal, sandboxed)
-        action = RunCommand(self.escalate, self.justification, ruling, missing)
-        return policy.decide(action, [subject])
+        ruling = rules.judge(script)
+        if policy.only_looks and ruling.decision in ("allow", "allow-git"):
+            ruling = Ruling("allow-sandboxed")
+        elif isinstance(policy.settings.sandbox, ReadOnly):
+            ruling = ruling._replace(leaves=False)
+        action = RunCommand(self.escalate, self.justification, ruling)
+        self._wishes = Wishes()
+        if policy.confined:
+            action = await self._within_sandbox(turn, policy, action)
+        verdict = policy.decide(action)
+        reach = self._reach(verdict)
+        this = Grant("command", self.script, (reach, self.cwd, self.terminal, self._wishes.git))
+        # A folder or a port is granted to the thread, and then the command needs no question.
+        by_itself = policy.decide(action._replace(more=())).asks
+        return policy.decide(action, [*[this] * by_itself, *self._wishes.grants])
 
-    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Decision:
-        config, cwd = policy.config, policy.settings.cwd
+    async def _within_sandbox(
+        self, turn: TurnScope, policy: Policy, action: RunCommand
+    ) -> RunCommand:
+        backend, weaker = await self.sandbox.choose(), policy.config.sandbox_fallback == "weaker"
+        if diagnosis := backend.diagnosis(weaker=weaker):
+            turn.thread.warn_once(diagnosis)
+        if backend.name == "none":
+            return action._replace(missing_sandbox=backend.problem)
+        if action.escalate or action.ruling.leaves:
+            return action
+        if not (self.writable or self.host_ports or "git" in self.script):
+            return action
+        access = await self.guards.protect(policy.access())
+        wishes = unmet_wishes(access, self.cwd, self.writable, self.host_ports)
+        if backend.name == "landlock":
+            # It has no loopback, and writes only in the weaker mode, where `.git` is open anyway.
+            if self.host_ports or (self.writable and not weaker):
+                return action._replace(escalate=True)
+            wishes = wishes._replace(git=())
+        elif not wishes.git:
+            entry = repository_written(access, read_script(self.script), self.cwd)
+            # Where nobody can be asked, the rest of the script should still run.
+            if entry and policy.decide(action._replace(git=[entry])).outcome != "refuse":
+                wishes = wishes._replace(git=(entry,))
+        self._wishes = wishes
+        return action._replace(git=wishes.git, more=wishes.phrases)
+
+    def access(self, policy: Policy) -> Access:
+        return policy.access(self._wishes.grants).opening_git(self._wishes.git)
+
+    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Answer:
+        config, cwd, reach = policy.config, policy.settings.cwd, self._reach(verdict)
         rules, script = load_rules(policy.home, config, cwd), read_script(self.script)
-        prefix = None
-        # A saved rule would not outweigh one that prompts, nor count outside the project.
-        if rules.judge(script).decision != "prompt" and self._runs_in_project(policy):
-            prefix = rules.propose(script, self.prefix, outside=not verdict.sandboxed)
-        request = _command_request(turn, self.item, verdict.reason, prefix)
-        decision = (await turn.ask(request, CommandExecutionRequestApprovalResponse)).decision
-        if not isinstance(decision, AcceptWithAmendment):
-            return decision
-        prefix = decision.accept_with_execpolicy_amendment.execpolicy_amendment
+        request = command_request(turn, self.item, verdict.reason)
+        # A saved rule would not outweigh one that prompts, count outside the project, or grant.
+        fit = rules.judge(script).decision != "prompt" and self._runs_in_project(policy)
+        if (
+            fit
+            and not self._wishes.grants
+            and (prefix := rules.propose(script, self.prefix, reach))
+        ):
+            amendment = ExecpolicyAmendment(execpolicy_amendment=prefix)
+            request.proposed_execpolicy_amendment = prefix
+            request.available_decisions = with_choice(
+                AcceptWithAmendment(accept_with_execpolicy_amendment=amendment)
+            )
+        if paths := self._wishes.paths:
+            writes = FileSystemPermissions(write=paths)
+            request.additional_permissions = AdditionalPermissions(file_system=writes)
+        reply = await turn.ask(request, CommandExecutionRequestApprovalResponse)
+        if not isinstance(reply.decision, AcceptWithAmendment):
+            return plain_answer(reply)
+        prefix = reply.decision.accept_with_execpolicy_amendment.execpolicy_amendment
         try:
-            save_rule(policy.home, project_root(config, cwd), prefix, sandboxed=verdict.sandboxed)
+            save_rule(policy.home, project_root(config, cwd), prefix, reach)
         except OSError as error:
             turn.thread.warn(f"The rule could not be saved: {error}")
-        return "accept"
+        return Answer("accept")
+
+    def _reach(self, verdict: Verdict) -> Reach:
+        return "outside" if not verdict.sandboxed else "git" if self._wishes.git else "sandbox"
 
     def case(self, policy: Policy) -> Case:
         item = self.item
@@ -110,20 +170,22 @@ class InputEffect(ApprovableEffect):
     text: str
     approval_id: str = field(default_factory=new_id)
 
+    family = "shell"
     if_declined = "input rejected by user"
 
     async def weigh(self, turn: TurnScope, policy: Policy) -> Verdict:
         if not self.text:
             return RUN
         beyond_sandbox = self.running_with.exceeds(policy.access())
-        return policy.decide(TypeInput(beyond_sandbox), [self.item.process_id])
+        return policy.decide(
+            TypeInput(beyond_sandbox), [Grant("input", self.item.command, self.item.process_id)]
+        )
 
-    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Decision:
+    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Answer:
         reason = f"Type {self.text!r} into this running command. {verdict.reason}".strip()
-        request = _command_request(turn, self.item, reason, None)
+        request = command_request(turn, self.item, reason)
         request.kind, request.approval_id = "writeStdin", self.approval_id
-        decision = (await turn.ask(request, CommandExecutionRequestApprovalResponse)).decision
-        return "accept" if isinstance(decision, AcceptWithAmendment) else decision
+        return plain_answer(await turn.ask(request, CommandExecutionRequestApprovalResponse))
 
     def case(self, policy: Policy) -> Case:
         item = self.item
@@ -142,13 +204,9 @@ class InputEffect(ApprovableEffect):
         return recorder.watching(policy) if writes else nullcontext()
 
 
-def _command_request(
-    turn: TurnScope, item: CommandExecutionItem, reason: str, prefix: list[str] | None
+def command_request(
+    turn: TurnScope, item: CommandExecutionItem, reason: str
 ) -> CommandExecutionRequestApprovalParams:
-    decisions: list[CommandDecision] = ["accept", "acceptForSession", "decline", "cancel"]
-    if prefix:
-        amendment = ExecpolicyAmendment(execpolicy_amendment=prefix)
-        decisions.insert(2, AcceptWithAmendment(accept_with_execpolicy_amendment=amendment))
     return CommandExecutionRequestApprovalParams(
         thread_id=turn.thread.id,
         turn_id=turn.id,
@@ -158,6 +216,21 @@ def _command_request(
         cwd=item.cwd,
         command_actions=item.command_actions,
         reason=reason or None,
-        proposed_execpolicy_amendment=prefix,
-        available_decisions=decisions,
+        available_decisions=with_choice(),
     )
+
+
+def with_choice(*lasting: CommandDecision) -> list[CommandDecision]:
+    return ["accept", "acceptForSession", *lasting, "decline", "cancel"]
+
+
+def plain_answer(reply: CommandExecutionRequestApprovalResponse) -> Answer:
+    """For a question that had no rule to save of the kind that the reply names."""
+    match reply.decision:
+        case AcceptWithAmendment():
+            return Answer("accept")
+        case ApplyNetworkAmendment(apply_network_policy_amendment=choice):
+            allows = choice.network_policy_amendment.action == "allow"
+            return Answer("accept" if allows else "decline", reply.treadle)
+        case decision:
+            return Answer(decision, reply.treadle)

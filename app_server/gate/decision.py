@@ -10,16 +10,26 @@ from app_server.config.mcp import ApprovalMode
 from protocol.policy import ApprovalPolicy, GranularApproval
 
 OUTSIDE = "It will run outside the sandbox, with full access."
+HISTORY_KEPT = "Hooks and config stay read-only, and a copy of the history is kept first."
 
 # The kinds of question, named as in a granular policy.
 Topic = Literal["sandbox_approval", "rules", "mcp_elicitations"]
 
 
+class Grant(NamedTuple):
+    """Something that the user can accept for as long as a thread is loaded."""
+
+    kind: Literal["command", "input", "file", "tool", "folder", "host", "hostPort", "port"]
+    subject: str
+    detail: Hashable = None  # What else must be the same.
+
+
 class Ruling(NamedTuple):
     """What the user's rules say of a command."""
 
-    decision: Literal["allow", "allow-sandboxed", "prompt", "forbidden"] | None = None
+    decision: Literal["allow", "allow-git", "allow-sandboxed", "prompt", "forbidden"] | None = None
     reason: str = ""
+    leaves: bool = False  # They were saved from leaving the sandbox, so it is known to need that.
 
 
 class RunCommand(NamedTuple):
@@ -27,6 +37,18 @@ class RunCommand(NamedTuple):
     justification: str = ""
     ruling: Ruling = Ruling()
     missing_sandbox: str = ""  # Why there is no back end, if there is none.
+    git: Sequence[str] = ()  # The `.git`s that it wants to write.
+    more: Sequence[str] = ()  # What else it wants while in the sandbox, as in "write /srv/data".
+
+
+class Connect(NamedTuple):
+    subject: str
+    question: str
+    listed: Literal["allow", "deny"] | None = None
+
+
+class OpenPort(NamedTuple):
+    port: int
 
 
 class TypeInput(NamedTuple):
@@ -43,7 +65,7 @@ class CallTool(NamedTuple):
     mode: ApprovalMode = "auto"
 
 
-Action = RunCommand | TypeInput | ChangeFiles | CallTool
+Action = RunCommand | Connect | OpenPort | TypeInput | ChangeFiles | CallTool
 
 
 class Verdict(NamedTuple):
@@ -51,7 +73,7 @@ class Verdict(NamedTuple):
     reason: str = ""
     sandboxed: bool = True
     # What an `acceptForSession` remembers. With all of it remembered, there is no question.
-    subjects: frozenset[Hashable] = frozenset()
+    subjects: frozenset[Grant] = frozenset()
 
     @property
     def asks(self) -> bool:
@@ -67,6 +89,20 @@ def decide(policy: ApprovalPolicy, confined: bool, action: Action) -> Verdict:
     match action:
         case RunCommand():
             return _decide_command(policy, confined, action)
+        case Connect(subject, _, "deny"):
+            return Verdict("refuse", f"The user's settings deny connections to {subject}.")
+        case Connect(listed="allow"):
+            return RUN
+        case Connect(subject, question):
+            return _ask(policy, "sandbox_approval", question, f"{subject} is not an allowed host.")
+        case OpenPort(port):
+            question = (
+                f"It listens on port {port}, inside the sandbox. Open that to this machine, for "
+                "your browser? A page from it can use the browser's network."
+            )
+            return _ask(
+                policy, "sandbox_approval", question, f"Opening port {port} needs approval."
+            )
         case TypeInput(beyond_sandbox=True):
             question = "The command is running outside the present sandbox."
             return _ask(policy, "sandbox_approval", question, question)
@@ -90,24 +126,35 @@ def _decide_command(policy: ApprovalPolicy, confined: bool, command: RunCommand)
     ruling = command.ruling
     if ruling.decision == "forbidden":
         return Verdict("refuse", f"The user's rules forbid this command. {ruling.reason}")
-    leaves = confined and (command.escalate or bool(command.missing_sandbox))
+    leaves = confined and (command.escalate or ruling.leaves or bool(command.missing_sandbox))
     sandboxed = confined and not leaves
-    notes = [command.justification.strip(), ruling.reason]
-    if leaves:
-        if command.missing_sandbox:
-            notes.append("This machine has no sandbox.")
-            need = f"No command can run without a sandbox: {command.missing_sandbox}."
-        else:
-            need = "Running outside the sandbox needs approval."
-        if not (permitted := _ask(policy, "sandbox_approval", "", need)).asks:
-            return permitted
+    wants = [*(f"write git's own files in {x}" for x in command.git), *command.more] * sandboxed
+    notes, need = [command.justification.strip(), ruling.reason], ""
+    if leaves and command.missing_sandbox:
+        notes += ["This machine has no sandbox.", OUTSIDE]
+        need = f"No command can run without a sandbox: {command.missing_sandbox}."
+    elif leaves:
         notes.append(OUTSIDE)
+        need = "Running outside the sandbox needs approval."
+    elif wants:
+        notes.append(f"It stays in the sandbox, and may also {' and '.join(wants)}.")
+        notes.append(HISTORY_KEPT * bool(command.git))
+        need = f"To {' and '.join(wants)} needs approval."
     question = " ".join(filter(None, notes))
+    allowed = ruling.decision == "allow" or (
+        sandboxed
+        and not command.more
+        and ruling.decision in ("allow-git", *["allow-sandboxed"] * (not command.git))
+    )
+    if allowed:
+        return Verdict("run", sandboxed=sandboxed)
+    beyond = _ask(policy, "sandbox_approval", question, need, sandboxed)
+    if need and not beyond.asks:
+        return beyond
     if ruling.decision == "prompt":
         need = f"The user's rules require approval. {ruling.reason}"
         return _ask(policy, "rules", question, need, sandboxed)
-    allowed = ruling.decision == "allow" or (ruling.decision == "allow-sandboxed" and sandboxed)
-    if not allowed and (leaves or policy == "untrusted"):
+    if need or policy == "untrusted":
         return Verdict("ask", question, sandboxed)
     return Verdict("run", sandboxed=sandboxed)
 

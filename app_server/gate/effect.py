@@ -12,6 +12,7 @@ from app_server.thread_scope import TurnScope
 
 if TYPE_CHECKING:
     from protocol.approvals import Decision, ReviewedAction
+    from protocol.editor import Remark
 
 
 class Case(NamedTuple):
@@ -22,10 +23,21 @@ class Case(NamedTuple):
     detail: str = ""  # What the judge needs to see beyond the action.
 
 
+class Answer(NamedTuple):
+    decision: "Decision"
+    remark: "Remark | None" = None
+
+
 class Effect(ABC):
+    family = ""  # Of the tools that have it, if they can be turned off.
+
     @abstractmethod
     async def weigh(self, turn: TurnScope, policy: Policy) -> Verdict:
         """Gather the facts, and have `policy` decide. It may be called more than once."""
+
+    def access(self, policy: Policy) -> Access:
+        """What it may touch, if it stays in the sandbox."""
+        return policy.access()
 
     def recording(
         self, recorder: Recorder, policy: Policy, access: Access
@@ -37,10 +49,13 @@ class Effect(ABC):
 class ApprovableEffect(Effect):
     """An effect whose verdict may be to ask."""
 
-    if_declined: str  # What the model is told.
+    @property
+    @abstractmethod
+    def if_declined(self) -> str:
+        """What the model is told."""
 
     @abstractmethod
-    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> "Decision": ...
+    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Answer: ...
 
     @abstractmethod
     def case(self, policy: Policy) -> Case: ...

@@ -6,10 +6,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from app_server.gate.decision import RUN, ChangeFiles, Verdict
-from app_server.gate.effect import ApprovableEffect, Case, Effect
+from app_server.gate.decision import RUN, ChangeFiles, Grant, Verdict
+from app_server.gate.effect import Answer, ApprovableEffect, Case, Effect
 from app_server.gate.policy import Policy
 from app_server.gate.recorder import Recorder
+from app_server.guard.guards import Guards
 from app_server.ids import now_ms
 from app_server.sandbox.access import Access
 from app_server.thread_scope import TurnScope
@@ -17,7 +18,6 @@ from app_server.workspace.files import Change
 from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import changed_file
 from protocol.approvals import (
-    Decision,
     FileChangeRequestApprovalParams,
     FileChangeRequestApprovalResponse,
     ReviewedPatch,
@@ -38,6 +38,7 @@ class ReadEffect(Effect):
 
 @dataclass
 class EditEffect(ApprovableEffect):
+    guards: Guards
     item: FileChangeItem
     planned: Sequence[Change]
     client_paths: ClientPaths
@@ -45,22 +46,23 @@ class EditEffect(ApprovableEffect):
     revision: Settlement | None = None
     done: list[Change] = field(default_factory=list)  # Whoever writes adds to this.
 
+    family = "edit"
     if_declined = "patch rejected by user"
 
     async def weigh(self, turn: TurnScope, policy: Policy) -> Verdict:
         """A link counts as itself and as its target."""
-        access, named = policy.access(), [change.path for change in self.planned]
+        access = await self.guards.protect(policy.access())
+        named = [change.path for change in self.planned]
         real = [os.path.realpath(path) for path in named]
         # Deleting or moving a link changes the folder that it is in.
         places = [*real, *(os.path.realpath(x.parent) for x in named if os.path.islink(x))]
         hidden = [place for place in places if not access.can_read(Path(place))]
         unwritable = [place for place in dict.fromkeys(places) if not access.can_write(Path(place))]
         asked_about = real if policy.settings.approval_policy == "untrusted" else []
-        return policy.decide(
-            ChangeFiles(hidden, unwritable), map(Path, [*unwritable, *asked_about])
-        )
+        subjects = (Grant("file", path) for path in (*unwritable, *asked_about))
+        return policy.decide(ChangeFiles(hidden, unwritable), subjects)
 
-    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Decision:
+    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Answer:
         proposal = None
         if "review" in turn.thread.audience.extensions:
             proposal = Proposal(files=[changed_file(x, self.client_paths) for x in self.planned])
@@ -74,7 +76,7 @@ class EditEffect(ApprovableEffect):
         )
         reply = await turn.ask(request, FileChangeRequestApprovalResponse)
         self.revision = reply.treadle if proposal else None
-        return reply.decision
+        return Answer(reply.decision, reply.treadle)
 
     def case(self, policy: Policy) -> Case:
         changes = self.item.changes

@@ -3,13 +3,13 @@
 With a reviewer other than the user, the client is never asked: some accept whatever they are sent.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from app_server.audience import AskError
 from app_server.errors import ToolError
-from app_server.gate.decision import Verdict
+from app_server.gate.decision import Grant, Verdict
 from app_server.gate.effect import ApprovableEffect, Case, Effect
 from app_server.gate.policy import Policy
 from app_server.gate.recorder import Recorder
@@ -19,7 +19,11 @@ from app_server.thread_scope import TurnScope
 if TYPE_CHECKING:
     from protocol.approvals import Review
 
-SessionApprovals = set[Hashable]  # What the user has accepted for as long as a thread is loaded.
+LONGEST_REASON = 2000
+NOBODY_ASKED = (
+    "This needs approval, and nobody could be asked. The user has not refused it: do without it, "
+    "and say what is left to do."
+)
 
 
 class DeclinedError(ToolError):
@@ -35,7 +39,7 @@ class Permit(NamedTuple):
 class Gate(NamedTuple):
     turn: TurnScope
     policy: Callable[[], Policy]  # The one in force now, which the client may change at any time.
-    approvals: SessionApprovals
+    grants: set[Grant]
     recorder: Recorder
     judge: Callable[[Case], Awaitable["Review"]]
 
@@ -53,11 +57,11 @@ class Gate(NamedTuple):
         announce()
         approved: Verdict | None = None
         while True:
-            if verdict != approved and self._must_ask(verdict):
+            if verdict != approved and self.must_ask(verdict):
                 assert isinstance(effect, ApprovableEffect)
                 await self._approve(effect, policy, verdict)
                 approved = verdict
-            access = policy.access() if verdict.sandboxed else UNCONFINED
+            access = effect.access(policy) if verdict.sandboxed else UNCONFINED
             # Recording starts only now, since what the user saves while deciding is not the turn's.
             async with effect.recording(self.recorder, policy, access):
                 if self.policy() == policy:
@@ -68,13 +72,15 @@ class Gate(NamedTuple):
             verdict = await self._weigh(effect, policy)
 
     async def _weigh(self, effect: Effect, policy: Policy) -> Verdict:
+        if effect.family in policy.withheld:
+            raise ToolError("This tool has been turned off in this conversation.")
         verdict = await effect.weigh(self.turn, policy)
         if verdict.outcome == "refuse":
             raise ToolError(verdict.reason)
         return verdict
 
-    def _must_ask(self, verdict: Verdict) -> bool:
-        return verdict.asks and not (verdict.subjects and verdict.subjects <= self.approvals)
+    def must_ask(self, verdict: Verdict) -> bool:
+        return verdict.asks and not (verdict.subjects and verdict.subjects <= self.grants)
 
     async def _approve(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:
         ask = self._ask_user if policy.settings.reviewer == "user" else self._ask_judge
@@ -86,16 +92,19 @@ class Gate(NamedTuple):
 
     async def _ask_user(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:
         try:
-            decision = await effect.ask_user(self.turn, policy, verdict)
+            decision, remark = await effect.ask_user(self.turn, policy, verdict)
         except AskError as error:
             reason = f"Nothing was done, since the request for approval failed: {error}"
             raise ToolError(reason) from None
         if decision == "acceptForSession":
-            self.approvals.update(verdict.subjects)
+            self.grants.update(verdict.subjects)
         if decision == "cancel":
             self.turn.interrupt()
         if decision in ("decline", "cancel"):
-            raise DeclinedError(effect.if_declined)
+            if remark and remark.unasked:
+                raise DeclinedError(NOBODY_ASKED)
+            reason = ((remark and remark.reason) or "").strip()[:LONGEST_REASON]
+            raise DeclinedError(effect.if_declined + f". The user said: {reason}" * bool(reason))
 
     async def _ask_judge(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:
         case = effect.case(policy)

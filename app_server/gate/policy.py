@@ -1,12 +1,14 @@
-"""What a thread may do, as its settings and config stand at one moment."""
+"""What a thread may do, as its settings, config and grants stand at one moment."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from app_server.config.permissions import host_keys
 from app_server.config.schema import Config
-from app_server.gate.decision import Action, Verdict, decide
+from app_server.gate.decision import Action, Grant, Verdict, decide
 from app_server.home import Home
 from app_server.sandbox.access import Access, thread_access
+from app_server.sandbox.temp import TempFolders
 from app_server.settings import Settings
 from protocol.policy import ReadOnly, WorkspaceWrite
 
@@ -15,16 +17,34 @@ class Policy(NamedTuple):
     settings: Settings
     config: Config
     home: Home
+    temp: TempFolders | None = None
+    granted: frozenset[Grant] = frozenset()  # The folders and host ports, which widen the sandbox.
+    withheld: frozenset[str] = frozenset()  # The families of tools that are turned off.
 
     @property
     def confined(self) -> bool:
         return isinstance(self.settings.sandbox, ReadOnly | WorkspaceWrite)
 
-    def access(self) -> Access:
-        """As the disk now stands: a `.git` that has just been made is protected too."""
-        return thread_access(self.settings, self.home)
+    @property
+    def only_looks(self) -> bool:
+        """As in a review, which changes nothing whatever the user has allowed for other work."""
+        return "edit" in self.withheld
 
-    def decide(self, action: Action, subjects: Iterable[Hashable] = ()) -> Verdict:
+    def access(self, more: Iterable[Grant] = ()) -> Access:
+        """As the disk now stands: a `.git` that has just been made is protected too."""
+        granted = {*(() if self.only_looks else self.granted), *more}
+        folders = sorted(grant.subject for grant in granted if grant.kind == "folder")
+        access = thread_access(self.settings, self.home, self.temp, folders)
+        if not access.confined:
+            return access
+        ports = (int(grant.subject) for grant in granted if grant.kind == "hostPort")
+        return access._replace(
+            network=access.network
+            and not host_keys(self.config, self.settings.permission_profile).filtered,
+            host_ports=frozenset((*self.config.sandbox_host_ports, *ports)),
+        )
+
+    def decide(self, action: Action, subjects: Iterable[Grant] = ()) -> Verdict:
         """`subjects` are what the user would be accepting for the session."""
         verdict = decide(self.settings.approval_policy, self.confined, action)
         return verdict._replace(subjects=frozenset(subjects)) if verdict.asks else verdict

@@ -1,30 +1,26 @@
-"""Prefix rules: the user's standing answers about commands, kept in `rules/*.rules`.
+"""Rules: the user's standing answers about commands and hosts.
 
 Doubt always counts against a command. A rule allows only what certainly matches it, and a rule that
 forbids or prompts has the user asked about whatever might match it.
 """
 
-import ast
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from app_server.config.schema import Config
-from app_server.config.trust import accepted_rules, project_root
 from app_server.gate.decision import Ruling
 from app_server.gate.script import Command, Script, Word, read_script
-from app_server.home import Home
 from app_server.sandbox.access import is_within
-from app_server.text import decode, read_bytes
-from protocol.base import explain
+
+Reach = Literal["sandbox", "git", "outside"]  # What a command may touch.
+REACHES: tuple[Reach, ...] = ("sandbox", "git", "outside")
 
 SHELLS = frozenset({"bash", "dash", "sh", "zsh"})
 # Each runs the command that follows it.
@@ -42,7 +38,11 @@ HARMLESS_VARIABLE = re.compile(
     r"|RUST_LOG|TZ)=[\w.,:*-]*"
 )
 DEEPEST_SHELL, LONGEST_WRAPPED = 4, 200  # Past these, a command might be anything.
-OTHER_STATEMENTS = ("host_executable", "network_rule")
+# Each only reads what is piped to it: it names no file, and has no option that writes or runs.
+HARMLESS_FILTER = re.compile(
+    r"(head|tail)( -[nc])?( [-+]?\d+| -[nc]\+?\d+)?|(cat|sort|uniq|wc)( -[chlmnruw]+)*"
+    r"|grep( -[EFciknovw]+| -[ABCm] ?\d+)* [^-\s]\S*"
+)
 
 
 class Rule(BaseModel):
@@ -51,9 +51,21 @@ class Rule(BaseModel):
     pattern: list[str | list[str]] = Field(min_length=1)  # A list is a choice of words.
     decision: Literal["allow", "prompt", "forbidden"] = "allow"
     justification: str = ""
-    # These two are Treadle's own, and narrow the rules that it saves.
+    # These are Treadle's own, and narrow the rules that it saves.
     project: str | None = None
     sandboxed: bool = False
+    git: bool = False  # Though sandboxed, it may write git's own files.
+
+    @property
+    def text(self) -> str:
+        choices = (
+            shlex.quote(x) if isinstance(x, str) else f"({'|'.join(x)})" for x in self.pattern
+        )
+        return " ".join(choices)
+
+    @property
+    def reach(self) -> Reach:
+        return "outside" if not self.sandboxed else "git" if self.git else "sandbox"
 
     def begins(self, words: Sequence[Word]) -> bool | None:
         """Whether `words` start with the pattern; None if that depends on how they expand."""
@@ -67,10 +79,19 @@ class Rule(BaseModel):
         return True
 
 
+class HostRule(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    host: str = Field(min_length=1)
+    decision: Literal["allow", "prompt", "deny", "forbidden"] = "allow"
+    project: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Rules:
     rules: Sequence[Rule] = ()
     faults: Sequence[str] = ()  # What could not be read. It may have been meant to forbid.
+    hosts: Sequence[HostRule] = ()
 
     def judge(self, script: Script) -> Ruling:
         doubt = (
@@ -88,15 +109,18 @@ class Rules:
         if doubt:
             return doubt
         if script.understood and _to_allow(script):
-            if not self._unallowed(script, outside=True):
-                return Ruling("allow")
-            if not self._unallowed(script, outside=False):
+            if not self._unallowed(script, "outside"):
+                saved = Rules([rule for rule in self.rules if rule.project])
+                return Ruling("allow", leaves=not saved._unallowed(script, "outside"))
+            if not self._unallowed(script, "git"):
+                return Ruling("allow-git")
+            if not self._unallowed(script, "sandbox"):
                 return Ruling("allow-sandboxed")
         return Ruling()
 
-    def propose(self, script: Script, wish: Sequence[str], *, outside: bool) -> list[str] | None:
+    def propose(self, script: Script, wish: Sequence[str], reach: Reach) -> list[str] | None:
         """The prefix that would spare this question next time: the model's, if it is fit."""
-        if not script.understood or not (unallowed := self._unallowed(script, outside=outside)):
+        if not script.understood or not (unallowed := self._unallowed(script, reach)):
             return None
         # Cutting `rm *` short at its pattern would offer to allow every `rm`.
         whole = [] if None in unallowed[0] else [word or "" for word in unallowed[0]]
@@ -107,97 +131,28 @@ class Rules:
                     return prefix
         return None
 
-    def _unallowed(self, script: Script, *, outside: bool) -> list[tuple[Word, ...]]:
-        allowing = [
-            r for r in self.rules if r.decision == "allow" and not (outside and r.sandboxed)
-        ]
+    def _unallowed(self, script: Script, reach: Reach) -> list[tuple[Word, ...]]:
+        enough = REACHES[REACHES.index(reach) :]
+        allowing = [r for r in self.rules if r.decision == "allow" and r.reach in enough]
         return [words for words in _to_allow(script) if not any(r.begins(words) for r in allowing)]
 
 
 def stays_in(project: Path, script: Script, cwd: Path) -> bool:
     """Whether a script that starts in `cwd` certainly runs all its commands within `project`."""
+    last = last_folder(script, cwd)
+    return last is not None and all(
+        is_within(os.path.realpath(x), str(project)) for x in (cwd, last)
+    )
+
+
+def last_folder(script: Script, cwd: Path) -> Path | None:
+    """Where a script that starts in `cwd` ends up, if that is plain to see."""
     match [command.words[1:] for command in script.commands if command.words[:1] == ("cd",)]:
         case []:
-            folders = [cwd]
+            return cwd
         case [(str(target),)] if not target.startswith("-") and ".." not in target:
-            folders = [cwd, cwd / target]
-        case _:
-            return False
-    return all(is_within(os.path.realpath(folder), str(project)) for folder in folders)
-
-
-def load_rules(home: Home, config: Config, cwd: Path, *, in_project: bool = True) -> Rules:
-    """Read afresh each time, so that an edit or another server's saved rule counts at once.
-
-    What was allowed for the project is left out for a command that does not run `in_project`.
-    """
-    texts, faults = accepted_rules(config, cwd), []
-    for path in _rule_files(home):
-        try:
-            texts.append((path, decode(read_bytes(path))))
-        except OSError as error:
-            faults.append(f"{path}: {error.strerror}")
-    if not texts:
-        return Rules((), faults)
-    parsed = [parse_rules(text, str(path)) for path, text in texts]
-    project = str(project_root(config, cwd))
-
-    def applies(rule: Rule) -> bool:
-        here = rule.project == project and (in_project or rule.decision != "allow")
-        return rule.project is None or here
-
-    return Rules(
-        [rule for each in parsed for rule in each.rules if applies(rule)],
-        faults + [fault for each in parsed for fault in each.faults],
-    )
-
-
-def save_rule(home: Home, project: Path, prefix: Sequence[str], *, sandboxed: bool) -> None:
-    line = (
-        f'prefix_rule(pattern={list(prefix)!a}, decision="allow", '
-        f"project={str(project)!a}, sandboxed={sandboxed})\n"
-    )
-    with (home.folder("rules") / "default.rules").open("a+b") as file:
-        file.seek(max(file.tell() - 1, 0))
-        file.write((line if file.read() in (b"", b"\n") else "\n" + line).encode())
-
-
-@lru_cache(maxsize=32)
-def parse_rules(text: str, name: str) -> Rules:
-    """The files are Starlark. Calls with literal arguments are read, and nothing is evaluated."""
-    try:
-        statements = ast.parse(text).body
-    except (SyntaxError, ValueError) as error:
-        return Rules((), [f"{name}:{getattr(error, 'lineno', None) or 1}: {error.args[0]}"])
-    rules, faults = [], []
-    for statement in statements:
-        try:
-            match statement:
-                case ast.Expr(ast.Call(ast.Name("prefix_rule"), arguments, keywords)):
-                    given = dict(zip(("pattern", "decision"), arguments, strict=False))
-                    given |= {keyword.arg or "": keyword.value for keyword in keywords}
-                    rules.append(Rule(**{key: ast.literal_eval(given[key]) for key in given}))
-                case ast.Expr(ast.Call(ast.Name(other))) if other in OTHER_STATEMENTS:
-                    pass
-                case ast.Expr(ast.Constant()):
-                    pass
-                case _:
-                    raise ValueError
-        except ValidationError as error:
-            faults.append(f"{name}:{statement.lineno}: {explain(error)}")
-        except (ValueError, TypeError):
-            faults.append(f"{name}:{statement.lineno}: expected prefix_rule() with literal values")
-    return Rules(rules, faults)
-
-
-def _rule_files(home: Home) -> list[Path]:
-    files = []
-    for folder in (home.shared / "rules", home.private / "rules"):
-        with suppress(FileNotFoundError, NotADirectoryError):
-            files += [
-                folder / name for name in sorted(os.listdir(folder)) if name.endswith(".rules")
-            ]
-    return files
+            return cwd / target
+    return None
 
 
 def _to_allow(script: Script) -> list[tuple[Word, ...]]:
@@ -209,7 +164,15 @@ def _to_allow(script: Script) -> list[tuple[Word, ...]]:
         ]
         return (*risky, *command.words)
 
-    return [each for each in map(words, script.commands) if each[0] != "cd"]
+    commands = [each for each in map(words, script.commands) if each[0] != "cd"]
+    return [each for each in commands if not _only_filters(each)] or commands
+
+
+def _only_filters(words: tuple[Word, ...]) -> bool:
+    if None in words or any(word == "" for word in words):
+        return False
+    # A space within a word must not pass for the break between two.
+    return bool(HARMLESS_FILTER.fullmatch(" ".join(re.sub(r"\s", "_", x or "") for x in words)))
 
 
 def _readings(script: Script, depth: int = 0) -> Iterator[tuple[Word, ...]]:

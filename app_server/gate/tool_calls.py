@@ -4,13 +4,13 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from app_server.config.mcp import ApprovalMode
-from app_server.gate.decision import RUN, CallTool, Verdict
-from app_server.gate.effect import ApprovableEffect, Case, Effect
+from app_server.gate.decision import RUN, CallTool, Grant, Verdict
+from app_server.gate.effect import Answer, ApprovableEffect, Case, Effect
 from app_server.gate.policy import Policy
 from app_server.gate.recorder import Recorder
 from app_server.sandbox.access import Access
 from app_server.thread_scope import TurnScope
-from protocol.approvals import Decision, ReviewedMcpCall
+from protocol.approvals import ReviewedMcpCall
 from protocol.items import McpToolCallItem
 from protocol.mcp import McpServerElicitationRequestParams, McpServerElicitationRequestResponse
 
@@ -38,9 +38,9 @@ class McpCallEffect(ApprovableEffect):
     async def weigh(self, turn: TurnScope, policy: Policy) -> Verdict:
         item = self.item
         action = CallTool(bool(item.read_only_hint), self.mode)
-        return policy.decide(action, [(item.server, item.tool)])
+        return policy.decide(action, [Grant("tool", f"{item.server}: {item.tool}", item.server)])
 
-    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Decision:
+    async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Answer:
         """It travels as an elicitation, which `_meta` marks as an approval."""
         item = self.item
         params = McpServerElicitationRequestParams(
@@ -58,8 +58,8 @@ class McpCallEffect(ApprovableEffect):
         )
         reply = await turn.ask(params, McpServerElicitationRequestResponse)
         if reply.action == "accept" and (reply.meta or {}).get("persist") == "session":
-            return "acceptForSession"
-        return reply.action
+            return Answer("acceptForSession")
+        return Answer(reply.action, reply.treadle)
 
     def case(self, policy: Policy) -> Case:
         item = self.item

@@ -8,7 +8,8 @@ from typing import Any
 import anyio
 
 from app_server.config.load import load_config
-from app_server.config.permissions import default_policies, policy_for_profile
+from app_server.config.permissions import default_policies, host_keys, policy_for_profile
+from app_server.config.schema import Config
 from app_server.handlers.request import Request, Route
 from app_server.processes.child import Launch, TerminalSize
 from app_server.sandbox.access import Access, access_for
@@ -18,6 +19,7 @@ from app_server.terminals.terminal import Terminal
 from app_server.terminals.terminals import Terminals
 from protocol import commands as wire
 from protocol.errors import INVALID_PARAMS, RpcError
+from protocol.policy import ReadOnly, WorkspaceWrite
 
 USER_COMMAND_MS = 3_600_000
 END_OF_INPUT = b"\x04"
@@ -28,11 +30,9 @@ async def command_exec(
 ) -> wire.CommandExecResponse:
     _check(params)
     with request.client.commands.reserve(params) as slot:
-        launch, access = await _prepare(request, params)
+        launch, access, config = await _prepare(request, params)
         try:
-            async with request.server.sandbox.spawn(
-                launch, access, request.client.loopback
-            ) as slot.child:
+            async with request.client.enclosure.start(launch, access, config) as (slot.child, _):
                 slot.launched.set()
                 return await follow(request.client, slot.child, params)
         except OSError as error:
@@ -115,8 +115,9 @@ async def thread_background_terminals_terminate(
 async def thread_background_terminals_clean(
     request: Request, params: wire.ThreadBackgroundTerminalsCleanParams
 ) -> wire.ThreadBackgroundTerminalsCleanResponse:
+    running = await _terminals(request, params.thread_id).running()
     async with anyio.create_task_group() as stops:
-        for terminal in await _terminals(request, params.thread_id).running():
+        for terminal in running:
             stops.start_soon(terminal.stop)
     return wire.ThreadBackgroundTerminalsCleanResponse()
 
@@ -140,7 +141,9 @@ def _check(params: wire.CommandExecParams) -> None:
             raise RpcError(f"command/exec: {fault}")
 
 
-async def _prepare(request: Request, params: wire.CommandExecParams) -> tuple[Launch, Access]:
+async def _prepare(
+    request: Request, params: wire.CommandExecParams
+) -> tuple[Launch, Access, Config]:
     cwd = Path(params.cwd or ".").absolute()
     if not os.path.isdir(cwd):
         raise RpcError(f"command/exec: {cwd} is not a folder")
@@ -161,7 +164,13 @@ async def _prepare(request: Request, params: wire.CommandExecParams) -> tuple[La
         stdin="pipe" if params.stream_stdin else "closed",
         terminal=size if params.tty else None,
     )
-    return launch, access_for(policy, cwd, request.server.home)
+    sandbox = request.server.sandbox
+    if isinstance(policy, ReadOnly | WorkspaceWrite):
+        await sandbox.choose()
+    access = access_for(policy, cwd, request.server.home, sandbox.temp_of())
+    if access.confined and host_keys(config, params.permission_profile).filtered:
+        access = access._replace(network=False)
+    return launch, access._replace(host_ports=frozenset(config.sandbox_host_ports)), config
 
 
 def _terminals(request: Request, thread_id: str) -> Terminals:

@@ -49,6 +49,8 @@ def routes_of(area: str) -> dict[str, Route[Any]]:
             from app_server.handlers.undo import ROUTES
         case "files":
             from app_server.handlers.files import ROUTES
+        case "grants":
+            from app_server.handlers.grants import ROUTES
         case "history":
             from app_server.handlers.history import ROUTES
         case "mcp":
@@ -61,6 +63,8 @@ def routes_of(area: str) -> dict[str, Route[Any]]:
             from app_server.handlers.threads import ROUTES
         case "turns":
             from app_server.handlers.turns import ROUTES
+        case _:
+            raise LookupError(f"the area {area!r} has no handlers")
     return {route.method: route for route in ROUTES}
 
 

@@ -6,6 +6,7 @@ Loopback is never reached through a proxy, and plain HTTP never pays for loading
 import ipaddress
 import os
 import ssl
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -55,7 +56,7 @@ def route_to(
     url = proxy_for(scheme, host, port)
     secure_proxy = (url or "").startswith("https:")
     if scheme == "https" or secure_proxy:
-        context = _trusted_certificates()
+        context = trusted_certificates()
     else:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Trusts nobody, and is never used.
     try:
@@ -70,10 +71,10 @@ def route_to(
         ) from None
 
 
-def _trusted_certificates() -> ssl.SSLContext:
+def trusted_certificates() -> ssl.SSLContext:
     """certifi's or `SSL_CERT_FILE`, the system's, and those in `CODEX_CA_CERTIFICATE`."""
     try:
-        context = httpx.create_ssl_context()
+        context = _keychain_context() if sys.platform == "darwin" else httpx.create_ssl_context()
         context.load_default_certs()
         if extra := os.environ.get("CODEX_CA_CERTIFICATE"):
             context.load_verify_locations(extra)
@@ -85,8 +86,15 @@ def _trusted_certificates() -> ssl.SSLContext:
     return context
 
 
+def _keychain_context() -> ssl.SSLContext:
+    """OpenSSL cannot read the Keychain, where a company puts its own authority."""
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 def proxy_for(scheme: str, host: str, port: int | None = None) -> str | None:
-    if _is_loopback(host) or proxy_bypass(f"{host}:{port}" if port else host):
+    if is_loopback(host) or proxy_bypass(f"{host}:{port}" if port else host):
         return None
     proxies = getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
@@ -98,7 +106,7 @@ def _transport(scheme: str, host: str, port: int | None) -> httpx.AsyncHTTPTrans
         return httpx.AsyncHTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -6,7 +6,7 @@ import socket
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from app_server.processes.child import KILLED, Launch
+from app_server.processes.child import KILLED, RECEIPT_SECONDS, Launch
 from app_server.processes.keepers import Keepers
 from app_server.processes.pipes import CHUNK
 
@@ -33,6 +33,9 @@ class BlockingChild:
             self.stdout = ours.enter_context(open(stdout, "rb"))
             self._stderr = ours.enter_context(open(stderr, "rb"))
             keepers.request([far_end.fileno(), inputs, output, errors])
+            with selectors.DefaultSelector() as receipt:  # Awaited for the reason given in `spawn`.
+                receipt.register(line, selectors.EVENT_READ)
+                receipt.select(RECEIPT_SECONDS)
             line.sendall(launch.order())
             self._ours = ours.pop_all()
 

@@ -11,16 +11,15 @@ import termios
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import anyio
 
+from app_server.processes.keeper.order import RECEIPT, Order, Supervision
 from app_server.processes.keepers import Keepers
 from app_server.processes.pipes import Reader, Writer
 
-if TYPE_CHECKING:
-    from app_server.processes.keeper import Order
-
+RECEIPT_SECONDS = 10
 KILLED = 137
 TIMED_OUT = 124  # The exit code that `timeout` gives.
 
@@ -36,6 +35,7 @@ class Confinement(NamedTuple):
     namespaces: Sequence[int] = ()
     landlock: tuple[int, bytes] | None = None  # A rule set, and the seccomp program to go with it.
     offered: bytes = b""  # Readable on descriptor 3.
+    supervision: Supervision | None = None
     claims_terminal: bool = False  # Something inside the sandbox takes control of the terminal.
 
 
@@ -51,22 +51,54 @@ class Launch(NamedTuple):
     def order(self) -> bytes:
         """What a keeper is sent to start this."""
         confinement = self.confinement
-        order: Order = (
+        order = Order(
             list(self.argv),
             str(self.cwd),
             dict(self.env),
-            self.terminal is not None and not confinement.claims_terminal,
-            len(confinement.namespaces),
-            confinement.landlock[1] if confinement.landlock else b"",
-            confinement.offered,
+            terminal=self.terminal is not None and not confinement.claims_terminal,
+            namespaces=len(confinement.namespaces),
+            seccomp=confinement.landlock[1] if confinement.landlock else b"",
+            offered=confinement.offered,
+            supervision=tuple(confinement.supervision or ()),
         )
-        body = marshal.dumps(order)
-        return b"%d\n%s" % (len(body), body)
+        return encode(order)
 
     def failure(self, number: int, step: str) -> OSError:
         """The error for a keeper's report that this could not be started."""
         subject = {"cwd": str(self.cwd), "exec": self.argv[0]}.get(step, "the sandbox")
         return OSError(number, os.strerror(number), subject)
+
+
+def encode(order: Order) -> bytes:
+    body = marshal.dumps(tuple(order))
+    return b"%d\n%s" % (len(body), body)
+
+
+async def run_job(
+    keepers: Keepers, namespaces: Sequence[int], *job: object
+) -> tuple[Any, list[int]]:
+    """Run one of `keeper/jobs.py` in these namespaces. The caller owns the descriptors."""
+    with ExitStack() as ends:
+        line, far_line, reply, far_reply = (
+            ends.enter_context(end) for _ in range(2) for end in socket.socketpair()
+        )
+        keepers.request([far_line.fileno(), *[far_reply.fileno()] * 3, *namespaces])
+        far_line.close()  # Jobs are for Linux, which keeps a descriptor that is in transit.
+        line.sendall(encode(Order([], "/", {}, namespaces=len(namespaces), job=job)))
+        news = RECEIPT
+        while news == RECEIPT:  # The keeper's next report comes once the job is over.
+            await anyio.wait_readable(line)
+            news = line.recv(4096)
+        report = news.removeprefix(RECEIPT).split()
+        if report[:1] == [b"failed"]:
+            raise OSError(int(report[1]), os.strerror(int(report[1])), "the sandbox")
+        far_reply.close()
+        value, fds, _, _ = socket.recv_fds(reply, 1 << 20, 64, socket.MSG_DONTWAIT)
+    if not value:
+        raise OSError(errno.ECHILD, "The keeper was lost", "the sandbox")
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    return marshal.loads(value), fds
 
 
 @asynccontextmanager
@@ -76,16 +108,19 @@ async def spawn(keepers: Keepers, launch: Launch) -> AsyncIterator["Child"]:
         raise OSError(errno.EINVAL, "A command and its environment cannot hold a NUL character")
     if not launch.argv or not launch.argv[0] or any(not key or "=" in key for key in launch.env):
         raise OSError(errno.EINVAL, "A program or a variable has no valid name")
-    with ExitStack() as ours:
-        with ExitStack() as theirs:
-            line, far_end = socket.socketpair()
-            ours.enter_context(line)
-            theirs.enter_context(far_end)
-            streams, fds = _open_streams(launch, ours, theirs)
-            fds += launch.confinement.namespaces
-            if launch.confinement.landlock:
-                fds.append(launch.confinement.landlock[0])
-            keepers.request([far_end.fileno(), *fds])
+    with ExitStack() as ours, ExitStack() as theirs:
+        line, far_end = socket.socketpair()
+        ours.enter_context(line)
+        theirs.enter_context(far_end)
+        streams, fds = _open_streams(launch, ours, theirs)
+        fds += launch.confinement.namespaces
+        if launch.confinement.landlock:
+            fds.append(launch.confinement.landlock[0])
+        keepers.request([far_end.fileno(), *fds])
+        # macOS can lose a descriptor that its sender closes while it is in transit.
+        with anyio.move_on_after(RECEIPT_SECONDS, shield=True):
+            await anyio.wait_readable(line)
+        theirs.close()
         child = Child(line, *streams)
         try:
             await child.start(launch)
@@ -148,7 +183,8 @@ class Child:
                 case "exited", code:
                     self.returncode = int(code)
                     self.exited.set()
-        self._started.set()
+        if news != RECEIPT:
+            self._started.set()
         if not news:
             asyncio.get_running_loop().remove_reader(self._line)
             if self.returncode is None:

@@ -4,6 +4,7 @@ import logging
 import os
 import pwd
 import re
+import shlex
 import shutil
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
@@ -13,7 +14,7 @@ from pathlib import Path
 import anyio
 
 from app_server.config.sandbox import EnvironmentPolicy
-from app_server.processes.capture import read_all
+from app_server.processes.capture import relay
 from app_server.processes.child import Launch, spawn
 from app_server.processes.keepers import Keepers
 from app_server.processes.programs import system_path
@@ -21,7 +22,7 @@ from app_server.scope import Scope
 
 LOGIN_SECONDS = 5
 CORE = frozenset({"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"})
-OF_ONE_SHELL = frozenset({"_", "OLDPWD", "PWD", "SHLVL"})
+OF_ONE_SHELL = frozenset({"_", "HISTFILE", "OLDPWD", "PS1", "PWD", "SHLVL"})
 WITHOUT_START_UP = {"bash": ["--norc"], "zsh": ["--no-rcs"]}
 
 SECRET_NAME = re.compile(
@@ -33,6 +34,8 @@ PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
 # Git refuses to run without its numbered keys. Without a proxy or a package index, a tool would
 # quietly turn to another source.
 NEEDED = re.compile(r"GIT_CONFIG_KEY_\d+|.*(PROXY|INDEX_URL|REGISTRY)", re.I)
+# The marks set the variables apart from whatever a profile prints.
+_REPORT = re.compile(r"\0ENVIRONMENT\0(.*?)\0END\0", re.S)
 
 log = logging.getLogger(__name__)
 
@@ -69,22 +72,33 @@ class LoginEnvironment:
         return self._variables
 
     async def _read(self, ready: anyio.Event) -> None:
-        # The mark sets the variables apart from whatever the profile prints.
-        argv = [_login_shell(), "-l", "-c", r"printf '\0ENVIRONMENT\0'; /usr/bin/env -0"]
         # As at a real login: a profile runs programs by name, and has no sandbox.
-        env = {**os.environ, "PATH": system_path()}
-        launch = Launch(argv, Path("/"), env, stdin="closed", stderr="discard")
+        env = {**os.environ, "PATH": system_path(), "HISTFILE": os.devnull}
+        launch = Launch(_reporting_shell(), Path("/"), env, stdin="closed", stderr="discard")
+        output: list[bytes] = []
         try:
             with anyio.fail_after(LOGIN_SECONDS):
                 async with spawn(self._keepers, launch) as child:
-                    output = await read_all(child, child.stdout)
-            entries = os.fsdecode(output.partition(b"\0ENVIRONMENT\0")[2]).split("\0")
-            login = dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0)
-            self._variables = merge_login(os.environ, login)
+                    await relay(child.stdout, child.exited, output.append)
         except OSError as error:
-            log.warning("The login shell gave no environment: %r", error)
+            log.warning("The login shell did not finish: %r", error)
         finally:
+            if reports := _REPORT.findall(os.fsdecode(b"".join(output))):
+                entries = (entry for entry in reports[-1].split("\0") if entry.find("=") > 0)
+                self._variables = merge_login(os.environ, dict(x.split("=", 1) for x in entries))
             ready.set()
+
+
+def _reporting_shell() -> list[str]:
+    """It prints its variables after the login files, and again after those for interactive use.
+
+    Version managers put their tools on PATH in the second kind, but that may also never return.
+    """
+    shell = _login_shell()
+    report = r'printf "\0ENVIRONMENT\0"; /usr/bin/env -0; printf "END\0"'
+    interactive = shlex.join(["exec", shell, "-i", "-c", report])
+    known = Path(shell).name in ("bash", "zsh", "fish")
+    return [shell, "-l", "-c", f"{report}; {interactive}" if known else report]
 
 
 def merge_login(launched: Mapping[str, str], login: Mapping[str, str]) -> dict[str, str]:
@@ -97,6 +111,12 @@ def merge_login(launched: Mapping[str, str], login: Mapping[str, str]) -> dict[s
             first = next((at for at, entry in enumerate(ours) if _is_system(entry)), len(ours))
             merged["PATH"] = ":".join(dict.fromkeys([*ours[:first], *missing, *ours[first:]]))
     return merged
+
+
+def extended(env: Mapping[str, str], more: Mapping[str, str]) -> dict[str, str]:
+    """A list of options, such as `MAVEN_OPTS`, is added to. Any other variable is replaced."""
+    lists = {x: f"{env[x]} {more[x]}" for x in more if x.endswith("_OPTS") and x in env}
+    return {**env, **more, **lists}
 
 
 def filter_environment(

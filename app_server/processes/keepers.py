@@ -1,4 +1,4 @@
-"""The server's connection to `keeper.py`, the program that starts and ends all its children."""
+"""The server's connection to `keeper/`, the program that starts and ends all its children."""
 
 import socket
 import subprocess
@@ -6,7 +6,13 @@ import sys
 import threading
 from pathlib import Path
 
-KEEPER = str(Path(__file__).with_name("keeper.py"))
+# Our own folder is on the path only for a moment, since it may be a workspace.
+KEEPER = f"""import sys
+sys.path.append({str(Path(__file__).parents[2])!a})
+import app_server
+sys.path.pop()
+from app_server.processes.keeper.main import main
+main()"""
 
 
 class Keepers:
@@ -38,7 +44,7 @@ class Keepers:
                 # -I and -S keep out the workspace's modules and everything installed. A session of
                 # its own spares it the signals that a terminal or a client sends to our group.
                 process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", KEEPER],
+                    [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", "-c", KEEPER],
                     stdin=far_end.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

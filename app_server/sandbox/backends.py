@@ -1,107 +1,96 @@
-"""Choosing a back end, and starting a process under it.
+"""Starting a process under the best back end that works here.
 
 A back end is used only after it has run a trial command. With none, a confined start fails: no
 command ever runs unconfined because its sandbox is missing.
 """
 
 import os
-import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import anyio
 
+from app_server.ids import new_id
 from app_server.processes.capture import read_all
 from app_server.processes.child import Child, Launch, spawn
+from app_server.processes.environment import extended
 from app_server.processes.keepers import Keepers
-from app_server.processes.programs import find_program
-from app_server.sandbox import bubblewrap, seatbelt, seccomp
+from app_server.sandbox import bubblewrap, seatbelt
 from app_server.sandbox.access import Access
+from app_server.sandbox.caches import Caches, CacheView
+from app_server.sandbox.choice import Backend, candidates
+from app_server.sandbox.namespaces import Loopback, Namespaces
+from app_server.sandbox.temp import TempFolders, remove_unused
 from app_server.scope import Scope, ServerScope
 
 TRIAL_SECONDS = 20
-GET_BUBBLEWRAP = (
-    "Install the `bubblewrap` package (such as `apt install bubblewrap`), make sure that "
-    "unprivileged user namespaces are allowed, and restart the server."
-)
 
 
-class Backend(NamedTuple):
-    name: Literal["bubblewrap", "seatbelt", "landlock", "none"]
-    problem: str = ""  # Why it is not a better one.
-    bwrap: str = ""
-    proc: bool = True
+class Extras(NamedTuple):
+    """What a confined process gets beyond its `Access`."""
 
-    @property
-    def diagnosis(self) -> str:
-        """What the user loses with this back end, and the fix. Empty if nothing is lost."""
-        if self.name == "landlock":
-            loss = "Commands run read-only under Landlock, and each that writes needs approval."
-            return f"{self.problem}. {loss} {GET_BUBBLEWRAP}"
-        if self.name == "none":
-            fix = f" {GET_BUBBLEWRAP}" if sys.platform == "linux" else ""
-            return f"{self.problem}. There is no sandbox, so every command needs approval.{fix}"
-        return ""
-
-
-class Loopback:
-    """A scope's own network, where a server that one command starts is reached by the next."""
-
-    def __init__(self, owner: Scope) -> None:
-        self._namespaces: Sequence[int] = ()
-        self._opening = anyio.Lock()
-        owner.on_close(self._close)
-
-    async def open(self, keepers: Keepers, backend: Backend) -> Sequence[int]:
-        if not self._namespaces:
-            async with self._opening:
-                if not self._namespaces:
-                    self._namespaces = await bubblewrap.open_network(keepers, backend.bwrap)
-        return self._namespaces
-
-    def _close(self) -> None:
-        for fd in self._namespaces:
-            os.close(fd)
+    loopback: Loopback | None = None  # By default, the server's.
+    project: Path | None = None  # Whose tool caches it can write.
+    weaker: bool = False  # Whether it can write its roots even where their `.git` is unprotected.
 
 
 class Sandbox:
     """The server's back end, chosen once."""
 
     def __init__(self, server: ServerScope, keepers: Keepers) -> None:
-        self._home = server.home
+        self._server = server
         self._keepers = keepers
-        self._loopback = Loopback(server)
-        self._chosen: Backend | None = None
+        self._namespaces = Namespaces(server, keepers)
+        self._loopback = self.new_loopback(server)
+        self.caches = Caches(server, self._namespaces)
+        self._candidates = candidates()
+        self.chosen: Backend | None = None
         self._trying = anyio.Lock()
+
+    def new_loopback(self, owner: Scope) -> Loopback:
+        return Loopback(owner, self._namespaces)
 
     @asynccontextmanager
     async def spawn(
-        self, launch: Launch, access: Access, loopback: Loopback | None = None
+        self, launch: Launch, access: Access, extras: Extras | None = None
     ) -> AsyncIterator[Child]:
-        """Like `processes.child.spawn`, within `access`. By default, on the server's loopback."""
-        if not access.confined:
-            starting = spawn(self._keepers, launch)
+        """Like `processes.child.spawn`, within `access`."""
+        if access.confined:
+            starting = self._start(launch, access, await self.choose(), extras or Extras())
         else:
-            self._home.folder()  # Only a folder that exists can be masked.
-            starting = self._start(launch, access, await self.choose(), loopback or self._loopback)
+            starting = spawn(self._keepers, launch)
         async with starting as child:
             yield child
 
+    @property
     def expected(self) -> Backend:
-        """The back end if it is known, and else the likely one. It starts no process."""
-        return self._chosen or _candidates()[0]
+        """The chosen one, or without waiting for a trial, the one that will be tried first."""
+        return self.chosen or self._candidates[0]
+
+    def temp_of(self, owner: str | None = None) -> TempFolders:
+        """`owner` is a thread's id. All that belongs to no thread shares the server's folders."""
+        mounted = self.expected.name == "bubblewrap"
+        return TempFolders(self._server.home, owner or self._temp_owner, mounted)
 
     async def choose(self) -> Backend:
-        if self._chosen is None:
+        if self.chosen is None:
             async with self._trying:
-                self._chosen = self._chosen or await self._first_that_works(_candidates())
-        return self._chosen
+                self.chosen = self.chosen or await self._first_that_works(self._candidates)
+        return self.chosen
 
-    async def _first_that_works(self, candidates: list[Backend]) -> Backend:
+    @cached_property
+    def _temp_owner(self) -> str:
+        home, owner = self._server.home, new_id()
+        self._server.on_close(TempFolders(home, owner, mounted=False).remove)
+        self._server.spawn(anyio.to_thread.run_sync, remove_unused, home)
+        return owner
+
+    async def _first_that_works(self, backends: list[Backend]) -> Backend:
         problems: dict[str, str] = {}
-        for backend in candidates:
+        for backend in backends:
             if backend.problem:
                 problems["missing"] = backend.problem
             try:
@@ -111,47 +100,59 @@ class Sandbox:
                 break
             except OSError as error:
                 cause = str(error) or "it did not answer"
-                problems.setdefault(backend.name, f"{backend.name} does not work here ({cause})")
+                problems[backend.name] = f"{backend.name} does not work here ({cause})"
         return backend._replace(problem="; ".join(problems.values()))
 
     async def _try(self, backend: Backend) -> None:
+        if backend.bwrap:
+            await self._namespaces.open(backend.bwrap)
         access = Access({"/": "read"}, Path("/"), network=False)
         launch = Launch(["/bin/sh", "-c", ":"], Path("/"), {}, stdin="closed")
-        async with self._start(launch, access, backend, self._loopback) as child:
+        async with self._start(launch, access, backend, Extras()) as child:
             said = (await read_all(child, child.stderr)).decode(errors="replace").strip()
             if child.returncode:
                 raise OSError(said or f"exit code {child.returncode}")
 
     @asynccontextmanager
     async def _start(
-        self, launch: Launch, access: Access, backend: Backend, loopback: Loopback
+        self, launch: Launch, access: Access, backend: Backend, extras: Extras
     ) -> AsyncIterator[Child]:
+        if backend.name == "none":
+            raise OSError(f"There is no sandbox: {backend.problem}")
+        temp = (access.temp or self.temp_of())._replace(mounted=backend.name == "bubblewrap")
+        access = access._replace(temp=temp).with_rules([temp.tmpdir], "write")
+        access.prepare_temp()
+        _make_missing_roots(access)
+        namespaces = [self._namespaces.user]
+        if backend.bwrap and not access.network:
+            namespaces.append(await (extras.loopback or self._loopback).namespace())
+        caches = CacheView()
+        if extras.project and (backend.name != "landlock" or extras.weaker):
+            caches = await self.caches.view(extras.project, launch.env, overlay=bool(backend.bwrap))
+            access = access.with_rules(filter(None, [caches.private]), "write")
+        launch = launch._replace(env=extended(launch.env, {**caches.variables, **temp.variables}))
         async with AsyncExitStack() as stack:
             if backend.name == "bubblewrap":
-                network = () if access.network else await loopback.open(self._keepers, backend)
-                if access.mode(os.path.realpath(launch.env.get("TMPDIR") or "/tmp")) != "write":
-                    launch = launch._replace(env={**launch.env, "TMPDIR": bubblewrap.SCRATCH})
-                launch = bubblewrap.wrap(launch, access, backend.bwrap, network, backend.proc)
+                namespaces += [] if caches.namespace is None else [caches.namespace]
+                # A cache that the policy has a rule for, such as a writable root, obeys that.
+                overlays = {
+                    real: merged
+                    for real, merged in caches.overlays.items()
+                    if real not in access.rules and access.mode(real) == "read"
+                }
+                launch = bubblewrap.wrap(launch, access, backend, namespaces, overlays)
             elif backend.name == "landlock":
                 from app_server.sandbox import landlock  # It loads ctypes, which few machines need.
 
-                launch = launch._replace(env={**launch.env, "TMPDIR": landlock.SCRATCH})
-                launch = stack.enter_context(landlock.wrap(launch, access))
-            elif backend.name == "seatbelt":
-                launch = seatbelt.wrap(launch, access)
+                launch = stack.enter_context(landlock.wrap(launch, access, extras.weaker))
             else:
-                raise OSError(f"There is no sandbox: {backend.problem}")
+                launch = seatbelt.wrap(launch, access)
             yield await stack.enter_async_context(spawn(self._keepers, launch))
 
 
-def _candidates() -> list[Backend]:
-    """The back ends to try, best first."""
-    if sys.platform == "darwin":
-        return [Backend("seatbelt"), Backend("none")]
-    if sys.platform != "linux" or not seccomp.supported():
-        return [Backend("none", f"No sandbox is built for {sys.platform} on {os.uname().machine}")]
-    if not (bwrap := find_program("bwrap")):
-        missing = "bubblewrap (`bwrap`) is in none of the system's folders on PATH"
-        return [Backend("landlock", missing), Backend("none")]
-    best = Backend("bubblewrap", bwrap=bwrap)
-    return [best, best._replace(proc=False), Backend("landlock"), Backend("none")]
+def _make_missing_roots(access: Access) -> None:
+    """A root must exist to be mounted, and a command could not make it. Within another, it can."""
+    for root in access.writable_roots:
+        if not os.path.lexists(root) and access.mode(str(root.parent)) != "write":
+            with suppress(OSError):  # Writing there then fails, with the usual advice.
+                root.mkdir(parents=True)

@@ -1,84 +1,140 @@
 """The bubblewrap back end: each rule of an `Access` becomes a mount."""
 
-import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-import anyio
-
-from app_server.processes.capture import read_all
-from app_server.processes.child import Confinement, Launch, spawn
-from app_server.processes.keepers import Keepers
+from app_server.processes.child import Confinement, Launch
+from app_server.processes.keeper.order import Supervision
 from app_server.processes.programs import find_program
 from app_server.sandbox import seccomp
 from app_server.sandbox.access import Access, ancestors, is_within
+from app_server.sandbox.choice import Backend
+from app_server.sandbox.temp import HOST_TMP, TMP, TMPDIR
 
-SCRATCH = "/dev/shm"  # Part of the /dev that each command gets to itself.
-
-
-async def open_network(keepers: Keepers, bwrap: str) -> tuple[int, int]:
-    """Descriptors of a new network namespace with only loopback, and of the user namespace over it.
-
-    They keep both alive once the process that made them has gone. Bubblewrap makes them because
-    some distributions let no other program do so.
-    """
-    argv = [bwrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--info-fd", "1"]
-    # Bubblewrap closes the descriptor that it reports on, so the shell's news comes on stderr.
-    launch = Launch([*argv, "/bin/sh", "-c", "echo >&2; read _"], Path("/"), {})
-    async with spawn(keepers, launch) as child:
-        try:
-            news = await child.stderr.receive()
-        except anyio.EndOfStream:
-            news = b""
-        if news != b"\n":
-            said = (news + await read_all(child, child.stderr)).decode(errors="replace").strip()
-            raise OSError(said or f"{bwrap} exited with code {child.returncode}")
-        pid = json.loads(b"".join(child.stdout.pending()))["child-pid"]
-        user, net = (os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net"))
-        return user, net
+Mount = tuple[str, list[str]]  # Where it goes, and bubblewrap's words for it.
 
 
-def wrap(launch: Launch, access: Access, bwrap: str, network: Sequence[int], proc: bool) -> Launch:
-    """`network` is from `open_network`, or empty for the host's.
+def wrap(
+    launch: Launch,
+    access: Access,
+    backend: Backend,
+    namespaces: Sequence[int],
+    overlays: Mapping[str, str],
+) -> Launch:
+    """`overlays` has, for some real folders, another to mount in their place.
 
     There is no `--die-with-parent`, which would end a server that the command leaves running. The
     keeper sees to the whole tree. Nor `--new-session`: the keeper has already made one.
     """
-    argv = [bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
+    argv = [backend.bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
     # Bubblewrap starts outside the sandbox, where these could have it load a command's library.
     loader = {name: value for name, value in launch.env.items() if name.startswith("LD_")}
     argv += [word for variable in loader.items() for word in ("--setenv", *variable)]
-    argv += ["--seccomp", "3", *_mounts(access, proc), "--chdir", str(launch.cwd), "--"]
+    argv += ["--seccomp", "3", *_mounts(access, backend.proc, overlays)]
+    argv += ["--chdir", str(launch.cwd), "--"]
     if launch.terminal:
         # If bubblewrap itself were on the terminal, Ctrl-C would end it instead of the command.
         argv += [find_program("setsid") or "setsid", "-c"]
-    filters = seccomp.program(internet=True, landlock=False)
+    confinement = Confinement(
+        namespaces,
+        offered=seccomp.program(internet=True, unix=backend.supervises),
+        supervision=_supervision(access) if backend.supervises else None,
+        claims_terminal=True,
+    )
     return launch._replace(
         argv=[*argv, *launch.argv],
+        cwd=Path("/"),  # The command's own folder may exist only inside the sandbox.
         env={name: value for name, value in launch.env.items() if name not in loader},
-        confinement=Confinement(network, offered=filters, claims_terminal=True),
+        confinement=confinement,
     )
 
 
-def _mounts(access: Access, proc: bool) -> list[str]:
+def _supervision(access: Access) -> Supervision:
+    temp = access.temp
+    assert temp
+    return Supervision(
+        seccomp.supervising_program(),
+        {seccomp.number_of(name) or 0: name for name in seccomp.SUPERVISED},
+        seccomp.number_of("seccomp") or 0,
+        own_network=not access.network,
+        sockets=temp.sockets,
+        private={TMPDIR: temp.tmpdir, TMP: temp.tmp},
+    )
+
+
+def _mounts(access: Access, proc: bool, overlays: Mapping[str, str]) -> list[str]:
     rules = {path: mode for path, mode in access.rules.items() if os.path.exists(path)}
     # A mount point cannot be renamed, but a plain folder above it could be, which would carry a
     # guarded path out from under its rule before the next command.
-    above = {folder for path in rules for folder in ancestors(path)}
+    above = {folder for path in rules.keys() - access.movable for folder in ancestors(path)}
     rules |= {folder: "write" for folder in above if access.mode(folder) == "write"}
     hidden = [path for path, mode in rules.items() if mode == "hidden"]
-    mounts = ["--bind" if rules.pop("/") == "write" else "--ro-bind", "/", "/", "--dev", "/dev"]
+    words = ["--bind" if rules.pop("/") == "write" else "--ro-bind", "/", "/", "--dev", "/dev"]
     # A container may forbid a new /proc. The host's must not show through in its place.
-    mounts += ["--proc" if proc else "--tmpfs", "/proc"]
-    seals = []
-    # Masks come last, so that a link swapped in by a running command cannot uncover one.
-    for path in sorted(rules, key=lambda path: (any(is_within(path, h) for h in hidden), path)):
-        if rules[path] != "hidden":
-            mounts += ["--bind" if rules[path] == "write" else "--ro-bind", path, path]
+    words += ["--proc" if proc else "--tmpfs", "/proc"]
+
+    rebuilt = _folders_to_rebuild(access, hidden, overlays)
+    mounts = [*_temporary(access), *((path, _copy_of(path, access)) for path in rebuilt)]
+    mounts += [(real, ["--bind", merged, real]) for real, merged in overlays.items()]
+    sealed = list(rebuilt)
+    for path, mode in rules.items():
+        if mode != "hidden":
+            mounts.append((path, ["--bind" if mode == "write" else "--ro-bind", path, path]))
+        elif os.path.dirname(path) in rebuilt:
+            continue
         elif os.path.isdir(path):
-            mounts += ["--tmpfs", path]
-            seals += ["--remount-ro", path]
+            mounts.append((path, ["--tmpfs", path]))
+            sealed.append(path)
         else:
-            mounts += ["--ro-bind", "/dev/null", path]
-    return mounts + seals
+            mounts.append((path, ["--ro-bind", "/dev/null", path]))
+    mounts += [(path, ["--tmpfs", path]) for path in access.emptied]
+    # Masks come last, so that a link swapped in by a running command cannot uncover one.
+    mounts.sort(key=lambda mount: (any(is_within(mount[0], x) for x in hidden), mount[0]))
+    words += [word for _, mount in mounts for word in mount]
+    return words + [word for path in sealed for word in ("--remount-ro", path)]
+
+
+def _temporary(access: Access) -> Iterator[Mount]:
+    temp = access.temp
+    assert temp
+    yield TMPDIR, ["--bind", temp.tmpdir, TMPDIR]
+    if access.own_tmp:
+        yield TMP, ["--bind", temp.tmp, TMP, "--ro-bind", TMP, HOST_TMP]
+        for name in access.shown_in_tmp:
+            path, twin = f"{TMP}/{name}", f"{HOST_TMP}/{name}"
+            # It is seen only in its own place, where its rules apply.
+            cover = ["--tmpfs", twin] if os.path.isdir(path) else ["--ro-bind", "/dev/null", twin]
+            yield path, [*cover, *["--ro-bind", path, path] * (path not in access.rules)]
+
+
+def _folders_to_rebuild(
+    access: Access, hidden: list[str], overlays: Mapping[str, str]
+) -> list[str]:
+    """A mask vanishes when the host replaces its file, and cannot cover one that is made later.
+
+    So the home, and any other folder with a hidden file, is shown as a copy that lacks them.
+    """
+    folders = {os.path.dirname(path) for path in hidden if not os.path.isdir(path)}
+    folders.add(os.path.realpath(os.path.expanduser("~")))
+    return [
+        folder
+        for folder in sorted(folders - {"/", TMP})
+        if access.mode(folder) == "read"
+        and folder not in access.rules
+        and os.path.isdir(folder)
+        and not any(is_within(folder, real) for real in overlays)
+    ]
+
+
+def _copy_of(folder: str, access: Access) -> list[str]:
+    words = ["--tmpfs", folder]
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if entry.is_symlink():
+                    words += ["--symlink", os.readlink(entry), entry.path]
+                elif entry.path not in access.rules and os.access(entry, os.F_OK):
+                    words += ["--ro-bind-try", entry.path, entry.path]
+    return words

@@ -1,4 +1,7 @@
-"""The fallback on Linux. Landlock can grant but not carve out, so this back end is read-only."""
+"""The fallback on Linux. Landlock can grant but not carve out, so it cannot protect a `.git`.
+
+Commands therefore write only their temporary folder, unless the user chose the weaker sandbox.
+"""
 
 import os
 import struct
@@ -6,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from app_server.processes.child import Confinement, Launch
-from app_server.processes.keeper import call, libc
+from app_server.processes.keeper.libc import call, libc
 from app_server.sandbox import seccomp
 from app_server.sandbox.access import Access, ancestors, is_within
 
@@ -14,6 +17,8 @@ SYS_CREATE_RULESET, SYS_ADD_RULE = 444, 445
 ASK_VERSION = PATH_BENEATH = 1
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = (1 << bit for bit in range(6))
 MAKE_DIR, MAKE_FILE, MAKE_LINK, TRUNCATE = 1 << 7, 1 << 8, 1 << 12, 1 << 14
+MAKE_DEVICES = 1 << 6 | 1 << 11
+EVERYTHING = (1 << 15) - 1 & ~MAKE_DEVICES
 RIGHTS_BY_VERSION = {1: (1 << 13) - 1, 2: (1 << 14) - 1, 3: (1 << 15) - 1}
 SCOPES, SCOPES_VERSION = 0b11, 6  # Abstract sockets and signals stay inside the sandbox.
 
@@ -25,28 +30,31 @@ SCRATCH_RIGHTS = (
 
 
 @contextmanager
-def wrap(launch: Launch, access: Access) -> Iterator[Launch]:
+def wrap(launch: Launch, access: Access, weaker: bool) -> Iterator[Launch]:
     """Raises `OSError` on a kernel without Landlock."""
     version = call(libc.syscall, SYS_CREATE_RULESET, 0, 0, ASK_VERSION)
     handled = RIGHTS_BY_VERSION[min(version, 3)]
     attributes = struct.pack("QQQ", handled, 0, SCOPES if version >= SCOPES_VERSION else 0)
     ruleset = call(libc.syscall, SYS_CREATE_RULESET, attributes, len(attributes), 0)
     try:
-        for path, rights in _grants(access):
+        for path, rights in _grants(access, weaker):
             # A path that has gone, or is closed to us, is simply not granted.
             with suppress(OSError):
                 _grant(ruleset, path, rights & handled)
-        filters = seccomp.program(internet=access.network, landlock=True)
+        filters = seccomp.program(internet=access.network, landlock=True, writes=weaker)
         yield launch._replace(confinement=Confinement(landlock=(ruleset, filters)))
     finally:
         os.close(ruleset)
 
 
-def _grants(access: Access) -> Iterator[tuple[str, int]]:
+def _grants(access: Access, weaker: bool) -> Iterator[tuple[str, int]]:
     yield "/", READ_DIR
     yield from ((device, WRITE_FILE | TRUNCATE) for device in DEVICES)
     if not any(is_within(path, SCRATCH) for path in (*access.rules, str(access.cwd))):
         yield SCRATCH, SCRATCH_RIGHTS
+    assert access.temp
+    writable = [path for path, mode in access.rules.items() if mode == "write"]
+    yield access.temp.tmpdir, EVERYTHING
     # To hide a path, grant all that lies beside it and beside each folder above it.
     hidden = [path for path, mode in access.rules.items() if mode == "hidden"]
     split = {folder for path in hidden for folder in ancestors(path)}
@@ -56,7 +64,11 @@ def _grants(access: Access) -> Iterator[tuple[str, int]]:
             readable.update(os.path.join(folder, name) for name in os.listdir(folder))
     for path in readable - split:
         if access.mode(path) != "hidden":
-            yield path, READ_FILE | EXECUTE
+            writes = weaker and any(is_within(path, root) for root in writable)
+            whole = (
+                EVERYTHING if os.path.isdir(path) else READ_FILE | EXECUTE | WRITE_FILE | TRUNCATE
+            )
+            yield path, whole if writes else READ_FILE | EXECUTE
 
 
 def _grant(ruleset: int, path: str, rights: int) -> None:

@@ -3,19 +3,18 @@
 from functools import cache
 from importlib.resources import files
 
-from app_server.home import Home
-from app_server.sandbox.access import Access, thread_access
-from app_server.sandbox.backends import Backend
+from app_server.sandbox.access import Access
+from app_server.sandbox.choice import Backend
 from app_server.settings import Settings
 from protocol.policy import ApprovalPolicy, ExternalSandbox, GranularApproval
 
 
-def describe_permissions(settings: Settings, home: Home, backend: Backend) -> str:
-    """The body of `<permissions instructions>`. It changes only when the guards do."""
-    access = thread_access(settings, home)
+def describe_permissions(settings: Settings, access: Access, backend: Backend, weaker: bool) -> str:
+    """The start of `<permissions instructions>`. It changes only when the guards do."""
+    asking = may_escalate(settings.approval_policy)
     if access.confined:
-        names = _sandbox_pieces(access, backend.name)
-        names.append("escalate" if may_escalate(settings.approval_policy) else "never")
+        names = _sandbox_pieces(access, backend.name, asking, weaker)
+        names.append("escalate" if asking else "never")
     else:
         names = ["external" if isinstance(settings.sandbox, ExternalSandbox) else "unconfined"]
     if settings.approval_policy == "untrusted":
@@ -33,15 +32,19 @@ def may_escalate(policy: ApprovalPolicy) -> bool:
     return policy != "never"
 
 
-def _sandbox_pieces(access: Access, backend: str) -> list[str]:
+def _sandbox_pieces(access: Access, backend: str, asking: bool, weaker: bool) -> list[str]:
     if backend == "none":
         return ["no-backend"]
-    writing = "read-only-commands" if backend == "landlock" else "workspace-write"
-    offline = "no-network" if backend == "landlock" else "loopback"
+    landlock = backend == "landlock"
+    writing = "read-only-commands" if landlock and not weaker else "workspace-write"
     names = [writing if access.writable_roots else "read-only"]
-    if names != ["workspace-write"] and backend != "seatbelt":
-        names.append("scratch")
-    return [*names, "secrets", "network" if access.network else offline]
+    names += ["own-tmp" if access.own_tmp else "scratch", "secrets"]
+    if access.network or landlock:
+        names.append("network" if access.network else "no-network")
+    else:
+        names.append("loopback" if backend == "bubblewrap" else "shared-loopback")
+        names.append("proxy" if asking else "closed-proxy")
+    return names + ["grants"] * (asking and not landlock)
 
 
 @cache

@@ -13,6 +13,7 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "add_key": (248, 217),
     "chmod": (90, None),
     "chown": (92, None),
+    "connect": (42, 203),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),
     "fchmodat2": (452, 452),
@@ -26,6 +27,7 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "ioctl": (16, 29),
     "keyctl": (250, 219),
     "lchown": (94, None),
+    "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
     "msgrcv": (70, 188),
@@ -36,6 +38,7 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "removexattr": (197, 14),
     "removexattrat": (466, 466),
     "request_key": (249, 218),
+    "seccomp": (317, 277),
     "setxattr": (188, 5),
     "setxattrat": (463, 463),
     "shmat": (30, 196),
@@ -48,11 +51,14 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
 }
 
 KEYRING = ("add_key", "keyctl", "request_key")
-# Landlock has no say over a file's mode, owner, times or attributes, nor over System V IPC.
+SUPERVISED = ("connect", "listen")
+# Landlock has no say over a file's owner or attributes, nor over System V IPC.
 BEYOND_LANDLOCK = (
-    *(name for name in NUMBERS if any(part in name for part in ("chmod", "chown", "attr", "time"))),
-    *("msgrcv", "msgsnd", "shmat", "truncate"),
+    *(name for name in NUMBERS if "chown" in name or "attr" in name),
+    *("msgrcv", "msgsnd", "shmat"),
 )
+# Nor over its mode and times, which a command that writes cannot do without.
+MODE_AND_TIMES = tuple(name for name in NUMBERS if "chmod" in name or "time" in name)
 TERMINAL_INJECTION = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
 SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR
 AF_NETLINK = 16
@@ -61,7 +67,7 @@ X32_CALLS = 0x40000000
 
 LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 NUMBER, MACHINE, ARGUMENTS = 0, 4, 16  # Offsets in `struct seccomp_data`.
-ALLOW, KILL = 0x7FFF0000, 0x80000000
+ALLOW, NOTIFY, KILL = 0x7FFF0000, 0x7FC00000, 0x80000000
 DENY, ABSENT = 0x50000 | errno.EPERM, 0x50000 | errno.ENOSYS
 
 # An operation, its operand, and how many instructions to skip if a test holds and if it does not.
@@ -73,32 +79,58 @@ def supported() -> bool:
 
 
 @cache
-def program(*, internet: bool, landlock: bool) -> bytes:
-    """`internet` allows IP sockets, which a network namespace may still keep to loopback."""
-    audit, column = MACHINES[platform.machine()]
+def program(
+    *, internet: bool, unix: bool = False, landlock: bool = False, writes: bool = False
+) -> bytes:
+    """`internet` allows IP sockets, which a network namespace may still keep to loopback.
+
+    `unix` allows Unix sockets, which is safe only together with `supervising_program`. `writes` is
+    for a command under Landlock that has a folder to write in.
+    """
+    connected = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
+    # A datagram can be sent to any address, with no call that the keeper sees.
+    only_connected = _on_argument(1, connected, ALLOW, DENY, 0xF)
     families = (socket.AF_INET, socket.AF_INET6, AF_NETLINK) if internet else ()
+    unix_stream = [
+        (LOAD, ARGUMENTS, 0, 0),
+        (IF_EQUAL, socket.AF_UNIX, 0, len(only_connected)),
+        *only_connected,
+    ]
     checks = {
         # A Unix socket reaches any daemon whose path is visible, on a read-only mount too.
-        "socket": _on_argument(0, families, ALLOW, DENY),
-        # A datagram pair can be pointed at another address. Connected pairs cannot.
-        "socketpair": _on_argument(
-            1, (socket.SOCK_STREAM, socket.SOCK_SEQPACKET), ALLOW, DENY, 0xF
-        ),
+        "socket": [*unix_stream * unix, *_on_argument(0, families, ALLOW, DENY)],
+        "socketpair": only_connected,
         "ioctl": _on_argument(1, TERMINAL_INJECTION + SET_FILE_FLAGS * landlock, DENY, ALLOW),
         # It makes sockets unseen by seccomp. Programs do without it when it seems to be absent.
         "io_uring_setup": [_return(ABSENT)],
     } | {name: [_return(DENY)] for name in KEYRING + BEYOND_LANDLOCK * landlock}
     if landlock:
+        checks |= {name: [_return(DENY)] for name in ("truncate", *MODE_AND_TIMES * (not writes))}
         # Before Linux 6.2, Landlock lets a file that is opened for reading be truncated.
         checks["open"] = _on_argument(1, (O_TRUNC, O_TRUNC | 3), DENY, ALLOW, O_ACCMODE | O_TRUNC)
         checks["openat"] = _on_argument(2, (O_TRUNC, O_TRUNC | 3), DENY, ALLOW, O_ACCMODE | O_TRUNC)
         checks["openat2"] = [_return(ABSENT)]
+    return _assemble(checks)
 
+
+@cache
+def supervising_program() -> bytes:
+    """Hands the calls in `SUPERVISED` to the keeper."""
+    return _assemble({name: [_return(NOTIFY)] for name in SUPERVISED})
+
+
+def number_of(name: str) -> int | None:
+    """None if this machine has no such call."""
+    return NUMBERS[name][MACHINES[platform.machine()][1]]
+
+
+def _assemble(checks: dict[str, list[Instruction]]) -> bytes:
+    audit = MACHINES[platform.machine()][0]
     # Calls of another architecture have other numbers, and so would pass every check.
     code = [(LOAD, MACHINE, 0, 0), (IF_EQUAL, audit, 1, 0), _return(KILL)]
     code += [(LOAD, NUMBER, 0, 0), (IF_AT_LEAST, X32_CALLS, 0, 1), _return(ABSENT)]
     for name, check in checks.items():
-        if (number := NUMBERS[name][column]) is not None:
+        if (number := number_of(name)) is not None:
             code += [(IF_EQUAL, number, 0, len(check)), *check]
     code.append(_return(ALLOW))
     return b"".join(struct.pack("HBBI", op, yes, no, operand) for op, operand, yes, no in code)

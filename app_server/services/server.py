@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from app_server.scope import ServerScope
 
 if TYPE_CHECKING:
+    from app_server.guard.guards import Guards
     from app_server.mcp.login import Logins
     from app_server.mcp.pool import ServerPool
     from app_server.model.models import Models
@@ -80,6 +81,12 @@ class ServerServices(ServerScope):
         from app_server.workspace.survey import Surveys
 
         return Surveys(self)
+
+    @cached_property
+    def guards(self) -> "Guards":
+        from app_server.guard.guards import Guards
+
+        return Guards(self, self.surveys, self.keepers)
 
     @cached_property
     def mcp_servers(self) -> "ServerPool":

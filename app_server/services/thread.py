@@ -6,7 +6,8 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from app_server.audience import Audience
-from app_server.gate.gate import SessionApprovals
+from app_server.gate.decision import Grant
+from app_server.sandbox.temp import TempFolders
 from app_server.services.server import ServerServices
 from app_server.store.log import Log
 from app_server.thread_scope import ThreadScope
@@ -29,13 +30,19 @@ class ThreadServices(ThreadScope):
     ) -> None:
         super().__init__(thread_id, log, audience, at_work)
         self.server = server
-        self.approvals = SessionApprovals()
+        self.grants: set[Grant] = set()
+        self.has_run_commands = False
+        if self.ephemeral:
+            self.on_close(TempFolders(server.home, thread_id, mounted=False).remove)
 
     @cached_property
     def terminals(self) -> "Terminals":
+        from app_server.terminals.enclosure import Enclosure
         from app_server.terminals.terminals import Terminals
 
-        return Terminals(self, self.server.sandbox, self.server.login_environment)
+        server, self.has_run_commands = self.server, True
+        enclosure = Enclosure(self, server.sandbox, server.guards, self.alert)
+        return Terminals(self, enclosure, server.login_environment, self.grants)
 
     @cached_property
     def buffers(self) -> "Buffers":

@@ -13,16 +13,23 @@ FILE_DENIAL = re.compile(
 NETWORK_DENIAL = re.compile(
     r"network is unreachable|could(n't| not) (resolve|connect)|failure in name resolution"
     r"|temporary failure resolving|name or service not known|connection refused|dns error"
+    r"|nodename nor servname|failed to connect"
     r"|\bE(AI_AGAIN|NOTFOUND|NETUNREACH|CONNREFUSED)\b",
     re.I,
 )
-MAY_LEAVE_JOBS = re.compile(r"(?<![&>|])&(?![&>])|>\(|setsid|daemon|detach|\bstart\b")
 TERMINAL_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\r(?=\n)")
 
-ESCALATE = (
-    "The sandbox may have blocked this. If the task needs it, repeat the command with "
-    '`sandbox_permissions: "require_escalated"` and a `justification`.'
+_LAST_RESORT = 'The last resort is `sandbox_permissions: "require_escalated"`.'
+ASK_FOR_PATH = (
+    "The sandbox may have blocked this. If the task needs it, repeat the command with `writable` "
+    'naming the folder, or ".git", and a `justification`. ' + _LAST_RESORT
 )
+ASK_FOR_PORT = (
+    "The sandbox may have blocked this: it has its own localhost, and reaches other hosts only by "
+    "the proxy in $https_proxy. For a service on the user's machine, repeat the command with "
+    "`host_ports` and a `justification`. " + _LAST_RESORT
+)
+GIT_CONFIG = "Git's config is read-only in the sandbox, so that part was not done."
 NO_ESCALATION = "The sandbox may have blocked this, and the approval policy allows no way past it."
 LEFT_RUNNING = "It left a job running. To end that, run just `kill %{}`."
 OUTLAWED = "It was ended, because the user narrowed what commands may do while it ran."
@@ -32,36 +39,43 @@ TIMED_OUT = "It timed out and was ended. Raise `timeout_ms`, or leave it running
 async def report(
     terminals: Terminals, terminal: Terminal, policy: ApprovalPolicy, limit: int
 ) -> str:
-    # Any sandbox takes a moment to vanish, so only a likely command is worth waiting to see.
-    lingers = MAY_LEAVE_JOBS.search(terminal.item.command) and await terminal.is_running()
+    lingers = terminal.may_be_serving and terminal.finished.is_set() and await terminal.is_running()
     # Some model servers end a string at NUL.
     output = terminal.read(limit).replace("\0", "\u2400")
     if terminal.interactive:
         output = TERMINAL_CONTROL.sub("", output)
+    terminals.ports.notice(output)
+    notes = terminal.thread.take_notes()
     if not terminal.finished.is_set():
-        return f"Process running with session ID {terminal.name}\nOutput:\n{output}"
+        state = f"Process running with session ID {terminal.name}"
+        return "\n".join([state, *notes, "Output:", output])
     terminals.dismiss(terminal)
     if terminal.item.exit_code is None:
-        return f"The command could not be started: {terminal.item.aggregated_output}"
-    lines = [f"Process exited with code {terminal.item.exit_code}"]
+        return "\n".join(
+            [f"The command could not be started: {terminal.item.aggregated_output}", *notes]
+        )
+    lines = [f"Process exited with code {terminal.item.exit_code}", *notes]
     if (seconds := (terminal.item.duration_ms or 0) / 1000) >= 1:
         lines.insert(0, f"Wall time: {seconds:.1f} seconds")
     if terminal.outlawed:
         lines.append(OUTLAWED)
     elif terminal.timed_out:
         lines.append(TIMED_OUT)
-    elif terminal.item.exit_code and _looks_denied(terminal, output):
-        lines.append(ESCALATE if may_escalate(policy) else NO_ESCALATION)
+    elif terminal.access.open_git and "could not write config file" in output:
+        lines.append(GIT_CONFIG)  # Git says so, and may still claim success.
+    elif terminal.item.exit_code and not notes and (advice := _advice(terminal, output)):
+        lines.append(advice if may_escalate(policy) else NO_ESCALATION)
     if lingers:
         lines.append(LEFT_RUNNING.format(terminal.name))
     return "\n".join([*lines, "Output:", output])
 
 
-def _looks_denied(terminal: Terminal, output: str) -> bool:
+def _advice(terminal: Terminal, output: str) -> str:
     """The kernel does not say that a sandbox was the cause, so this goes by the usual messages."""
     access = terminal.access
-    return access.confined and bool(
-        FILE_DENIAL.search(output)
-        or (not access.network and NETWORK_DENIAL.search(output))
-        or any(mode == "hidden" and path in output for path, mode in access.rules.items())
-    )
+    if not access.confined:
+        return ""
+    if not access.network and NETWORK_DENIAL.search(output):
+        return ASK_FOR_PORT
+    names_hidden = any(mode == "hidden" and path in output for path, mode in access.rules.items())
+    return ASK_FOR_PATH if names_hidden or FILE_DENIAL.search(output) else ""

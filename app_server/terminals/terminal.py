@@ -1,6 +1,7 @@
 """One command and its output. Its item completes when the command exits."""
 
 import codecs
+import re
 import time
 from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 
@@ -11,6 +12,7 @@ from app_server.excerpts import Capture
 from app_server.processes.capture import relay
 from app_server.processes.child import TIMED_OUT, Child, Launch
 from app_server.sandbox.access import Access
+from app_server.terminals.enclosure import Running
 from app_server.thread_scope import TurnScope
 from protocol.items import (
     CommandExecutionItem,
@@ -24,6 +26,7 @@ DELTA_LENGTH = 8192  # Some clients cannot read a line over 64 KiB.
 LEAST_DELTA_COST = 100  # So that a million one-byte writes are not a million notifications.
 VANISHING_SECONDS = 0.3  # How long a sandbox may take to vanish after its command.
 TYPING_SECONDS = 10
+MAY_LEAVE_JOBS = re.compile(r"(?<![&>|])&(?![&>])|>\(|setsid|daemon|detach|\bstart\b")
 STREAM_ENDED = (anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
@@ -52,7 +55,7 @@ class Terminal:
         self.started = anyio.Event()
         self.finished = anyio.Event()  # Its item is complete.
         self.gone = anyio.Event()
-        self._thread = turn.thread
+        self.thread = turn.thread
         self._about = {"thread_id": turn.thread.id, "turn_id": turn.id, "item_id": item.id}
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._whole, self._unread = Capture(KEPT_BYTES), Capture(KEPT_BYTES)
@@ -63,6 +66,13 @@ class Terminal:
     @property
     def failed(self) -> bool:
         return self.finished.is_set() and self.item.exit_code != 0
+
+    @property
+    def may_be_serving(self) -> bool:
+        """Any sandbox takes a moment to vanish, so one that has just exited may not count."""
+        vanishing = time.monotonic() < self._finished_at + VANISHING_SECONDS
+        likely = not vanishing or MAY_LEAVE_JOBS.search(self.item.command)
+        return not self.gone.is_set() and bool(likely)
 
     def read(self, limit: int) -> str:
         """The output since the last read."""
@@ -79,7 +89,7 @@ class Terminal:
             notice = TerminalInteractionNotification(
                 **self._about, process_id=self.name, stdin=text
             )
-            self._thread.audience.emit(notice)
+            self.thread.audience.emit(notice)
 
     async def wait(self, seconds: float, typed: bytes = b"") -> None:
         """Type, then wait for the exit, or so long. An interrupt meanwhile ends the command."""
@@ -108,13 +118,14 @@ class Terminal:
         return not self.gone.is_set()
 
     async def run(
-        self, starting: AbstractAsyncContextManager[Child], open_item: ExitStack, timeout: float
+        self, starting: AbstractAsyncContextManager[Running], open_item: ExitStack, timeout: float
     ) -> None:
         began = time.monotonic()
         try:
-            async with starting as self.child:
+            async with starting as (self.child, settle):
                 self.started.set()
                 await self._follow(self.child, timeout)
+                await settle()
                 self._finish(open_item, began)
                 # What it left running would block on a full pipe, or die on a closed one.
                 await relay(self.child.stdout, self.child.gone, self._take_late)
@@ -131,7 +142,7 @@ class Terminal:
             child.end()
         # A client that is behind slows the command, but never delays its end.
         with anyio.move_on_after(timeout) as timer:
-            await relay(child.stdout, child.exited, self._take, self._thread.audience.drain)
+            await relay(child.stdout, child.exited, self._take, self.thread.audience.drain)
         if timer.cancelled_caught:
             self.timed_out = True
             child.end()
@@ -154,7 +165,7 @@ class Terminal:
             if self._stream_budget <= 0:
                 delta += "\n[... no more output is streamed ...]\n"
             notice = CommandExecutionOutputDeltaNotification(**self._about, delta=delta)
-            self._thread.audience.emit(notice)
+            self.thread.audience.emit(notice)
 
     def _finish(self, open_item: ExitStack, began: float) -> None:
         if self.finished.is_set():

@@ -11,12 +11,17 @@ from pathlib import Path
 
 from app_server.config.schema import Config
 from app_server.errors import ToolError
+from app_server.gate.decision import Grant
+from app_server.gate.gate import Gate
+from app_server.network.proxy import Proxy
 from app_server.processes.child import Launch, TerminalSize
 from app_server.processes.environment import LoginEnvironment, shell_argv
 from app_server.sandbox.access import Access
-from app_server.sandbox.backends import Loopback, Sandbox
 from app_server.sandbox.environment import command_environment
 from app_server.terminals.actions import describe_actions
+from app_server.terminals.enclosure import Enclosure
+from app_server.terminals.hosts import HostQuestions
+from app_server.terminals.offered_ports import OfferedPorts
 from app_server.terminals.terminal import Terminal
 from app_server.thread_scope import ThreadScope
 from protocol.items import (
@@ -38,11 +43,17 @@ UNATTENDED = {
 
 
 class Terminals:
-    def __init__(self, thread: ThreadScope, sandbox: Sandbox, login: LoginEnvironment) -> None:
-        self._sandbox = sandbox
+    def __init__(
+        self, thread: ThreadScope, enclosure: Enclosure, login: LoginEnvironment, grants: set[Grant]
+    ) -> None:
+        self._enclosure = enclosure
         self._login = login
-        self._loopback = Loopback(thread)
         self._thread = thread
+        self._gate: Gate | None = (
+            None  # Of the latest turn, in which running commands are asked about.
+        )
+        self.hosts = HostQuestions(self._latest_gate)
+        self.ports = OfferedPorts(thread, grants, enclosure.ports)
         self._by_id: dict[str, Terminal] = {}
 
     async def launch(self, config: Config, shell: str, script: str, cwd: Path, tty: bool) -> Launch:
@@ -77,18 +88,33 @@ class Terminals:
             pass
         return name
 
-    def start(self, terminal: Terminal, open_item: ExitStack, timeout: float) -> None:
+    def start(self, terminal: Terminal, gate: Gate, open_item: ExitStack, timeout: float) -> None:
         """`open_item` holds the item's block, which the terminal closes when the command exits."""
-        self._by_id[terminal.name] = terminal
+        self._by_id[terminal.name], self._gate = terminal, gate
+        launch, config = terminal.launch, gate.policy().config
+        proxy = Proxy(self.hosts.permit_for(terminal), self._thread.note, launch.env)
 
         async def run() -> None:
-            starting = self._sandbox.spawn(terminal.launch, terminal.access, self._loopback)
+            starting = self._enclosure.start(launch, terminal.access, config, proxy)
             with self._thread.at_work():
                 await terminal.run(starting, open_item, timeout)
             if terminal.reported:
                 self.dismiss(terminal)
 
         self._thread.spawn(run)
+
+    async def attend(self, gate: Gate) -> None:
+        """Put to the user what the running commands need: the turn is about to go on, or to end."""
+        self._gate = gate
+        await self.hosts.answered()
+        alive = [each for each in self._by_id.values() if each.may_be_serving]
+        confined = [each for each in alive if each.access.confined and not each.access.network]
+        if confined and not gate.policy().only_looks:
+            await self.ports.offer(gate, confined[-1].item)
+
+    def _latest_gate(self) -> Gate:
+        assert self._gate, "a command has been started"
+        return self._gate
 
     def dismiss(self, terminal: Terminal) -> None:
         """The model has been told how it ended, so it is kept only while its tree lives."""

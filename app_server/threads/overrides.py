@@ -7,11 +7,10 @@ from typing import Any
 from app_server.config.load import load_config, load_layers
 from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
 from app_server.config.schema import Config, Features
-from app_server.model.providers import EMBEDDED_ID
 from app_server.services.server import ServerServices
 from app_server.settings import Settings
 from protocol.errors import RpcError
-from protocol.policy import SandboxPolicy, WorkspaceWrite
+from protocol.policy import SandboxPolicy
 from protocol.threads import ThreadOverrides
 from protocol.turns import TurnOverrides
 
@@ -64,7 +63,7 @@ async def with_thread_overrides(
         model = params.model or (config.model if "model" in named else None)
         chosen = await server.models.choose_model(config, values["provider"], model)
         values["provider"], values["model"] = chosen
-    return _confine_starter(Settings(**values), config)
+    return Settings(**values)
 
 
 def with_turn_overrides(
@@ -77,16 +76,7 @@ def with_turn_overrides(
     if mode := params.collaboration_mode:
         values |= {"mode": mode.mode, "mode_instructions": mode.settings.developer_instructions}
         values |= _given(model=mode.settings.model or None, effort=mode.settings.reasoning_effort)
-    return _confine_starter(settings.model_copy(update=values), config)
-
-
-def _confine_starter(settings: Settings, config: Config) -> Settings:
-    """The starter model makes up paths, and other programs keep their files in /tmp."""
-    is_starter = settings.provider == EMBEDDED_ID and not (config.local and config.local.model)
-    if not (is_starter and isinstance(settings.sandbox, WorkspaceWrite)):
-        return settings
-    excluded = {"exclude_slash_tmp": True, "exclude_tmpdir_env_var": True}
-    return settings.model_copy(update={"sandbox": settings.sandbox.model_copy(update=excluded)})
+    return settings.model_copy(update=values)
 
 
 def _configured(config: Config, cwd: Path) -> dict[str, Any]:

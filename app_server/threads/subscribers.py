@@ -28,7 +28,7 @@ class _Question:
 
     def put_to(self, client: Client) -> None:
         params = self.params
-        if "review" not in client.extensions and getattr(params, "treadle", None):
+        if self.method.enriched_for not in client.extensions and getattr(params, "treadle", None):
             params = params.model_copy(update={"treadle": None})
         self.asked[client] = client.request(params, self.take_answer)
 

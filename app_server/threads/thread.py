@@ -237,7 +237,7 @@ class LoadedThread:
         if settings != before:
             access = thread_access(settings, self._server.home)
             if thread_access(before, self._server.home).exceeds(access):
-                self.services.approvals.clear()
+                self.services.grants.clear()
                 self.services.terminals.restrict(access, active.id if active else None)
 
     def _launch(self, turn: ActiveTurn, job: Job) -> None:

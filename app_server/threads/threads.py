@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from anyio import to_thread
+
 from app_server.agent.history import Record
 from app_server.agent.loop import run_compaction
 from app_server.agent.submission import Submission, read_submission
@@ -17,6 +19,7 @@ from app_server.config.schema import Config
 from app_server.ids import new_id
 from app_server.model.parsing import parse_item
 from app_server.rpc.queues import Queues
+from app_server.sandbox.temp import TempFolders
 from app_server.services.server import ServerServices
 from app_server.store import catalog
 from app_server.store.log import Log
@@ -84,7 +87,9 @@ class Threads:
 
     @asynccontextmanager
     async def resume(self, params: ThreadResumeParams) -> AsyncIterator[LoadedThread]:
-        await self._resumable(params.thread_id)
+        view = await self._resumable(params.thread_id)
+        if not view.loaded:  # A request that is refused must not take it from another server.
+            await with_thread_overrides(self._server, stored_settings(view.log), params)
         async with self.loaded.claimed(params.thread_id) as thread:
             settings = await with_thread_overrides(self._server, thread.settings, params)
             await thread.change_settings(settings)
@@ -204,6 +209,7 @@ class Threads:
                 catalog.update(database, row.key, listed=False)
             await Log(database, row.key).erase()
             catalog.remove(database, row.key)
+        await to_thread.run_sync(TempFolders(self._server.home, thread_id, mounted=False).remove)
         if (self._server.home.private / checkpoints.FOLDER).exists():
             heir_of = partial(catalog.fork_with_turn, database)
             await self._server.checkpoints.forget(thread_id, heir_of)

@@ -45,8 +45,8 @@ def _adapt_shell(spec: FunctionSpec, dialect: Dialect) -> FunctionSpec:
 
 
 def _hiding(spec: FunctionSpec, dialect: Dialect, *names: str) -> FunctionSpec:
-    """Leave out the other family's arguments, and for a small window the offer of a rule."""
-    hidden = {*names, "prefix_rule"} if dialect.lean else names
+    """Leave out the other family's arguments, and for a small window the rarer ones."""
+    hidden = {*names, "prefix_rule", "host_ports"} if dialect.lean else names
     shown = {k: v for k, v in spec.parameters["properties"].items() if k not in hidden}
     return spec.model_copy(update={"parameters": spec.parameters | {"properties": shown}})
 

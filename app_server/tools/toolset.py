@@ -81,6 +81,8 @@ class Toolset(NamedTuple):
     async def notices(self, context: ToolContext) -> list[Message]:
         """What the model must be told before its next request."""
         notices = []
+        if notes := context.turn.thread.take_notes():
+            notices.append(message("user", "\n".join(["<sandbox>", *notes, "</sandbox>"])))
         if self._uses_mcp(context.offered):
             from app_server.tools.mcp_tools import mcp_news
 

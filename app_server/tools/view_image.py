@@ -5,6 +5,7 @@ from anyio import to_thread
 from app_server.errors import ToolError
 from app_server.model.items import Frozen
 from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.tools.command_view import command_view
 from app_server.workspace.images import read_image
 from protocol.items import ImageViewItem
 
@@ -21,12 +22,15 @@ async def _run(context: ToolContext, call_id: str, arguments: _Arguments) -> Too
     if "\0" in arguments.path:
         raise ToolError("A path cannot hold a NUL character.")
     path = context.settings.cwd / arguments.path
-    async with context.gate.admit(ReadEffect(path)):
+    real = (await command_view(context)).follow(path)
+    async with context.gate.admit(ReadEffect(real)):
         try:
-            parts = await to_thread.run_sync(read_image, path, abandon_on_cancel=True)
+            parts = await to_thread.run_sync(read_image, real, abandon_on_cancel=True)
         except OSError as error:
             raise ToolError(f"Cannot view {arguments.path}: {error.strerror}.") from None
-    with context.turn.item(ImageViewItem(id=call_id, path=str(path))):
+    with context.turn.item(
+        ImageViewItem(id=call_id, path=str(path if real == path.resolve() else real))
+    ):
         return ToolResult(parts)
 
 

@@ -14,7 +14,7 @@ from app_server.scope import Scope
 from app_server.workspace.dirty_folders import DirtyFolders
 
 MOST_FOLDERS = 50_000  # The walk is breadth first, so those that are left out are the deepest.
-MOST_TREES = 8
+MOST_TREES = 16
 # Large, made by tools, and not looked into by editors or git.
 BULK = frozenset({"node_modules", "__pycache__", ".cache", ".gradle", ".mypy_cache", ".next"})
 _GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
@@ -120,7 +120,7 @@ def _list(folder: str) -> tuple[set[str], Found]:
     env_files = tuple(
         x.path for name, x in entries.items() if name.startswith(".env") and x.is_file()
     )
-    if "pyvenv.cfg" in entries and "lib" in entries:
+    if "lib" in entries and ("pyvenv.cfg" in entries or "conda-meta" in entries):
         return set(), Found(git, env_files, (folder,))
     folders = (x for x in entries.values() if x.is_dir(follow_symlinks=False))
     return {x.path for x in folders if x.name not in BULK}, Found(git, env_files)

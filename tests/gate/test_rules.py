@@ -7,18 +7,26 @@ from pathlib import Path
 import pytest
 
 from app_server.errors import ToolError
-from app_server.gate.rules import Rules, parse_rules, save_rule
+from app_server.gate.rule_files import parse_rules, save_rule
+from app_server.gate.rules import Rules
 from app_server.gate.script import read_script
 from app_server.home import Home
 from app_server.terminals.actions import describe_actions, only_reads
 from app_server.tools.commands.heredoc import Patch, find_patch
 
-RULES = parse_rules(
+
+def rules_in(text, name):
+    written, faults = parse_rules(text, Path(name))
+    return Rules([each.rule for each in written], faults)
+
+
+RULES = rules_in(
     """
 prefix_rule(pattern=["git", ["status", "push"]], match=["git status"])
 prefix_rule(["npm", "test"], "allow")
 prefix_rule(pattern=["make"], sandboxed=True)
 prefix_rule(pattern=["git", "push", "--force"], decision="forbidden")
+prefix_rule(pattern=["git", "commit"], sandboxed=True, git=True)
 prefix_rule(pattern=["docker"], decision="prompt")
 host_executable(name="git", paths=["/usr/bin/git"])
 """,
@@ -30,14 +38,26 @@ RULINGS = {
         "'git' \"sta\"tus -s HEAD~1 *.py",
         "cd web && CI=1 npm test 2>&1 >/dev/null; git status # why",
         "npm test \\\n  --watch=false",
+        "npm test 2>&1 | tail -5",
+        "npm test | grep -i -A 3 'not ok' | sort -u | head -n 20 | wc -l",
     ],
-    "allow-sandboxed": ["make", "make && git status"],
+    "allow-git": ["git commit -m x", "git status && git commit -am x"],
+    "allow-sandboxed": ["make && git commit", "make", "make && git status"],
     None: [
         "",
         "git",
         "git statuses",
         "./git status",
         "git status | sh",
+        "git status; tail -5 /etc/shadow",
+        "git status | tail '-5 '",
+        "git status | grep x /etc/shadow",
+        "git status | grep -r x",
+        "git status | grep '' /etc/shadow",
+        "git status | grep x*",
+        "git status | sort -o file",
+        "git status | tee file",
+        "tail -5",
         "git status &",
         "git status > file",
         "git status $(id)",
@@ -130,12 +150,14 @@ def test_what_is_understood_is_what_bash_runs(tmp_path):
         ("bash", ["bash"], None),
         ("cargo build && curl x", ["cargo"], None),
         ("cargo test > log", ["cargo"], None),
+        ("npm install -D x 2>&1 | tail -5", [], ["npm", "install", "-D", "x"]),
+        ("npm install -D x 2>&1 | tail -5", ["npm", "install"], ["npm", "install"]),
         ("rm *", [], None),
         ("rm -r build/* x", [], None),
     ],
 )
 def test_proposed_prefixes(text, wish, expected):
-    assert Rules().propose(read_script(text), wish, outside=True) == expected
+    assert Rules().propose(read_script(text), wish, "outside") == expected
 
 
 @pytest.mark.parametrize(
@@ -143,7 +165,7 @@ def test_proposed_prefixes(text, wish, expected):
     ["prefix_rule(", "prefix_rule(pattern=[])", "prefix_rule(pattern=WORDS)", "import os", "\0"],
 )
 def test_what_cannot_be_read_has_every_command_asked_about(text):
-    ruling = parse_rules(text, "bad.rules").judge(read_script("ls"))
+    ruling = rules_in(text, "bad.rules").judge(read_script("ls"))
     assert ruling.decision == "prompt"
     assert "bad.rules:1" in ruling.reason
 
@@ -152,8 +174,8 @@ def test_any_words_are_saved_as_text(tmp_path):
     home, words = Home(tmp_path), ['"])\nprefix_rule(["rm"])#', "it's \\ 😀"]
     path = home.folder("rules") / "default.rules"
     path.write_text("# Edited by hand, with no final newline")
-    save_rule(home, Path("/a 'b'"), words, sandboxed=True)
-    [rule] = parse_rules(path.read_text(), "saved").rules
+    save_rule(home, Path("/a 'b'"), words, "sandbox")
+    [rule] = rules_in(path.read_text(), "saved").rules
     assert (rule.pattern, rule.project, rule.sandboxed) == (words, "/a 'b'", True)
 
 

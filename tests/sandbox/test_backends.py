@@ -145,7 +145,7 @@ def test_landlock_warns_once_and_writes_through_escalation(rig):
     execute(rig, thread, "true")
     [warning] = rig.server.transcript.find("warning")
     assert "no namespaces" in warning.params["message"]
-    assert "apt install bubblewrap" in warning.params["message"]
+    assert "sandbox_fallback" in warning.params["message"]
     assert "not write them" in rig.model.last.messages("developer")[-1]
 
 

@@ -120,7 +120,7 @@ def test_no_sandbox_is_applied_when_none_is_wanted(rig):
 
 def test_threads_do_not_share_a_network(rig):
     first, listen = (
-        writable(rig),
+        rig.thread(sandbox="workspace-write", approvalPolicy="never"),
         python(
             "import socket, time; s = socket.create_server(('127.0.0.1', 8000))\n"
             "open('up', 'w'); time.sleep(300)"
@@ -137,7 +137,7 @@ def test_git_reads_but_cannot_write_in_a_linked_worktree(rig):
     rig.git("commit", "--message=first")
     rig.git("worktree", "add", "--quiet", str(tree := rig.root / "tmp/tree"))
     rig.configure(sandbox_workspace_write={"writable_roots": [str(rig.root)]})
-    thread = rig.thread(cwd=tree, sandbox="workspace-write")
+    thread = rig.thread(cwd=tree, sandbox="workspace-write", approvalPolicy="never")
     seen = output_of(rig, thread, "echo new >tracked; git status --short; git diff")
     assert " M tracked" in seen
     assert "-old\n+new\n" in seen
@@ -186,11 +186,11 @@ def test_a_workspace_inside_the_home_is_usable(rig):
 
 def test_temporary_folders_can_be_excluded(rig):
     policy = {"type": "workspaceWrite", "excludeSlashTmp": True, "excludeTmpdirEnvVar": True}
-    check = f"for each in /tmp {rig.root}/tmp $TMPDIR; do test -w $each; echo $?; done"
+    check = "for each in /tmp $TMPDIR; do test -w $each; echo $?; done"
     thread = writable(rig)
-    assert output_of(rig, thread, check).split() == ["0", "0", "0"]
+    assert output_of(rig, thread, check).split() == ["0", "0"]
     thread.run(sandboxPolicy=policy)
-    assert output_of(rig, thread, check).split() == ["1", "1", "0"]
+    assert output_of(rig, thread, check).split() == ["1", "0"]
 
 
 def test_the_workspace_is_not_imported_by_our_own_python(rig):

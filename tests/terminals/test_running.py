@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from app_server.processes.keeper import list_processes
+from app_server.processes.keeper.main import list_processes
 from protocol.conformance.commands import (
     OUTPUT,
     PATIENT,
@@ -193,7 +193,7 @@ def test_a_gigabyte_of_output_keeps_memory_flat(rig):
     assert f"{2**30 + 4} bytes" in rig.model.last.outputs[-1]
     assert rig.model.last.outputs[-1].endswith("END\n")
     assert peak_kb() - before < 40_000
-    assert sum(path.stat().st_size for path in rig.home.rglob("*")) < 10_000_000
+    assert sum(path.lstat().st_size for path in rig.home.rglob("*")) < 10_000_000
 
 
 def test_reading_commands_run_side_by_side_and_others_in_order(rig):

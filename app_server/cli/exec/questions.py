@@ -21,6 +21,7 @@ from protocol.config import (
     ConfigValueWriteParams,
     ConfigValueWriteResponse,
 )
+from protocol.editor import Remark, Settlement
 from protocol.errors import METHOD_NOT_FOUND, RpcError
 from protocol.mcp import McpServerElicitationRequestParams, McpServerElicitationRequestResponse
 
@@ -69,15 +70,17 @@ async def warn_of_unused_content(client: Client, terminal: Terminal, cwd: str) -
 
 async def answer_request(client: Client, terminal: Terminal, request: Event, cwd: Path) -> None:
     reply: Wire
+    remark = None if terminal.interactive else Remark(unasked=True)
     match request.params:
         case CommandExecutionRequestApprovalParams() as asked:
             decision = await _decide_command(terminal, asked, cwd)
-            reply = CommandExecutionRequestApprovalResponse(decision=decision)
+            reply = CommandExecutionRequestApprovalResponse(decision=decision, treadle=remark)
         case FileChangeRequestApprovalParams() as asked:
             decision = await _decide(terminal, "Make these changes?", asked.reason)
-            reply = FileChangeRequestApprovalResponse(decision=decision)
+            settlement = Settlement(unasked=True) if remark else None
+            reply = FileChangeRequestApprovalResponse(decision=decision, treadle=settlement)
         case McpServerElicitationRequestParams() as asked:
-            reply = await _answer_mcp(terminal, asked)
+            reply = (await _answer_mcp(terminal, asked)).model_copy(update={"treadle": remark})
         case _:
             error = RpcError(f"treadle exec cannot answer {request.method}", METHOD_NOT_FOUND)
             await client.refuse(request, error)
@@ -91,6 +94,8 @@ async def _decide_command(
     script = script_of(asked.command or "")
     if asked.kind == "writeStdin":  # What is approved is the input, and the reason holds that.
         return await _decide(terminal, "Type it?", f"Running: {script}", asked.reason or "")
+    if asked.approval_id:  # About a host or a port of a command that is running.
+        return await _decide(terminal, "Allow it?", f"Running: {script}", asked.reason or "")
     place = f" (in {shlex.quote(asked.cwd)})" if asked.cwd not in (None, str(cwd)) else ""
     return await _decide(terminal, f"Run this{place}?", asked.reason, script)
 

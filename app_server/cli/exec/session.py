@@ -47,7 +47,7 @@ class Task:
 
 
 async def run_task(server: Server, task: Task, terminal: Terminal) -> int:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+    with anyio.open_signal_receiver(signal.SIGINT) as signals:
         try:
             async with serving_in_process(server) as transport:
                 client = Client(transport.to_client, transport.to_server)
@@ -84,9 +84,8 @@ class Session:
             with suppress(RpcError):  # The turn had just ended by itself.
                 await self._client.request(params, turns.TurnInterruptResponse)
 
-        number = await anext(interrupts)
-        self._status = 128 + number  # As a shell reports a death by that signal.
-        if self._stop and number == signal.SIGINT:
+        await anext(interrupts)
+        if self._stop:
             self._question.cancel()
             tasks.start_soon(stop, self._stop)
             await anext(interrupts)

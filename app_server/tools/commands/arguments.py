@@ -3,10 +3,10 @@
 import re
 import shlex
 import shutil
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import AliasChoices, Field, NonNegativeFloat, PositiveInt
-from pydantic.json_schema import SkipJsonSchema
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from app_server.model.items import Frozen
 from app_server.processes.environment import user_shell
@@ -17,8 +17,10 @@ INPUT_MS = 1_000
 POLL_MS = 30_000
 
 _SHELL_CALL = re.compile(r"(?:/usr)?(?:/bin/)?(bash|zsh|sh) (?:-l?c|-l -c)")
-_OFFER = 'With require_escalated: first words to allow from now on, as in ["npm", "test"].'
+_OFFER = 'When you ask: first words to allow from now on, as in ["npm", "test"].'
 _CUT = "Longer output loses its middle."
+_Path = Annotated[str, Field(pattern=r"^[^\x00]+$"), WithJsonSchema({"type": "string"})]
+_Port = Annotated[int, Field(ge=1, le=65535), WithJsonSchema({"type": "integer"})]
 
 
 class CommandArguments(Frozen):
@@ -34,12 +36,16 @@ class CommandArguments(Frozen):
         None, description=f"Default: {YIELD_MS}. Raise it for a long job."
     )
     max_output_tokens: PositiveInt | None = Field(None, description=_CUT)
+    writable: list[_Path] | None = Field(
+        None, max_length=16, description='Ask to also write these folders, or ".git".'
+    )
+    host_ports: list[_Port] | None = Field(
+        None, max_length=16, description="Ask to reach these ports of the user's localhost."
+    )
     sandbox_permissions: (
         Literal["use_default", "require_escalated"] | SkipJsonSchema[str] | None
     ) = None
-    justification: str | None = Field(
-        None, description="With require_escalated: why, for the user."
-    )
+    justification: str | None = Field(None, description="When you ask for more: why, for the user.")
     prefix_rule: list[str] | None = Field(
         None,
         description=_OFFER,

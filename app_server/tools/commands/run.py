@@ -15,6 +15,7 @@ from app_server.terminals.report import report
 from app_server.terminals.terminal import Terminal
 from app_server.thread_scope import TurnScope
 from app_server.tools.base import ToolContext, ToolResult, text_result
+from app_server.tools.command_view import command_view
 from app_server.tools.commands.arguments import (
     INPUT_MS,
     POLL_MS,
@@ -37,6 +38,7 @@ async def prepare(context: ToolContext) -> None:
     server = context.turn.thread.server
     if context.gate.policy().confined:
         await server.sandbox.choose()
+        await server.guards.protect(context.gate.policy().access())
     await command_environment(server.login_environment, context.config)
     read_script("true")
 
@@ -50,7 +52,7 @@ async def run_command(
     if job := KILL_JOB.fullmatch(script.strip()):
         await _session(context, job[1]).stop()
         return text_result(f"Session {job[1]} has ended.")
-    cwd = _folder(context.settings.cwd, arguments.workdir)
+    cwd = await _folder(context, arguments.workdir)
     if patch := _patch_in(arguments, script):
         from app_server.tools.patching.run import PatchRun
 
@@ -80,7 +82,8 @@ async def write_stdin(context: ToolContext, arguments: InputArguments) -> ToolRe
 
 def may_run_beside_others(context: ToolContext, arguments: CommandArguments) -> bool:
     """Only what reads, and asks nothing: a later call may depend on anything else."""
-    asks = arguments.escalate or context.gate.policy().settings.approval_policy == "untrusted"
+    wants_more = arguments.escalate or arguments.writable or arguments.host_ports
+    asks = wants_more or context.gate.policy().settings.approval_policy == "untrusted"
     return not asks and only_reads(arguments.shell_and_script()[1])
 
 
@@ -96,11 +99,14 @@ async def _run_in_terminal(
     item = terminals.item(call_id, launch, "unifiedExecStartup" if session else "agent")
     effect = CommandEffect(
         turn.thread.server.sandbox,
+        turn.thread.server.guards,
         item,
         script,
         cwd,
         terminal=tty,
         escalate=arguments.escalate,
+        writable=arguments.writable or (),
+        host_ports=arguments.host_ports or (),
         justification=arguments.justification or "",
         prefix=tuple(arguments.prefix_rule or ()),
     )
@@ -108,7 +114,7 @@ async def _run_in_terminal(
         admission = context.gate.admit(effect, lambda: open_item.enter_context(turn.item(item)))
         async with admission as permit:
             terminal = Terminal(turn, item, launch, permit.access, approved=permit.approved)
-            terminals.start(terminal, open_item.pop_all(), timeout)
+            terminals.start(terminal, context.gate, open_item.pop_all(), timeout)
             await terminal.wait(
                 _seconds(arguments.yield_time_ms, YIELD_MS) if session else math.inf
             )
@@ -116,6 +122,7 @@ async def _run_in_terminal(
 
 
 async def _result(context: ToolContext, terminal: Terminal, tokens: int | None) -> ToolResult:
+    await context.turn.thread.terminals.hosts.answered()
     most = context.dialect.output_limit
     policy = context.gate.policy().settings.approval_policy
     limit = min(tokens * 4, most) if tokens else most
@@ -139,17 +146,20 @@ def _patch_in(arguments: CommandArguments, script: str) -> Patch | None:
     return find_patch(script)
 
 
-def _folder(cwd: Path, workdir: str | None) -> Path:
+async def _folder(context: ToolContext, workdir: str | None) -> Path:
+    cwd = context.settings.cwd
     if "\0" in (workdir or ""):
         raise ToolError("`workdir` cannot hold a NUL character.")
     folder = os.path.normpath(cwd / os.path.expanduser(workdir or "."))
-    if not os.path.isdir(folder):
+    if not os.path.isdir((await command_view(context)).follow(Path(folder)) if workdir else folder):
         raise ToolError(f"{folder} is not a folder. Without `workdir`, it is {cwd}.")
     return Path(folder)
 
 
 def _session(context: ToolContext, name: str) -> Terminal:
-    if terminal := context.turn.thread.terminals.find(name):
+    terminal = context.turn.thread.terminals.find(name)
+    # A review must leave the user's own servers and jobs alone.
+    if terminal and (terminal.turn_id == context.turn.id or not context.gate.policy().only_looks):
         return terminal
     raise ToolError(f"There is no session {name}. Its command has ended, or never began.")
 

@@ -16,7 +16,9 @@ from app_server.config.trust import project_root
 from app_server.errors import ToolError
 from app_server.excerpts import shorten
 from app_server.gate.files import EditEffect
+from app_server.sandbox.access import UNCONFINED
 from app_server.tools.base import ToolContext, ToolResult, text_result
+from app_server.tools.command_view import command_view
 from app_server.tools.patching.hunk_review import describe_revision, revised
 from app_server.tools.patching.new_errors import describe_new_errors
 from app_server.workspace.buffers import Unsaved, read_as_edited
@@ -37,6 +39,7 @@ class PatchRun:
         self.context = context
         self.call_id = call_id
         self.client_paths = ClientPaths(context.settings.cwd)
+        self.view = UNCONFINED
         self.buffers = context.turn.thread.buffers
         self.limit = context.dialect.output_limit
         self.notes: list[str] = []  # Where hunks went that could have gone elsewhere.
@@ -47,15 +50,17 @@ class PatchRun:
         if "edit" in context.withheld:  # A patch can also arrive through a shell tool.
             raise ToolError(f"Editing is turned off in this conversation. {_UNCHANGED}")
         unsaved = await self.buffers.read()
+        self.view = await command_view(context)
         proposed, shown = await to_thread.run_sync(self._plan, text, cwd, unsaved)
         if not proposed:
             unchanged = f"{_UNCHANGED} The files are already as the patch would leave them."
             return text_result(shorten("\n".join([unchanged, *self.notes]), self.limit))
         item = FileChangeItem(id=self.call_id, changes=shown)
-        effect = EditEffect(item, proposed, self.client_paths)
+        guards = turn.thread.server.guards
+        effect = EditEffect(guards, item, proposed, self.client_paths)
         with ExitStack() as open_item:
             admission = context.gate.admit(effect, lambda: open_item.enter_context(turn.item(item)))
-            async with admission as permit:
+            async with admission as permit, guards.around(permit.access, turn.thread.alert):
                 accepted = self._accepted(effect)
                 if permit.approved:  # The user may have typed while deciding.
                     unsaved = await self.buffers.read()
@@ -78,7 +83,7 @@ class PatchRun:
     def _plan(
         self, text: str, cwd: Path, unsaved: Unsaved
     ) -> tuple[list[Change], list[FileUpdateChange]]:
-        access = self.context.gate.policy().access()
+        access = self.view
 
         def read(path: Path) -> Content | None:
             # A mismatch quotes the file, so even reading has to obey the sandbox's paths.
@@ -87,7 +92,7 @@ class PatchRun:
             return read_as_edited(path, unsaved)
 
         try:
-            changes = plan_patch(parse_patch(text), cwd, read, self.notes.append)
+            changes = plan_patch(parse_patch(text), cwd, read, self.notes.append, access.locate)
         except (PatchError, OSError) as error:
             message = f"apply_patch verification failed: {self._cause(error)}\n{_UNCHANGED}"
             raise ToolError(shorten(message, self.limit)) from None
@@ -126,7 +131,7 @@ class PatchRun:
             if change.path not in sources:
                 mark = "D" if not change.after else "M" if change.before else "A"
                 mark = "M" if change.moved_from else mark
-                lines.append(f"{mark} {self.client_paths.relative(change.path)}")
+                lines.append(f"{mark} {self.client_paths.relative(self.view.as_seen(change.path))}")
         return "\n".join([*lines, ""])
 
     async def _describe_revision(self, proposed: list[Change], accepted: list[Change]) -> str:

@@ -19,7 +19,6 @@ from app_server.config.editor import LanguageServerConfig
 from app_server.processes.child import Launch
 from app_server.sandbox.access import Access
 from app_server.sandbox.backends import Sandbox
-from app_server.sandbox.bubblewrap import SCRATCH
 from app_server.scope import Scope
 from app_server.workspace.checkpoints.record import Version
 from app_server.workspace.checkpoints.tree import Tree, TreeSpec, hidden_paths
@@ -128,7 +127,10 @@ class LanguageServer:
 
         root, env, access = self.setting
         # The user's cache folder is read-only in the sandbox, and gopls cannot work without one.
-        env = {**env, "XDG_CACHE_HOME": SCRATCH} if access.confined else env
+        if access.confined:
+            await self.sandbox.choose()
+            temp = self.sandbox.temp_of()
+            env = {**env, "XDG_CACHE_HOME": temp.variables["TMPDIR"]}
         launch = Launch([self.config.command, *self.config.args], root, env)
         async with self.sandbox.spawn(launch, access) as child:
             connection = Connection(child)

@@ -19,9 +19,14 @@ Reader = Callable[[Path], Content | None]
 
 
 def plan_patch(
-    operations: Sequence[Operation], cwd: Path, read: Reader, tell: Tell | None = None
+    operations: Sequence[Operation],
+    cwd: Path,
+    read: Reader,
+    tell: Tell | None = None,
+    locate: Callable[[Path], Path] = real_entry,
 ) -> list[Change]:
-    draft = _Draft(cwd, read, tell)
+    """`locate` gives the real entry that a path names."""
+    draft = _Draft(cwd, read, tell, locate)
     for operation in operations:
         match operation:
             case Add():
@@ -34,8 +39,11 @@ def plan_patch(
 
 
 class _Draft:
-    def __init__(self, cwd: Path, read: Reader, tell: Tell | None) -> None:
+    def __init__(
+        self, cwd: Path, read: Reader, tell: Tell | None, locate: Callable[[Path], Path]
+    ) -> None:
         self.cwd = cwd
+        self.locate = locate
         self.read = read
         self.tell = tell
         self.before: dict[Path, Content | None] = {}
@@ -43,7 +51,7 @@ class _Draft:
         self.moved_from: dict[Path, Path] = {}
 
     def add(self, operation: Add) -> None:
-        path = real_entry(self.cwd / operation.path)
+        path = self.locate(self.cwd / operation.path)
         if self._content(path):
             raise PatchError(
                 f"{operation.path} already exists, so it cannot be added. Update it, or to "
@@ -54,19 +62,19 @@ class _Draft:
         self.after[path] = Content(operation.text.encode(), mode)
 
     def delete(self, operation: Delete) -> None:
-        path = real_entry(self.cwd / operation.path)
+        path = self.locate(self.cwd / operation.path)
         self._existing(path, operation.path)
         self.after[path] = None
         self.moved_from.pop(path, None)
 
     def update(self, operation: Update) -> None:
-        path = real_entry(self.cwd / operation.path)
+        path = self.locate(self.cwd / operation.path)
         if operation.hunks:
             target, content = self._behind_links(path, operation.path)
             data = apply_hunks(content.data, operation.hunks, operation.path, self.tell)
             self.after[target] = Content(data, content.mode)
         content = self._existing(path, operation.path)
-        destination = real_entry(self.cwd / (operation.move_to or operation.path))
+        destination = self.locate(self.cwd / (operation.move_to or operation.path))
         if destination == path:
             return
         if self._content(destination):
@@ -107,5 +115,5 @@ class _Draft:
             content = self._existing(path, name)
             if not content.is_link:
                 return path, content
-            path = real_entry(path.parent / os.fsdecode(content.data))
+            path = self.locate(path.parent / os.fsdecode(content.data))
         raise PatchError(f"{name} is a link that leads in a circle.")

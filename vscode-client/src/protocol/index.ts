@@ -68,6 +68,11 @@ export interface ClientRequests {
   "treadle/turn/changes": { params: TurnChangesParams; response: TurnChangesResponse };
   "treadle/turn/undo": { params: TurnUndoParams; response: TurnUndoResponse };
   "treadle/turn/redo": { params: TurnRedoParams; response: TurnRedoResponse };
+  "treadle/grants/list": { params: GrantsListParams; response: GrantsListResponse };
+  "treadle/grants/remove": { params: GrantsRemoveParams; response: GrantsRemoveResponse };
+  "treadle/ports/list": { params: PortsListParams; response: PortsListResponse };
+  "treadle/ports/open": { params: PortsOpenParams; response: PortsOpenResponse };
+  "treadle/caches/reset": { params: CachesResetParams; response: CachesResetResponse };
 }
 
 export interface ServerRequests {
@@ -97,6 +102,7 @@ export interface ServerNotifications {
   "turn/plan/updated": TurnPlanUpdatedNotification;
   "error": ErrorNotification;
   "warning": WarningNotification;
+  "treadle/ports/changed": PortsChangedNotification;
   "item/started": ItemStartedNotification;
   "item/completed": ItemCompletedNotification;
   "item/agentMessage/delta": AgentMessageDeltaNotification;
@@ -156,6 +162,10 @@ export interface AdditionalContext {
   value: string;
 }
 
+export interface AdditionalPermissions {
+  fileSystem: FileSystemPermissions | null;
+}
+
 export interface AgentMessageDeltaNotification {
   threadId: string;
   turnId: string;
@@ -176,6 +186,11 @@ export interface Answer {
 
 export interface ApiKeyAccount {
   type: "apiKey";
+}
+
+/** Allow or deny this host, now and from now on. */
+export interface ApplyNetworkAmendment {
+  applyNetworkPolicyAmendment: NetworkAmendmentChoice;
 }
 
 export interface BackgroundTerminal {
@@ -218,6 +233,12 @@ export interface BuffersWriteResponse {
 export interface ByteRange {
   start: number;
   end: number;
+}
+
+export type CachesResetParams = Record<string, never>;
+
+export interface CachesResetResponse {
+  freedBytes: number;
 }
 
 export interface CancelLoginAccountParams {
@@ -357,11 +378,16 @@ export interface CommandExecutionRequestApprovalParams {
   commandActions: (ReadAction | ListFilesAction | SearchAction | UnknownAction)[] | null;
   reason: string | null;
   proposedExecpolicyAmendment: string[] | null;
-  availableDecisions: ("accept" | "acceptForSession" | "decline" | "cancel" | AcceptWithAmendment)[] | null;
+  availableDecisions: ("accept" | "acceptForSession" | "decline" | "cancel" | AcceptWithAmendment | ApplyNetworkAmendment)[] | null;
+  additionalPermissions?: AdditionalPermissions | null;
+  networkApprovalContext?: NetworkApprovalContext | null;
+  proposedNetworkPolicyAmendments?: NetworkPolicyAmendment[] | null;
+  treadle?: PortQuestion | null;
 }
 
 export interface CommandExecutionRequestApprovalResponse {
-  decision: "accept" | "acceptForSession" | "decline" | "cancel" | AcceptWithAmendment;
+  decision: "accept" | "acceptForSession" | "decline" | "cancel" | AcceptWithAmendment | ApplyNetworkAmendment;
+  treadle?: Remark | null;
 }
 
 export interface CommitTarget {
@@ -558,6 +584,7 @@ export interface ExperimentalFeatureListResponse {
 /** Treadle's extensions for editors. */
 export interface Extensions {
   buffers?: boolean;
+  grants?: boolean;
   review?: boolean;
   undo?: boolean;
 }
@@ -588,6 +615,11 @@ export interface FileChangeRequestApprovalParams {
 export interface FileChangeRequestApprovalResponse {
   decision: "accept" | "acceptForSession" | "decline" | "cancel";
   treadle?: Settlement | null;
+}
+
+export interface FileSystemPermissions {
+  read: string[] | null;
+  write: string[] | null;
 }
 
 export interface FileUpdateChange {
@@ -740,6 +772,26 @@ export interface GitInfo {
   originUrl?: string | null;
 }
 
+/** With `threadId`, that thread's grants and its project's rules. Else the rules for `cwd`. */
+export interface GrantsListParams {
+  threadId?: string | null;
+  cwd?: string | null;
+}
+
+export interface GrantsListResponse {
+  data: ListedGrant[];
+}
+
+export interface GrantsRemoveParams {
+  threadId?: string | null;
+  cwd?: string | null;
+  id: string;
+}
+
+export interface GrantsRemoveResponse {
+  removed: boolean;
+}
+
 export interface GranularApproval {
   granular: GranularRules;
 }
@@ -823,7 +875,7 @@ export interface ItemGuardianApprovalReviewCompletedNotification {
   reviewId: string;
   targetItemId: string;
   startedAtMs: number;
-  action: ReviewedCommand | ReviewedInput | ReviewedPatch | ReviewedMcpCall;
+  action: ReviewedCommand | ReviewedInput | ReviewedPatch | ReviewedMcpCall | ReviewedConnection;
   review: Review;
   completedAtMs: number;
   decisionSource: "agent";
@@ -836,7 +888,7 @@ export interface ItemGuardianApprovalReviewStartedNotification {
   reviewId: string;
   targetItemId: string;
   startedAtMs: number;
-  action: ReviewedCommand | ReviewedInput | ReviewedPatch | ReviewedMcpCall;
+  action: ReviewedCommand | ReviewedInput | ReviewedPatch | ReviewedMcpCall | ReviewedConnection;
   review: Review;
 }
 
@@ -864,6 +916,22 @@ export interface ListMcpServerStatusParams {
 export interface ListMcpServerStatusResponse {
   data: McpServerStatus[];
   nextCursor: string | null;
+}
+
+export interface ListedGrant {
+  id: string;
+  kind: "command" | "input" | "file" | "tool" | "folder" | "host" | "hostPort" | "port";
+  subject: string;
+  scope: "thread" | "project" | "everywhere";
+  decision: "allow" | "prompt" | "forbidden";
+  reach: "sandbox" | "git" | "outside" | null;
+  file: string | null;
+  removable: boolean;
+}
+
+export interface ListeningPort {
+  port: number;
+  url: string | null;
 }
 
 export interface LocalImageInput {
@@ -914,6 +982,7 @@ export interface McpServerElicitationRequestResponse {
   action: "accept" | "decline" | "cancel";
   content?: Record<string, unknown> | null;
   _meta?: Record<string, unknown> | null;
+  treadle?: Remark | null;
 }
 
 export interface McpServerOauthLoginCompletedNotification {
@@ -1042,6 +1111,20 @@ export interface ModelListResponse {
   nextCursor: string | null;
 }
 
+export interface NetworkAmendmentChoice {
+  network_policy_amendment: NetworkPolicyAmendment;
+}
+
+export interface NetworkApprovalContext {
+  host: string;
+  protocol: "http" | "https";
+}
+
+export interface NetworkPolicyAmendment {
+  host: string;
+  action: "allow" | "deny";
+}
+
 export interface OverriddenMetadata {
   message: string;
   overridingLayer: ConfigLayerMetadata;
@@ -1094,6 +1177,34 @@ export interface PlanItem {
 export interface PlanStep {
   step: string;
   status: "pending" | "inProgress" | "completed";
+}
+
+/** The `treadle` member of a question about opening a port to the user's browser. */
+export interface PortQuestion {
+  port: number;
+}
+
+/** A port has been opened to the user's machine, or its server has stopped. */
+export interface PortsChangedNotification {
+  threadId: string;
+  open: ListeningPort[];
+}
+
+export interface PortsListParams {
+  threadId: string;
+}
+
+export interface PortsListResponse {
+  data: ListeningPort[];
+}
+
+export interface PortsOpenParams {
+  threadId: string;
+  port: number;
+}
+
+export interface PortsOpenResponse {
+  url: string;
 }
 
 export interface ProjectFile {
@@ -1186,6 +1297,12 @@ export interface ReasoningTextDeltaNotification {
   contentIndex: number;
 }
 
+/** The `treadle` member of a reply that declines. The model is told it. */
+export interface Remark {
+  reason?: string | null;
+  unasked?: boolean | null;
+}
+
 export interface Review {
   status: "inProgress" | "approved" | "denied" | "timedOut" | "aborted";
   rationale: string | null;
@@ -1208,6 +1325,14 @@ export interface ReviewedCommand {
   command: string;
   cwd: string;
   source: "shell" | "unifiedExec";
+}
+
+export interface ReviewedConnection {
+  type: "networkAccess";
+  host: string;
+  port: number;
+  protocol: "http" | "https";
+  target: string;
 }
 
 export interface ReviewedInput {
@@ -1249,7 +1374,9 @@ export interface SettledFile {
 
 /** The `treadle` member of the reply. A file that is not listed is accepted as proposed. */
 export interface Settlement {
-  files: SettledFile[];
+  reason?: string | null;
+  unasked?: boolean | null;
+  files?: SettledFile[];
 }
 
 export interface SkillErrorInfo {

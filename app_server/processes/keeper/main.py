@@ -1,46 +1,23 @@
-"""The small program that starts every child of the server, and outlives it just to end them.
+"""The keeper itself: it reports on one command, and ends its whole tree."""
 
-It runs as a script on the standard library alone, so that it is quick to start and cheap to fork.
-For each request on its stdin there is a keeper, whose child becomes the command. The keeper adopts
-the command's orphans, so that not even a daemon can leave the tree, and ends the tree when its line
-to the server closes. The kernel closes that line however the server dies, which is why nothing
-survives SIGKILL. The next keeper and its child are forked ahead, so no command waits for that.
-
-A request is one byte with descriptors: the line, stdin, stdout, stderr, then any namespaces to join
-and a Landlock rule set. The server then sends an `Order` down the line, and the keeper answers with
-`started PID` or `failed ERRNO STEP`, then `exited CODE`, and closes the line when the tree is gone.
-"""
-
-import ctypes
-import fcntl
+import _thread
 import marshal
 import os
 import select
 import signal
 import socket
-import struct
 import sys
-import termios
 import time
-from collections.abc import Callable
 
-# argv, cwd, environment, whether stdin becomes the controlling terminal, how many namespaces there
-# are, a seccomp program to apply with the Landlock rule set, and bytes to offer on descriptor 3.
-Order = tuple[list[str], str, dict[str, str], bool, int, bytes, bytes]
+from app_server.processes.keeper.become import STOP_SIGNALS, await_request
+from app_server.processes.keeper.broker import Broker, take_descriptor
+from app_server.processes.keeper.libc import call, libc
+from app_server.processes.keeper.order import RECEIPT, Supervision
 
 GRACE_SECONDS = 0.25  # Between SIGTERM and SIGKILL: enough to remove a lock file.
 GIVE_UP_SECONDS = 3  # A process that became another user's cannot be killed.
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 LINUX = sys.platform == "linux"
-
-PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
-PR_SET_NO_NEW_PRIVS = 38
-SECCOMP_MODE_FILTER = 2
-CAPABILITY_VERSION_3 = 0x20080522
-SYS_LANDLOCK_RESTRICT_SELF = 446
-
-libc = ctypes.CDLL(None, use_errno=True)
 
 
 def main() -> None:
@@ -61,6 +38,7 @@ def main() -> None:
 class Keeper:
     def __init__(self) -> None:
         self.line = self.pid = 0
+        self.broker: Broker | None = None
         self.signals, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -82,13 +60,33 @@ class Keeper:
             keeper.close()
             os.dup2(1, 0)
             [self.line] = socket.recv_fds(child, 1, 1)[1]  # It raises if the server has gone.
-            failure = child.recv(256).decode()  # The child's end closes as it execs.
+            child.send(b"+")
+            self.report(RECEIPT.decode().strip())
+            failure = self.await_exec(child)
             os.write(take, b"+")
             self.report(failure or f"started {self.pid}")
             while self.reap() and not self.told_to_stop():
                 pass
         finally:
             self.end_tree()
+            if self.broker:
+                self.broker.forget()
+
+    def await_exec(self, child: socket.socket) -> str:
+        """The child's end closes as it execs. Returns its report if it fails instead."""
+        while message := child.recv(1 << 16):
+            if isinstance(news := marshal.loads(message), str):
+                return news
+            listener, supervision = news
+            try:
+                # Taken as the broker takes sockets, so a kernel that forbids that fails the start.
+                self.broker = Broker(take_descriptor(self.pid, listener), Supervision(*supervision))
+            except OSError as error:
+                child.send(bytes([error.errno or 1]))
+            else:
+                child.send(b"\0")
+                _thread.start_new_thread(self.broker.serve, ())
+        return ""
 
     def report(self, news: str) -> None:
         try:
@@ -159,70 +157,3 @@ def send(pid: int, number: int) -> bool:
     except OSError:
         return False
     return True
-
-
-def await_request(keeper: socket.socket) -> None:
-    signal.set_wakeup_fd(-1)
-    # What Python ignores, or was started ignoring, would stay ignored in the command.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, *STOP_SIGNALS):
-        signal.signal(number, signal.SIG_DFL)
-    os.setsid()
-    requests = socket.socket(fileno=0)
-    line, *fds = socket.recv_fds(requests, 1, 8)[1]  # It raises if the server has gone.
-    requests.detach()
-    socket.send_fds(keeper, [b"+"], [line])
-    for fd in fds:
-        os.set_inheritable(fd, False)
-    with open(line, "rb") as orders:
-        order = marshal.loads(orders.read(int(orders.readline())))
-    failure = become(order, fds)
-    keeper.send(failure.encode())
-
-
-def become(order: Order, fds: list[int]) -> str:
-    """Turn this process into the command, or else say which step failed."""
-    argv, cwd, environment, terminal, namespaces, seccomp, offered = order
-    step = "confine"
-    try:
-        for target, fd in enumerate(fds[:3]):
-            os.dup2(fd, target)
-        if terminal:
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        for fd in fds[3 : 3 + namespaces]:
-            call(libc.setns, fd, 0)
-        if seccomp:
-            restrict(fds[-1], seccomp)
-        if offered:
-            source, sink = os.pipe()
-            os.write(sink, offered)
-            os.dup2(source, 3)  # Until now that was `main`'s pipe, which is not needed here.
-        step = "cwd"
-        os.chdir(cwd)
-        step = "exec"
-        os.execvpe(argv[0], argv, environment)
-    except OSError as error:
-        return f"failed {error.errno} {step}"
-
-
-def restrict(ruleset: int, seccomp: bytes) -> None:
-    """Give up root's capabilities, then take on the Landlock rules and the seccomp program."""
-    call(libc.prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    call(libc.capset, struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
-    call(libc.syscall, SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
-    instructions = ctypes.create_string_buffer(seccomp)
-    program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(instructions))
-    call(libc.prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0)
-
-
-def call(function: Callable[..., int], *arguments: int | bytes) -> int:
-    """Call into the C library, raising `OSError` on failure."""
-    result = function(
-        *(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
-    )
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,88 @@
+"""Checks, during and after one command or patch, the repositories that it is able to write."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from app_server.guard.control_files import (
+    BLOCKED,
+    ControlFiles,
+    put_right,
+    read_control_files,
+    set_aside,
+    with_inner_folders,
+)
+from app_server.sandbox.access import Access, git_folders, is_within
+
+Identity = tuple[int, int]  # Unlike a path, it lasts when a folder above is renamed.
+
+
+def identity(path: str) -> Identity:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return 0, 0
+    return status.st_dev, status.st_ino
+
+
+class Watch:
+    def __init__(
+        self, access: Access, entries: Sequence[str], absent: Sequence[str], *, enforced: bool
+    ) -> None:
+        """`entries` are the `.git`s as of now, and `absent` the files that must not appear.
+
+        Unless the read-only rules inside a writable root are `enforced`, all there is checked.
+        """
+        self.access = access
+        self._absent = absent
+        self._open_roots = [] if enforced else [str(root) for root in access.writable_roots]
+        self._entries = set(map(identity, entries))
+        folders = {folder for entry in entries for folder in git_folders(entry)}
+        self._sealed = {identity(x) for x in folders if not self._can_write(x)}
+        self._before: dict[Identity, ControlFiles] = {
+            identity(folder): read_control_files(folder) for folder in self._writable(entries)
+        }
+
+    def new_among(self, entries: Iterable[str]) -> set[Identity]:
+        return set(map(identity, entries)) - self._entries
+
+    def check(self, entries: Sequence[str]) -> list[str]:
+        """Returns a sentence for each thing that it found."""
+        blocked, failures = [], []
+        strays = [path for path in self._absent if os.path.lexists(path)]
+        strays += [x for x in entries if self.new_among([x]) and self._leads_out_of_sight(x)]
+        for path in strays:
+            try:
+                set_aside(Path(path))
+                blocked.append(path)
+            except OSError as error:
+                failures.append((path, error))
+        for folder in self._writable(entries):
+            try:
+                blocked += put_right(
+                    folder, self._before.get(identity(folder), {}), self._can_write
+                )
+            except OSError as error:
+                failures.append((folder, error))
+        return [
+            f"{path!r} was changed so that git could run a program outside the sandbox. The "
+            f"change is undone, and kept beside it as a {BLOCKED} file."
+            for path in blocked
+        ] + [
+            f"{path!r} may now make git run a program, and could not be put right "
+            f"({error.strerror}). Look at it before you use git there."
+            for path, error in failures
+        ]
+
+    def _can_write(self, path: str) -> bool:
+        in_open_root = any(is_within(path, root) for root in self._open_roots)
+        return in_open_root or self.access.mode(path) == "write"
+
+    def _leads_out_of_sight(self, entry: str) -> bool:
+        """Such as into the private caches, which commands write and nothing checks."""
+        return any(self.access.mode(folder) == "hidden" for folder in git_folders(entry))
+
+    def _writable(self, entries: Iterable[str]) -> Iterator[str]:
+        for folder in dict.fromkeys(x for entry in entries for x in git_folders(entry)):
+            if self._can_write(folder) and identity(folder) not in self._sealed:
+                yield from with_inner_folders(folder)

@@ -1,0 +1,80 @@
+"""Where one thread's or one client's commands run: the sandbox, with the guards and the network."""
+
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from app_server.config.schema import Config
+from app_server.config.trust import project_root
+from app_server.guard.guards import Guards
+from app_server.network.ports import Ports
+from app_server.network.proxy import Proxy, proxy_variables
+from app_server.network.relay import listen, serving
+from app_server.processes.child import Child, Launch
+from app_server.processes.environment import extended
+from app_server.sandbox.access import Access
+from app_server.sandbox.backends import Extras, Sandbox
+from app_server.scope import Scope
+
+
+class Running(NamedTuple):
+    child: Child
+    settle: Callable[[], Awaitable[None]]  # To be awaited once it has exited.
+
+
+class Enclosure:
+    def __init__(
+        self, owner: Scope, sandbox: Sandbox, guards: Guards, alert: Callable[[str], None]
+    ) -> None:
+        self._owner = owner
+        self._sandbox = sandbox
+        self._guards = guards
+        self._alert = alert
+        self._loopback = sandbox.new_loopback(owner)
+        self.ports = Ports(owner, self._loopback)
+
+    @asynccontextmanager
+    async def start(
+        self, launch: Launch, access: Access, config: Config, proxy: Proxy | None = None
+    ) -> AsyncIterator[Running]:
+        """Without a `proxy`, a command whose policy has no network reaches no host."""
+        async with AsyncExitStack() as stack:
+            extras, check = Extras(), None
+            if access.confined:
+                backend = (await self._sandbox.choose()).name
+                weaker = backend == "landlock" and config.sandbox_fallback == "weaker"
+                extras = Extras(self._loopback, project_root(config, access.cwd), weaker)
+                if backend != "landlock" or weaker:
+                    guarding = self._guards.around(access, self._alert, enforced=not weaker)
+                    access, check = await stack.enter_async_context(guarding)
+                    stack.callback(self._sandbox.caches.trim_soon, config.sandbox_cache_max_bytes)
+                if backend == "bubblewrap" and not access.network and access.host_ports:
+                    reaching = self.ports.reaching(access.host_ports, self._alert)
+                    await stack.enter_async_context(reaching)
+                if proxy and backend != "landlock" and not access.network:
+                    inner = stack.enter_context(ExitStack())
+                    launch = await self._with_proxy(launch, proxy, backend == "bubblewrap", inner)
+            child = await stack.enter_async_context(self._sandbox.spawn(launch, access, extras))
+
+            async def settle() -> None:
+                if access.open_git:  # The grant was for one command, not for what it leaves behind.
+                    child.end()
+                    await child.gone.wait()
+                if check:
+                    await check()
+
+            yield Running(child, settle)
+
+    async def _with_proxy(
+        self, launch: Launch, proxy: Proxy, own_loopback: bool, stack: ExitStack
+    ) -> Launch:
+        """Each command has a listener of its own, by which its connections are known."""
+        if own_loopback:
+            listening = self.ports.listen_inside(await self._loopback.new_socket(), 0, stack)
+        else:
+            listening = listen(socket.socket(), 0)
+        stack.enter_context(serving(self._owner, listening, proxy.handle))
+        # The user's own proxy is out of reach, and its address may hold a password.
+        env = {name: x for name, x in launch.env.items() if not name.lower().endswith("_proxy")}
+        return launch._replace(env=extended(env, proxy_variables(listening.getsockname()[1])))
