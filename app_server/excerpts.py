@@ -28,10 +28,18 @@ class Capture:
         kept = self._head + self._tail
         if not self._cut and len(kept) <= 2 * half:
             return kept.decode()
-        # The only invalid bytes are those of a character that the cut has split.
-        head = kept[:half].decode(errors="ignore")
-        tail = kept[len(kept) - half :].decode(errors="ignore")
-        return f"{head}\n[... middle of the output left out; {self.size} bytes in all ...]\n{tail}"
+        return left_out(kept[:half], kept[len(kept) - half :], self.size)
+
+    def ends(self) -> list[str]:
+        """All that is kept: one text, or two if the middle is gone."""
+        parts = [self._head, self._tail] if self._cut else [self._head + self._tail]
+        return [part.decode(errors="ignore") for part in parts]
+
+
+def left_out(head: bytes | bytearray, tail: bytes | bytearray, size: int) -> str:
+    # The only invalid bytes are those of a character that the cut has split.
+    start, end = head.decode(errors="ignore"), tail.decode(errors="ignore")
+    return f"{start}\n[... middle of the output left out; {size} bytes in all ...]\n{end}"
 
 
 def shorten(text: str, limit: int) -> str:

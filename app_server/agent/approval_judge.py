@@ -18,6 +18,7 @@ from app_server.ids import new_id, now_ms
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import Event, Finished, ModelError, Prompt, Retrying
 from app_server.model.items import Call, Message, message
+from app_server.secrets.spellings import is_spelled_in
 from protocol.approvals import (
     ItemGuardianApprovalReviewCompletedNotification,
     ItemGuardianApprovalReviewStartedNotification,
@@ -95,11 +96,15 @@ def _brief(turn: AgentTurn, action: ReviewedAction, detail: str, room: int) -> s
         for record in turn.history.records
         if record.topic in ("request", "earlier request") and isinstance(record.item, Message)
     ]
+    # The action is the agent's own text. What it wrote is not masked in the detail either, or it
+    # could hide anything from the judge by first saving it as a secret.
+    written = "\n".join(calls)
+    masks = turn.scope.thread.secrets.masks.only(lambda x: not is_spelled_in(x.secret, written))
     case = {
         "user_messages": [shorten(text, each) for text in requests[-MESSAGES_SHOWN:]],
         "recent_calls": [shorten(text, each // 4) for text in calls[-CALLS_SHOWN:]],
         "action": action.model_dump(),
-        "detail": detail,
+        "detail": masks.apply(detail),
     }
     return json.dumps(case, ensure_ascii=False)
 

@@ -9,8 +9,10 @@ from app_server.agent.history import Record, failure_of
 from app_server.agent.tool_context import tool_context
 from app_server.agent.turn import AgentTurn
 from app_server.errors import ToolError
-from app_server.model.items import Call, CallOutput
+from app_server.model.items import Call, CallOutput, Text
+from app_server.secrets.masks import Masks
 from app_server.store.database import StoreError
+from app_server.tools.masking import EXPLANATION
 
 MAX_PARALLEL = 8
 
@@ -56,6 +58,21 @@ async def _run(turn: AgentTurn, call: Call) -> CallOutput:
     await anyio.lowlevel.checkpoint_if_cancelled()
     await turn.scope.drain()
     await turn.conversation.log.database.caught_up()  # A call is stored before it takes effect.
+    secrets, settings, config = turn.scope.thread.secrets, turn.spec.settings, turn.spec.config
+    secrets.note_paths(call.arguments, settings.cwd)
+    await secrets.look(settings, config)  # The call may print a secret and then replace it.
+    return _masked(await _output_of(turn, call), secrets.masks)
+
+
+def _masked(output: CallOutput, masks: Masks) -> CallOutput:
+    """A model that took a mask for the value would think the file broken, so it is told."""
+    first, *others = masks.in_item(output).content
+    if isinstance(first, Text) and masks.written_in(first.text):
+        first = Text(text=f"{first.text}\n{EXPLANATION}")
+    return output.model_copy(update={"content": [first, *others]})
+
+
+async def _output_of(turn: AgentTurn, call: Call) -> CallOutput:
     context = tool_context(turn)
     try:
         tool = turn.latest_spec().toolset.find(call.name, context.offered)

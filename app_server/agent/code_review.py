@@ -66,6 +66,8 @@ async def run_code_review(turn: AgentTurn, subject: str, request: str) -> None:
     result = UNFINISHED
     try:
         with turn.conversation.child() as child:
+            masks = await scope.thread.secrets.glance(turn.spec.settings, turn.spec.config)
+            subject, request = masks.apply(subject), masks.apply(request)
             asked = Record(item=message("user", request), topic="request", turn=scope.id)
             child.inbox.store([asked])
             reviewer = AgentTurn(scope, lambda: _reviewer_spec(turn, child))

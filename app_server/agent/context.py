@@ -39,6 +39,7 @@ async def prepare(turn: AgentTurn) -> None:
 
 async def update_context(turn: AgentTurn) -> None:
     await turn.conversation.open_history(turn.spec.settings.provider)
+    await turn.scope.thread.secrets.glance(turn.spec.settings, turn.spec.config)
     history = turn.history
     head = history.head
     if head is None or not _can_keep(head, turn):
@@ -49,7 +50,8 @@ async def update_context(turn: AgentTurn) -> None:
 async def announce_changes(turn: AgentTurn) -> None:
     """Append what may change between one request and the next: tools and unsaved buffers."""
     notices = await turn.spec.toolset.notices(tool_context(turn))
-    turn.history.append([Record(item=each, topic="notice") for each in notices])
+    masks = turn.scope.thread.secrets.masks
+    turn.history.append([Record(item=masks.in_item(each), topic="notice") for each in notices])
 
 
 async def new_head(turn: AgentTurn) -> Head:
@@ -70,14 +72,15 @@ def missing_context(turn: AgentTurn, head: Head, told: Mapping[Topic, Record]) -
     settings = turn.spec.settings
     base = _chosen_instructions(turn)
     mode = settings.mode_instructions or (prompt("plan_mode") if settings.mode == "plan" else "")
-    server = turn.scope.thread.server
+    developer = settings.developer_instructions or turn.spec.config.developer_instructions
+    server, masks = turn.scope.thread.server, turn.scope.thread.secrets.masks
     permissions = describe_permissions(settings, server.home, server.sandbox.expected())
     texts = {
         "base": base and base != head.instructions and prompt("new_instructions", text=base),
         "permissions": tagged("permissions instructions", permissions),
-        "developer": settings.developer_instructions or turn.spec.config.developer_instructions,
-        "mode": mode and tagged("collaboration_mode", mode),
-        "instructions": _project_instructions(turn),
+        "developer": developer and masks.apply(developer),
+        "mode": mode and tagged("collaboration_mode", masks.apply(mode)),
+        "instructions": masks.apply(_project_instructions(turn)),
         "environment": _environment(turn),
     }
     missing = []
@@ -104,17 +107,20 @@ def _can_keep(head: Head, turn: AgentTurn) -> bool:
 
 def _chosen_instructions(turn: AgentTurn) -> str | None:
     path = turn.spec.config.model_instructions_file
-    if turn.spec.settings.base_instructions or path is None:
-        return turn.spec.settings.base_instructions
+    given, masks = turn.spec.settings.base_instructions, turn.scope.thread.secrets.masks
+    if given or path is None:
+        return given and masks.apply(given)
     try:
-        return read_text(path).strip()
+        return masks.apply(read_text(path).strip())
     except OSError as error:
         raise RpcError(f"Cannot read model_instructions_file {path}: {error.strerror}") from None
 
 
 def _project_instructions(turn: AgentTurn) -> str:
     server, cwd = turn.scope.thread.server, turn.spec.settings.cwd
-    files = find_instructions(server.home, turn.spec.config, cwd)
+    files = find_instructions(
+        server.home, turn.spec.config, cwd, turn.scope.thread.secrets.masks.apply
+    )
     skills = find_skills(server, turn.spec.config, cwd)
     broken = [f"The skill {each.path} was left out. {each.message}" for each in skills.errors]
     for warning in (*files.warnings, *broken):

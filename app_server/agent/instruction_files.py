@@ -4,7 +4,7 @@ A repository's links are not the user's: one is followed only to what is plainly
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +23,10 @@ class Instructions(NamedTuple):
     warnings: list[str]
 
 
-def find_instructions(home: Home, config: Config, cwd: Path) -> Instructions:
+def find_instructions(
+    home: Home, config: Config, cwd: Path, mask: Callable[[str], str] = str
+) -> Instructions:
+    """`mask` is applied to a file before it is cut short."""
     warnings: list[str] = []
     found: dict[str, str] = {}
     if personal := _first_file(str(home.shared), NAMES, warnings):
@@ -36,7 +39,7 @@ def find_instructions(home: Home, config: Config, cwd: Path) -> Instructions:
         file = _first_file(folder, names, warnings, (config, folders[0], cwd))
         if file is None or file[0] in found:
             continue
-        path, data = file[0], file[1].encode()
+        path, data = file[0], mask(file[1]).encode()
         if len(data) > room:
             warnings.append(
                 f"{path} was {'cut short' if room else 'left out'}: the project's instructions "

@@ -1,5 +1,6 @@
 """A client's input, as the items that the editor shows and the records that the model reads."""
 
+from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from app_server.config.load import load_config
 from app_server.ids import new_id
 from app_server.model.items import Call, Image, Message, ModelItem, Part, Text, message
 from app_server.model.parsing import parse_item
+from app_server.secrets.masks import Masks
 from app_server.services.server import ServerServices
 from app_server.settings import Settings
 from app_server.workspace.images import read_image
@@ -23,6 +25,10 @@ MAX_CHARACTERS = 1024 * 1024
 class Submission(NamedTuple):
     items: list[ThreadItem]
     records: list[Record]
+
+
+def masked(records: Iterable[Record], masks: Masks) -> list[Record]:
+    return [record.model_copy(update={"item": masks.in_item(record.item)}) for record in records]
 
 
 def read_submission(

@@ -18,6 +18,9 @@ OUTPUT_BYTES = 16_000
 async def run_user_command(turn: AgentTurn, script: str, timeout: float) -> None:
     """The model is told of the command and its output."""
     spec, terminals = turn.latest_spec(), turn.scope.thread.terminals
+    secrets, policy = turn.scope.thread.secrets, spec.settings.approval_policy
+    secrets.note_paths(script, spec.settings.cwd)
+    await secrets.look(spec.settings, spec.config)  # The command may replace a secret.
     launch = await terminals.launch(spec.config, user_shell(), script, spec.settings.cwd, tty=False)
     item = terminals.item(new_id(), launch, "userShell")
     terminal = Terminal(turn.scope, item, launch, UNCONFINED, approved=True)
@@ -28,5 +31,7 @@ async def run_user_command(turn: AgentTurn, script: str, timeout: float) -> None
         await terminal.wait(math.inf)
     finally:
         with anyio.CancelScope(shield=True):
-            result = await report(terminals, terminal, spec.settings.approval_policy, OUTPUT_BYTES)
-        spec.conversation.tell(f"<user_shell_command>\n$ {script}\n{result}\n</user_shell_command>")
+            masks = await secrets.look(spec.settings, spec.config)
+            result = await report(terminals, terminal, policy, OUTPUT_BYTES, masks)
+        told = f"<user_shell_command>\n$ {script}\n{result}\n</user_shell_command>"
+        spec.conversation.tell(masks.apply(told))

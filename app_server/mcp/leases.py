@@ -1,7 +1,8 @@
 """The servers that one thread holds, with the thread's own view of their tools."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from operator import is_not
 from pathlib import Path
 
 import anyio
@@ -14,34 +15,47 @@ from app_server.mcp.catalogue import Entry, Listing
 from app_server.mcp.errors import LoginRequiredError, McpError
 from app_server.mcp.pool import ServerPool
 from app_server.mcp.server import McpServer
+from app_server.secrets.masks import Masks
 from app_server.thread_scope import ThreadScope
-from protocol.mcp import Json, McpServerStatusUpdatedNotification, StartupState
+from protocol.mcp import McpServerStatusUpdatedNotification, StartupState
 
 PATIENCE_SECONDS = 3
 
 
 class ServerLease:
-    def __init__(self, server: McpServer, settings: McpServerSettings, hold: ExitStack) -> None:
+    def __init__(
+        self,
+        server: McpServer,
+        settings: McpServerSettings,
+        hold: ExitStack,
+        masks: Callable[[], Masks],
+    ) -> None:
         self.server = server
         self.settings = settings
         self.release = hold.close
         self._listing = Listing(server.name, [])
-        self._source: tuple[dict[str, Json] | None, McpServerSettings] = (None, settings)
+        self._masks = masks
+        self._sources: tuple[object, ...] = (None, None, None)
 
     @property
     def listing(self) -> Listing:
         """The same object, for as long as nothing has changed."""
-        server, (tools, settings) = self.server, self._source
-        if server.session and (tools is not server.tools or settings is not self.settings):
-            self._source = (server.tools, self.settings)
-            allowed = (t for name, t in (server.tools or {}).items() if self.settings.allows(name))
-            entries = [catalogue.entry(server.name, tool) for tool in allowed]
-            self._listing = Listing(server.name, entries, server.session.instructions)
+        server, masks = self.server, self._masks()
+        sources = (server.tools, self.settings, masks)
+        if server.session and any(map(is_not, sources, self._sources)):
+            self._sources = sources
+            entries = [
+                catalogue.entry(server.name, masks.in_json(tool) | {"name": name})
+                for name, tool in (server.tools or {}).items()
+                if self.settings.allows(name)
+            ]
+            self._listing = Listing(server.name, entries, masks.apply(server.session.instructions))
         return self._listing
 
 
 class ThreadServers:
-    def __init__(self, thread: ThreadScope, pool: ServerPool) -> None:
+    def __init__(self, thread: ThreadScope, pool: ServerPool, masks: Callable[[], Masks]) -> None:
+        self._masks = masks
         self._pool = pool
         self._thread = thread
         self._leases: dict[str, ServerLease] = {}
@@ -114,7 +128,7 @@ class ThreadServers:
     def _hold(self, name: str, settings: McpServerSettings, cwd: Path) -> None:
         hold = ExitStack()
         server = hold.enter_context(self._pool.hold(name, settings.launch(cwd), self._report))
-        self._leases[name] = ServerLease(server, settings, hold)
+        self._leases[name] = ServerLease(server, settings, hold, self._masks)
         if server.state == "failed":
             server.revive()
             return

@@ -23,6 +23,7 @@ from protocol.base import explain
 from protocol.mcp import Json
 
 MAX_PAGES = 200
+MAX_ERROR = 2000
 
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
 
@@ -157,7 +158,10 @@ def _translate(error: BaseException) -> McpError:
         case MCPError(code=types.UNSUPPORTED_PROTOCOL_VERSION):
             return HandshakeRefusedError("speaks no revision of MCP that Treadle knows")
         case MCPError():
-            return McpError(f"answered with an error: {error.message[:2000]}")
+            # It is cut between words, since half of a secret would not be masked.
+            words = error.message
+            words = words if len(words) <= MAX_ERROR else words[:MAX_ERROR].rpartition(" ")[0]
+            return McpError(f"answered with an error: {words}")
         case ValidationError():
             return McpError(f"sent a malformed answer: {explain(error)}")
     return McpError(f"failed: {str(error) or type(error).__name__}")

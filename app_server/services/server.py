@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from app_server.processes.environment import LoginEnvironment
     from app_server.processes.keepers import Keepers
     from app_server.sandbox.backends import Sandbox
+    from app_server.secrets.sources import SecretSources
     from app_server.store.store import Store
     from app_server.workspace.checkpoints.history import Checkpoints
     from app_server.workspace.diagnostics.servers import LanguageServers
@@ -80,6 +81,12 @@ class ServerServices(ServerScope):
         from app_server.workspace.survey import Surveys
 
         return Surveys(self)
+
+    @cached_property
+    def secret_sources(self) -> "SecretSources":
+        from app_server.secrets.sources import SecretSources
+
+        return SecretSources(self.home)
 
     @cached_property
     def mcp_servers(self) -> "ServerPool":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from app_server.audience import Audience
 from app_server.gate.gate import SessionApprovals
+from app_server.secrets.known import KnownSecrets
 from app_server.services.server import ServerServices
 from app_server.store.log import Log
 from app_server.thread_scope import ThreadScope
@@ -38,6 +39,11 @@ class ThreadServices(ThreadScope):
         return Terminals(self, self.server.sandbox, self.server.login_environment)
 
     @cached_property
+    def secrets(self) -> KnownSecrets:
+        server = self.server
+        return KnownSecrets(self, server.secret_sources, server.surveys, server.login_environment)
+
+    @cached_property
     def buffers(self) -> "Buffers":
         from app_server.workspace.buffers import Buffers
 
@@ -47,7 +53,7 @@ class ThreadServices(ThreadScope):
     def mcp_servers(self) -> "ThreadServers":
         from app_server.mcp.leases import ThreadServers
 
-        return ThreadServers(self, self.server.mcp_servers)
+        return ThreadServers(self, self.server.mcp_servers, lambda: self.secrets.masks)
 
     @cached_property
     def checkpoints(self) -> "Checkpoints":

@@ -3,6 +3,7 @@
 import re
 
 from app_server.sandbox.permissions import may_escalate
+from app_server.secrets.masks import Masks
 from app_server.terminals.terminal import Terminal
 from app_server.terminals.terminals import Terminals
 from protocol.policy import ApprovalPolicy
@@ -30,12 +31,12 @@ TIMED_OUT = "It timed out and was ended. Raise `timeout_ms`, or leave it running
 
 
 async def report(
-    terminals: Terminals, terminal: Terminal, policy: ApprovalPolicy, limit: int
+    terminals: Terminals, terminal: Terminal, policy: ApprovalPolicy, limit: int, masks: Masks
 ) -> str:
     # Any sandbox takes a moment to vanish, so only a likely command is worth waiting to see.
     lingers = MAY_LEAVE_JOBS.search(terminal.item.command) and await terminal.is_running()
     # Some model servers end a string at NUL.
-    output = terminal.read(limit).replace("\0", "\u2400")
+    output = terminal.read(limit, masks).replace("\0", "\u2400")
     if terminal.interactive:
         output = TERMINAL_CONTROL.sub("", output)
     if not terminal.finished.is_set():

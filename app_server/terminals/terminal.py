@@ -11,6 +11,8 @@ from app_server.excerpts import Capture
 from app_server.processes.capture import relay
 from app_server.processes.child import TIMED_OUT, Child, Launch
 from app_server.sandbox.access import Access
+from app_server.secrets.masks import Masks
+from app_server.secrets.output import UnreadOutput
 from app_server.thread_scope import TurnScope
 from protocol.items import (
     CommandExecutionItem,
@@ -55,7 +57,7 @@ class Terminal:
         self._thread = turn.thread
         self._about = {"thread_id": turn.thread.id, "turn_id": turn.id, "item_id": item.id}
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._whole, self._unread = Capture(KEPT_BYTES), Capture(KEPT_BYTES)
+        self._whole, self._unread = Capture(KEPT_BYTES), UnreadOutput(KEPT_BYTES, access)
         self._stream_budget = STREAMED_BYTES
         self._ending = False
         self._finished_at = 0.0
@@ -64,10 +66,9 @@ class Terminal:
     def failed(self) -> bool:
         return self.finished.is_set() and self.item.exit_code != 0
 
-    def read(self, limit: int) -> str:
+    def read(self, limit: int, masks: Masks) -> str:
         """The output since the last read."""
-        unread, self._unread = self._unread, Capture(KEPT_BYTES)
-        return unread.text(limit)
+        return self._unread.read(limit, masks, more_to_come=not self.finished.is_set())
 
     def end(self) -> None:
         self._ending = True

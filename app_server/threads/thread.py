@@ -12,7 +12,7 @@ import anyio
 from app_server.agent.conversation import Conversation
 from app_server.agent.history import Record
 from app_server.agent.loop import run_turn
-from app_server.agent.submission import Submission
+from app_server.agent.submission import Submission, masked
 from app_server.agent.turn import TurnSpec
 from app_server.client import Client
 from app_server.config.load import load_config, load_layers
@@ -137,6 +137,8 @@ class LoadedThread:
     ) -> ActiveTurn:
         """Give input to the active turn, or else to a new one. `check_active` may refuse."""
         config, changed = self.config(settings), settings != self.settings
+        masks = await self.services.secrets.glance(settings, config)
+        submission = submission._replace(records=masked(submission.records, masks))
         async with self._between_turn_ends():
             check_active(active := self.active)
             if changed:
@@ -174,8 +176,9 @@ class LoadedThread:
             await self.active.ended.wait()
 
     async def inject(self, records: list[Record]) -> None:
+        masks = await self.services.secrets.glance(self.settings, self.config())
         async with self.log.database.transaction():
-            self.conversation.inbox.store(records)
+            self.conversation.inbox.store(masked(records, masks))
             catalog.update(self.log.database, self.log.key, listed=True)
 
     async def revert(self, before_turn_id: str) -> None:

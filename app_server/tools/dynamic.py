@@ -13,6 +13,7 @@ from app_server.ids import now_ms
 from app_server.model.declarations import function_spec, legal_name
 from app_server.model.items import Part, Text
 from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.tools.masking import refuse_masks
 from app_server.tools.outputs import fit
 from app_server.workspace.images import image_part
 from protocol.client_tools import (
@@ -48,6 +49,7 @@ async def _run(
     namespace: str | None, tool: str, context: ToolContext, call_id: str, given: RootModel[Any]
 ) -> ToolResult:
     turn, arguments = context.turn, given.root
+    refuse_masks(context, given.model_dump_json())
     item = DynamicToolCallItem(id=call_id, namespace=namespace, tool=tool, arguments=arguments)
     params = DynamicToolCallParams(
         thread_id=turn.thread.id,
@@ -74,7 +76,7 @@ async def _run(
     parts = [_part(content) for content in reply.content_items]
     if not reply.success:
         parts.insert(0, Text(text="The tool reported an error:"))
-    return ToolResult(fit(parts, context.dialect), failed=not reply.success)
+    return ToolResult(await fit(parts, context), failed=not reply.success)
 
 
 def _part(content: DynamicContent) -> Part:

@@ -16,6 +16,8 @@ from app_server.config.trust import project_root
 from app_server.excerpts import shorten
 from app_server.model.items import Message, ModelItem
 from app_server.sandbox.access import access_for
+from app_server.secrets.masks import Masks
+from app_server.secrets.places import is_for_credentials
 from app_server.tools.base import ToolContext
 from app_server.workspace.buffers import Unsaved
 from app_server.workspace.checkpoints.ignoring import is_ignored
@@ -35,13 +37,16 @@ _SAVED = "This file no longer has unsaved changes: what is on disk is current.\n
 
 async def buffer_notices(context: ToolContext) -> list[str]:
     unsaved = await context.turn.thread.buffers.read()
-    due = await to_thread.run_sync(_differences, context, unsaved) if unsaved else {}
+    due = {}
+    if unsaved:
+        masks = await context.turn.thread.secrets.glance(context.settings, context.config)
+        due = await to_thread.run_sync(_differences, context, unsaved, masks)
     told = _told(context.transcript())
     notices = {name: _notice(name, due.get(name, _SAVED)) for name in sorted({*due, *told})}
     return [notice for name, notice in notices.items() if notice != told.get(name)]
 
 
-def _differences(context: ToolContext, unsaved: Unsaved) -> dict[str, str]:
+def _differences(context: ToolContext, unsaved: Unsaved, masks: Masks) -> dict[str, str]:
     settings, client_paths = context.settings, ClientPaths(context.settings.cwd)
     access = access_for(ReadOnly(), settings.cwd, context.turn.thread.server.home)
     # An editor may have anything open. The model hears only of the workspace's files.
@@ -54,7 +59,7 @@ def _differences(context: ToolContext, unsaved: Unsaved) -> dict[str, str]:
             with suppress(OSError):
                 differences[client_paths.absolute(path)] = _difference(path, root, buffer.text)
     limit = context.dialect.output_limit // 4
-    return {name: shorten(text, limit) for name, text in differences.items() if text}
+    return {name: shorten(masks.apply(text), limit) for name, text in differences.items() if text}
 
 
 def _difference(path: Path, root: Path, text: str) -> str:
@@ -63,7 +68,8 @@ def _difference(path: Path, root: Path, text: str) -> str:
     if saved == text:
         return ""
     # Keys are typed into such files, and nobody has asked for this one to be read.
-    if path.name.startswith(".env") or ".git" in path.parts or is_ignored(path, root):
+    private = path.name.startswith(".env") or is_for_credentials(str(path))
+    if private or ".git" in path.parts or is_ignored(path, root):
         return f"{_UNSAVED} The changes are not shown, since the file may hold secrets.\n"
     diff = unified_hunks((saved or "").encode(), text.encode())
     return f"{_UNSAVED} {'Their text' if saved is None else 'From disk to their text'}:\n{diff}"

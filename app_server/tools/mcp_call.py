@@ -20,6 +20,7 @@ from app_server.mcp.results import item_result, result_parts
 from app_server.model.items import Frozen, Text
 from app_server.thread_scope import TurnScope
 from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.tools.masking import refuse_masks
 from app_server.tools.outputs import fit
 from protocol.items import McpToolCallError, McpToolCallItem
 from protocol.mcp import Json, McpToolCallProgressNotification
@@ -64,6 +65,7 @@ def direct_tool(name: str) -> Tool[RootModel[Json]]:
 
 async def _call(context: ToolContext, call_id: str, target: _Target) -> ToolResult:
     turn = context.turn
+    refuse_masks(context, target.model_dump_json())
     lease, entry = await turn.thread.mcp_servers.resolve(target.name)
     if "mcp_write" in context.withheld and not entry.read_only:
         raise ToolError("Only read-only MCP tools can be called in this conversation.")
@@ -80,7 +82,7 @@ async def _call(context: ToolContext, call_id: str, target: _Target) -> ToolResu
             result = await _send(turn, lease, item, permit.policy.settings.approval_policy)
         item.result = item_result(result)
         item.status = "failed" if result.get("isError") else "completed"
-    return ToolResult(fit(result_parts(result), context.dialect), failed=item.status == "failed")
+    return ToolResult(await fit(result_parts(result), context), failed=item.status == "failed")
 
 
 async def _send(
@@ -138,7 +140,7 @@ async def _search(context: ToolContext, call_id: str, arguments: _Query) -> Tool
         raise ToolError(f"No tool matches. Servers and their tool counts: {', '.join(states)}.")
     while len(found) > 1 and sum(entry.size for entry in found) > dialect.output_limit:
         found.pop()
-    return ToolResult(fit([Text(text=catalogue.line(entry.record)) for entry in found], dialect))
+    return ToolResult(await fit([Text(text=catalogue.line(x.record)) for x in found], context))
 
 
 CALL = Tool(

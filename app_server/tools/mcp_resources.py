@@ -32,7 +32,7 @@ async def _list(context: ToolContext, call_id: str, arguments: _Which) -> ToolRe
         text = text or "There are no resources."
         item.result = item_result({"content": [{"type": "text", "text": text}]})
         item.status = "completed"
-    return ToolResult(fit([Text(text=text)], context.dialect))
+    return ToolResult(await fit([Text(text=text)], context))
 
 
 async def _lines(lease: ServerLease) -> list[str]:
@@ -56,7 +56,7 @@ async def _read(context: ToolContext, call_id: str, address: _Address) -> ToolRe
         embedded = [{"type": "resource", "resource": each} for each in contents]
         item.result = item_result({"content": embedded})
         item.status = "completed"
-    return ToolResult(fit([resource_part(each) for each in contents], context.dialect))
+    return ToolResult(await fit([resource_part(each) for each in contents], context))
 
 
 def _item(call_id: str, tool: str, server: str, arguments: object) -> McpToolCallItem:

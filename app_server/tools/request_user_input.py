@@ -4,9 +4,9 @@ from pydantic import Field
 
 from app_server.audience import AskError
 from app_server.errors import ToolError
-from app_server.excerpts import shorten
 from app_server.model.items import Frozen
 from app_server.tools.base import Tool, ToolContext, ToolResult, text_result
+from app_server.tools.masking import fit_text
 from protocol.client_tools import (
     Question,
     QuestionOption,
@@ -41,7 +41,7 @@ async def _run(context: ToolContext, call_id: str, arguments: _Arguments) -> Too
         reply = await turn.ask(params, ToolRequestUserInputResponse)
     except AskError as error:
         raise ToolError(f"The user could not be asked ({error}). Ask in a message.") from None
-    return text_result(shorten(reply.to_json().decode(), context.dialect.output_limit))
+    return text_result(await fit_text(context, reply.to_json().decode()))
 
 
 REQUEST_USER_INPUT = Tool(

@@ -56,7 +56,7 @@ class Toolset(NamedTuple):
     async def specs(self, context: ToolContext) -> list[ToolSpec]:
         dialect = context.dialect
         allowed = (tool for tool in self.tools if tool.kind not in self.withheld)
-        specs = [tool.spec(dialect) for tool in allowed if tool.offered(dialect)]
+        specs = [_spec(tool, context) for tool in allowed if tool.offered(dialect)]
         if search := self.search_spec(dialect):
             specs.append(search)
         if self.has_mcp_servers and "mcp" not in self.withheld:
@@ -95,6 +95,15 @@ class Toolset(NamedTuple):
         """A conversation's tools outlast a server that was taken out of the config."""
         wanted = self.has_mcp_servers or any(spec.name == "mcp_call" for spec in offered)
         return wanted and "mcp" not in self.withheld
+
+
+def _spec(tool: Tool[Any], context: ToolContext) -> ToolSpec:
+    """A client's description of its tool may quote a secret."""
+    spec = tool.spec(context.dialect)
+    if tool.kind != "client":
+        return spec
+    described = spec.model_dump(include={"description", "parameters"})
+    return spec.model_copy(update=context.turn.thread.secrets.masks.in_json(described))
 
 
 def toolset_for(settings: Settings, config: Config) -> Toolset:

@@ -17,6 +17,12 @@ MOST_FOLDERS = 50_000  # The walk is breadth first, so those that are left out a
 MOST_TREES = 8
 # Large, made by tools, and not looked into by editors or git.
 BULK = frozenset({"node_modules", "__pycache__", ".cache", ".gradle", ".mypy_cache", ".next"})
+# What a package of a project keeps its registry's credentials in.
+TOOL_SETTINGS = frozenset(
+    {".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", "pip.conf", "uv.toml", "auth.json"}
+    | {".cargo", ".bundle", ".mvn", "gradle.properties", "local.properties"}
+    | {"nuget.config", "NuGet.Config", ".dev.vars", ".flaskenv"}
+)
 _GIT_FOLDER = frozenset({"HEAD", "objects", "refs"})
 
 
@@ -26,6 +32,7 @@ class Found(NamedTuple):
     git: tuple[str, ...] = ()  # Each `.git`, be it a folder or a pointer, and each bare repository.
     env_files: tuple[str, ...] = ()
     venvs: tuple[str, ...] = ()
+    tool_settings: tuple[str, ...] = ()  # Those, and files such as `prod.env`.
 
 
 class _Folder(NamedTuple):
@@ -123,7 +130,11 @@ def _list(folder: str) -> tuple[set[str], Found]:
     if "pyvenv.cfg" in entries and "lib" in entries:
         return set(), Found(git, env_files, (folder,))
     folders = (x for x in entries.values() if x.is_dir(follow_symlinks=False))
-    return {x.path for x in folders if x.name not in BULK}, Found(git, env_files)
+    settings = (
+        x for x in entries.values() if x.name in TOOL_SETTINGS or x.name[1:].endswith(".env")
+    )
+    found = Found(git, env_files, tool_settings=tuple(x.path for x in settings))
+    return {x.path for x in folders if x.name not in BULK}, found
 
 
 def _stamp(folder: str) -> int:

@@ -25,6 +25,7 @@ from app_server.tools.commands.arguments import (
     SessionArguments,
 )
 from app_server.tools.commands.heredoc import NAMES, Patch, find_patch
+from app_server.tools.masking import current_masks, refuse_masks
 
 LONGEST_COMMAND = 131_071  # Linux takes no longer argument.
 LONGEST_WAIT_MS = 600_000
@@ -55,6 +56,7 @@ async def run_command(
         from app_server.tools.patching.run import PatchRun
 
         return await PatchRun(context, call_id).run(patch.text, cwd / patch.folder)
+    refuse_masks(context, script)
     if len(script.encode()) > LONGEST_COMMAND:
         raise ToolError("The command is too long to run. Write large files with apply_patch.")
     terminal = await _run_in_terminal(context, call_id, arguments, cwd)
@@ -65,6 +67,7 @@ async def run_command(
 
 async def write_stdin(context: ToolContext, arguments: InputArguments) -> ToolResult:
     text, terminal = arguments.chars or "", _session(context, str(arguments.session_id))
+    refuse_masks(context, text)
     to_approve = "" if text == CTRL_C or terminal.finished.is_set() else text
     if to_approve and not terminal.interactive:
         raise ToolError("Its stdin is closed. To type into a command, run it with `tty: true`.")
@@ -119,7 +122,8 @@ async def _result(context: ToolContext, terminal: Terminal, tokens: int | None) 
     most = context.dialect.output_limit
     policy = context.gate.policy().settings.approval_policy
     limit = min(tokens * 4, most) if tokens else most
-    text = await report(context.turn.thread.terminals, terminal, policy, limit)
+    masks = await current_masks(context)
+    text = await report(context.turn.thread.terminals, terminal, policy, limit, masks)
     return text_result(text, failed=terminal.failed)
 
 

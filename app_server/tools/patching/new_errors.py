@@ -9,6 +9,7 @@ from app_server.config.editor import LanguageServerConfig
 from app_server.config.trust import project_root, project_trust
 from app_server.sandbox.access import access_for
 from app_server.sandbox.environment import command_environment
+from app_server.secrets.masks import Masks
 from app_server.tools.base import ToolContext
 from app_server.workspace.diagnostics.catalog import has_well_known, well_known
 from app_server.workspace.diagnostics.introduced import Problem, Revision
@@ -46,7 +47,8 @@ async def describe_new_errors(
         async with anyio.create_task_group() as tasks:
             for name, server in servers.items():
                 tasks.start_soon(_ask, context, name, server, env, _revisions(done, server), found)
-    return _describe(sorted(found), client_paths) if found else ""
+    masks = context.turn.thread.secrets.masks
+    return _describe(sorted(found), client_paths, masks) if found else ""
 
 
 async def _ask(
@@ -89,10 +91,10 @@ def _is_source(content: Content | None) -> bool:
     return content is None or (len(content.data) <= _MAX_TEXT and text_of(content) is not None)
 
 
-def _describe(found: Sequence[_Found], client_paths: ClientPaths) -> str:
+def _describe(found: Sequence[_Found], client_paths: ClientPaths, masks: Masks) -> str:
     lines = ["The patch introduced these errors. Fix them, unless your next steps will."]
     for path, (line, column, code, message), server in found[:_MAX_SHOWN]:
-        words = " ".join(message.split())[:_MAX_MESSAGE]
+        words = " ".join(masks.apply(message).split())[:_MAX_MESSAGE]
         source = f"{server} {code}".strip()
         lines.append(f"{client_paths.relative(path)}:{line + 1}:{column + 1}: {words} [{source}]")
     if len(found) > _MAX_SHOWN:

@@ -17,12 +17,13 @@ from app_server.errors import ToolError
 from app_server.excerpts import shorten
 from app_server.gate.files import EditEffect
 from app_server.tools.base import ToolContext, ToolResult, text_result
+from app_server.tools.masking import fit_text
 from app_server.tools.patching.hunk_review import describe_revision, revised
+from app_server.tools.patching.masked_files import plan_masked_patch
 from app_server.tools.patching.new_errors import describe_new_errors
 from app_server.workspace.buffers import Unsaved, read_as_edited
 from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, Content
-from app_server.workspace.patch.plan import plan_patch
 from app_server.workspace.patch.syntax import PatchError, parse_patch
 from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import item_changes
@@ -70,7 +71,7 @@ class PatchRun:
             await describe_new_errors(context, done, self.client_paths),
             await self._describe_revision(proposed, accepted),
         ]
-        return text_result(shorten("\n".join(filter(None, parts)), self.limit))
+        return text_result(await fit_text(context, "\n".join(filter(None, parts))))
 
     def _plan(
         self, text: str, cwd: Path, unsaved: Unsaved
@@ -84,7 +85,8 @@ class PatchRun:
             return read_as_edited(path, unsaved)
 
         try:
-            changes = plan_patch(parse_patch(text), cwd, read)
+            masks = self.context.turn.thread.secrets.masks
+            changes = plan_masked_patch(parse_patch(text), cwd, read, masks)
         except (PatchError, OSError) as error:
             message = f"apply_patch verification failed: {self._cause(error)}\n{_UNCHANGED}"
             raise ToolError(shorten(message, self.limit)) from None

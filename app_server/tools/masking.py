@@ -1,0 +1,29 @@
+"""What a tool does about masks: it puts them in what it gives back, and accepts none."""
+
+from app_server.errors import ToolError
+from app_server.excerpts import shorten
+from app_server.secrets.masks import Masks
+from app_server.tools.base import ToolContext
+
+EXPLANATION = "[Each [secret:...] hides a real value from you. The value itself is intact.]"
+
+
+async def current_masks(context: ToolContext) -> Masks:
+    """Ask once the output is there, since whatever produced it may have written a new secret."""
+    return await context.turn.thread.secrets.look(context.settings, context.config)
+
+
+async def fit_text(context: ToolContext, text: str) -> str:
+    """Within the model's limit. It is masked first, since half a secret is not recognised."""
+    return shorten((await current_masks(context)).apply(text), context.dialect.output_limit)
+
+
+def refuse_masks(context: ToolContext, text: str) -> None:
+    """Nothing tells what a command or another program will write, so no mask is passed to one."""
+    if written := context.turn.thread.secrets.masks.written_in(text):
+        raise ToolError(
+            f"Nothing was done: {written[0]} is a mask that hides a secret from you, and this call "
+            "could write it over the real value. To edit a file that holds the secret, use "
+            "apply_patch, which keeps the real value, or change only the other lines. To use the "
+            "secret, have the command read it from its file, or ask the user."
+        )
