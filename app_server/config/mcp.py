@@ -30,8 +30,8 @@ class OAuthClient(Section):
     client_secret: str | None = None
 
 
-class McpLaunch(Section):
-    """How a server is reached. Threads that agree on all of this share one connection."""
+class McpAddress(Section):
+    """How a server is reached."""
 
     command: str | None = None
     args: list[str] = []
@@ -55,7 +55,13 @@ class McpLaunch(Section):
         return self.startup_timeout_sec or self.startup_timeout_ms / 1000
 
 
-class McpServerSettings(McpLaunch):
+class McpLaunch(McpAddress):
+    """A server as one thread reaches it. Threads that agree on all of this share a connection."""
+
+    folder: Path | None = None  # For a program, where it works: its `cwd`, or else the thread's.
+
+
+class McpServerSettings(McpAddress):
     enabled: bool = True
     required: bool = False
     tool_timeout_sec: PositiveFloat = 300
@@ -67,9 +73,10 @@ class McpServerSettings(McpLaunch):
 
     def launch(self, cwd: Path) -> McpLaunch:
         """A program runs in the thread's folder, or relative to it; a URL is the same anywhere."""
-        fields = {name: getattr(self, name) for name in McpLaunch.model_fields}
-        fields["cwd"] = cwd / os.path.expanduser(self.cwd or ".") if self.command else None
-        return McpLaunch(**fields)
+        fields = {name: getattr(self, name) for name in McpAddress.model_fields}
+        folder = cwd / os.path.expanduser(self.cwd or ".") if self.command else None
+        fields["cwd"] = self.cwd and folder
+        return McpLaunch(**fields, folder=folder)
 
     def allows(self, tool: str) -> bool:
         listed = self.enabled_tools is None or tool in self.enabled_tools

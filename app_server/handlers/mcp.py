@@ -13,6 +13,8 @@ from app_server.config.mcp import McpServerSettings
 from app_server.config.schema import Config
 from app_server.handlers.request import Request, Route
 from app_server.mcp.errors import McpError
+from app_server.mcp.in_flight import Asker
+from app_server.mcp.program import writable_folders
 from app_server.mcp.questions import relay_question
 from app_server.mcp.server import McpServer
 from app_server.mcp.status import status_of
@@ -69,7 +71,7 @@ async def mcp_server_tool_call(
         result = await server.request(
             lambda session: session.call_tool(params.tool, arguments, params.meta, None),
             settings.tool_timeout_sec,
-            ask,
+            Asker(thread.id, ask),
         )
     return McpServerToolCallResponse.model_validate(result)
 
@@ -102,7 +104,7 @@ async def mcp_server_refresh(
     for thread in request.server.threads.loaded.all():
         leases = thread.services.mcp_servers
         with suppress(RpcError):  # A project's own file is at fault, as its next turn will say.
-            leases.follow(thread.config(), thread.settings.cwd)
+            leases.follow(thread.config(), thread.settings)
         for each in leases:
             each.server.revive()
     return McpServerRefreshResponse()
@@ -114,10 +116,12 @@ class _Place(NamedTuple):
 
 
 def _place(request: Request, thread_id: str | None) -> _Place:
-    if thread_id is None:
-        return _Place(load_config(request.server, None), Path.cwd())
-    thread = request.server.threads.loaded.get(thread_id)
-    return _Place(thread.config(), thread.settings.cwd)
+    """Where a server is reached from, and so may be started."""
+    thread = None if thread_id is None else request.server.threads.loaded.get(thread_id)
+    config = thread.config() if thread else load_config(request.server, None)
+    settings, cwd = (thread.settings, thread.settings.cwd) if thread else (None, Path.cwd())
+    request.server.mcp_servers.host.writable |= writable_folders(config, cwd, settings)
+    return _Place(config, cwd)
 
 
 def _settings(config: Config, name: str) -> McpServerSettings:

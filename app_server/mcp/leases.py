@@ -14,8 +14,10 @@ from app_server.mcp import catalogue
 from app_server.mcp.catalogue import Entry, Listing
 from app_server.mcp.errors import LoginRequiredError, McpError
 from app_server.mcp.pool import ServerPool
+from app_server.mcp.program import writable_folders
 from app_server.mcp.server import McpServer
 from app_server.secrets.masks import Masks
+from app_server.settings import Settings
 from app_server.thread_scope import ThreadScope
 from protocol.mcp import McpServerStatusUpdatedNotification, StartupState
 
@@ -64,8 +66,10 @@ class ThreadServers:
     def __iter__(self) -> Iterator[ServerLease]:
         return iter([self._leases[name] for name in sorted(self._leases)])
 
-    def follow(self, config: Config, cwd: Path) -> None:
+    def follow(self, config: Config, settings: Settings) -> None:
         """Hold what the configuration now names, and let go of the rest."""
+        cwd = settings.cwd
+        self._pool.host.writable |= writable_folders(config, cwd, settings)
         wanted = {name: each for name, each in config.mcp_servers.items() if each.enabled}
         for name, lease in list(self._leases.items()):
             if name in wanted and wanted[name].launch(cwd) == lease.server.launch:

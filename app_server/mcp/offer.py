@@ -1,13 +1,13 @@
 """What the model is told of MCP tools in one turn: which to fix in its head, and any news."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from app_server.config.schema import Config
 from app_server.mcp import catalogue
 from app_server.mcp.catalogue import Listing
 from app_server.mcp.leases import ServerLease, ThreadServers
 from app_server.model.items import ModelItem, ToolSpec
+from app_server.settings import Settings
 
 
 class McpOffer:
@@ -21,11 +21,11 @@ class McpOffer:
         sessions = (lease.server.session for lease in self._servers)
         return any(each is None or "resources" in each.capabilities for each in sessions)
 
-    async def listings(self, config: Config, cwd: Path) -> list[Listing]:
+    async def listings(self, config: Config, settings: Settings) -> list[Listing]:
         """Raises `ToolError` if a required server has failed."""
         if not self._started:  # Only once, or it would undo a reload during the turn.
             self._started = True
-            self._servers.follow(config, cwd)
+            self._servers.follow(config, settings)
         await self._servers.wait_for_tools()
         return [lease.listing for lease in self._servers]
 

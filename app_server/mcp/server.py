@@ -8,12 +8,12 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
 from app_server.config.mcp import McpLaunch
-from app_server.mcp.environment import program_environment
 from app_server.mcp.errors import (
     DisconnectedError,
     HandshakeRefusedError,
@@ -21,9 +21,10 @@ from app_server.mcp.errors import (
     McpError,
     SessionLostError,
 )
-from app_server.mcp.in_flight import Ask, InFlightRequests
+from app_server.mcp.in_flight import Asker, InFlightRequests
 from app_server.mcp.loading import SdkLoader
-from app_server.processes.child import Launch, spawn
+from app_server.mcp.program import program_launch, root_of
+from app_server.processes.child import spawn
 from app_server.processes.environment import LoginEnvironment
 from app_server.processes.keepers import Keepers
 from app_server.scope import ServerScope
@@ -47,6 +48,8 @@ class McpHost:
         self.scope = scope
         self.keepers = keepers
         self.login = login
+        # Any thread's commands could have left a program in these, for any other thread's server.
+        self.writable: set[Path] = set()
 
     @cached_property
     def sdk(self) -> SdkLoader:
@@ -120,19 +123,22 @@ class McpServer:
         return self.session
 
     async def request(
-        self, send: Callable[["Session"], Awaitable[Result]], timeout: float, ask: Ask | None = None
+        self,
+        send: Callable[["Session"], Awaitable[Result]],
+        timeout: float,
+        asker: Asker | None = None,
     ) -> Result:
-        """`ask` answers any question that the server has meanwhile."""
+        """`asker` answers any question that the server has meanwhile."""
         with suppress(SessionLostError):
-            return await self._request(send, timeout, ask)
-        return await self._request(send, timeout, ask)
+            return await self._request(send, timeout, asker)
+        return await self._request(send, timeout, asker)
 
     async def _request(
-        self, send: Callable[["Session"], Awaitable[Result]], timeout: float, ask: Ask | None
+        self, send: Callable[["Session"], Awaitable[Result]], timeout: float, asker: Asker | None
     ) -> Result:
         session, attempt = await self.ready(), self._attempt
         try:
-            with self._in_flight.calling(timeout, ask):
+            async with self._in_flight.calling(timeout, asker):
                 return await send(session)
         except SessionLostError:
             if not attempt.cancel_called:
@@ -167,7 +173,11 @@ class McpServer:
 
             limit = self.launch.startup_timeout
             opening = open_session(
-                transport, self.relist, self._in_flight.elicit, handshake=handshake
+                transport,
+                self.relist,
+                self._in_flight.elicit,
+                root_of(self.launch),
+                handshake=handshake,
             )
             with anyio.move_on_after(limit) as startup:
                 async with opening as session:
@@ -195,10 +205,9 @@ class McpServer:
 
             yield http_transport(launch.url, launch, variables, self._host.scope.home)
             return
-        assert launch.command
-        assert launch.cwd
-        argv, env = [launch.command, *launch.args], program_environment(launch, variables)
-        async with spawn(self._host.keepers, Launch(argv, launch.cwd, env)) as child:
+        host = self._host
+        program = program_launch(launch, variables, host.writable, host.scope.home)
+        async with spawn(host.keepers, program) as child:
             try:
                 await sdk.loaded()
                 from app_server.mcp.stdio import pipe_transport

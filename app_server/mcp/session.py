@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 from typing import Any, cast
 
 import anyio
@@ -33,6 +34,7 @@ async def open_session(
     transport: Transport,
     tools_changed: Callable[[], None],
     elicit: Callable[[Json], Awaitable[Json]],
+    root: Path | None,
     *,
     handshake: bool,
 ) -> AsyncIterator["Session"]:
@@ -51,12 +53,18 @@ async def open_session(
     ) -> types.ElicitResult:
         return types.ElicitResult.model_validate(await elicit(_json(params)))
 
+    async def on_roots(context: ClientRequestContext) -> types.ListRootsResult:
+        assert root
+        offered = {"uri": root.as_uri(), "name": root.name}
+        return types.ListRootsResult.model_validate({"roots": [offered]})
+
     client = Client(
         transport,
         mode="legacy" if handshake else "auto",
         client_info=types.Implementation(name="treadle", title="Treadle", version=__version__),
         message_handler=on_message,
         elicitation_callback=on_question,
+        list_roots_callback=on_roots if root else None,
         middleware=[_forgive],
         # A result that strays from its own schema is still of use to a model.
         validate_tool_results=False,

@@ -111,7 +111,7 @@ class LoadedThread:
                 client.emit(WarningNotification(thread_id=self.id, message=warning))
         self.subscribers.add(client)
         if layers.config.mcp_servers:
-            self.services.mcp_servers.follow(layers.config, self.settings.cwd)
+            self.services.mcp_servers.follow(layers.config, self.settings)
 
     def announce(self, notification: Wire) -> None:
         """Tell the subscribers once the caller next waits, which is after its reply."""

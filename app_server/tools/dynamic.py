@@ -13,8 +13,7 @@ from app_server.ids import now_ms
 from app_server.model.declarations import function_spec, legal_name
 from app_server.model.items import Part, Text
 from app_server.tools.base import Tool, ToolContext, ToolResult
-from app_server.tools.masking import refuse_masks
-from app_server.tools.outputs import fit
+from app_server.tools.masking import fit_parts, refuse_masks
 from app_server.workspace.images import image_part
 from protocol.client_tools import (
     DynamicFunction,
@@ -76,7 +75,7 @@ async def _run(
     parts = [_part(content) for content in reply.content_items]
     if not reply.success:
         parts.insert(0, Text(text="The tool reported an error:"))
-    return ToolResult(await fit(parts, context), failed=not reply.success)
+    return ToolResult(await fit_parts(parts, context), failed=not reply.success)
 
 
 def _part(content: DynamicContent) -> Part:

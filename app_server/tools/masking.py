@@ -1,9 +1,13 @@
 """What a tool does about masks: it puts them in what it gives back, and accepts none."""
 
+from collections.abc import Sequence
+
 from app_server.errors import ToolError
 from app_server.excerpts import shorten
+from app_server.model.items import Part
 from app_server.secrets.masks import Masks
 from app_server.tools.base import ToolContext
+from app_server.tools.outputs import fit
 
 EXPLANATION = "[Each [secret:...] hides a real value from you. The value itself is intact.]"
 
@@ -16,6 +20,10 @@ async def current_masks(context: ToolContext) -> Masks:
 async def fit_text(context: ToolContext, text: str) -> str:
     """Within the model's limit. It is masked first, since half a secret is not recognised."""
     return shorten((await current_masks(context)).apply(text), context.dialect.output_limit)
+
+
+async def fit_parts(parts: Sequence[Part], context: ToolContext) -> list[Part]:
+    return fit(parts, context.dialect, await current_masks(context))
 
 
 def refuse_masks(context: ToolContext, text: str) -> None:

@@ -14,14 +14,14 @@ from app_server.gate.tool_calls import McpCallEffect
 from app_server.ids import now_ms
 from app_server.mcp import catalogue
 from app_server.mcp.errors import McpError
+from app_server.mcp.in_flight import Asker
 from app_server.mcp.leases import ServerLease
 from app_server.mcp.questions import relay_question
 from app_server.mcp.results import item_result, result_parts
 from app_server.model.items import Frozen, Text
 from app_server.thread_scope import TurnScope
 from app_server.tools.base import Tool, ToolContext, ToolResult
-from app_server.tools.masking import refuse_masks
-from app_server.tools.outputs import fit
+from app_server.tools.masking import fit_parts, refuse_masks
 from protocol.items import McpToolCallError, McpToolCallItem
 from protocol.mcp import Json, McpToolCallProgressNotification
 from protocol.policy import ApprovalPolicy
@@ -82,7 +82,9 @@ async def _call(context: ToolContext, call_id: str, target: _Target) -> ToolResu
             result = await _send(turn, lease, item, permit.policy.settings.approval_policy)
         item.result = item_result(result)
         item.status = "failed" if result.get("isError") else "completed"
-    return ToolResult(await fit(result_parts(result), context), failed=item.status == "failed")
+    return ToolResult(
+        await fit_parts(result_parts(result), context), failed=item.status == "failed"
+    )
 
 
 async def _send(
@@ -96,7 +98,7 @@ async def _send(
         return await lease.server.request(
             lambda session: session.call_tool(item.tool, item.arguments, None, progress.report),
             lease.settings.tool_timeout_sec,
-            ask,
+            Asker(turn.thread.id, ask),
         )
     finally:
         item.duration_ms = now_ms() - began
@@ -140,7 +142,9 @@ async def _search(context: ToolContext, call_id: str, arguments: _Query) -> Tool
         raise ToolError(f"No tool matches. Servers and their tool counts: {', '.join(states)}.")
     while len(found) > 1 and sum(entry.size for entry in found) > dialect.output_limit:
         found.pop()
-    return ToolResult(await fit([Text(text=catalogue.line(x.record)) for x in found], context))
+    return ToolResult(
+        await fit_parts([Text(text=catalogue.line(x.record)) for x in found], context)
+    )
 
 
 CALL = Tool(

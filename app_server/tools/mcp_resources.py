@@ -7,8 +7,8 @@ from app_server.mcp.leases import ServerLease
 from app_server.mcp.results import item_result, resource_part
 from app_server.model.items import Frozen, Text
 from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.tools.masking import fit_parts
 from app_server.tools.mcp_call import tracked
-from app_server.tools.outputs import fit
 from protocol.items import McpToolCallItem
 
 SHOWN = ("uri", "uriTemplate", "name", "description", "mimeType")
@@ -32,7 +32,7 @@ async def _list(context: ToolContext, call_id: str, arguments: _Which) -> ToolRe
         text = text or "There are no resources."
         item.result = item_result({"content": [{"type": "text", "text": text}]})
         item.status = "completed"
-    return ToolResult(await fit([Text(text=text)], context))
+    return ToolResult(await fit_parts([Text(text=text)], context))
 
 
 async def _lines(lease: ServerLease) -> list[str]:
@@ -56,7 +56,7 @@ async def _read(context: ToolContext, call_id: str, address: _Address) -> ToolRe
         embedded = [{"type": "resource", "resource": each} for each in contents]
         item.result = item_result({"content": embedded})
         item.status = "completed"
-    return ToolResult(await fit([resource_part(each) for each in contents], context))
+    return ToolResult(await fit_parts([resource_part(each) for each in contents], context))
 
 
 def _item(call_id: str, tool: str, server: str, arguments: object) -> McpToolCallItem:

@@ -44,7 +44,7 @@ def find_mcp_tool(name: str) -> Tool[Any] | None:
 
 
 async def _listings(context: ToolContext) -> list[Listing]:
-    listings = await context.turn.mcp_offer.listings(context.config, context.settings.cwd)
+    listings = await context.turn.mcp_offer.listings(context.config, context.settings)
     if "mcp_write" not in context.withheld:
         return listings
     return [replace(x, entries=[tool for tool in x.entries if tool.read_only]) for x in listings]

@@ -115,6 +115,7 @@ class Program:
             name = f"question-{threading.get_ident()}"
             self._answers[name] = Queue()
             self._send(id=name, method="elicitation/create", params=question)
+            self._log({"asked": name})
             text = json.dumps(self._answers[name].get().get("result"), sort_keys=True)
         result: Json = arguments.get("result", {"content": [{"type": "text", "text": text}]})
         return self.plan.get("result") or result

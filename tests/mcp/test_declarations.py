@@ -11,6 +11,7 @@ from app_server.mcp.results import result_parts
 from app_server.model.declarations import function_spec, legal_name
 from app_server.model.dialects import Dialect
 from app_server.model.items import Image, Text, message
+from app_server.secrets.masks import Masks
 from app_server.tools.outputs import fit
 
 
@@ -69,12 +70,12 @@ def test_a_schema_gains_only_what_providers_insist_on():
 def test_a_structured_result_is_shown_once(texts, structured, shown):
     content = [{"type": "text", "text": text} for text in texts]
     parts = result_parts({"content": content, "structuredContent": structured})
-    assert fit(parts, Dialect()) == [Text(text=shown)]
+    assert fit(parts, Dialect(), Masks()) == [Text(text=shown)]
 
 
 def test_a_model_without_eyes_is_told_of_an_image():
     parts = [Text(text="Look:"), Image(url="data:image/png;base64,")]
-    assert fit(parts, Dialect(images=False)) == [
+    assert fit(parts, Dialect(images=False), Masks()) == [
         Text(text="Look:\n[1 image(s) cannot be shown to you.]")
     ]
 
