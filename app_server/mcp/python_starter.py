@@ -7,7 +7,7 @@ import sys
 
 if __name__ == "__main__":
     # Python has put this file's folder first instead, unless it was told to add nothing.
-    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+    if not any(getattr(sys.flags, flag, False) for flag in ("isolated", "safe_path")):
         del sys.path[0]
     kind, target = sys.argv[1:3]
     sys.argv[:3] = [kind]

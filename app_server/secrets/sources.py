@@ -15,7 +15,7 @@ from app_server.home import Home
 from app_server.secrets import places
 from app_server.secrets.formats import Format, assignments, json_tree
 from app_server.secrets.recognition import Secret, secret_named, secrets_among, secrets_in_urls
-from app_server.text import read_text
+from app_server.text import decode, read_bytes, read_text
 
 # File times come from a coarse clock, so a second write this soon may leave the same stamp.
 SETTLING_NS = 20_000_000
@@ -83,7 +83,9 @@ def _remembered(stamp: object, read: Callable[..., Result], *arguments: object) 
 
 
 def _read(path: str, format: Format) -> tuple[Secret, ...]:
-    text, found = read_text(path), list[Secret]()
+    if not (data := read_bytes(path)):
+        return ()
+    text, found = decode(data), list[Secret]()
     with suppress(ValueError, RecursionError):
         found += secrets_among(format(text))
     found += secrets_in_urls(text)
