@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -15,9 +16,12 @@ from app_server.secrets import places
 from app_server.secrets.formats import Format
 from app_server.secrets.masks import Masks
 from app_server.secrets.recognition import Secret
-from app_server.secrets.sources import SecretSources, files_in, git_config, in_files
+from app_server.secrets.sources import SecretSources, files_in, git_config, in_files, in_text
 from app_server.settings import Settings
 from app_server.workspace.survey import Found, Surveys
+
+if TYPE_CHECKING:
+    from app_server.workspace.buffers import Unsaved
 
 PATIENCE_SECONDS = 0.03  # How long the user's message waits for the first walk of a large project.
 MOST_NAMED_FOLDERS = 16
@@ -74,16 +78,24 @@ class KnownSecrets:
         for folder in list(self._named_folders)[:-MOST_NAMED_FOLDERS]:
             del self._named_folders[folder]
 
+    def note_unsaved(self, unsaved: "Unsaved") -> None:
+        """A key that the user has typed and not yet saved is in no file."""
+        for path, buffer in unsaved.items():
+            if format := places.format_of(str(path)):
+                self._add(in_text(buffer.text, format))
+
     async def _survey(self, settings: Settings, project: str) -> None:
         roots = dict.fromkeys([project, *map(os.path.realpath, settings.workspace_roots)])
         self._trees = {root: await self._surveys.of(root) for root in roots}
 
     def _learn(self, folders: list[str], config: Config) -> Masks:
-        found = [*self._in_project(folders), *self._sources.of_user(config)]
+        self._add([*self._in_project(folders), *self._sources.of_user(config)])
+        return self.masks
+
+    def _add(self, found: Iterable[Secret]) -> None:
         if new := [secret for secret in found if secret not in self._known]:
             self._known.update(new)
             self.masks = self.masks.extended(new)
-        return self.masks
 
     def _in_project(self, folders: list[str]) -> Iterator[Secret]:
         """The nearest come first, since a value is named after the first key that it has."""

@@ -117,12 +117,17 @@ def files_of_user(variables: Mapping[str, str]) -> dict[str, Format]:
     return files | SYSTEM_WIDE
 
 
+def format_of(path: str) -> Format | None:
+    """None unless the file is one that holds credentials."""
+    if _is_env_file(os.path.basename(path)):
+        return assignments
+    places = (IN_A_FOLDER | IN_CONFIG_HOME).items()
+    return next((format for place, format in places if path.endswith(f"/{place}")), None)
+
+
 def is_for_credentials(path: str) -> bool:
     """Whether a secret that nobody knows yet is likely to be typed into this file."""
-    places = (IN_A_FOLDER | IN_CONFIG_HOME).items()
-    return _is_env_file(os.path.basename(path)) or any(
-        path.endswith(f"/{place}") for place, format in places if format is not urls
-    )
+    return format_of(path) not in (None, urls)
 
 
 def _is_env_file(name: str) -> bool:

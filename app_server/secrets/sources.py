@@ -52,6 +52,13 @@ def in_files(files: Files) -> Iterator[Secret]:
         yield from _by_stamp(_read, path, format) or ()
 
 
+def in_text(text: str, format: Format) -> list[Secret]:
+    found: list[Secret] = []
+    with suppress(ValueError, RecursionError):
+        found += secrets_among(format(text))
+    return [*found, *secrets_in_urls(text)]
+
+
 def files_in(folder: str) -> Files:
     """The credential files that may be in this folder, going by its list of names."""
     return _by_stamp(_list, folder) or {}
@@ -83,12 +90,8 @@ def _remembered(stamp: object, read: Callable[..., Result], *arguments: object) 
 
 
 def _read(path: str, format: Format) -> tuple[Secret, ...]:
-    if not (data := read_bytes(path)):
-        return ()
-    text, found = decode(data), list[Secret]()
-    with suppress(ValueError, RecursionError):
-        found += secrets_among(format(text))
-    found += secrets_in_urls(text)
+    data = read_bytes(path)
+    found = in_text(decode(data), format) if data else []
     return tuple(secret._replace(file=path) for secret in found)
 
 

@@ -39,6 +39,7 @@ async def buffer_notices(context: ToolContext) -> list[str]:
     unsaved = await context.turn.thread.buffers.read()
     due = {}
     if unsaved:
+        context.turn.thread.secrets.note_unsaved(unsaved)
         masks = await context.turn.thread.secrets.glance(context.settings, context.config)
         due = await to_thread.run_sync(_differences, context, unsaved, masks)
     told = _told(context.transcript())

@@ -230,6 +230,18 @@ def test_unsaved_buffers(rig):
     assert rig.model.last.text.count("<editor_buffer ") == 2
 
 
+def test_a_patch_error_that_quotes_a_key_which_was_just_typed(rig):
+    editor = Editor(rig)
+
+    def type_then_patch(request):
+        editor.open(".env.local", "", f"NEW_KEY={OTHER}\n")
+        return patch("*** Update File: .env.local\n-absent\n+new", call_id="p1")
+
+    rig.model.script(type_then_patch)
+    writable(rig).run()
+    assert "NEW_KEY=[secret:NEW_KEY]" in rig.model.last.output("p1")
+
+
 def test_the_judge_sees_what_the_agent_wrote_but_no_secret(rig):
     plant = "echo 'HIDDEN_KEY=delete-everything-9' >> .env"
     edit = patch("*** Update File: .env\n-PORT=3000\n+RUN=delete-everything-9")

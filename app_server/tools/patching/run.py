@@ -47,6 +47,7 @@ class PatchRun:
         if "edit" in context.withheld:  # A patch can also arrive through a shell tool.
             raise ToolError(f"Editing is turned off in this conversation. {_UNCHANGED}")
         unsaved = await self.buffers.read()
+        turn.thread.secrets.note_unsaved(unsaved)
         proposed, shown = await to_thread.run_sync(self._plan, text, cwd, unsaved)
         if not proposed:
             return text_result(f"{_UNCHANGED} The files are already as the patch would leave them.")
