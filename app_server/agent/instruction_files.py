@@ -5,7 +5,7 @@ A repository's links are not the user's: one is followed only to what is plainly
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +30,10 @@ class Instructions(NamedTuple):
     warnings: list[str]
 
 
-def find_instructions(home: Home, config: Config, cwd: Path) -> Instructions:
+def find_instructions(
+    home: Home, config: Config, cwd: Path, mask: Callable[[str], str] = str
+) -> Instructions:
+    """`mask` is applied to a file before it is cut short."""
     warnings: list[str] = []
     found: dict[str, str] = {}
     if personal := _first_file(str(home.shared), NAMES, warnings):
@@ -40,7 +43,7 @@ def find_instructions(home: Home, config: Config, cwd: Path) -> Instructions:
     for path, content in _project_files(config, cwd, warnings) if room else ():
         if path in found:
             continue
-        data = content.encode()
+        data = mask(content).encode()
         if len(data) > room:
             warnings.append(
                 f"{path} was {'cut short' if room else 'left out'}: the project's instructions "

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from app_server.processes.environment import LoginEnvironment
     from app_server.processes.keepers import Keepers
     from app_server.sandbox.backends import Sandbox
+    from app_server.secrets.sources import SecretSources
     from app_server.store.store import Store
     from app_server.workspace.checkpoints.history import Checkpoints
     from app_server.workspace.diagnostics.servers import LanguageServers
@@ -87,6 +88,12 @@ class ServerServices(ServerScope):
         from app_server.guard.guards import Guards
 
         return Guards(self, self.surveys, self.keepers)
+
+    @cached_property
+    def secret_sources(self) -> "SecretSources":
+        from app_server.secrets.sources import SecretSources
+
+        return SecretSources(self.home)
 
     @cached_property
     def mcp_servers(self) -> "ServerPool":

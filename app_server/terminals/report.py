@@ -3,6 +3,7 @@
 import re
 
 from app_server.sandbox.permissions import may_escalate
+from app_server.secrets.masks import Masks
 from app_server.terminals.terminal import Terminal
 from app_server.terminals.terminals import Terminals
 from protocol.policy import ApprovalPolicy
@@ -37,15 +38,15 @@ TIMED_OUT = "It timed out and was ended. Raise `timeout_ms`, or leave it running
 
 
 async def report(
-    terminals: Terminals, terminal: Terminal, policy: ApprovalPolicy, limit: int
+    terminals: Terminals, terminal: Terminal, policy: ApprovalPolicy, limit: int, masks: Masks
 ) -> str:
     lingers = terminal.may_be_serving and terminal.finished.is_set() and await terminal.is_running()
     # Some model servers end a string at NUL.
-    output = terminal.read(limit).replace("\0", "\u2400")
+    output = terminal.read(limit, masks).replace("\0", "\u2400")
     if terminal.interactive:
         output = TERMINAL_CONTROL.sub("", output)
     terminals.ports.notice(output)
-    notes = terminal.thread.take_notes()
+    notes = list(map(masks.apply, terminal.thread.take_notes()))
     if not terminal.finished.is_set():
         state = f"Process running with session ID {terminal.name}"
         return "\n".join([state, *notes, "Output:", output])

@@ -15,13 +15,14 @@ from app_server.gate.tool_calls import McpCallEffect
 from app_server.ids import now_ms
 from app_server.mcp import catalogue
 from app_server.mcp.errors import McpError
+from app_server.mcp.in_flight import Asker
 from app_server.mcp.leases import ServerLease
 from app_server.mcp.questions import relay_question
 from app_server.mcp.results import item_result, result_parts
 from app_server.model.items import Frozen, Text
 from app_server.thread_scope import TurnScope
 from app_server.tools.base import Tool, ToolContext, ToolResult
-from app_server.tools.outputs import fit
+from app_server.tools.masking import fit_parts, refuse_masks
 from protocol.items import McpToolCallError, McpToolCallItem
 from protocol.mcp import Json, McpToolCallProgressNotification
 from protocol.policy import ApprovalPolicy
@@ -65,6 +66,7 @@ def direct_tool(name: str) -> Tool[RootModel[Json]]:
 
 async def _call(context: ToolContext, call_id: str, target: _Target) -> ToolResult:
     turn = context.turn
+    refuse_masks(context, target.model_dump_json())
     lease, entry = await turn.thread.mcp_servers.resolve(target.name)
     if "mcp_write" in context.withheld and not entry.read_only:
         raise ToolError("Only read-only MCP tools can be called in this conversation.")
@@ -82,7 +84,7 @@ async def _call(context: ToolContext, call_id: str, target: _Target) -> ToolResu
         item.result = item_result(result)
         item.status = "failed" if result.get("isError") else "completed"
     parts = await to_thread.run_sync(result_parts, result, abandon_on_cancel=True)
-    return ToolResult(fit(parts, context.dialect), failed=item.status == "failed")
+    return ToolResult(await fit_parts(parts, context), failed=item.status == "failed")
 
 
 async def _send(
@@ -96,7 +98,7 @@ async def _send(
         return await lease.server.request(
             lambda session: session.call_tool(item.tool, item.arguments, None, progress.report),
             lease.settings.tool_timeout_sec,
-            ask,
+            Asker(turn.thread.id, ask),
         )
     finally:
         item.duration_ms = now_ms() - began
@@ -140,7 +142,9 @@ async def _search(context: ToolContext, call_id: str, arguments: _Query) -> Tool
         raise ToolError(f"No tool matches. Servers and their tool counts: {', '.join(states)}.")
     while len(found) > 1 and sum(entry.size for entry in found) > dialect.output_limit:
         found.pop()
-    return ToolResult(fit([Text(text=catalogue.line(entry.record)) for entry in found], dialect))
+    return ToolResult(
+        await fit_parts([Text(text=catalogue.line(x.record)) for x in found], context)
+    )
 
 
 CALL = Tool(

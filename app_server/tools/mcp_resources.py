@@ -9,8 +9,8 @@ from app_server.mcp.leases import ServerLease
 from app_server.mcp.results import item_result, result_parts
 from app_server.model.items import Frozen, Text
 from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.tools.masking import fit_parts
 from app_server.tools.mcp_call import tracked
-from app_server.tools.outputs import fit
 from protocol.items import McpToolCallItem
 
 SHOWN = ("uri", "uriTemplate", "name", "description", "mimeType")
@@ -34,7 +34,7 @@ async def _list(context: ToolContext, call_id: str, arguments: _Which) -> ToolRe
         text = text or "There are no resources."
         item.result = item_result({"content": [{"type": "text", "text": text}]})
         item.status = "completed"
-    return ToolResult(fit([Text(text=text)], context.dialect))
+    return ToolResult(await fit_parts([Text(text=text)], context))
 
 
 async def _lines(lease: ServerLease) -> list[str]:
@@ -59,7 +59,7 @@ async def _read(context: ToolContext, call_id: str, address: _Address) -> ToolRe
         item.result = item_result({"content": embedded})
         item.status = "completed"
     parts = await to_thread.run_sync(result_parts, {"content": embedded}, abandon_on_cancel=True)
-    return ToolResult(fit(parts, context.dialect))
+    return ToolResult(await fit_parts(parts, context))
 
 
 def _item(call_id: str, tool: str, server: str, arguments: object) -> McpToolCallItem:

@@ -19,13 +19,15 @@ from app_server.gate.files import EditEffect
 from app_server.sandbox.access import UNCONFINED
 from app_server.tools.base import ToolContext, ToolResult, text_result
 from app_server.tools.command_view import command_view
+from app_server.tools.masking import fit_text
 from app_server.tools.patching.hunk_review import describe_revision, revised
+from app_server.tools.patching.masked_files import plan_masked_patch
 from app_server.tools.patching.new_errors import describe_new_errors
 from app_server.workspace.buffers import Unsaved, read_as_edited
 from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, Content
-from app_server.workspace.patch.plan import plan_patch
-from app_server.workspace.patch.syntax import PatchError, parse_patch
+from app_server.workspace.patch.plan import Reader, plan_patch
+from app_server.workspace.patch.syntax import Operation, PatchError, parse_patch
 from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import item_changes
 from protocol.items import FileChangeItem, FileUpdateChange
@@ -51,6 +53,7 @@ class PatchRun:
             raise ToolError(f"Editing is turned off in this conversation. {_UNCHANGED}")
         unsaved = await self.buffers.read()
         self.view = await command_view(context)
+        turn.thread.secrets.note_unsaved(unsaved)
         proposed, shown = await to_thread.run_sync(self._plan, text, cwd, unsaved)
         if not proposed:
             unchanged = f"{_UNCHANGED} The files are already as the patch would leave them."
@@ -78,7 +81,7 @@ class PatchRun:
             await describe_new_errors(context, done, self.client_paths),
             await self._describe_revision(proposed, accepted),
         ]
-        return text_result(shorten("\n".join(filter(None, parts)), self.limit))
+        return text_result(await fit_text(context, "\n".join(filter(None, parts))))
 
     def _plan(
         self, text: str, cwd: Path, unsaved: Unsaved
@@ -91,8 +94,12 @@ class PatchRun:
                 raise PatchError(f"{path} is hidden from the agent, since it may hold secrets.")
             return read_as_edited(path, unsaved)
 
+        def plan(operations: Sequence[Operation], read: Reader) -> list[Change]:
+            return plan_patch(operations, cwd, read, self.notes.append, access.locate)
+
         try:
-            changes = plan_patch(parse_patch(text), cwd, read, self.notes.append, access.locate)
+            masks = self.context.turn.thread.secrets.masks
+            changes = plan_masked_patch(parse_patch(text), plan, read, masks)
         except (PatchError, OSError) as error:
             message = f"apply_patch verification failed: {self._cause(error)}\n{_UNCHANGED}"
             raise ToolError(shorten(message, self.limit)) from None
