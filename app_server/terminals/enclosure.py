@@ -1,9 +1,12 @@
 """Where one thread's or one client's commands run: the sandbox, with the guards and the network."""
 
+import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import NamedTuple
+
+import anyio
 
 from app_server.config.schema import Config
 from app_server.config.trust import project_root
@@ -15,7 +18,10 @@ from app_server.processes.child import Child, Launch
 from app_server.processes.environment import extended
 from app_server.sandbox.access import Access
 from app_server.sandbox.backends import Extras, Sandbox
+from app_server.sandbox.bubblewrap import unmasked
 from app_server.scope import Scope
+
+LOOK_SECONDS = 0.25
 
 
 class Running(NamedTuple):
@@ -40,7 +46,7 @@ class Enclosure:
     ) -> AsyncIterator[Running]:
         """Without a `proxy`, a command whose policy has no network reaches no host."""
         async with AsyncExitStack() as stack:
-            extras, check = Extras(), None
+            extras, check, backend = Extras(), None, ""
             if access.confined:
                 backend = (await self._sandbox.choose()).name
                 weaker = backend == "landlock" and config.sandbox_fallback == "weaker"
@@ -57,6 +63,9 @@ class Enclosure:
                     launch = await self._with_proxy(launch, proxy, backend == "bubblewrap", inner)
             child = await stack.enter_async_context(self._sandbox.spawn(launch, access, extras))
 
+            if backend == "bubblewrap" and (keys := unmasked(access)):
+                self._owner.spawn(self._end_if_exposed, child, keys)
+
             async def settle() -> None:
                 if access.open_git:  # The grant was for one command, not for what it leaves behind.
                     child.end()
@@ -65,6 +74,17 @@ class Enclosure:
                     await check()
 
             yield Running(child, settle)
+
+    async def _end_if_exposed(self, child: Child, keys: list[str]) -> None:
+        """A store of keys can be masked only if it is there when the command starts."""
+        while not child.gone.is_set():
+            with anyio.move_on_after(LOOK_SECONDS):
+                await child.gone.wait()
+                return
+            if made := next(filter(os.path.lexists, keys), None):
+                child.end()
+                self._alert(f"A running command was ended, since it could read the new {made}.")
+                return
 
     async def _with_proxy(
         self, launch: Launch, proxy: Proxy, own_loopback: bool, stack: ExitStack
