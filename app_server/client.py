@@ -37,6 +37,8 @@ class Client(Scope):
 
     def emit(self, notification: "Wire") -> None:
         name, method = method_of(type(notification))
+        if name == "thread/tokenUsage/updated" and "cost" not in self.extensions:
+            notification = notification.model_copy(update={"treadle": None})
         known = method.extension is None or method.extension in self.extensions
         if known and name not in self.muted and (self.experimental or not method.experimental):
             self.connection.notify(name, notification.to_json(), b'"emittedAtMs":%d' % now_ms())

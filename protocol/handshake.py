@@ -16,6 +16,8 @@ class Extensions(Wire):
     grants: bool = False
     review: bool = False
     undo: bool = False
+    providers: bool = False
+    cost: bool = False
 
 
 class InitializeCapabilities(Wire):

@@ -119,6 +119,12 @@ CLIENT_REQUESTS = {
     "treadle/ports/list": Method("grants", "PortsList", extension="grants"),
     "treadle/ports/open": Method("grants", "PortsOpen", extension="grants"),
     "treadle/caches/reset": Method("grants", "CachesReset", concurrent=True, extension="grants"),
+    "treadle/provider/list": Method("providers", "ProviderList", extension="providers"),
+    "treadle/provider/check": Method(
+        "providers", "ProviderCheck", concurrent=True, extension="providers"
+    ),
+    "treadle/provider/save": Method("providers", "ProviderSave", extension="providers"),
+    "treadle/thread/provider/set": Method("providers", "ThreadProviderSet", extension="providers"),
 }
 
 SERVER_REQUESTS = {

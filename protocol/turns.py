@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from protocol.base import AbsolutePath, Wire
+from protocol.base import AbsolutePath, Omittable, Wire
 from protocol.inputs import UserInput
 from protocol.items import InTurn, ThreadItem
 from protocol.policy import (
@@ -197,8 +197,14 @@ class ThreadTokenUsage(Wire):
     model_context_window: int | None = None
 
 
+class ThreadCost(Wire):
+    cost_usd: float
+    partial: bool  # Whether it leaves out requests whose price is not known.
+
+
 class ThreadTokenUsageUpdatedNotification(InTurn):
     token_usage: ThreadTokenUsage
+    treadle: Omittable[ThreadCost] = None  # For clients with the `cost` extension.
 
 
 class ErrorNotification(InTurn):

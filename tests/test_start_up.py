@@ -2,6 +2,8 @@
 
 import re
 
+from protocol.conformance.replies import Hold, say
+
 BEFORE_A_TURN = {"pydantic", "pydantic_core", "httpx", "sqlite3"}
 ON_FIRST_USE = {"mcp", "pygls", "tree_sitter", "websockets", "authlib", "yaml", "tomlkit", "numpy"}
 ON_FIRST_USE |= {
@@ -12,6 +14,9 @@ ON_FIRST_USE |= {
     "rich",
     "click.core",
     "soupsieve.css_parser",
+    "genai_prices",
+    "app_server.model.wires.chat",
+    "app_server.model.wires.anthropic",
 }
 
 
@@ -32,6 +37,19 @@ def test_heavy_packages_wait_until_they_are_needed(rig):
     rig.model.when(lambda request: logs.append(server.stderr), [])
     rig.thread().run()
     assert imported(logs[0]) & (BEFORE_A_TURN | ON_FIRST_USE) == BEFORE_A_TURN
+
+
+def test_model_data_is_loaded_only_after_the_first_answer(rig):
+    rig.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    rig.model.script(say("Hel", hold := Hold(), "lo"))
+    turn = rig.thread(model="kimi-k3").begin()
+    turn.wait("item/agentMessage/delta")
+    assert imported(rig.server.stderr) & ON_FIRST_USE == set()
+
+    hold.release()
+    usage = turn.finish().sent("thread/tokenUsage/updated")[0]["tokenUsage"]
+    assert usage["modelContextWindow"] == 1_048_576
+    assert "genai_prices" in imported(rig.server.stderr)
 
 
 def test_a_module_in_the_workspace_is_never_imported(rig):

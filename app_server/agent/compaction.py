@@ -8,7 +8,7 @@ from app_server.agent.context import missing_context, new_head, update_context
 from app_server.agent.history import BYTES_PER_TOKEN, Record, Reset
 from app_server.agent.inquiry import Inquiry, ask_model
 from app_server.agent.prompts import prompt, tagged
-from app_server.agent.trimming import shrunk, without_extras
+from app_server.agent.trimming import earlier_work, is_large, shrunk, without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
 from app_server.ids import new_id
 from app_server.model.endpoint import Endpoint
@@ -22,9 +22,10 @@ NO_SUMMARY = "The model wrote no summary, so only a list of the latest steps was
 
 
 def token_limit(turn: AgentTurn) -> int:
-    """The size at which to compact. What is left of the window must hold the summary."""
+    """The size at which to compact. What is left of the window must hold the longest answer."""
     dialect = turn.endpoint.dialect
     ceiling = int(dialect.window * (0.8 if dialect.lean else 0.9))
+    ceiling = min(ceiling, dialect.window - (dialect.answer_tokens or 0))
     return min(turn.spec.config.model_auto_compact_token_limit or ceiling, ceiling)
 
 
@@ -39,8 +40,8 @@ async def compact(turn: AgentTurn) -> None:
         records += _request_in_progress(turn, records)
         history.reset(Reset(records=records, provider=reset.provider))
         history.set_head(head)
-        conversation.measure(Usage(input=history.tokens()), turn.endpoint.dialect.window)
-        conversation.usage.save(turn.scope.id)
+        conversation.measure(Usage(input=history.tokens()))
+        conversation.usage.save(turn.scope.id, turn.endpoint.dialect.window)
         turn.report_usage()
 
 
@@ -75,9 +76,13 @@ class _ShorterHistory(Inquiry[Reset]):
             raise window_exceeded(reason) from error
 
     async def repair(self, error: ModelError) -> None:
-        if (plain := without_extras(self._records)) == self._records:
+        """A refusal that we cannot read may mean "too long" as well."""
+        if (plain := without_extras(self._records)) != self._records:
+            self._records = plain
+        elif self._tries < MAX_TRIES and is_large(earlier_work(plain, self._turn.scope.id)):
+            self._records, self._tries = shrunk(plain), self._tries + 1
+        else:
             raise error
-        self._records = plain
 
 
 def _recognised(item: ModelItem, known: dict[str, Record]) -> Record:

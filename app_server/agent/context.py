@@ -65,6 +65,10 @@ async def new_head(turn: AgentTurn) -> Head:
         tools=await toolset.specs(tool_context(turn)),
         cache_key=earlier.cache_key if earlier else turn.scope.thread.id,
         withheld=sorted(toolset.withheld),
+        # Reasoning is tied to it, even that of a provider to which the thread may come back.
+        configuration=earlier.configuration
+        if earlier
+        else turn.configuration(turn.spec.output_schema),
     )
 
 

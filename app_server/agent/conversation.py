@@ -99,8 +99,8 @@ class Conversation:
         self.inbox.show()
         self.history.deliver()
 
-    def measure(self, usage: Usage, window: int) -> None:
+    def measure(self, usage: Usage) -> None:
         """Take a count of the tokens in the history as it now stands."""
         self.history.measure(usage.input + usage.output)
         if not self._is_child:
-            self.usage.measure(usage, window)
+            self.usage.measure(usage)

@@ -9,10 +9,21 @@ from collections.abc import Sequence
 from typing import Literal, Self
 
 import anyio
+from pydantic import Field
 
 from app_server.agent.usage import StoredUsage
 from app_server.ids import new_id
-from app_server.model.items import Call, CallOutput, Frozen, Image, ModelItem, Part, Text, ToolSpec
+from app_server.model.items import (
+    Call,
+    CallOutput,
+    Configuration,
+    Frozen,
+    Image,
+    ModelItem,
+    Part,
+    Text,
+    ToolSpec,
+)
 from app_server.model.render_cache import RenderCache
 from app_server.store.log import END, Entry, Log
 from protocol.base import dump
@@ -32,6 +43,7 @@ Topic = Literal[
     # From the server.
     "notice",
     "interruption",
+    "configuration",
     # Written by a compaction.
     "summary",
     "earlier request",
@@ -55,6 +67,8 @@ class Head(Frozen):
     tools: list[ToolSpec]
     cache_key: str  # The first thread's id: a fork keeps it, and so finds the same cache.
     withheld: list[str] = []  # The kinds of tool that were left out of `tools`.
+    # As it was at the start, for models to which a change is appended as an item.
+    configuration: Configuration = Field(default_factory=Configuration)
 
 
 class Reset(Frozen):

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
+import anyio
+
 from app_server.agent.turn import AgentTurn
 from app_server.model.endpoint import Endpoint
-from app_server.model.events import ModelError
+from app_server.model.events import ModelError, Usage
 
 Answer = TypeVar("Answer")
 
@@ -32,20 +34,34 @@ class Inquiry(ABC, Generic[Answer]):
 
 
 async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:
-    usage = turn.conversation.usage
+    spent: list[Usage] = []
+    answered = False
     try:
         while True:
             try:
-                return await inquiry.attempt(turn.endpoint._replace(on_usage=usage.add))
+                answer = await inquiry.attempt(turn.endpoint._replace(on_usage=spent.append))
+                answered = True
+                return answer
             except ModelError as error:
                 if error.remedy == "reopen":
                     await turn.open_endpoint()
                     await inquiry.adapt()
                 elif error.remedy == "compact":
                     await inquiry.shorten(error)
-                elif error.remedy == "repair":
+                elif error.remedy in ("drop reasoning", "repair"):
                     await inquiry.repair(error)
                 else:
                     raise
     finally:
-        usage.save(turn.scope.id)
+        with anyio.CancelScope(shield=True):
+            await _count(turn, spent)
+            if answered or spent:
+                await turn.learn_window()
+        turn.conversation.usage.save(turn.scope.id, turn.endpoint.dialect.window)
+
+
+async def _count(turn: AgentTurn, spent: list[Usage]) -> None:
+    endpoint, tier = turn.endpoint, turn.spec.settings.service_tier
+    for usage in spent:
+        cost = await endpoint.catalog.cost(endpoint.target, usage, tier)
+        turn.conversation.usage.add(usage._replace(cost=cost))

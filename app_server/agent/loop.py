@@ -5,12 +5,11 @@ import anyio
 from app_server.agent.calls import run_calls
 from app_server.agent.compaction import compact, token_limit
 from app_server.agent.context import announce_changes, prepare, update_context
-from app_server.agent.history import History, Reset
 from app_server.agent.inquiry import Inquiry, ask_model
+from app_server.agent.remedies import Repairs, takes_less
 from app_server.agent.response import Response, request_response
 from app_server.agent.streamed_items import Presenter, show
 from app_server.agent.tool_context import gate_of, tool_context
-from app_server.agent.trimming import without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import ModelError
@@ -43,7 +42,7 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
             await _attend_to_commands(turn)
         finally:
             turn.report_usage()
-        if not response.calls and not turn.conversation.inbox.needs_answer:
+        if not (response.calls or response.paused or turn.conversation.inbox.needs_answer):
             if not response.spoke:
                 turn.scope.thread.warn(SILENCE)
             return
@@ -74,7 +73,11 @@ async def _attend_to_commands(turn: AgentTurn) -> None:
 
 async def _make_room(turn: AgentTurn) -> bool:
     history = turn.history
-    if history.tokens() + history.queued_tokens() < token_limit(turn) or not history.has_work:
+    tokens = history.tokens() + history.queued_tokens()
+    if tokens < token_limit(turn) or not history.has_work:
+        return False
+    await turn.learn_window()  # Nothing is given up for a window that is only a default.
+    if tokens < token_limit(turn):
         return False
     await compact(turn)
     return True
@@ -85,25 +88,22 @@ class _NextResponse(Inquiry[Response | None]):
         self._turn = turn
         self._present = present
         self._compactions = 0
-        self._may_repair = True
-        self._repair_on_trial: int | None = None  # The position of its entry in the log.
+        self._repairs = Repairs(turn)
 
     async def attempt(self, endpoint: Endpoint) -> Response | None:
         turn, conversation = self._turn, self._turn.conversation
-        repair, self._repair_on_trial = self._repair_on_trial, None
         try:
             await announce_changes(turn)
             await conversation.take_in_inbox()
-            return await request_response(turn, endpoint, self._present)
-        except BaseException as outcome:
-            # A history that is now only too long was mended. Otherwise the extras are put back.
-            if repair and not (isinstance(outcome, ModelError) and outcome.remedy == "compact"):
-                conversation.log.remove(repair)
-                conversation.forget_history()
+            response = await request_response(turn, endpoint, self._present)
+        except BaseException as failure:
+            self._repairs.conclude_trial(failure)
             raise
+        self._repairs.conclude_trial(None)
+        return response
 
     async def adapt(self) -> None:
-        self._may_repair = True
+        self._repairs.begin_again()
         await update_context(self._turn)
 
     async def shorten(self, error: ModelError) -> None:
@@ -112,14 +112,14 @@ class _NextResponse(Inquiry[Response | None]):
             raise window_exceeded(reason) from error
         self._compactions += 1
         await compact(self._turn)
+        self._repairs.begin_again()
 
     async def repair(self, error: ModelError) -> None:
-        """Try the history without its reasoning, images and the provider's own items."""
-        if not self._may_repair:
+        """Try a plainer history, and then a shorter one."""
+        turn = self._turn
+        await turn.conversation.open_history(turn.spec.settings.provider)
+        if await self._repairs.try_plainer(error):
+            return
+        if self._compactions >= MAX_COMPACTIONS_IN_A_ROW or not await takes_less(turn):
             raise error
-        history, self._may_repair = self._turn.history, False
-        if without_extras(history.records) == history.records:
-            raise error
-        # An encrypted compaction goes too, so what it stood for must come back.
-        whole = await History.load(history.log, provider=None)
-        self._repair_on_trial = history.reset(Reset(records=without_extras(whole.records)))
+        await self.shorten(error)

@@ -10,21 +10,27 @@ from typing import NamedTuple
 import anyio
 
 from app_server.agent.history import Record
+from app_server.agent.prompts import prompt as prompt_text
 from app_server.agent.streamed_items import Presenter, Streamed
-from app_server.agent.trimming import is_blank
+from app_server.agent.trimming import is_blank, plain
 from app_server.agent.turn import AgentTurn
 from app_server.model.endpoint import Endpoint
-from app_server.model.events import Delta, Event, Finished, Started, Usage
+from app_server.model.events import Delta, Event, Finished, Paused, ReasoningDropped, Started, Usage
 from app_server.model.items import Call, Message, ModelItem, Reasoning, message
 
 # One read may bring hundreds of events. Other threads must not wait for them all.
 EVENTS_PER_PAUSE = 64
+DROPPED = (
+    "The provider kept some of the model's earlier reasoning from it ({reason}). The thread goes "
+    "on, but the model may have to work things out again."
+)
 
 
 class Response(NamedTuple):
     calls: list[Call]
     usage: Usage
     spoke: bool
+    paused: bool  # The model has more to do, although it made no call.
 
 
 async def request_response(
@@ -32,7 +38,8 @@ async def request_response(
 ) -> Response | None:
     """None if the user steered the turn meanwhile."""
     history, conversation = turn.history, turn.conversation
-    prompt = turn.prompt(history.items())._replace(output_schema=turn.spec.output_schema)
+    _complete_input(turn)
+    prompt = turn.prompt(history.items(), turn.spec.output_schema)
     estimate = history.tokens()
     stream = _Stream(turn, present)
     try:
@@ -42,11 +49,21 @@ async def request_response(
             if usage is None:  # The provider does not count, so our estimate stands in.
                 usage = Usage(input=estimate, output=history.tokens() - estimate)
                 conversation.usage.add(usage)
-            conversation.measure(usage, endpoint.dialect.window)
-            return Response(calls, usage, stream.spoke)
+            conversation.measure(usage)
+            return Response(calls, usage, stream.spoke, stream.paused)
     finally:
         stream.abandon(keep_text=True)
     return None
+
+
+def _complete_input(turn: AgentTurn) -> None:
+    """Store what this request needs at its end, so that the next one has it in the same place."""
+    history, items = turn.history, turn.history.items()
+    last = next((x for x in reversed(items) if x.type != "configuration"), None)
+    if isinstance(last, Message) and last.role == "assistant" and not turn.endpoint.dialect.prefill:
+        history.append([Record(item=message("user", prompt_text("go_on")), topic="carry on")])
+    updates = turn.missing_configuration(items, turn.spec.output_schema)
+    history.append([Record(item=update, topic="configuration") for update in updates])
 
 
 class _Stream:
@@ -56,7 +73,7 @@ class _Stream:
         self._open: dict[str, Streamed] = {}
         self._held: list[ModelItem] = []
         self._events = 0
-        self.spoke = False
+        self.spoke = self.paused = False
 
     async def take(self, event: Event) -> None:
         if isinstance(event, Delta):
@@ -65,6 +82,10 @@ class _Stream:
             self._open[event.key] = self._present(self._turn, event)
         elif isinstance(event, Finished):
             self._take_item(event)
+        elif isinstance(event, Paused):
+            self.paused = True
+        elif isinstance(event, ReasoningDropped):
+            self._turn.scope.thread.warn_once(DROPPED.format(reason=event.reason))
         else:
             self.abandon(keep_text=False)
             self._turn.report_retry(event)
@@ -93,7 +114,7 @@ class _Stream:
         with ExitStack() as closing:
             for each in reversed(unfinished):
                 closing.callback(each.close)
-            said = [item for item in self._held if isinstance(item, Message)]
+            said = [plain(item) for item in self._held if isinstance(item, Message)]
             said += [message("assistant", text) for x in unfinished if (text := x.partial_text())]
             self._held = [*said] if keep_text else []
             self._release()

@@ -1,8 +1,9 @@
 """Cutting a history down while keeping it valid. Pure."""
 
 from collections.abc import Sequence
+from typing import TypeVar, cast, get_args
 
-from app_server.agent.history import Record, estimate, failure_of
+from app_server.agent.history import ContextTopic, Record, estimate, failure_of
 from app_server.model.items import (
     Call,
     CallOutput,
@@ -10,6 +11,7 @@ from app_server.model.items import (
     Message,
     ModelItem,
     Opaque,
+    Output,
     Part,
     Reasoning,
     Text,
@@ -17,6 +19,9 @@ from app_server.model.items import (
 from protocol.base import dump
 
 KEPT_SHARE = 0.6
+LARGE_TOKENS = 2000  # No window that an agent can work in is filled by less.
+
+Item = TypeVar("Item", bound=ModelItem)
 
 
 def shrunk(records: Sequence[Record]) -> list[Record]:
@@ -26,7 +31,7 @@ def shrunk(records: Sequence[Record]) -> list[Record]:
     Context and an earlier summary go last.
     """
     groups: dict[object, list[int]] = {}
-    sizes = [estimate([record], len(dump(record))) for record in records]
+    sizes = list(map(_tokens, records))
     for index, record in enumerate(records):
         if not isinstance(record.item, Reasoning):  # It is only valid beside what it led to.
             groups.setdefault(getattr(record.item, "call_id", index), []).append(index)
@@ -46,19 +51,42 @@ def shrunk(records: Sequence[Record]) -> list[Record]:
     while left > target:
         left -= size(kept[cut])
         cut += 1
-    return [records[index] for index in sorted(index for group in kept[cut:] for index in group)]
+    indices = sorted(index for group in kept[cut:] for index in group)
+    return without_reasoning([records[index] for index in indices])
+
+
+def earlier_work(records: Sequence[Record], turn_id: str) -> list[Record]:
+    """All but the context and what the user said in this turn."""
+    kept = (*get_args(ContextTopic), "configuration")
+    return [record for record in records if record.topic not in kept and record.turn != turn_id]
+
+
+def is_large(records: Sequence[Record]) -> bool:
+    return sum(map(_tokens, records)) >= LARGE_TOKENS
+
+
+def plain(item: Item) -> Item:
+    """Without its provider's own members, which tie it to the reasoning that came with it."""
+    if isinstance(item, Output) and item.native:
+        return cast(Item, item.model_copy(update={"native": None}))
+    return item
+
+
+def without_reasoning(records: Sequence[Record]) -> list[Record]:
+    kept = (record for record in records if not isinstance(record.item, Reasoning))
+    return [record.model_copy(update={"item": plain(record.item)}) for record in kept]
 
 
 def without_extras(records: Sequence[Record]) -> list[Record]:
     """Only text and calls, which every provider takes."""
-    plain = []
-    for record in records:
+    kept = []
+    for record in without_reasoning(records):
         item = record.item
         if isinstance(item, Message | CallOutput):
             item = item.model_copy(update={"content": list(map(_as_text, item.content))})
-        if not isinstance(item, Reasoning | Opaque):
-            plain.append(record.model_copy(update={"item": item}))
-    return plain
+        if not isinstance(item, Opaque):
+            kept.append(record.model_copy(update={"item": item}))
+    return kept
 
 
 def made_valid(records: Sequence[Record]) -> list[Record]:
@@ -97,6 +125,10 @@ def made_valid(records: Sequence[Record]) -> list[Record]:
 def is_blank(item: ModelItem) -> bool:
     """An answer with no words is never sent, so reasoning that led to it would be sent alone."""
     return isinstance(item, Message) and item.role == "assistant" and not item.text.strip()
+
+
+def _tokens(record: Record) -> int:
+    return estimate([record], len(dump(record)))
 
 
 def _as_text(part: Part) -> Part:

@@ -12,12 +12,12 @@ from app_server.agent.history import History
 from app_server.config.schema import Config
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import ModelError, Prompt, Retrying
-from app_server.model.items import ModelItem
+from app_server.model.items import Configuration, ModelItem
 from app_server.services.turn import TurnServices
 from app_server.settings import Settings
 from app_server.tools.toolset import Toolset
 from protocol.items import AgentMessageItem
-from protocol.turns import ErrorNotification, ThreadTokenUsageUpdatedNotification, TurnError
+from protocol.turns import ErrorNotification, TurnError
 
 
 class TurnSpec(NamedTuple):
@@ -50,16 +50,42 @@ class AgentTurn:
         if self.endpoint.warning:
             thread.warn_once(self.endpoint.warning)
 
-    def prompt(self, items: Sequence[ModelItem]) -> Prompt:
+    async def learn_window(self) -> None:
+        """Consult the last source of the window, which a first request does not wait for."""
+        self.endpoint = await self.endpoint.with_window(self.spec.config)
+        if warning := self.endpoint.window_warning:
+            self.scope.thread.warn_once(warning)
+
+    def configuration(self, output_schema: dict[str, Any] | None) -> Configuration:
+        return Configuration(effort=self.spec.settings.effort, output_schema=output_schema)
+
+    def missing_configuration(
+        self, items: Sequence[ModelItem], output_schema: dict[str, Any] | None
+    ) -> list[Configuration]:
+        """The update that must follow `items`, where requests keep the head's configuration."""
+        head, dialect = self.history.head, self.endpoint.dialect
+        if head is None or not dialect.configuration_updates:
+            return []
+        told = next((x for x in reversed(items) if x.type == "configuration"), head.configuration)
+        wanted = self.configuration(output_schema)
+        same_effort = dialect.effort(told.effort) == dialect.effort(wanted.effort)
+        return [] if same_effort and told.output_schema == output_schema else [wanted]
+
+    def prompt(
+        self, items: Sequence[ModelItem], output_schema: dict[str, Any] | None = None
+    ) -> Prompt:
         """A request with the conversation's own head, so that it finds the provider's cache."""
         head, settings = self.history.head, self.spec.settings
         assert head is not None
+        keeps_first = self.endpoint.dialect.configuration_updates
+        configuration = head.configuration if keeps_first else self.configuration(output_schema)
         return Prompt(
             instructions=head.instructions,
             tools=head.tools,
-            input=items,
+            input=[*items, *self.missing_configuration(items, output_schema)],
             cache_key=head.cache_key,
-            effort=settings.effort,
+            effort=configuration.effort,
+            output_schema=configuration.output_schema,
             summary=settings.summary,
             service_tier=settings.service_tier,
             render_cache=self.history.render_cache,
@@ -67,15 +93,15 @@ class AgentTurn:
 
     def report_retry(self, event: Retrying) -> None:
         error = TurnError(
-            message=f"Reconnecting... {event.attempt}/{event.limit}",
+            message=f"Reconnecting... {event.attempt}/{event.limit} in {event.delay:.1f} s",
             codex_error_info=event.cause.info,
             additional_details=event.cause.message,
         )
         self.scope.emit(ErrorNotification(**self.address, error=error, will_retry=True))
 
     def report_usage(self) -> None:
-        if usage := self.conversation.usage.take_news():
-            self.scope.emit(ThreadTokenUsageUpdatedNotification(**self.address, token_usage=usage))
+        if (usage := self.conversation.usage).take_news():
+            self.scope.emit(usage.notification(**self.address))
 
     @property
     def address(self) -> dict[str, Any]:

@@ -1,13 +1,20 @@
-"""The tokens that a thread has spent, and how full its model's window is."""
+"""The tokens and money that a thread has spent, and how full its model's window is."""
 
 from app_server.model.events import Usage
 from app_server.store.log import Log
-from protocol.turns import ThreadTokenUsage, TokenCounts
+from protocol.base import Omittable
+from protocol.turns import (
+    ThreadCost,
+    ThreadTokenUsage,
+    ThreadTokenUsageUpdatedNotification,
+    TokenCounts,
+)
 
 
 class StoredUsage(ThreadTokenUsage):
     # False if `last` is only repeated here: the request was not one on the thread's own history.
     measures_history: bool = True
+    cost: Omittable[ThreadCost] = None
 
 
 class UsageMeter:
@@ -18,6 +25,7 @@ class UsageMeter:
         self._total = stored.total if stored else TokenCounts()
         self._last = stored.last if stored else TokenCounts()
         self._window = stored.model_context_window if stored else None
+        self._cost = stored.cost if stored else None
         self._unsaved = self._measured = self._unreported = False
         self.turn_id = entry.turn if entry else None  # The latest turn that spent any.
 
@@ -27,25 +35,39 @@ class UsageMeter:
             total=self._total, last=self._last, model_context_window=self._window
         )
 
+    def notification(self, thread_id: str, turn_id: str) -> ThreadTokenUsageUpdatedNotification:
+        return ThreadTokenUsageUpdatedNotification(
+            thread_id=thread_id, turn_id=turn_id, token_usage=self.reading, treadle=self._cost
+        )
+
     def add(self, spent: Usage) -> None:
+        before = self._cost
+        if before or spent.cost is not None:
+            partial = before.partial if before else self._total.total_tokens > 0
+            dollars = (before.cost_usd if before else 0) + (spent.cost or 0)
+            self._cost = ThreadCost(cost_usd=dollars, partial=partial or spent.cost is None)
         sums = {name: count + getattr(self._total, name) for name, count in _counts(spent)}
         self._total, self._unsaved = TokenCounts(**sums), True
 
-    def measure(self, history: Usage, window: int) -> None:
-        self._last, self._window = _counts(history), window
+    def measure(self, history: Usage) -> None:
+        self._last = _counts(history)
         self._unsaved = self._measured = True
 
-    def save(self, turn_id: str) -> None:
+    def save(self, turn_id: str, window: int) -> None:
+        if self._measured:
+            self._window = window
         if self._unsaved:
-            stored = StoredUsage(**dict(self.reading), measures_history=self._measured)
+            stored = StoredUsage(
+                **dict(self.reading), measures_history=self._measured, cost=self._cost
+            )
             self._unsaved = self._measured = False
             self._unreported, self.turn_id = True, turn_id
             self._log.append("usage", stored.to_json(), turn_id)
 
-    def take_news(self) -> ThreadTokenUsage | None:
-        """The reading, if it has changed since clients were last told."""
+    def take_news(self) -> bool:
+        """Whether the reading has changed since clients were last told."""
         unreported, self._unreported = self._unreported, False
-        return self.reading if unreported else None
+        return unreported
 
 
 def _counts(usage: Usage) -> TokenCounts:

@@ -13,6 +13,7 @@ from app_server.config.schema import Config
 from app_server.gate.rule_files import load_rules
 from app_server.home import find_home
 from app_server.model.events import ModelError
+from app_server.model.live_check import check_live
 from app_server.services.server import ServerServices
 from protocol.errors import RpcError
 
@@ -32,21 +33,25 @@ def main(argv: list[str], overrides: list[str]) -> int:
     parser.add_argument(
         "-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key"
     )
-    server = ServerServices(find_home(), [*overrides, *parser.parse_args(argv).config])
-    return anyio.run(_print_findings, server, Path.cwd())
+    parser.add_argument(
+        "--live", action="store_true", help="also hold a short real conversation, which is billed"
+    )
+    options = parser.parse_args(argv)
+    server = ServerServices(find_home(), [*overrides, *options.config])
+    return anyio.run(_print_findings, server, Path.cwd(), options.live)
 
 
-async def _print_findings(server: ServerServices, cwd: Path) -> int:
+async def _print_findings(server: ServerServices, cwd: Path, live: bool) -> int:
     status = 0
     async with server.running():
-        async for finding in _examine(server, cwd):
+        async for finding in _examine(server, cwd, live):
             text = finding.text.replace("\n", "\n" + " " * 18)
             print(f"{finding.level:<8}{finding.subject:<10}{text}", flush=True)
             status |= finding.level == "error"
     return status
 
 
-async def _examine(server: ServerServices, cwd: Path) -> AsyncIterator[Finding]:
+async def _examine(server: ServerServices, cwd: Path, live: bool) -> AsyncIterator[Finding]:
     try:
         loaded = load_layers(server, cwd)
         approval, sandbox, _ = default_policies(loaded.config, cwd)
@@ -68,6 +73,9 @@ async def _examine(server: ServerServices, cwd: Path) -> AsyncIterator[Finding]:
             "error", "rules", f"{fault}. Until it is fixed, every command needs approval."
         )
     yield await _provider(server, loaded.config)
+    if live:
+        async for outcome in check_live(server.models, loaded.config):
+            yield Finding(*outcome)
 
 
 async def _sandbox(server: ServerServices, *, weaker: bool) -> Finding:

@@ -1,4 +1,4 @@
-"""`treadle login`: sign in with ChatGPT, store an API key, or say which of them is in use."""
+"""`treadle login`: sign in with ChatGPT, store a provider's API key, or say what is in use."""
 
 import argparse
 import getpass
@@ -9,11 +9,19 @@ from functools import partial
 
 import anyio
 
+from app_server.config.hosted import HOSTED
 from app_server.config.load import load_config
-from app_server.home import find_home
+from app_server.config.schema import Config
+from app_server.home import Home, find_home
 from app_server.model import account
-from app_server.model.credentials import ApiKey, Plan, openai_credential
-from app_server.model.providers import find_provider
+from app_server.model.credentials import ApiKey, Plan
+from app_server.model.providers import (
+    OPENAI_ID,
+    Provider,
+    chosen_provider,
+    credential_of,
+    find_provider,
+)
 from app_server.scope import ServerScope
 from protocol.errors import RpcError
 
@@ -21,29 +29,48 @@ from protocol.errors import RpcError
 def main(argv: list[str], overrides: list[str]) -> int:
     options = _parser().parse_args(argv)
     server = ServerScope(find_home(), [*overrides, *options.config])
+    home = server.home
     try:
         config = load_config(server, None)
-        if options.action is None and options.with_api_key:
-            key = getpass.getpass("OpenAI API key: ") if sys.stdin.isatty() else sys.stdin.read()
-            anyio.run(account.store_api_key, server.home, key)
-        elif options.action is None:
-            show = partial(_show, not options.no_browser)
-            anyio.run(account.sign_in, server.home, config, show, options.new_account)
-        credential = openai_credential(server.home, find_provider(config, "openai").base_url)
+        if options.provider == "status":
+            provider = _provider_in_use(config, home)
+        elif options.provider or options.with_api_key:
+            provider = find_provider(config, options.provider or OPENAI_ID)
+            anyio.run(account.store_key, home, provider, _read_key(provider))
+        else:
+            provider, show = (
+                find_provider(config, OPENAI_ID),
+                partial(_show, not options.no_browser),
+            )
+            anyio.run(account.sign_in, home, config, show, options.new_account)
+        credential = credential_of(provider, home)
+        print(_describe(provider, credential))
+        if options.provider not in (None, "status") and chosen_provider(config, home) != provider:
+            print(f'It is not the default. To use it, set model_provider = "{provider.id}".')
     except RpcError as error:
         print(f"treadle: {error.message}", file=sys.stderr)
         return 1
-    print(_describe(credential))
     return 0 if credential else 1
 
 
-def _describe(credential: ApiKey | Plan | None) -> str:
+def _provider_in_use(config: Config, home: Home) -> Provider:
+    """If the default one has no key, all that there is to tell of is the OpenAI account."""
+    chosen = chosen_provider(config, home)
+    return chosen if credential_of(chosen, home) else find_provider(config, OPENAI_ID)
+
+
+def _read_key(provider: Provider) -> str:
+    return getpass.getpass(f"{provider.name} API key: ") if sys.stdin.isatty() else sys.stdin.read()
+
+
+def _describe(provider: Provider, credential: ApiKey | Plan | None) -> str:
     if isinstance(credential, Plan):
         return (
             f"Signed in with ChatGPT as {credential.email or 'an unnamed user'}. Requests count "
             "against your plan: see https://chatgpt.com/settings/usage."
         )
-    return f"Using the API key from {credential.source}." if credential else "Not signed in."
+    owner = "" if provider.uses_openai_account else f" for {provider.name}"
+    return f"Using the API key from {credential.source}{owner}." if credential else "Not signed in."
 
 
 def _show(open_browser: bool, url: str) -> None:
@@ -55,11 +82,17 @@ def _show(open_browser: bool, url: str) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="treadle login", description="Sign in with ChatGPT, or store an OpenAI API key."
+        prog="treadle login", description="Sign in with ChatGPT, or store a provider's API key."
     )
     add = partial(parser.add_argument, action="store_true")
-    parser.add_argument("action", nargs="?", choices=["status"], help="only say what is in use")
-    add("--with-api-key", help="read an API key from stdin, or ask for it")
+    parser.add_argument(
+        "provider",
+        nargs="?",
+        metavar="PROVIDER|status",
+        help=f"read a key for {', '.join([OPENAI_ID, *HOSTED])} or a provider in config.toml; "
+        "`status` only says what is in use",
+    )
+    add("--with-api-key", help="read an OpenAI API key from stdin, or ask for it")
     add("--no-browser", help="print the address without opening it")
     add("--new-account", help="sign in to another ChatGPT account or workspace than last time")
     add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key")

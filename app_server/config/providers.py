@@ -1,11 +1,12 @@
 """The keys that say where models are and how to talk to them."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
+from app_server.config.hosted import HOSTED, WireApi
 from app_server.config.section import Section
 
 
@@ -16,14 +17,26 @@ def check_url(url: str) -> str:
     return url.strip().rstrip("/")
 
 
-WireApi = Literal["responses", "chat"]
 Url = Annotated[str, AfterValidator(check_url)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Price(Section):
+    """In US dollars for a million tokens. The cache's prices are `input` unless they are given."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 class DialectSettings(Section):
     """Each key that is set replaces that member of `model.dialects.Dialect`."""
 
     window: PositiveInt | None = None
+    max_output: PositiveInt | None = None
+    price: Price | None = None
     shell: Literal["exec_command", "shell"] | None = None
     custom_tools: bool | None = None
     optional_arguments: bool | None = None
@@ -31,10 +44,25 @@ class DialectSettings(Section):
     images: bool | None = None
     developer_role: bool | None = None
     reasoning: bool | None = None
+    efforts: tuple[Effort, ...] | None = None
+    default_effort: Effort | None = None
+    think_tags: bool | None = None
     replay_reasoning: bool | None = None
     reasoned_calls: bool | None = None
     remote_compaction: bool | None = None
+    schema_member: Literal["text.format", "response_format", "instructions"] | None = None
     omit: frozenset[str] | None = None
+    extra_members: dict[str, Any] | None = None
+    leading_instructions: bool | None = None
+    configuration_updates: bool | None = None
+    verbatim_items: bool | None = None
+    unknown_members: bool | None = None
+    signed_calls: bool | None = None
+    user_after_tool: bool | None = None
+    nine_character_ids: bool | None = None
+    finish_reasons: frozenset[str] | None = None
+    thinking: Literal["adaptive", "budget", "unasked"] | None = None
+    cache_marks: bool | None = None
 
 
 class TokenCommand(Section):
@@ -84,7 +112,7 @@ class ProviderKeys(Section):
 
     def key_variables(self) -> set[str]:
         """The environment variables that hold any provider's credentials."""
-        names = {"CODEX_API_KEY", "OPENAI_API_KEY"}
+        names = {"CODEX_API_KEY", "OPENAI_API_KEY", *(x.key_variable for x in HOSTED.values())}
         for provider in self.model_providers.values():
             names.update(filter(None, [provider.env_key, *provider.env_http_headers.values()]))
         return names

@@ -13,7 +13,7 @@ from app_server.ids import new_id
 from app_server.model import account
 from app_server.model.credentials import ApiKey, Plan, openai_credential
 from app_server.model.events import ModelError
-from app_server.model.providers import find_provider
+from app_server.model.providers import chosen_provider
 from protocol.account import (
     AccountLoginCompletedNotification,
     AccountUpdatedNotification,
@@ -37,7 +37,7 @@ from protocol.turns import WarningNotification
 
 
 async def get_account(request: Request, params: GetAccountParams) -> GetAccountResponse:
-    provider = find_provider(load_config(request.server, None), None)
+    provider = chosen_provider(load_config(request.server, None), request.server.home)
     if not provider.uses_openai_account:
         return GetAccountResponse(account=None, requires_openai_auth=False)
     home = request.server.home

@@ -1,4 +1,4 @@
-"""`model/list`. The list is never empty, because some clients cannot start without a model."""
+"""`model/list`. Some clients cannot start without a model, so the configured one is in it."""
 
 import logging
 from typing import Any
@@ -7,9 +7,10 @@ from app_server.config.load import load_config
 from app_server.config.schema import Config
 from app_server.handlers.request import Request, Route
 from app_server.model.catalog import Catalog
-from app_server.model.discovery import Listed
+from app_server.model.dialects import NO_EFFORT
 from app_server.model.events import ModelError
-from app_server.model.providers import find_provider
+from app_server.model.listing import Listed
+from app_server.model.providers import chosen_provider
 from protocol.errors import RpcError
 from protocol.models import Model, ModelListParams, ModelListResponse, ReasoningEffortOption
 
@@ -28,29 +29,36 @@ _EFFORTS = {
 
 async def model_list(request: Request, params: ModelListParams) -> ModelListResponse:
     config = load_config(request.server, None)
-    provider = find_provider(config, params.model_provider)
+    provider = chosen_provider(config, request.server.home, params.model_provider)
     catalog = request.server.models.catalog(provider)
     try:
         listing = await catalog.listing()
     except ModelError as error:
         log.info("No list of models: %s", error.message)
         listing = catalog.assumed_listing()
-    configured = params.model_provider in (None, config.model_provider or "openai")
-    named = config.model if configured and not provider.local else None
-    default = named or catalog.default_model(listing)
-    first = next((entry for entry in listing if entry.is_named(default)), Listed(default, default))
-    others = {entry.name: entry for entry in listing if not entry.is_named(default)}
-    models = [_model(catalog, config, first, default, is_default=True)] + [
-        _model(catalog, config, entry, name, is_default=False)
-        for name, entry in others.items()
-        if params.include_hidden or not entry.hidden
-    ]
+    named = request.server.models.configured_model(config, provider)
+    described = describe_models(catalog, config, listing, named)
+    models = [model for model in described if params.include_hidden or not model.hidden]
     cursor = params.cursor or "0"
     if not (cursor.isdecimal() and len(cursor) < 10):
         raise RpcError(f"invalid cursor: {cursor}")
     end = int(cursor) + (params.limit or len(models))
     more = str(end) if end < len(models) else None
     return ModelListResponse(data=models[int(cursor) : end], next_cursor=more)
+
+
+def describe_models(
+    catalog: Catalog, config: Config, listing: list[Listed], named: str | None
+) -> list[Model]:
+    """The default comes first: the one that is `named`, or else the provider's usual one."""
+    entries = {entry.name: entry for entry in listing}
+    if default := named or catalog.default_model(listing):
+        first = next((x for x in listing if x.is_named(default)), Listed(default, default))
+        entries = {default: first} | {k: v for k, v in entries.items() if not v.is_named(default)}
+    return [
+        _model(catalog, config, entry, name, is_default=name == default)
+        for name, entry in entries.items()
+    ]
 
 
 def _model(
@@ -64,10 +72,11 @@ def _model(
         description=listed.description or f"On {catalog.provider.name}",
         hidden=listed.hidden and not is_default,
         is_default=is_default,
-        default_reasoning_effort="medium",
+        default_reasoning_effort=dialect.effort(None) or NO_EFFORT,
         supported_reasoning_efforts=[
             ReasoningEffortOption(reasoning_effort=effort, description=_EFFORTS[effort])
             for effort in dialect.efforts
+            if dialect.takes_effort
         ],
         input_modalities=["text", "image"] if dialect.images else ["text"],
     )

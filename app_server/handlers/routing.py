@@ -57,6 +57,8 @@ def routes_of(area: str) -> dict[str, Route[Any]]:
             from app_server.handlers.mcp import ROUTES
         case "models":
             from app_server.handlers.models import ROUTES
+        case "providers":
+            from app_server.handlers.providers import ROUTES
         case "skills":
             from app_server.handlers.skills import ROUTES
         case "threads":

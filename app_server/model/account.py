@@ -15,10 +15,10 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from app_server.config.schema import Config
 from app_server.home import Home
 from app_server.model import chatgpt
-from app_server.model.credentials import Plan, editing_credentials
+from app_server.model.credentials import Plan, StoredKey, editing_credentials
 from app_server.model.events import ModelError
 from app_server.model.faults import Fault
-from app_server.model.providers import find_provider
+from app_server.model.providers import OPENAI_ID, Provider, find_provider
 
 Result = TypeVar("Result")
 
@@ -31,10 +31,30 @@ UNREVOKED = (
 
 
 async def store_api_key(home: Home, key: str) -> None:
+    """OpenAI's."""
+    await _in_thread(partial(_replace, home, checked_key(key), None))
+
+
+async def store_key(home: Home, provider: Provider, key: str) -> None:
+    if provider.local:
+        raise ModelError("The embedded model needs no key.", "badRequest")
+    if provider.id == OPENAI_ID and provider.uses_openai_account:
+        await store_api_key(home, key)
+    else:
+        stored = StoredKey(base_url=provider.base_url, value=checked_key(key))
+        await _in_thread(partial(_replace_key, home, provider.id, stored))
+
+
+async def forget_key(home: Home, provider_id: str) -> bool:
+    """False if none was stored."""
+    return await _in_thread(partial(_replace_key, home, provider_id, None))
+
+
+def checked_key(key: str) -> str:
     key = key.strip()
     if not key or not all("!" <= character <= "~" for character in key):
         raise ModelError("An API key is one word of printable ASCII.", "unauthorized")
-    await _in_thread(partial(_replace, home, key, None))
+    return key
 
 
 async def sign_out(home: Home) -> bool:
@@ -46,7 +66,7 @@ async def sign_in(
     home: Home, config: Config, show: Callable[[str], None], new_account: bool = False
 ) -> Plan:
     """Calls `show` with the address to open in a browser, and waits for the browser's return."""
-    resource = find_provider(config, "openai").base_url
+    resource = find_provider(config, OPENAI_ID).base_url
     async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener:
         port = listener.extra(SocketAttribute.local_port)
         redirect = f"http://127.0.0.1:{port}{_CALLBACK_PATH}"
@@ -100,6 +120,14 @@ def _replace(home: Home, key: str | None, plan: Plan | None) -> bool:
     except ModelError:
         return False
     return True
+
+
+def _replace_key(home: Home, provider_id: str, key: StoredKey | None) -> bool:
+    with editing_credentials(home) as credentials:
+        earlier = credentials.keys.pop(provider_id, None)
+        if key:
+            credentials.keys[provider_id] = key
+    return earlier is not None
 
 
 async def _in_thread(job: Callable[[], Result]) -> Result:

@@ -15,11 +15,11 @@ import anyio
 
 from app_server.config.providers import TokenCommand
 from app_server.home import Home
-from app_server.model.credentials import ApiKey, Plan, openai_credential
+from app_server.model.credentials import ApiKey, Plan
 from app_server.model.embedded.server import EmbeddedServer
 from app_server.model.events import ModelError
-from app_server.model.providers import NO_MODEL, Provider
-from app_server.model.wires.table import WIRES
+from app_server.model.providers import NO_MODEL, Provider, credential_of
+from app_server.model.wires.table import wire_for
 from app_server.processes.capture import read_all
 from app_server.processes.child import Launch, spawn
 from app_server.processes.keepers import Keepers
@@ -36,6 +36,7 @@ class Authorization:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: list[str] = field(default_factory=list, repr=False)
     token: str = field(default="", repr=False)
+    is_key: bool = False  # An API key goes where the wire says. Any other token is a bearer's.
     renewable: bool = False  # Whether a token that is refused can be replaced without the user.
     hint: str = ""  # What to do if the provider refuses it.
 
@@ -62,11 +63,13 @@ class Authorizer:
     async def authorize(self, refused: str | None = None) -> Authorization:
         """`refused` is a token that the provider has just turned down."""
         provider, settings = self._provider, self._provider.settings
-        authorization = Authorization(provider.base_url)
+        wire = wire_for(settings.wire_api)
+        authorization = Authorization(provider.base_url, dict(wire.headers))
         await self._add_token(authorization, refused)
-        if authorization.token:
-            authorization.headers |= WIRES[settings.wire_api].authorize(authorization.token)
-            authorization.secrets.append(authorization.token)
+        if token := authorization.token:
+            bearer = {"authorization": f"Bearer {token}"}
+            authorization.headers |= wire.authorize(token) if authorization.is_key else bearer
+            authorization.secrets.append(token)
         url = urlsplit(authorization.base_url)
         if url.password:
             password = unquote(url.password)
@@ -98,39 +101,36 @@ class Authorizer:
         authorization.hint = f"Check the credentials in `model_providers.{provider.id}`."
         if provider.local:
             authorization.base_url, authorization.token = await self._embedded.start(provider.local)
+        elif credential := credential_of(provider, self._home):
+            await self._add_credential(authorization, credential, refused)
         elif settings.env_key:
-            authorization.token = os.environ.get(settings.env_key, "").strip()
-            authorization.hint = (
-                settings.env_key_instructions or f"Check the key in {settings.env_key}."
-            )
-            if not authorization.token:
-                missing = f"{provider.name} needs a key in the variable {settings.env_key}."
-                hint = settings.env_key_instructions or "Set it where your editor is started."
-                raise ModelError(f"{missing}\n{hint}", "unauthorized")
+            missing = f"{provider.name} needs a key in the variable {settings.env_key}."
+            usual = f"Set it where your editor is started, or run `treadle login {provider.id}`."
+            raise ModelError(f"{missing}\n{settings.env_key_instructions or usual}", "unauthorized")
         elif settings.experimental_bearer_token:
             authorization.token = settings.experimental_bearer_token.strip()
         elif settings.auth:
-            authorization.token, authorization.renewable = (
-                await self._printed_token(settings.auth, refused),
-                True,
-            )
+            authorization.token = await self._printed_token(settings.auth, refused)
+            authorization.renewable = True
         elif settings.requires_openai_auth:
-            await self._add_openai_token(authorization, refused)
+            raise ModelError(NO_MODEL, "unauthorized")
 
-    async def _add_openai_token(self, authorization: Authorization, refused: str | None) -> None:
-        home = self._home
-        match openai_credential(home, self._provider.base_url):
+    async def _add_credential(
+        self, authorization: Authorization, credential: ApiKey | Plan, refused: str | None
+    ) -> None:
+        match credential:
             case ApiKey(value, source):
-                authorization.token, authorization.hint = value, f"Check the API key from {source}."
+                settings = self._provider.settings
+                own_hint = settings.env_key_instructions if source == settings.env_key else None
+                authorization.token, authorization.is_key = value, True
+                authorization.hint = own_hint or f"Check the API key from {source}."
             case Plan() as plan:
                 if plan.access_token == refused or plan.expires_at < time.time() + _REFRESH_MARGIN:
                     from app_server.model.account import renew
 
-                    plan = await renew(home, plan, refused is not None)
+                    plan = await renew(self._home, plan, refused is not None)
                 authorization.token, authorization.renewable = plan.access_token, True
                 authorization.hint = "Sign in again with `treadle login`."
-            case None:
-                raise ModelError(NO_MODEL, "unauthorized")
 
     async def _printed_token(self, auth: TokenCommand, refused: str | None) -> str:
         async with self._running_command:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import parse_qsl
 
 import anyio
 import httpx
@@ -70,8 +71,9 @@ class Connection:
         folder = base.raw_path.partition(b"?")[0].decode().rstrip("/")
         if path.startswith("../"):
             folder, path = folder.rpartition("/")[0], path.removeprefix("../")
+        path, _, own_query = path.partition("?")
         url = base.copy_with(path=f"{folder}/{path}")
-        if query := self.provider.settings.query_params:
+        if query := dict(parse_qsl(own_query)) | self.provider.settings.query_params:
             url = url.copy_merge_params(query)
         limits = {"connect": min(timeout, _CONNECT_TIMEOUT), "read": timeout, "write": timeout}
         request = httpx.Request(
@@ -88,7 +90,9 @@ class Connection:
     ) -> Fault:
         name, cause = self.provider.name, authorization.redact(str(error)) or type(error).__name__
         if isinstance(error, httpx.ReadTimeout):
-            idle = f"{name} sent nothing for {timeout:g} s (`stream_idle_timeout_ms`)."
+            idle = (
+                f"{name} sent nothing of its answer for {timeout:g} s (`stream_idle_timeout_ms`)."
+            )
             return connection_fault(idle, in_stream=True)
         if in_stream:
             return connection_fault(f"The connection to {name} broke: {cause}", in_stream=True)

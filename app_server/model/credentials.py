@@ -1,4 +1,4 @@
-"""The user's OpenAI credentials: an API key or a ChatGPT plan.
+"""The user's stored credentials: API keys, and a ChatGPT plan.
 
 Ours are in one private file, replaced whole under a lock that all Treadle processes share. Of the
 shared home's `auth.json` only the API key is read: its tokens were issued to another program.
@@ -34,10 +34,20 @@ class Plan(BaseModel):
     expires_at: float
 
 
+class StoredKey(BaseModel):
+    """It goes only to `base_url`, whatever its provider's name may come to mean."""
+
+    model_config = ConfigDict(defer_build=True, frozen=True)
+
+    base_url: str = Field(repr=False)
+    value: str = Field(repr=False)
+
+
 class Credentials(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    api_key: str | None = Field(default=None, repr=False)
+    api_key: str | None = Field(default=None, repr=False)  # OpenAI's.
+    keys: dict[str, StoredKey] = Field(default_factory=dict)  # The others', by provider.
     plan: Plan | None = None
     signed_out: bool = False  # We cannot delete the shared key, so this says to leave it unused.
     host_id: str | None = None  # Names this installation to the issuer. Outlives a sign-out.

@@ -1,32 +1,18 @@
 """Asks a server which models it has, and what it can tell of one: above all, its real window."""
 
-import re
 from contextlib import suppress
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from app_server.model.connection import Connection
 from app_server.model.dialects import SERVERS, Changes, ServerKind
 from app_server.model.faults import Fault
+from app_server.model.listing import Listed, read_entry, window_of
 from app_server.model.payloads import Json, count, string, table, tables
 
 _TIMEOUT = 5.0
 _LOADING_TIMEOUT = 300.0
-_OWNERS: dict[str, ServerKind] = {"llamacpp": "llama.cpp", "vllm": "vllm"}
-_NOT_FOR_CODING = re.compile(r"embed|rerank|audio|realtime|transcribe|tts|whisper|-image|-search")
-_API_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-
-
-class Listed(NamedTuple):
-    name: str
-    title: str
-    description: str = ""
-    hidden: bool = False
-    kind: ServerKind | None = None
-    facts: Changes | None = None
-
-    def is_named(self, model: str) -> bool:
-        """As Ollama has it: in any case, and with or without the default tag."""
-        return self.name.lower() in (model.lower(), f"{model.lower()}:latest")
+_MOST_PAGES = 20
 
 
 class Findings(NamedTuple):
@@ -35,10 +21,18 @@ class Findings(NamedTuple):
 
 
 async def list_models(connection: Connection) -> list[Listed]:
-    listing = await connection.fetch("models", timeout=_TIMEOUT)
-    # A ChatGPT plan's list is under `models`, and a few servers send a bare one.
-    entries = tables(table(listing).get("data") or table(listing).get("models") or listing)
-    return [listed for listed in map(_listed, entries) if listed.name]
+    entries, path = [], "models"
+    for _ in range(_MOST_PAGES):
+        answer = await connection.fetch(path, timeout=_TIMEOUT)
+        page = table(answer)
+        # A ChatGPT plan's list is under `models`, and a few servers send a bare one.
+        entries += tables(page.get("data") or page.get("models") or answer)
+        if not (page.get("has_more") and page.get("last_id")):
+            break
+        path = f"models?{urlencode({'after_id': page['last_id']})}"
+    hosted = connection.provider.hosted
+    listing = (read_entry(entry, hosted.listed_prefix if hosted else "") for entry in entries)
+    return [listed for listed in listing if listed.name]
 
 
 async def examine(connection: Connection, model: str, listing: list[Listed]) -> Findings:
@@ -48,36 +42,13 @@ async def examine(connection: Connection, model: str, listing: list[Listed]) -> 
     kind = connection.provider.kind or (entry.kind if entry else None)
     facts = dict(entry.facts or {}) if entry else {}
     # A list that says nothing of windows may be Ollama's or LM Studio's, under another name.
-    unsure = kind is None and entry is not None and "window" not in facts
+    known = kind or connection.provider.hosted
+    unsure = not known and entry is not None and "window" not in facts
     if kind == "ollama" or (unsure and "version" in await _ask(connection, "../api/version")):
         kind, facts = "ollama", await _ask_ollama(connection, model)
     elif (kind == "lmstudio" or unsure) and (told := await _ask_lmstudio(connection, model)):
         kind, facts = "lmstudio", told
     return Findings(kind, {**(SERVERS[kind] if kind else {}), **facts})
-
-
-def _listed(entry: Json) -> Listed:
-    name = string(entry.get("id") or entry.get("slug"))
-    facts = _window(
-        table(entry.get("meta")).get("n_ctx")  # llama.cpp
-        or entry.get("max_model_len")  # vLLM
-        or entry.get("context_length")  # OpenRouter
-        or entry.get("context_window")
-    )
-    modalities = (table(entry.get("architecture")) or entry).get("input_modalities")
-    if isinstance(modalities, list):
-        facts["images"] = "image" in modalities
-    if levels := tables(entry.get("supported_reasoning_levels")):
-        offered = [level.get("effort") for level in levels]
-        facts["efforts"] = tuple(effort for effort in _API_EFFORTS if effort in offered)
-    return Listed(
-        name,
-        title=string(entry.get("display_name") or entry.get("name")) or name,
-        description=string(entry.get("description")),
-        hidden=entry.get("visibility", "list") != "list" or bool(_NOT_FOR_CODING.search(name)),
-        kind=_OWNERS.get(string(entry.get("owned_by"))),
-        facts=facts,
-    )
 
 
 async def _ask_ollama(connection: Connection, model: str) -> dict[str, Any]:
@@ -95,7 +66,7 @@ async def _ask_ollama(connection: Connection, model: str) -> dict[str, Any]:
         loaded = tables((await _ask(connection, "../api/ps")).get("models"))
         ours = [it for it in loaded if Listed(string(it.get("name")), "").is_named(model)]
         window = count(ours[0].get("context_length")) if ours else 0
-    return facts | _window(window)
+    return facts | window_of(window)
 
 
 async def _ask_lmstudio(connection: Connection, model: str) -> dict[str, Any]:
@@ -111,11 +82,7 @@ async def _ask_lmstudio(connection: Connection, model: str) -> dict[str, Any]:
         await _ask(connection, "chat/completions", nudge, _LOADING_TIMEOUT)
         about = await describe()
     facts: dict[str, Any] = {"images": about.get("type") == "vlm"} if about else {}
-    return facts | _window(about.get("loaded_context_length"))
-
-
-def _window(size: Any) -> dict[str, Any]:
-    return {"window": count(size)} if count(size) else {}
+    return facts | window_of(about.get("loaded_context_length"))
 
 
 async def _ask(

@@ -7,21 +7,23 @@ it returns never runs one twice.
 import random
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import anyio
 
+from app_server.config.schema import Config
 from app_server.model.catalog import Catalog
 from app_server.model.dialects import Dialect
-from app_server.model.events import ModelError, OnEvent, Prompt, Retrying, Usage
-from app_server.model.faults import NO_SUCH_ROUTE, Fault, narrowing
-from app_server.model.items import ModelItem
+from app_server.model.events import Event, Finished, ModelError, OnEvent, Prompt, Retrying, Usage
+from app_server.model.faults import NO_SUCH_ROUTE, Fault
+from app_server.model.items import Message, ModelItem, Opaque
+from app_server.model.narrowing import narrowing
 from app_server.model.parsing import parse_item, parse_usage
 from app_server.model.payloads import table, tables
 from app_server.model.render_cache import RenderCache
 from app_server.model.stream import read_stream
 from app_server.model.window import check_fit, small_window_warning
-from app_server.model.wires.base import Target
+from app_server.model.wires.base import Post, Target
 
 _FIRST_DELAY = 0.4
 _LONGEST_DELAY = 30.0
@@ -31,6 +33,7 @@ _LONGEST_REQUESTED_WAIT = 120.0
 class Endpoint(NamedTuple):
     target: Target
     catalog: Catalog
+    knows_window: bool  # Otherwise the dialect has the default one.
     # Told what each request cost, even one that then fails or is tried again.
     on_usage: Callable[[Usage], None] = lambda usage: None
 
@@ -43,13 +46,33 @@ class Endpoint(NamedTuple):
         """Something that the user should hear once."""
         return small_window_warning(self.catalog.provider.name, self.target.model, self.dialect)
 
+    @property
+    def window_warning(self) -> str | None:
+        """For after `with_window`, which is the last place to learn it."""
+        if self.knows_window:
+            return None
+        return (
+            f"The window of {self.target.model} is not known, so {self.dialect.window:,} tokens "
+            "is assumed. Set `model_context_window` to its real size."
+        )
+
+    async def with_window(self, config: Config) -> Self:
+        """With the published window, if no other is known. That is too slow for a first request."""
+        if self.knows_window:
+            return self
+        catalog, model = self.catalog, self.target.model
+        await catalog.consult_package(model)
+        target = self.target._replace(dialect=catalog.dialect(config, model))
+        return self._replace(target=target, knows_window=catalog.knows_window(config, model))
+
     async def respond(self, prompt: Prompt, on_event: OnEvent) -> Usage | None:
         settings = self.catalog.provider.settings
         limits = {False: settings.request_max_retries, True: settings.stream_max_retries}
         retries = 0
         while True:
             try:
-                return await self._attempt(prompt, on_event)
+                post = self.catalog.wire.request(prompt, self._rendered(prompt), self.target)
+                return await self._attempt(post, on_event)
             except Fault as fault:
                 if changes := narrowing(fault, self.dialect):
                     self.catalog.narrow(self.target.model, changes)
@@ -59,7 +82,7 @@ class Endpoint(NamedTuple):
                     raise
                 delay = _delay(fault, retries)
                 retries += 1
-                await on_event(Retrying(retries, limit, fault))
+                await on_event(Retrying(retries, limit, fault, delay))
             await anyio.sleep(delay)
 
     async def compact(self, prompt: Prompt) -> list[ModelItem] | None:
@@ -70,10 +93,11 @@ class Endpoint(NamedTuple):
         if post is None:
             return None
         try:
-            answer = table(await self.catalog.connection.fetch(*post))
-            self._count(parse_usage(answer.get("usage")))
-            output = tables(answer.get("output"))
-            return [parse_item(item, self.target.provider) for item in output] or None
+            streamed = post.path == self.catalog.wire.route
+            items = await (self._streamed_compaction if streamed else self._listed_compaction)(post)
+            # Instructions that led the input come back with it, and will lead it again.
+            told = prompt.instructions
+            return [x for x in items if not (isinstance(x, Message) and x.text == told)] or None
         except Fault as fault:
             if fault.remedy == "compact":
                 raise
@@ -83,17 +107,34 @@ class Endpoint(NamedTuple):
             pass
         return None  # A fault that is not of this route alone will meet the summary request too.
 
-    async def _attempt(self, prompt: Prompt, on_event: OnEvent) -> Usage | None:
-        wire, name = self.catalog.wire, self.catalog.provider.name
-        path, body = wire.request(prompt, self._rendered(prompt), self.target)
-        check_fit(body, name, self.dialect)
+    async def _listed_compaction(self, post: Post) -> list[ModelItem]:
+        answer = table(await self.catalog.connection.fetch(*post))
+        self._count(parse_usage(answer.get("usage")))
+        return [parse_item(item, self.target.provider) for item in tables(answer.get("output"))]
+
+    async def _streamed_compaction(self, post: Post) -> list[ModelItem]:
+        """A server that ignores the request for one gives an ordinary answer, which is no use."""
+        items: list[ModelItem] = []
+
+        async def take(event: Event) -> None:
+            item = event.item if isinstance(event, Finished) else None
+            if isinstance(item, Opaque) and item.raw.get("type") == "compaction":
+                items.append(item)
+
+        await self._attempt(post, take)
+        return items
+
+    async def _attempt(self, post: Post, on_event: OnEvent) -> Usage | None:
+        provider = self.catalog.provider
+        check_fit(post.body, provider.name, self.dialect)
         headers = {"accept": "text/event-stream"}
         if not self.dialect.keep_alive:
             headers["connection"] = "close"
-        reader = wire.reader(self.target.provider)
+        reader = self.catalog.wire.reader(self.target)
+        patience = provider.settings.stream_idle_timeout_ms / 1000
         try:
-            async with self.catalog.connection.open(path, body, headers) as response:
-                await read_stream(response, reader, on_event, name)
+            async with self.catalog.connection.open(*post, headers) as response:
+                await read_stream(response, reader, on_event, provider.name, patience)
         finally:
             usage = self._count(reader.usage)
         return usage

@@ -53,11 +53,24 @@ class Retrying:
     attempt: int
     limit: int
     cause: "ModelError"
+    delay: float  # In seconds.
 
 
-Event = Started | Delta | Finished | Retrying
+@dataclass(slots=True)
+class Paused:
+    """The response is whole, but the model has more to do when it is asked again."""
+
+
+@dataclass(slots=True)
+class ReasoningDropped:
+    """The provider took the request, but kept some of its earlier reasoning from the model."""
+
+    reason: str
+
+
+Event = Started | Delta | Finished | Retrying | Paused | ReasoningDropped
 OnEvent = Callable[[Event], Awaitable[None]]
-Remedy = Literal["compact", "repair", "reopen"]
+Remedy = Literal["compact", "drop reasoning", "repair", "reopen"]
 
 
 class Usage(NamedTuple):
@@ -66,14 +79,16 @@ class Usage(NamedTuple):
     cache_write: int = 0
     output: int = 0
     reasoning: int = 0
+    cost: float | None = None  # In US dollars, where the provider says.
 
 
 class ModelError(RpcError):
     """A failed request. The message is for the user: the provider's own words, then a hint.
 
-    `remedy` says what the loop can do about it: "compact" an input that is too long; "repair" a
-    history that the provider refuses, by taking out reasoning, opaque items and images; or
-    "reopen" the endpoint, whose dialect has been narrowed to leave out a form that was refused.
+    `remedy` says what the loop can do about it: "compact" an input that is too long; "drop
+    reasoning" that the provider no longer takes; "repair" a history that is refused for some other
+    reason, by making it plainer or shorter; or "reopen" the endpoint, whose dialect has been
+    narrowed to leave out a form that was refused.
     """
 
     def __init__(

@@ -11,9 +11,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from app_server.model.dialects import Changes, Dialect
 from app_server.model.events import ModelError, Remedy
-from app_server.model.payloads import count, encode, string, table, tables
+from app_server.model.payloads import count, decode, encode, string, table, tables
 from protocol.turns import ErrorInfo
 
 NO_SUCH_ROUTE = (404, 405, 501)
@@ -30,6 +29,14 @@ class ReportedError(Exception):
         said = error.get("message") or outer.get("error") or outer.get("detail") or body
         self.text = said.strip() if isinstance(said, str) else encode(said).decode()
         self.code = f"{string(error.get('code'))} {string(error.get('type'))}"
+        # A router's own words are general. The cause is in those of the provider behind it.
+        metadata = table(error.get("metadata"))
+        if kind := string(metadata.get("error_type") or outer.get("error_type")):
+            self.code += f" {kind}"
+        if raw := metadata.get("raw"):
+            cause = ReportedError((decode(raw) or raw) if isinstance(raw, str) else raw)
+            self.text += f" ({string(metadata.get('provider_name')) or 'upstream'}: {cause.text})"
+            self.code += f" {cause.code}"
         self.param = string(error.get("param"))
         self.in_stream = status is None
         inner = count(outer.get("status")) or count(error.get("code"))
@@ -64,24 +71,39 @@ _ROWS = (
     ),
     _Row(
         "usageLimitExceeded",
-        r"insufficient_quota|credit_balance|billing_hard_limit|usage_limit_reached|spend_limit",
+        r"insufficient_quota|credit.balance|billing_(hard_limit|error)|usage_limit_reached"
+        r"|spend_limit|insufficient balance|specified (api |workspace )*usage limits",
         (402,),
         "Check your balance and limits with the provider.",
     ),
+    # One request is over a whole minute's quota, so no wait would help.
+    _Row("contextWindowExceeded", r"request too large for", (413,), remedy="compact"),
     _Row("rateLimitExceeded", r"rate_limit|slow_down", (429,), transient=True),
     _Row(
         "contextWindowExceeded",
-        r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
+        r"context_length_exceeded|exceed_context_size|maximum context length|request_too_large"
         r"|exceeds? (the )?[\w' ]{0,20}context|context (size|length|window) (has been )?exceeded"
-        r"|context length of only|maximum model length|exceeds the maximum number of tokens",
-        (413,),
+        r"|context length of only|maximum model length|exceeds the maximum number of tokens"
+        r"|(prompt|input) (is )?too long|prompt exceeds max length|maximum prompt length|^1261\b"
+        r"|reduce the length of the messages|exceeded model token limit|range of input length"
+        r"|(greater|longer) than the (model's )?context length|context window exceeds limit"
+        r"|context_window_exceeded|maximum allowed input length|incomplete_model_length",
         remedy="compact",
     ),
-    _Row("unauthorized", r"invalid_api_key|authentication_error", (401,), "{credentials}"),
-    _Row("unauthorized", statuses=(403,), hint="Check that your account may use this model."),
+    _Row(
+        "unauthorized",
+        r"invalid_api_key|authentication_error|api key (not valid|expired)"
+        r"|(incorrect|pass a valid) api key",
+        (401,),
+        "{credentials}",
+    ),
+    _Row(
+        "unauthorized", r"^permission_error", (403,), "Check that your account may use this model."
+    ),
     _Row(
         "modelNotFound",
-        r"model_not_found|DeploymentNotFound|model \S+ (not found|does not exist)",
+        r"model_not_found|DeploymentNotFound|model \S+ (not found|does not exist)"
+        r"|not_found_error +model:|invalid.model\b|model not exist|is not a valid model",
         hint="Set `model` to one that this provider has. With Ollama, `ollama pull` it first.",
     ),
     _Row("serverOverloaded", r"overloaded", (529,), transient=True),
@@ -89,7 +111,24 @@ _ROWS = (
     _Row("bioPolicy", r"^bio_policy"),
     _Row("misalignmentPolicyViolation", r"^misalignment_policy_violation"),
     _Row("badRequest", r"^(invalid_prompt|content_filter|content_policy|data_residency)"),
+    # The model wrote something that its server could not use. Asked again, it writes anew.
+    _Row(
+        "other",
+        r"tool_use_failed|output_parse_failed|json_validate_failed|malformed_function_call"
+        r"|^incomplete_(schema_enforcement_failed|network_error|insufficient_system_resource)",
+        transient=True,
+    ),
+    _Row(
+        "other",
+        r"^incomplete_(refusal|content_filter|sensitive)",
+        hint="If it happens again, revert the turn that led to it, or choose another model.",
+    ),
     _Row("other", r"^incomplete_", hint="Ask it to go on, or for less at a time."),
+    _Row(
+        "badRequest",
+        r"bound to a different conversation|signature\W+ in \W?thinking|thinking\W+ blocks? ",
+        remedy="drop reasoning",
+    ),
     _Row(
         "badRequest",
         r"encrypted.content|required (following|'reasoning') item|item with id|\binput\[\d+\]"
@@ -100,7 +139,7 @@ _ROWS = (
     _Row(
         "badRequest",
         statuses=NO_SUCH_ROUTE,
-        hint='Check `base_url`. If the server has only Chat Completions, set `wire_api = "chat"`.',
+        hint='Check `base_url`, and `wire_api`: it may be "responses", "chat" or "anthropic".',
     ),
     _Row(
         "badRequest",
@@ -110,52 +149,10 @@ _ROWS = (
     _Row("badRequest", statuses=(407,), hint="Put the proxy's user name and password in its URL."),
 )
 _BAD_REQUEST = _Row("badRequest")
-# Gateways refuse a bad image or stale reasoning with no more than "Bad Request".
+# Gateways refuse a bad image, stale reasoning or a long input with no more than "Bad Request".
 _UNEXPLAINED = _Row("badRequest", remedy="repair")
+_ABOUT_THE_INPUT = re.compile(r"$|input|messages|prompt$|contents|max_\w*tokens")
 _SERVER_FAULT = _Row("internalServerError", transient=True)
-
-_REFUSED = r"(?=.*(support|unknown|unrecogni[sz]ed|unexpected|not (allowed|permitted)|invalid))"
-# A form that the provider's words show it cannot take, and the dialect that does without.
-_REFUSED_FORMS: tuple[tuple[str, Changes], ...] = (
-    (
-        r".*(system|developer)\W+(message|role)s?\b.*(first|beginning|start|only|must)"
-        rf"|{_REFUSED}.*(\brole\b.{{0,40}}developer|developer\W+role|'developer'|message role)"
-        r"|.*roles must alternate",
-        {"developer_role": False},
-    ),
-    (
-        r".*(image inputs?|images|vision|multimodal)\W+(is |are )?(not |un)supported"
-        r"|.*not (support|accept) (images|vision)|.*not a multimodal model|.*support image input",
-        {"images": False},
-    ),
-    (
-        r".*(does not support (thinking|reasoning)|encrypted content is not supported with this)",
-        {"reasoning": False},
-    ),
-    (r".*reasoning_content.{0,40}(is missing|must be passed back)", {"reasoned_calls": True}),
-    (rf"{_REFUSED}.*reasoning_content", {"replay_reasoning": False}),
-    (rf"{_REFUSED}.*(web_search|external_web_access)", {"web_search": False}),
-    (rf"{_REFUSED}.*(custom.tool|[\"'`]custom[\"'`]|type\W+custom\b)", {"custom_tools": False}),
-    (
-        rf"{_REFUSED}.*(tool.type|tools\W\d+\W+type)|.*only \W?function\W? tools",
-        {"custom_tools": False, "web_search": False},
-    ),
-)
-# Members that a request can do without. `store: false` is a promise, and so is not among them.
-_DISPENSABLE = (
-    "reasoning.summary",
-    "reasoning.effort",
-    "reasoning_effort",
-    "text.verbosity",
-    "include",
-    "prompt_cache_key",
-    "parallel_tool_calls",
-    "stream_options",
-)
-_NO_SUCH_MEMBER = (
-    r"(unsupported|unknown|unrecogni[sz]ed)[ _](request )?(parameter|field|argument|capability)"
-    r"|extra inputs are not permitted|must be verified to generate"
-)
 
 
 def classify(report: ReportedError, text: str, provider: str, credentials_hint: str) -> Fault:
@@ -182,7 +179,7 @@ def _row_for(report: ReportedError, evidence: str) -> _Row:
     lasting = "invalid" in report.code if status is None else status < 500
     if not lasting or status in (408, 409):
         return _SERVER_FAULT
-    return _UNEXPLAINED if report.param in ("", "input", "messages") else _BAD_REQUEST
+    return _UNEXPLAINED if _ABOUT_THE_INPUT.match(report.param) else _BAD_REQUEST
 
 
 def connection_fault(message: str, *, in_stream: bool, transient: bool = True) -> Fault:
@@ -190,23 +187,6 @@ def connection_fault(message: str, *, in_stream: bool, transient: bool = True) -
     fault = Fault(message, {name: {"httpStatusCode": None}})
     fault.transient, fault.in_stream = transient, in_stream
     return fault
-
-
-def narrowing(fault: Fault, dialect: Dialect) -> Changes:
-    """What to change in `dialect` so as to avoid the form that was refused, if anything."""
-    if fault.info not in ("badRequest", "internalServerError"):
-        return {}
-    # Nearly every 400 is of this type, so its "invalid" is not about a form that the text names.
-    evidence = fault.evidence.replace("invalid_request_error", "")
-    for pattern, changes in _REFUSED_FORMS:
-        in_use = any(getattr(dialect, name) != value for name, value in changes.items())
-        if in_use and re.match(pattern, evidence, re.I | re.S):
-            return changes
-    if re.search(_NO_SUCH_MEMBER, evidence, re.I):
-        for member in _DISPENSABLE:
-            if member not in dialect.omit and re.search(rf"\b{member}\b", evidence):
-                return {"omit": dialect.omit | {member}}
-    return {}
 
 
 def _requested_wait(headers: Mapping[str, str], text: str) -> float | None:

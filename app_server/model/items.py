@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from protocol.base import Omittable
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -24,7 +26,22 @@ Part = Annotated[Text | Image, Field(discriminator="type")]
 Role = Literal["developer", "user", "assistant"]
 
 
-class Message(Frozen):
+class Native(Frozen):
+    """What a provider sent with an item that has no canonical form. Only it gets that back."""
+
+    provider: str
+    wire: str
+    members: dict[str, Any]
+    of_message: dict[str, Any] = {}  # Over Chat Completions: those of the message that held it.
+
+
+class Output(Frozen):
+    """An item that a model may have made."""
+
+    native: Omittable[Native] = None
+
+
+class Message(Output):
     type: Literal["message"] = "message"
     role: Role
     content: list[Part]
@@ -36,16 +53,17 @@ class Message(Frozen):
         return "".join(part.text for part in self.content if isinstance(part, Text))
 
 
-class Reasoning(Frozen):
+class Reasoning(Output):
     type: Literal["reasoning"] = "reasoning"
     id: str | None = None
     summary: list[str] = []
     content: list[str] = []
     encrypted: str | None = None
     provider: str | None = None  # Only the provider that encrypted it can read it.
+    label: Omittable[str] = None  # The member, part or tag that it came in, and goes back in.
 
 
-class Call(Frozen):
+class Call(Output):
     type: Literal["call"] = "call"
     call_id: str
     name: str
@@ -61,7 +79,7 @@ class CallOutput(Frozen):
     failed: bool = False
 
 
-class Opaque(Frozen):
+class Opaque(Output):
     """An item of the provider's own, such as a web search or a compaction, sent back as it came."""
 
     type: Literal["opaque"] = "opaque"
@@ -69,7 +87,17 @@ class Opaque(Frozen):
     raw: dict[str, Any]
 
 
-ModelItem = Annotated[Message | Reasoning | Call | CallOutput | Opaque, Field(discriminator="type")]
+class Configuration(Frozen):
+    """The effort and the output format from here on, for a model that can be told in its input."""
+
+    type: Literal["configuration"] = "configuration"
+    effort: str | None = None
+    output_schema: dict[str, Any] | None = None
+
+
+ModelItem = Annotated[
+    Message | Reasoning | Call | CallOutput | Opaque | Configuration, Field(discriminator="type")
+]
 
 
 def message(role: Role, text: str) -> Message:

@@ -1,19 +1,23 @@
 """The server's way to models: choosing one, and opening an endpoint to it."""
 
-from contextlib import suppress
-
 from app_server.config.schema import Config
 from app_server.model.authorization import Authorizer
 from app_server.model.catalog import OPENAI_MODELS, Catalog
 from app_server.model.connection import Connection
-from app_server.model.discovery import Listed
+from app_server.model.dialects import is_hosted
 from app_server.model.embedded.server import EmbeddedServer
 from app_server.model.embedded.weights import model_name, require_extra
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import ModelError
 from app_server.model.faults import NO_SUCH_ROUTE, Fault
 from app_server.model.network import Network
-from app_server.model.providers import Provider, find_provider
+from app_server.model.providers import (
+    OPENAI_ID,
+    OPENAI_URL,
+    Provider,
+    chosen_provider,
+    find_provider,
+)
 from app_server.model.wires.base import Target
 from app_server.processes.keepers import Keepers
 from app_server.scope import ServerScope
@@ -34,31 +38,56 @@ class Models:
         for catalog in self._catalogs:
             if catalog.provider == provider:
                 return catalog
-        authorizer = Authorizer(provider, self._home, self._keepers, self._embedded)
-        catalog = Catalog(Connection(provider, authorizer, self._network), self._home)
+        catalog = self.new_catalog(provider)
         self._catalogs = [*self._catalogs, catalog][-MOST_CATALOGS:]
         return catalog
+
+    def new_catalog(self, provider: Provider) -> Catalog:
+        """One that is not remembered."""
+        authorizer = Authorizer(provider, self._home, self._keepers, self._embedded)
+        return Catalog(Connection(provider, authorizer, self._network), self._home)
+
+    def configured_model(self, config: Config, provider: Provider) -> str | None:
+        """Config's `model`, unless that is meant for another provider."""
+        model = config.model
+        if not model or provider.local:
+            return None
+        if is_hosted(model) and provider.uses_openai_account:
+            return model
+        meant_for = config.model_provider
+        if meant_for is None:
+            meant_for = OPENAI_ID if is_hosted(model) else chosen_provider(config, self._home).id
+        names = (provider.id, "oss") if provider.id == config.oss_provider else (provider.id,)
+        return model if meant_for in names else None
 
     async def choose_model(
         self, config: Config, provider: str | None, model: str | None
     ) -> tuple[str, str]:
         """The provider's name and the model's. The provider is asked only if no model is named."""
-        found = find_provider(config, provider)
-        if found.local:
-            return found.id, model_name(found.local.model)
-        # With `--oss`, config's model is usually another provider's. It counts only if listed here.
-        borrowed = found.kind is not None and found.id != (config.model_provider or "openai")
-        if named := model or (None if borrowed else config.model):
-            return found.id, named
-        catalog = self.catalog(found)
-        if found.uses_openai_account and not catalog.plan():
-            return found.id, OPENAI_MODELS[0]
-        listing: list[Listed] = []
-        with suppress(ModelError):
-            listing = await catalog.listing()
+        found = chosen_provider(config, self._home, provider)
+        # A client may name one of the user's own providers, and leave the model to config.
+        model = model or (None if found.built_in else config.model)
+        return found.id, model if model and not found.local else await self.usual_model(
+            config, found
+        )
+
+    async def usual_model(self, config: Config, provider: Provider) -> str:
+        """Config's, or else one that the provider is known to have. No name is ever made up."""
+        if named := self.configured_model(config, provider):
+            return named
+        catalog = self.catalog(provider)
+        if provider.base_url == OPENAI_URL and not catalog.plan():
+            return OPENAI_MODELS[0]
+        try:
+            listing, cause = await catalog.listing(), "It lists none that can be used."
+        except ModelError as error:
+            listing, cause = catalog.assumed_listing(), error.message
         if config.model and any(entry.is_named(config.model) for entry in listing):
-            return found.id, config.model
-        return found.id, catalog.default_model(listing)
+            return config.model
+        if default := catalog.default_model(listing):
+            return default
+        problem = f"No model is chosen for {provider.name}. Set `model`, or see to its list."
+        raise ModelError(f"{problem}\n{cause}", "modelNotFound")
 
     async def open_endpoint(
         self, config: Config, provider: str | None, model: str | None
@@ -67,12 +96,13 @@ class Models:
         provider, model = await self.choose_model(config, provider, model)
         catalog = self.catalog(find_provider(config, provider))
         await catalog.study(model)
-        dialect = catalog.dialect(config, model)
-        return Endpoint(Target(provider, model, dialect, config.model_verbosity), catalog)
+        wire, dialect = catalog.provider.settings.wire_api, catalog.dialect(config, model)
+        target = Target(provider, model, dialect, wire, config.model_verbosity)
+        return Endpoint(target, catalog, catalog.knows_window(config, model))
 
     async def check_provider(self, config: Config) -> str:
         """A line about the configured provider, if it answers. Runs no model."""
-        provider = find_provider(config, None)
+        provider = chosen_provider(config, self._home)
         if provider.local:
             require_extra()
             return f"{model_name(provider.local.model)}, embedded, started on first use"
@@ -84,6 +114,6 @@ class Models:
                 raise
             advice = "If turns fail, check `base_url`"
             return f"{provider.name} answers, but has no list of models. {advice}"
-        model = config.model or catalog.default_model(listing)
+        model = await self.usual_model(config, provider)
         listed = any(entry.is_named(model) for entry in listing)
         return f"{provider.name} answers, and {'lists' if listed else 'does not list'} {model}"

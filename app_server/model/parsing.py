@@ -1,5 +1,6 @@
 """From the Responses API's items to canonical ones. Whatever has no canonical form is `Opaque`."""
 
+import re
 from typing import Any
 
 from app_server.model.events import Usage
@@ -15,7 +16,7 @@ from app_server.model.items import (
     Role,
     Text,
 )
-from app_server.model.payloads import Json, count, encode, string, table, tables
+from app_server.model.payloads import Json, count, decode, encode, string, table, tables
 
 _ROLES: dict[str, Role] = {
     "system": "developer",
@@ -23,6 +24,7 @@ _ROLES: dict[str, Role] = {
     "user": "user",
     "assistant": "assistant",
 }
+_LEADING_PLACEHOLDER = re.compile(r"\A\s*(\{\s*\}\s*)+(?=\{)")
 
 
 def parse_item(raw: Json, provider: str) -> ModelItem:
@@ -64,12 +66,19 @@ def parse_usage(raw: Any) -> Usage | None:
     raw = table(raw)
     inputs = table(raw.get("input_tokens_details") or raw.get("prompt_tokens_details"))
     outputs = table(raw.get("output_tokens_details") or raw.get("completion_tokens_details"))
+    read = count(raw.get("input_tokens") or raw.get("prompt_tokens"))
+    written = count(raw.get("output_tokens") or raw.get("completion_tokens"))
+    # DeepSeek's name for it, and Kimi's.
+    cached = raw.get("prompt_cache_hit_tokens") or raw.get("cached_tokens")
+    cost = raw.get("cost")
     usage = Usage(
-        input=count(raw.get("input_tokens") or raw.get("prompt_tokens")),
-        cached=count(inputs.get("cached_tokens")),
+        input=read,
+        cached=count(inputs.get("cached_tokens") or cached),
         cache_write=count(inputs.get("cache_write_tokens")),
-        output=count(raw.get("output_tokens") or raw.get("completion_tokens")),
+        # Gemini counts its thinking only in the total.
+        output=max(written, count(raw.get("total_tokens")) - read) if read else written,
         reasoning=count(outputs.get("reasoning_tokens")),
+        cost=cost if isinstance(cost, int | float) and 0 <= cost < 1e6 else None,
     )
     return usage if usage.input or usage.output else None
 
@@ -78,6 +87,13 @@ def arguments_of(call: Json) -> str:
     """A call's input as text, although some servers send the parsed object."""
     value = call.get("arguments") or call.get("input") or ""
     return value if isinstance(value, str) else encode(value).decode()
+
+
+def without_placeholder(arguments: str) -> str:
+    """Streamed arguments, less the `{}` that some servers send before or after the real ones."""
+    arguments = _LEADING_PLACEHOLDER.sub("", arguments)
+    before = arguments.removesuffix("{}")
+    return before if before != arguments and isinstance(decode(before), dict) else arguments
 
 
 def texts(content: Any) -> list[str]:

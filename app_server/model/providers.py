@@ -1,21 +1,28 @@
 """Which provider a name means: the built-in ones, and those in config."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from app_server.config.hosted import HOSTED, HostedProvider, WireApi
 from app_server.config.providers import LocalSettings, ProviderSettings, check_url
 from app_server.config.schema import Config
 from app_server.home import Home
-from app_server.model.credentials import openai_credential
+from app_server.model.credentials import ApiKey, Plan, openai_credential, read_credentials
 from app_server.model.dialects import ServerKind
 from app_server.model.events import ModelError
 
-EMBEDDED_ID = "embedded"
+OPENAI_ID, EMBEDDED_ID = "openai", "embedded"
+OPENAI_URL = "https://api.openai.com/v1"
+BUILT_IN = (OPENAI_ID, *HOSTED, "ollama", "lmstudio", EMBEDDED_ID)
 
-NO_MODEL = """\
+NO_MODEL = f"""\
 No model is set up. Any one of these gives you one:
   - an OpenAI API key: set OPENAI_API_KEY, or run `treadle login --with-api-key`
   - a ChatGPT plan: run `treadle login`
+  - another provider's key: set ANTHROPIC_API_KEY or the like, or run `treadle login PROVIDER`
+    ({", ".join(HOSTED)})
   - Ollama or LM Studio: set model_provider = "ollama" or "lmstudio" in config.toml, or pass --oss
   - any other server: add it under [model_providers] in config.toml
   - the small embedded model: set model_provider = "embedded" (it needs the `local` extra)"""
@@ -26,6 +33,9 @@ class Provider(NamedTuple):
     settings: ProviderSettings
     kind: ServerKind | None = None  # Known here only for the built-in ones.
     local: LocalSettings | None = None  # Set for the embedded model alone.
+    hosted: HostedProvider | None = None  # The row whose rules hold at its address and wire.
+    built_in: bool = False
+    given_key: ApiKey | None = None  # One that is being tried, and is stored nowhere.
 
     @property
     def name(self) -> str:
@@ -36,6 +46,12 @@ class Provider(NamedTuple):
         return self.settings.base_url or ""
 
     @property
+    def public_url(self) -> str | None:
+        """Without a password or a query, either of which may be a secret."""
+        url = urlsplit(self.base_url)
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}" if url.netloc else None
+
+    @property
     def uses_openai_account(self) -> bool:
         """Only such a provider is ever sent the user's OpenAI key or plan."""
         settings = self.settings
@@ -43,32 +59,82 @@ class Provider(NamedTuple):
         return settings.requires_openai_auth and not own_key
 
 
+def credential_of(provider: Provider, home: Home) -> ApiKey | Plan | None:
+    """Its key or plan. A stored key outranks a variable, which may be a leftover in a shell."""
+    if provider.given_key:
+        return provider.given_key
+    stored = read_credentials(home).keys.get(provider.id)
+    if stored and stored.base_url == provider.base_url:
+        return ApiKey(stored.value, f"`treadle login {provider.id}`")
+    if variable := provider.settings.env_key:
+        key = os.environ.get(variable, "").strip()
+        return ApiKey(key, variable) if key else None
+    return openai_credential(home, provider.base_url) if provider.uses_openai_account else None
+
+
+def lacks_credential(provider: Provider, home: Home) -> bool:
+    needs_one = provider.settings.env_key or provider.uses_openai_account
+    return bool(needs_one) and credential_of(provider, home) is None
+
+
 def is_configured(config: Config, home: Home) -> bool:
-    """Whether the user has chosen a provider, or has credentials for the default one."""
+    """Whether the user has chosen a provider, or has credentials for one."""
     if config.model_provider is not None:
         return True
-    provider = find_provider(config, None)
-    return not provider.uses_openai_account or bool(openai_credential(home, provider.base_url))
+    provider = chosen_provider(config, home)
+    return not (provider.uses_openai_account and lacks_credential(provider, home))
 
 
-def find_provider(config: Config, name: str | None) -> Provider:
-    name = name or config.model_provider or "openai"
+def chosen_provider(config: Config, home: Home, name: str | None = None) -> Provider:
+    """The one that is named, else config's, else OpenAI if it is set up, else one with a key."""
+    if name := name or config.model_provider:
+        return find_provider(config, name)
+    openai = find_provider(config, OPENAI_ID)
+    if not (openai.uses_openai_account and lacks_credential(openai, home)):
+        return openai
+    for other in dict.fromkeys([*read_credentials(home).keys, *HOSTED]):
+        with suppress(ModelError):  # A broken one that nobody asked for must not be in the way.
+            if credential_of(provider := find_provider(config, other), home):
+                return provider
+    return openai
+
+
+def provider_names(config: Config) -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *config.model_providers]))
+
+
+def find_provider(config: Config, name: str) -> Provider:
     if name == "oss" and name not in config.model_providers:
         name = config.oss_provider
-    entry, built_in = config.model_providers.get(name), _built_in(config, name)
-    if built_in:
+    entry = config.model_providers.get(name)
+    # Such a table says where requests go, so it must not inherit the key or wire of its namesake.
+    is_own = name in HOSTED and entry and (entry.base_url or entry.requires_openai_auth)
+    if built_in := None if is_own else _built_in(config, name):
         # An entry under a built-in name changes only the keys that it sets.
         changes = {key: getattr(entry, key) for key in entry.model_fields_set} if entry else {}
+        if name in HOSTED and entry and (entry.auth or entry.experimental_bearer_token):
+            changes = {"env_key": None} | changes
         settings = built_in.settings.model_copy(update=changes)
-        return Provider(name, settings, built_in.kind, built_in.local)
+        same_wire = settings.wire_api == built_in.settings.wire_api
+        hosted = built_in.hosted if same_wire else None
+        return built_in._replace(settings=settings, hosted=hosted, built_in=True)
     if entry is None:
-        known = ", ".join(["openai", "ollama", "lmstudio", EMBEDDED_ID, *config.model_providers])
+        known = ", ".join(provider_names(config))
         raise ModelError(f"Model provider `{name}` not found. There are: {known}.", "badRequest")
-    if entry.base_url is None:
-        if not entry.requires_openai_auth:  # A default would send its key to someone else.
-            raise ModelError(f"`model_providers.{name}` needs a `base_url`.", "badRequest")
-        entry = entry.model_copy(update={"base_url": _openai_url(config)})
-    return Provider(name, entry)
+    if entry.base_url is None and not entry.requires_openai_auth:
+        # A default would send its key to someone else.
+        raise ModelError(f"`model_providers.{name}` needs a `base_url`.", "badRequest")
+    return at_address(Provider(name, entry), entry.base_url or _openai_url(config), entry.wire_api)
+
+
+def at_address(provider: Provider, base_url: str, wire: WireApi) -> Provider:
+    """A provider that is reached at a hosted one's host and on its wire has the same rules."""
+    if (base_url, wire) == (provider.base_url, provider.settings.wire_api) and provider.hosted:
+        return provider
+    place = urlsplit(base_url).hostname, wire
+    rows = (x for x in HOSTED.values() if (urlsplit(x.base_url).hostname, x.wire_api) == place)
+    settings = provider.settings.model_copy(update={"base_url": base_url, "wire_api": wire})
+    return provider._replace(settings=settings, hosted=next(rows, None))
 
 
 def _built_in(config: Config, name: str) -> Provider | None:
@@ -87,11 +153,23 @@ def _built_in(config: Config, name: str) -> Provider | None:
             # Reading a long prompt on a slow processor takes many minutes.
             settings = ProviderSettings(name="Embedded model", stream_idle_timeout_ms=3_600_000)
             return Provider(name, settings, "llama.cpp", config.local or LocalSettings())
+    if row := HOSTED.get(name):
+        url = _hosted_url(name, row)
+        settings = ProviderSettings(
+            name=row.name, base_url=url, wire_api=row.wire_api, env_key=row.key_variable
+        )
+        return Provider(name, settings, hosted=row)
     return None
 
 
+def _hosted_url(name: str, row: HostedProvider) -> str:
+    """Whoever sets this variable for the provider's SDK has a key for that address, not ours."""
+    given = _url_from(f"{name.upper()}_BASE_URL")
+    return given.removesuffix(row.sdk_path) + row.sdk_path if given else row.base_url
+
+
 def _openai_url(config: Config) -> str:
-    return config.openai_base_url or _url_from("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+    return config.openai_base_url or _url_from("OPENAI_BASE_URL") or OPENAI_URL
 
 
 def _oss_url(default_port: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from app_server.config.load import load_config, load_layers
 from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
 from app_server.config.schema import Config, Features
+from app_server.model.providers import find_provider, lacks_credential
 from app_server.services.server import ServerServices
 from app_server.settings import Settings
 from protocol.errors import RpcError
@@ -77,6 +78,20 @@ def with_turn_overrides(
         values |= {"mode": mode.mode, "mode_instructions": mode.settings.developer_instructions}
         values |= _given(model=mode.settings.model or None, effort=mode.settings.reasoning_effort)
     return settings.model_copy(update=values)
+
+
+async def with_provider(
+    server: ServerServices, settings: Settings, name: str, model: str | None
+) -> Settings:
+    """The settings of a thread that moves to another provider, which must have what it needs."""
+    config = load_config(server, settings.cwd, settings.config)
+    provider = find_provider(config, name)
+    if lacks_credential(provider, server.home):
+        raise RpcError(f"{provider.name} needs a key. Save one, or run `treadle login {name}`.")
+    model = model or (settings.model if provider.id == settings.provider else None)
+    if not model or provider.local:
+        model = await server.models.usual_model(config, provider)
+    return settings.model_copy(update={"provider": provider.id, "model": model})
 
 
 def _configured(config: Config, cwd: Path) -> dict[str, Any]:

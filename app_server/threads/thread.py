@@ -39,7 +39,7 @@ from protocol.threads import (
     ThreadStatus,
     ThreadStatusChangedNotification,
 )
-from protocol.turns import ThreadTokenUsageUpdatedNotification, Turn, WarningNotification
+from protocol.turns import Turn, WarningNotification
 
 NOTHING = Submission([], [])
 NO_OPTIONS = TurnOptions()
@@ -99,11 +99,7 @@ class LoadedThread:
         layers = load_layers(self._server, self.settings.cwd, self.settings.config)
         usage = self.conversation.usage
         if usage.turn_id:
-            client.emit(
-                ThreadTokenUsageUpdatedNotification(
-                    thread_id=self.id, turn_id=usage.turn_id, token_usage=usage.reading
-                )
-            )
+            client.emit(usage.notification(self.id, usage.turn_id))
         # A client that knows our extensions asks the user about a project's content itself.
         asked = {x.how_to_accept for x in layers.contents if x.digest and client.extensions}
         for warning in layers.warnings:

@@ -21,6 +21,7 @@ from app_server.model.parsing import parse_item
 from app_server.rpc.queues import Queues
 from app_server.sandbox.temp import TempFolders
 from app_server.services.server import ServerServices
+from app_server.settings import Settings
 from app_server.store import catalog
 from app_server.store.log import Log
 from app_server.store.store import check_id, no_rollout
@@ -28,7 +29,7 @@ from app_server.store.timeline import Timeline
 from app_server.threads.active_turn import ActiveTurn, TurnOptions
 from app_server.threads.git_info import note_git_info
 from app_server.threads.loaded import ForkSource, LoadedThreads, archived, stored_settings
-from app_server.threads.overrides import with_thread_overrides, with_turn_overrides
+from app_server.threads.overrides import with_provider, with_thread_overrides, with_turn_overrides
 from app_server.threads.shown_settings import settings_updated
 from app_server.threads.thread import NO_OPTIONS, LoadedThread
 from app_server.threads.views import View, find_view, view_of
@@ -180,6 +181,15 @@ class Threads:
             if settings != thread.settings:
                 await thread.change_settings(settings)
                 thread.announce(settings_updated(thread.id, settings))
+
+    async def move(self, thread_id: str, provider: str, model: str | None) -> Settings:
+        """To another provider. A turn that is running goes there with its next request."""
+        async with self._open(thread_id) as thread:
+            settings = await with_provider(self._server, thread.settings, provider, model)
+            if settings != thread.settings:
+                await thread.change_settings(settings)
+                thread.announce(settings_updated(thread.id, settings))
+            return settings
 
     async def inject(self, params: ThreadInjectItemsParams) -> None:
         async with self._open(params.thread_id) as thread:

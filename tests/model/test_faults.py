@@ -1,6 +1,7 @@
 """What each failure is taken to mean, and what the server then does about it."""
 
 import json
+import re
 import socket
 from email.utils import formatdate
 from time import time
@@ -8,8 +9,9 @@ from time import time
 import pytest
 
 from app_server.model.dialects import dialect_for
-from app_server.model.faults import ReportedError, classify, narrowing
-from protocol.conformance.replies import Hold, cut, fail, http, http_error, patch, raw, say
+from app_server.model.faults import ReportedError, classify
+from app_server.model.narrowing import narrowing
+from protocol.conformance.replies import Hold, cut, fail, http, http_error, patch, pause, raw, say
 from tests.model.streams import PIXEL, chat_says, chunk, piece, sse
 
 
@@ -32,6 +34,55 @@ def retries(turn):
         (None, "Your input exceeds the context window of this model.", {}, "compact"),
         (500, "Context size has been exceeded.", {"type": "server_error"}, "compact"),
         (413, "Payload Too Large", {}, "compact"),
+        (400, "Your request exceeded model token limit: 20000", {}, "compact"),
+        (
+            400,
+            "This model's maximum prompt length is 8 but the request contains 9 tokens.",
+            {},
+            "compact",
+        ),
+        (400, "Please reduce the length of the messages or completion.", {}, "compact"),
+        (400, "Prompt too long", {}, "compact"),
+        (400, "Prompt exceeds max length", {}, "compact"),
+        (
+            400,
+            "Tokens to keep from the initial prompt is greater than the context length",
+            {},
+            "compact",
+        ),
+        (400, "Input is too long for requested model.", {}, "compact"),
+        (400, "Range of input length should be [1, 8]", {}, "compact"),
+        (
+            400,
+            "The input (9 tokens) is longer than the model's context length (8 tokens).",
+            {},
+            "compact",
+        ),
+        (400, "invalid params, context window exceeds limit", {}, "compact"),
+        (400, "input length and `max_tokens` exceed context limit: 9 + 1 > 8", {}, "compact"),
+        (400, "Invalid", {"code": "1261"}, "compact"),
+        (413, "Over the limit for a minute", {"code": "rate_limit_exceeded"}, "compact"),
+        (429, "Rate limit: too many tokens", {}, "retry"),
+        (400, "Provider returned error", {"metadata": {"raw": "prompt is too long"}}, "compact"),
+        (
+            400,
+            "No",
+            {"code": "invalid_prompt", "metadata": {"error_type": "context_length_exceeded"}},
+            "compact",
+        ),
+        (400, "Failed to call a function.", {"code": "tool_use_failed"}, "retry"),
+        (None, "No", {"code": "tool_use_failed", "type": "invalid_request_error"}, "retry"),
+        (None, "Internal", {"type": "api_error"}, "retry"),
+        (400, "Your credit balance is too low.", {}, "usageLimitExceeded"),
+        (400, "You have reached your specified API usage limits.", {}, "usageLimitExceeded"),
+        (404, "model: claude-nope", {"type": "not_found_error"}, "modelNotFound"),
+        (400, "API key not valid. Please pass a valid API key.", {}, "unauthorized"),
+        (
+            400,
+            "messages.1.content.0: Invalid `signature` in `thinking` block",
+            {},
+            "drop reasoning",
+        ),
         (400, "Item 'rs_1' was provided without its required following item.", {}, "repair"),
         (404, "Item with id 'rs_1' not found.", {}, "repair"),
         (None, "Bad picture", {"code": "invalid_image_format"}, "repair"),
@@ -57,6 +108,12 @@ def test_meaning(status, message, members, meaning):
     found = fault(status, message, **members)
     assert (found.remedy or ("retry" if found.transient else found.info)) == meaning
     assert message in found.message
+
+
+def test_a_routers_error_has_the_words_of_the_provider_behind_it():
+    inner = json.dumps({"error": {"message": "tools.0: no such type"}})
+    found = fault(400, "Provider returned error", metadata={"raw": inner, "provider_name": "Maker"})
+    assert found.message == "P (HTTP 400): Provider returned error (Maker: tools.0: no such type)"
 
 
 def test_the_provider_may_say_whether_to_retry():
@@ -91,6 +148,17 @@ def test_requested_wait(headers, message, seconds):
         (400, "property 'reasoning_content' is unsupported", ["replay_reasoning"]),
         (400, "reasoning_content is missing in assistant tool call message", ["reasoned_calls"]),
         (400, "The `reasoning_content` must be passed back to the API.", ["reasoned_calls"]),
+        (400, "Unexpected role 'user' after role 'tool'", ["user_after_tool"]),
+        (400, "Tool call id was a but must be a-z, with a length of 9.", ["nine_character_ids"]),
+        (400, "Function call is missing a thought_signature.", ["signed_calls"]),
+        (400, "'messages.2': property 'channel' is unsupported", ["unknown_members"]),
+        (400, "'messages.2': property 'reasoning' is unsupported", ["replay_reasoning"]),
+        (400, "property 'stream_options' is unsupported", ["omit"]),
+        (400, "system.0.cache_control: Extra inputs are not permitted", ["cache_marks"]),
+        (400, "This response_format type is unavailable now", ["schema_member"]),
+        (400, "max_tokens: 32000 > 8192, which is the maximum", ["max_output"]),
+        (400, "Unsupported value: 'medium' for 'reasoning.effort'.", ["efforts"]),
+        (400, "Unsupported effort 'none'. Supported values are: 'low', 'medium'.", []),
         (400, "No tool output found for custom tool call call_1.", []),
         (400, "Item 'ws_1' of type 'web_search_call' was provided without its reasoning.", []),
         (400, "Hosted tool 'web_search' is not supported with this model.", ["web_search"]),
@@ -118,7 +186,8 @@ def test_a_requested_wait_is_kept(rig, model):
     in_a_header = http_error(429, "Later", headers={"Retry-After": "1"})
     for refusal in (in_a_header, until_a_date, fail("rate_limit_exceeded", "Try again in 1s.")):
         model.script(refusal)
-        assert len(retries(thread.run())) == 1
+        (retry,) = retries(thread.run())
+        assert re.fullmatch(r"Reconnecting\.\.\. 1/\d in [1-3]\.\d s", retry["message"])
         refused, retried = model.requests[-2:]
         assert retried.received_at - refused.received_at >= 1
 
@@ -130,6 +199,54 @@ def test_an_idle_stream_is_dropped_and_retried(rig, model):
     hold.wait_dropped()
     assert turn.text == "Done."
     assert "stream_idle_timeout_ms" in json.dumps(retries(turn)[0])
+
+
+@pytest.mark.parametrize(
+    ("wire", "keep_alive"),
+    [
+        ("responses", b": still here\n\n"),
+        ("responses", sse({"type": "keepalive"})),
+        ("chat", sse(chunk(role="assistant", content=""))),
+        ("anthropic", b'event: ping\ndata: {"type": "ping"}\n\n'),
+    ],
+)
+def test_a_stream_of_nothing_but_keep_alives_times_out(rig, model, wire, keep_alive):
+    rig.configure_provider(wire_api=wire, stream_idle_timeout_ms=1000, stream_max_retries=0)
+    route = {"chat": "/chat/completions", "anthropic": "/messages"}.get(wire, "/responses")
+    model.always([raw(keep_alive), pause(0.05)] * 10_000, route)
+    assert "stream_idle_timeout_ms" in rig.thread().run(status="failed").error["message"]
+
+
+def test_a_slow_stream_that_makes_progress_does_not_time_out(rig, model):
+    rig.configure_provider(stream_idle_timeout_ms=2000, stream_max_retries=0)
+    model.script(say(*"x" * 50, pace=0.05))
+    assert rig.thread().run().text == "x" * 50
+
+
+def test_an_unknown_member_goes_back_until_its_provider_refuses_it(rig, model):
+    def answer(request):
+        if len(request.body["messages"]) > 4 and b"seal" in request.raw:
+            return http_error(400, "'messages.2': property 'seal' is unsupported")
+        return raw(
+            sse(chunk(content="Hi", seal="ab", kind="x"), chunk("stop", seal="cd", kind="x"))
+        )
+
+    rig.configure_provider(wire_api="chat")
+    model.always(answer, "/chat/completions")
+    thread = rig.thread()
+    for _ in range(3):
+        thread.run()
+    said = [request.body["messages"][2] for request in model.requests_to("/chat/completions")[1:]]
+    plain = {"role": "assistant", "content": "Hi"}
+    assert said == [plain | {"seal": "abcd", "kind": "x"}] * 2 + [plain]
+
+
+def test_a_server_can_be_given_its_own_word_for_a_whole_answer(rig, model):
+    rig.configure_provider(wire_api="chat")
+    model.always(raw(sse(chunk("finished", content="Hi"))), "/chat/completions")
+    assert "(finished)" in rig.thread().run(status="failed").error["message"]
+    rig.configure_provider(dialect={"finish_reasons": ["finished"]})
+    assert rig.thread().run().text == "Hi"
 
 
 def test_a_completed_response_outlives_its_connection(rig, model):

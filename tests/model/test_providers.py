@@ -25,7 +25,7 @@ from protocol.conformance.replies import Hold, http, http_error, patch, say, thi
 @pytest.mark.parametrize(
     ("name", "environment", "url"),
     [
-        (None, {}, "https://api.openai.com/v1"),
+        ("openai", {}, "https://api.openai.com/v1"),
         ("openai", {"OPENAI_BASE_URL": "https://eu.example/v1/"}, "https://eu.example/v1"),
         ("oss", {}, "http://localhost:11434/v1"),
         ("ollama", {"CODEX_OSS_PORT": "9"}, "http://localhost:9/v1"),

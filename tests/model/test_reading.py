@@ -4,50 +4,13 @@ import json
 import random
 from itertools import pairwise
 
-import anyio
-import httpx
 import pytest
 
-from app_server.model.events import Delta, Finished, ModelError, Started, Usage
+from app_server.model.events import Delta, ModelError, Usage
 from app_server.model.faults import ReportedError
-from app_server.model.stream import read_stream
 from app_server.model.wires.chat_reader import ChatReader
 from app_server.model.wires.responses_reader import ResponseReader
-from tests.model.streams import chunk, piece, sse
-
-
-def read(chunks, kind=ResponseReader, content_type="text/event-stream"):
-    """The events and the usage. Checks that each item starts, streams and finishes, in order."""
-    events, reader = [], kind("p")
-
-    async def body():
-        for data in [chunks] if isinstance(chunks, bytes) else chunks:
-            yield data
-
-    async def take(event):
-        events.append(event)
-
-    response = httpx.Response(200, headers={"content-type": content_type}, content=body())
-    anyio.run(read_stream, response, reader, take, "P")
-    for key in {event.key for event in events}:
-        first, *middle, last = (type(event) for event in events if event.key == key)
-        assert (first, last) == (Started, Finished)
-        assert set(middle) <= {Delta}
-    return events, reader.usage
-
-
-def items(events):
-    def brief(item):
-        match item.type:
-            case "message":
-                return item.text
-            case "call":
-                return (item.call_id, item.name, item.arguments)
-            case "reasoning":
-                return {"summary": item.summary, "content": item.content, "sealed": item.encrypted}
-        return (item.provider, item.raw["type"])
-
-    return [brief(event.item) for event in events if isinstance(event, Finished)]
+from tests.model.streams import chunk, items, mangle, piece, read, sse
 
 
 def event(kind, **members):
@@ -150,6 +113,10 @@ RESPONSES = {
     ),
     "arguments as an object": ([completed(call("a", {"n": 1}))], [("a", "f", '{"n":1}')]),
     "arguments cut short": ([completed(call("a", '{"cm'))], [("a", "f", '{"cm')]),
+    "an empty object before the real arguments": (
+        [completed(call("a", '{} {"n":1}'))],
+        [("a", "f", '{"n":1}')],
+    ),
     "namespaces": (
         [completed(call("a", "{}", namespace="mcp__s"), call("b", "{}", namespace="treadle"))],
         [("a", "mcp__s__f", "{}"), ("b", "f", "{}")],
@@ -206,6 +173,30 @@ CHAT = {
         [chunk(reasoning="Hm"), chunk("stop", tool_calls=[piece(0, "a", name="f", arguments="1")])],
         [thought(content=["Hm"]), ("a", "f", "1")],
     ),
+    "an empty object before the real arguments": (
+        [
+            chunk(tool_calls=[piece(0, "a", name="f", arguments="{}")]),
+            *(chunk(tool_calls=[piece(0, arguments=n)]) for n in ('{"n":', "{}}")),
+            "[DONE]",
+        ],
+        [("a", "f", '{"n":{}}')],
+    ),
+    "an empty object after the real arguments": (
+        [
+            *(chunk(tool_calls=[piece(0, "a", name="f", arguments=n)]) for n in ('{"n":1}', "{}")),
+            "[DONE]",
+        ],
+        [("a", "f", '{"n":1}')],
+    ),
+    "thinking as a part of the content": (
+        [
+            chunk(
+                "stop", content=[{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"text": "hi"}]
+            )
+        ],
+        [thought(content=["Hm"]), "hi"],
+    ),
+    "another word for a whole answer": ([chunk("EOS", content="hi")], ["hi"]),
     "one index for every call": (
         [*(chunk(tool_calls=[piece(0, n, name="f", arguments="{}")]) for n in "ab"), "[DONE]"],
         [("a", "f", "{}"), ("b", "f", "{}")],
@@ -246,6 +237,34 @@ def test_usage_is_read_under_the_names_of_both_apis():
     assert read(sse(completed(usage={"input_tokens": "many"})))[1] is None
 
 
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ({"usage": {"prompt_tokens": 9, "prompt_cache_hit_tokens": 5}}, Usage(9, 5)),
+        ({"choices": [{"usage": {"prompt_tokens": 9, "cached_tokens": 5}}]}, Usage(9, 5)),
+        ({"x_groq": {"usage": {"prompt_tokens": 9}}}, Usage(9)),
+        (
+            {"usage": {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 30}},
+            Usage(9, output=21),
+        ),
+    ],
+)
+def test_usage_is_read_where_each_provider_puts_it(ending, expected):
+    assert read(sse(chunk("stop"), ending), ChatReader)[1] == expected
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter", "recitation", "abort"])
+def test_only_a_known_finish_reason_makes_a_whole_answer(reason):
+    with pytest.raises(ReportedError) as raised:
+        read(sse(chunk(reason, content="Hal"), "[DONE]"), ChatReader)
+    assert "stopped before it had finished" in raised.value.text
+
+
+def test_a_cancelled_response_is_not_whole():
+    with pytest.raises(ReportedError):
+        read(sse(text("Hal"), completed(status="cancelled")))
+
+
 def test_an_answer_that_is_not_streamed_is_read():
     whole = json.dumps({"output": [message("hi")], "error": None}).encode()
     assert items(read(whole, content_type="application/json")[0]) == ["hi"]
@@ -275,15 +294,6 @@ def test_any_chunking_of_the_same_bytes_gives_the_same_events(line_end):
 
 
 def test_no_mangling_of_a_stream_breaks_the_order_of_events():
-    junk = [None, "", "x", 0, -1, 10**30, 1.5, True, [], [None], [{}], {}, {"text": 1}]
-
-    def mangle(value, chance):
-        if chance.random() < 0.06:
-            return chance.choice(junk)
-        if isinstance(value, dict):
-            return {name: mangle(member, chance) for name, member in value.items()}
-        return [mangle(x, chance) for x in value] if isinstance(value, list | tuple) else value
-
     whole = 0
     for seed in range(1500):
         chance = random.Random(seed)

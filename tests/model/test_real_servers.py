@@ -87,9 +87,10 @@ def test_llama_server(rig, treadle, port):
     assert_second_request_was_cached(usages)
 
 
-def test_chat_completions_on_the_embedded_server(rig, treadle):
+@pytest.mark.parametrize("wire", ["chat", "anthropic"])
+def test_the_other_wires_on_the_embedded_server(rig, treadle, wire):
     use_embedded(rig)
-    rig.configure(model_providers={"embedded": {"wire_api": "chat"}})
+    rig.configure(model_providers={"embedded": {"wire_api": wire}})
     usages, _ = read_the_note(rig, treadle)
     assert_second_request_was_cached(usages)
 

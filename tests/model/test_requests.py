@@ -2,12 +2,8 @@
 
 import base64
 import json
-import types
-import typing
-from collections.abc import Iterable
 
 import pytest
-import typing_extensions
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_compact_params import ResponseCompactParams
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
@@ -18,31 +14,11 @@ from app_server.model.parsing import parse_item
 from app_server.model.wires.base import Target
 from app_server.model.wires.responses import ResponsesWire
 from protocol.conformance.replies import call, compacted, patch, raw, run, say, search, think
+from tests.model.sdk_types import fits
 from tests.model.streams import PIXEL, chat_says, chunk, piece, sse
 
 CHAT = "/chat/completions"
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
-
-
-def fits(value, kind):
-    """Stricter than pydantic, which checks an `Iterable` lazily and lets unknown members by."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (typing.Required, typing.NotRequired, typing.Annotated):
-        return fits(value, arguments[0])
-    if origin in (typing.Union, types.UnionType):
-        return any(fits(value, each) for each in arguments)
-    if origin is typing.Literal:
-        return value in arguments
-    if typing_extensions.is_typeddict(kind):
-        members = typing.get_type_hints(kind, include_extras=True)
-        needed = {name for name, it in members.items() if typing.get_origin(it) is typing.Required}
-        known = isinstance(value, dict) and needed <= set(value) <= set(members)
-        return known and all(fits(member, members[name]) for name, member in value.items())
-    if origin is dict:
-        return isinstance(value, dict)
-    if origin is not None and issubclass(origin, Iterable):
-        return isinstance(value, list) and all(fits(each, arguments[0]) for each in value)
-    return isinstance(value, kind)
 
 
 def with_ids(body):

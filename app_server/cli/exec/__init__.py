@@ -30,7 +30,7 @@ STDOUT_CLOSED = 141  # As a shell reports SIGPIPE.
 MAX_TASK_BYTES = 1 << 20
 STDIN_SECONDS = 3
 STARTER_NOTE = (
-    "It shows the plumbing and cannot code. For a capable model, set OPENAI_API_KEY, "
+    "It shows the plumbing and cannot code. For a capable model, set a provider's API key, "
     "run `treadle login`, or pass --oss."
 )
 

@@ -27,7 +27,7 @@ class Display:
         self._streamed: dict[str, str] = {}
         self._commentary: set[str] = set()
         self._outputs: dict[str, Output] = {}
-        self.usage: turns.TokenCounts | None = None
+        self.usage: turns.ThreadTokenUsageUpdatedNotification | None = None
 
     def show(self, event: Wire | None) -> None:
         match event:
@@ -49,7 +49,7 @@ class Display:
                     mark, style = PLAN_MARKS[step.status]
                     self._terminal.line(step.step, style, f"  {mark} ")
             case turns.ThreadTokenUsageUpdatedNotification():
-                self.usage = event.token_usage.total
+                self.usage = event
             case turns.ErrorNotification(will_retry=True):
                 self._terminal.line(describe(event.error), "yellow", "retry: ")
             case turns.WarningNotification(message=message):

@@ -30,7 +30,9 @@ FAILED, INTERRUPTED = 1, 130
 
 HANDSHAKE = handshake.InitializeParams(
     client_info=handshake.ClientInfo(name="treadle_exec", version=__version__),
-    capabilities=handshake.InitializeCapabilities(treadle=handshake.Extensions(undo=True)),
+    capabilities=handshake.InitializeCapabilities(
+        treadle=handshake.Extensions(undo=True, cost=True)
+    ),
 )
 
 
@@ -138,16 +140,24 @@ class Session:
         display.finish()
         return self._conclude(thread_id, turn, display.usage)
 
-    def _conclude(self, thread_id: str, turn: turns.Turn, usage: turns.TokenCounts | None) -> int:
+    def _conclude(
+        self,
+        thread_id: str,
+        turn: turns.Turn,
+        spent: turns.ThreadTokenUsageUpdatedNotification | None,
+    ) -> int:
         if turn.error:
             self._terminal.error(describe(turn.error))
         if not self._task.as_json:
             facts = ["Stopped"] if turn.status == "interrupted" else []
-            if usage:
+            if spent:
+                usage = spent.token_usage.total
                 facts.append(
                     f"{usage.input_tokens:,} tokens in ({usage.cached_input_tokens:,} cached), "
                     f"{usage.output_tokens:,} out"
                 )
+                if cost := spent.treadle:
+                    facts.append(f"{'At least ' if cost.partial else ''}${cost.cost_usd:.4f}")
             self._terminal.note(". ".join([*facts, f"Thread {thread_id}"]))
         return {"completed": 0, "interrupted": INTERRUPTED}.get(turn.status, FAILED)
 

@@ -6,7 +6,7 @@ no two user or assistant messages in a row; and each call's result straight afte
 
 from collections.abc import Sequence
 
-from app_server.model.dialects import FUNCTIONS_ONLY, Dialect
+from app_server.model.dialects import NOT_RESPONSES, Dialect
 from app_server.model.events import Prompt
 from app_server.model.items import (
     Call,
@@ -14,72 +14,104 @@ from app_server.model.items import (
     Image,
     Message,
     ModelItem,
+    Native,
     Part,
     Reasoning,
     Text,
     WebSearchSpec,
 )
-from app_server.model.payloads import Json, encode
-from app_server.model.wires import forms
+from app_server.model.payloads import Json, encode, table
+from app_server.model.wires import forms, think_tags
 from app_server.model.wires.base import ModelWire, Post, StreamReader, Target
-from app_server.model.wires.chat_reader import ChatReader
+from app_server.model.wires.chat_reader import REASONING_MEMBERS, ChatReader
 
-# A dialect's `omit` may also name these members as the Responses API does.
-_ALSO_NAMED = {"reasoning_effort": "reasoning.effort", "response_format": "text.format"}
+# Google's stated value for a call that Gemini did not make.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_AFTER_RESULTS = "I have the results."
 
 
 class ChatWire(ModelWire[Json]):
     """An item becomes a piece of a message, and neighbouring pieces are joined in the request."""
 
-    limits = FUNCTIONS_ONLY
+    route = "chat/completions"
+    limits = NOT_RESPONSES
 
     def render(self, item: ModelItem, target: Target) -> Json | None:
         dialect = target.dialect
         match item:
-            case Message(role="assistant"):
-                return {"role": "assistant", "content": item.text} if item.text.strip() else None
-            case Message():
+            case Message(role="assistant") if item.text.strip():
+                of_message = _returned(item, target).of_message
+                return of_message | {"role": "assistant", "content": item.text}
+            case Message(role="developer" | "user"):
                 role = "system" if item.role == "developer" and dialect.developer_role else "user"
                 parts = _parts(item.content, dialect)
                 return {"role": role, "content": parts} if parts else None
             case Reasoning() if item.provider == target.provider and dialect.replay_reasoning:
-                thought = "".join(item.content)
-                return {"role": "assistant", "reasoning_content": thought} if thought else None
+                return _reasoning(item, target)
             case Call():
-                function = {"name": forms.name_of(item), "arguments": forms.arguments_object(item)}
-                call = {
-                    "id": forms.short_id(item.call_id),
-                    "type": "function",
-                    "function": function,
-                }
-                return {"role": "assistant", "tool_calls": [call]}
+                return _call(item, target)
             case CallOutput():
-                call_id, parts = forms.short_id(item.call_id), _parts(item.content, dialect)
+                call_id, parts = _id(item.call_id, dialect), _parts(item.content, dialect)
                 return {"role": "tool", "tool_call_id": call_id, "content": parts}
         return None
 
     def request(self, prompt: Prompt, rendered: Sequence[Json], target: Target) -> Post:
         dialect, tools = target.dialect, _tools(prompt, target.dialect)
+        enforced = dialect.schema_member != "instructions"
         members = {
             "model": target.model,
             "stream": True,
             "stream_options": {"include_usage": True},
-            "tools": tools,
-            "tool_choice": tools and prompt.tool_choice,
-            "reasoning_effort": dialect.reasoning and prompt.effort,
+            "max_tokens": dialect.answer_tokens,
+            "tools": tools or None,
+            "tool_choice": prompt.tool_choice if tools else None,
+            dialect.effort_member: dialect.effort(prompt.effort),
             "service_tier": forms.service_tier(prompt.service_tier),
-            "response_format": _response_format(prompt),
-            "messages": _messages(prompt.instructions, rendered, dialect),
+            "response_format": _response_format(prompt, dialect) if enforced else None,
         }
-        sent = {
-            name: value
-            for name, value in members.items()
-            if value and dialect.omit.isdisjoint((name, _ALSO_NAMED.get(name)))
-        }
-        return Post("chat/completions", encode(sent))
+        if dialect.cache_key_member:
+            members[dialect.cache_key_member] = forms.short_id(prompt.cache_key)
+        instructions = prompt.instructions if enforced else forms.with_schema(prompt)
+        messages = _completed(_messages(instructions, rendered), dialect)
+        return Post(self.route, encode(forms.nested(members, dialect) | {"messages": messages}))
 
-    def reader(self, provider: str) -> StreamReader:
-        return ChatReader(provider)
+    def reader(self, target: Target) -> StreamReader:
+        return ChatReader(target)
+
+
+def _returned(item: Message | Call, target: Target) -> Native:
+    """The members that we do not know, if they are to go back to this provider."""
+    native = target.own(item) if target.dialect.unknown_members else None
+    return native or Native(provider=target.provider, wire=target.wire, members={})
+
+
+def _reasoning(item: Reasoning, target: Target) -> Json | None:
+    """It goes back in the form in which it came."""
+    if not (thought := "".join(item.content)):
+        return None
+    if item.label == think_tags.LABEL:
+        return {"role": "assistant", "content": f"{think_tags.OPEN}{thought}{think_tags.CLOSE}"}
+    if item.label == "thinking":
+        native = target.own(item)
+        part = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+        return {"role": "assistant", "content": [part | (native.members if native else {})]}
+    return {"role": "assistant", item.label or "reasoning_content": thought}
+
+
+def _call(item: Call, target: Target) -> Json:
+    native = _returned(item, target)
+    function = {"name": forms.name_of(item), "arguments": forms.arguments_object(item)}
+    call = {
+        "id": _id(item.call_id, target.dialect),
+        "type": "function",
+        **native.members,
+        "function": function | table(native.members.get("function")),
+    }
+    return native.of_message | {"role": "assistant", "tool_calls": [call]}
+
+
+def _id(call_id: str, dialect: Dialect) -> str:
+    return (forms.nine_character_id if dialect.nine_character_ids else forms.short_id)(call_id)
 
 
 def _parts(content: list[Part], dialect: Dialect) -> list[Json]:
@@ -105,26 +137,41 @@ def _tools(prompt: Prompt, dialect: Dialect) -> list[Json]:
     return [{"type": "function", "function": function} for function in functions]
 
 
-def _response_format(prompt: Prompt) -> Json | None:
-    if prompt.output_schema is None:
+def _response_format(prompt: Prompt, dialect: Dialect) -> Json | None:
+    if prompt.output_schema is None or "text.format" in dialect.omit:
         return None
-    schema = {"name": "output", "strict": True, "schema": prompt.output_schema}
-    return {"type": "json_schema", "json_schema": schema}
+    return {"type": "json_schema", "json_schema": forms.named_schema(prompt.output_schema)}
 
 
-def _messages(instructions: str, pieces: Sequence[Json], dialect: Dialect) -> list[Json]:
+def _messages(instructions: str, pieces: Sequence[Json]) -> list[Json]:
     messages: list[Json] = [{"role": "system", "content": instructions}]
     for piece in pieces:
         if piece["role"] == "assistant":
-            _add_answer(_speaker(messages, "assistant"), piece, dialect)
+            _add_answer(_speaker(messages, "assistant"), piece)
         elif piece["role"] == "tool":
             _add_result(messages, piece)
         elif piece["role"] == "system" and len(messages) == 1:
             for part in piece["content"]:
                 _extend(messages[0], "content", part.get("text", ""))
         else:
-            _add_user_parts(messages, piece["content"])
+            _add_parts(_speaker(messages, "user"), piece["content"])
     return messages
+
+
+def _completed(messages: list[Json], dialect: Dialect) -> list[Json]:
+    """With stand-ins for whatever the provider demands and the history does not have."""
+    completed: list[Json] = []
+    for message in messages:
+        follows_tool = message["role"] == "user" and completed[-1]["role"] == "tool"
+        if follows_tool and not dialect.user_after_tool:
+            completed.append({"role": "assistant", "content": _AFTER_RESULTS})
+        if dialect.signed_calls and (calls := message.get("tool_calls")):
+            calls[0] = {"extra_content": _NO_SIGNATURE} | calls[0]
+        completed.append(message)
+    for message in completed if dialect.reasoned_calls else ():
+        if message["role"] == "assistant":
+            message.setdefault("reasoning_content", " ")
+    return completed
 
 
 def _speaker(messages: list[Json], role: str) -> Json:
@@ -137,18 +184,22 @@ def _extend(message: Json, member: str, text: str) -> None:
     message[member] = "\n\n".join(filter(None, (message.get(member), text)))
 
 
-def _add_answer(message: Json, piece: Json, dialect: Dialect) -> None:
-    for member in piece.keys() & {"content", "reasoning_content"}:
-        _extend(message, member, piece[member])
-    if "tool_calls" in piece:
-        message.setdefault("tool_calls", []).extend(piece["tool_calls"])
-        if dialect.reasoned_calls:
-            message.setdefault("reasoning_content", " ")
+def _add_answer(message: Json, piece: Json) -> None:
+    for member, value in piece.items():
+        if member == "content":
+            _add_parts(
+                message, [{"type": "text", "text": value}] if isinstance(value, str) else value
+            )
+        elif member in REASONING_MEMBERS:
+            _extend(message, member, value)
+        elif isinstance(value, list) and isinstance(earlier := message.get(member, []), list):
+            message[member] = earlier + value
+        else:
+            message[member] = value
 
 
-def _add_user_parts(messages: list[Json], parts: list[Json]) -> None:
-    """Content stays a plain string, which is all that some servers take, until an image comes."""
-    message = _speaker(messages, "user")
+def _add_parts(message: Json, parts: list[Json]) -> None:
+    """Content stays a plain string, which is all that some servers take, while it is all text."""
     for part in parts:
         content = message["content"]
         if "text" in part and isinstance(content, str):
@@ -166,4 +217,4 @@ def _add_result(messages: list[Json], piece: Json) -> None:
     place = len(messages) - (messages[-1]["role"] == "user")
     messages.insert(place, piece | {"content": text or ("The image follows." if images else "")})
     if images:
-        _add_user_parts(messages, images)
+        _add_parts(_speaker(messages, "user"), images)

@@ -7,6 +7,7 @@ import re
 from pydantic_core import from_json
 
 from app_server.model.dialects import Dialect
+from app_server.model.events import Prompt
 from app_server.model.items import Call, CustomSpec, FunctionSpec, Part, Text
 from app_server.model.payloads import Json, encode, table
 
@@ -53,6 +54,32 @@ def parameters_of(spec: FunctionSpec | CustomSpec, dialect: Dialect) -> Json:
     return parameters
 
 
+def named_schema(schema: Json) -> Json:
+    return {"name": "output", "strict": True, "schema": schema}
+
+
+def with_schema(prompt: Prompt) -> str:
+    """The instructions, for a provider that cannot be given an output schema in any other way."""
+    if prompt.output_schema is None:
+        return prompt.instructions
+    rule = "Your final answer must be JSON that fits this schema, with no other text or fence:"
+    return f"{prompt.instructions}\n\n{rule}\n{encode(prompt.output_schema).decode()}"
+
+
+def nested(flat: Json, dialect: Dialect) -> Json:
+    """A request's members from paths such as `text.format`, as the dialect adds and omits them."""
+    members: Json = {}
+    for path, value in {**flat, **dialect.extra_members}.items():
+        outer, _, name = path.rpartition(".")
+        if value is None or path in dialect.omit or outer in dialect.omit:
+            continue
+        if outer:
+            members[outer] = table(members.get(outer)) | {name: value}
+        else:
+            members[name] = value
+    return members
+
+
 def service_tier(name: str | None) -> str | None:
     return "priority" if name == "fast" else name
 
@@ -64,5 +91,19 @@ def fresh_id(prefix: str) -> str:
 def short_id(identifier: str) -> str:
     if len(identifier) <= _LONGEST_ID:
         return identifier
-    digest = hashlib.sha256(identifier.encode(errors="replace")).hexdigest()
-    return f"{identifier[:24]}_{digest[:32]}"
+    return f"{identifier[:24]}_{_digest(identifier)[:32]}"
+
+
+def plain_id(identifier: str) -> str:
+    """Letters, digits, `_` and `-`. Ids that differ stay different."""
+    if re.fullmatch(r"[\w-]{1,64}", identifier, re.A):
+        return identifier
+    return f"call_{_digest(identifier)[:32]}"
+
+
+def nine_character_id(identifier: str) -> str:
+    return identifier if re.fullmatch(r"[A-Za-z0-9]{9}", identifier) else _digest(identifier)[:9]
+
+
+def _digest(identifier: str) -> str:
+    return hashlib.sha256(identifier.encode(errors="replace")).hexdigest()

@@ -9,12 +9,19 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from app_server.model.events import Delta, Event, Finished, Started
+from app_server.model.events import Delta, Event, Finished, ReasoningDropped, Started
 from app_server.model.faults import ReportedError
-from app_server.model.items import ModelItem, Opaque
-from app_server.model.parsing import arguments_of, known_phase, parse_item, parse_usage, texts
+from app_server.model.items import ModelItem, Native, Opaque
+from app_server.model.parsing import (
+    arguments_of,
+    known_phase,
+    parse_item,
+    parse_usage,
+    texts,
+    without_placeholder,
+)
 from app_server.model.payloads import Json, count, string, table, tables
-from app_server.model.wires.base import StreamReader
+from app_server.model.wires.base import StreamReader, Target
 from app_server.model.wires.forms import fresh_id
 
 Kind = Literal["message", "reasoning", "web_search", "call", "other"]
@@ -39,6 +46,8 @@ _DELTAS: dict[str, tuple[str, Channel | None]] = {
 }
 _ARGUMENTS_DONE = ("response.function_call_arguments.done", "response.custom_tool_call_input.done")
 _ENDINGS = ("response.completed", "response.done", "response.incomplete", "response.failed")
+_NOT_WHOLE = ("incomplete", "cancelled", "canceled", "expired")
+_HELD_BY_THE_ITEM = ("call_id", "arguments", "input", "encrypted_content")
 
 
 @dataclass(slots=True, eq=False)
@@ -51,7 +60,12 @@ class _Slot:
     pieces: defaultdict[tuple[Channel | None, int], list[str]] = field(
         default_factory=lambda: defaultdict(list)
     )
+    done: Json | None = None  # Its last form, while it waits to be finished.
     finished: bool = False
+
+    @property
+    def is_closed(self) -> bool:
+        return self.finished or self.done is not None
 
     def streamed(self, channel: Channel | None) -> list[str]:
         indices = sorted(index for kind, index in self.pieces if kind == channel)
@@ -59,8 +73,10 @@ class _Slot:
 
 
 class ResponseReader(StreamReader):
-    def __init__(self, provider: str) -> None:
-        super().__init__(provider)
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._verbatim = target.dialect.verbatim_items
+        self._waiting: list[_Slot] = []
         self._slots: list[_Slot] = []
         self._call_ids: set[str] = set()
         self._out: list[Event] = []
@@ -126,9 +142,17 @@ class ResponseReader(StreamReader):
                 slot.pieces[None, 0] = [arguments]
 
     def _done(self, item: Json, position: Any) -> None:
-        if not item or any(slot.finished and _repeats(slot, item) for slot in self._slots):
+        if not item or any(slot.is_closed and _repeats(slot, item) for slot in self._slots):
             return
-        self._finish(self._find(item, position) or self._open(item, position), item)
+        slot = self._find(item, position) or self._open(item, position)
+        bare = not (item.get("encrypted_content") or item.get("content"))
+        if self._waiting or (slot.kind == "reasoning" and bare):
+            # Azure may give sealed reasoning only at the end. What follows keeps its place.
+            _update(slot, item)
+            slot.done, self._recent = item, None
+            self._waiting.append(slot)
+        else:
+            self._finish(slot, item)
 
     def _end(self, kind: str, response: Json) -> None:
         self.usage = parse_usage(response.get("usage"))
@@ -136,12 +160,16 @@ class ResponseReader(StreamReader):
         if kind == "response.failed" or status == "failed":
             raise ReportedError(response)
         output, slots = tables(response.get("output")), self._slots
-        if kind == "response.incomplete" or status == "incomplete":
-            reason = string(table(response.get("incomplete_details")).get("reason")) or "unknown"
-            self.stop_early(reason)
+        if kind == "response.incomplete" or status in _NOT_WHOLE:
+            reason = string(table(response.get("incomplete_details")).get("reason"))
+            self.stop_early(reason or string(status) or "unknown")
             # Its words are worth keeping, but half a call must not run.
             output, slots = [item for item in output if _kind(item) == "message"], []
-        for item, slot in self._pair(output):
+        pairs = self._pair(output)
+        final = {slot: item for item, slot in pairs}
+        for waiting in self._waiting if slots else ():
+            self._finish(waiting, final.get(waiting) or waiting.done or {})
+        for item, slot in pairs:
             if slot is None and (_kind(item) != "message" or any(texts(item.get("content")))):
                 slot = self._open(item, None)
             if slot and not slot.finished:
@@ -149,6 +177,9 @@ class ResponseReader(StreamReader):
         for slot in slots:
             if not slot.finished:
                 self._finish(slot, {})
+        # Reasoning of earlier turns is dropped by design. Any other reason means a loss.
+        reasons = {string(x.get("reason")) for x in tables(response.get("input_transformations"))}
+        self._out += map(ReasoningDropped, sorted(reasons - {"turn_boundary", ""}))
         self.complete = True
 
     def _pair(self, output: list[Json]) -> list[tuple[Json, _Slot | None]]:
@@ -171,7 +202,7 @@ class ResponseReader(StreamReader):
         names, call_id = _names(item), item.get("call_id")
         best, best_fit = None, (0, False)
         for slot in self._slots:
-            if slot.finished or slot.kind != _kind(item):
+            if slot.is_closed or slot.kind != _kind(item):
                 continue
             fit = (len(names & slot.names), position is not None and position == slot.position)
             elsewhere = None not in (position, slot.position) and position != slot.position
@@ -195,7 +226,19 @@ class ResponseReader(StreamReader):
     def _finish(self, slot: _Slot, item: Json) -> None:
         _update(slot, item)
         slot.finished, self._recent = True, None
-        self._out.append(Finished(slot.key, self._build(slot, item)))
+        built = self._build(slot, item)
+        if native := self._native(slot, item):
+            built = built.model_copy(update={"native": native})
+        self._out.append(Finished(slot.key, built))
+
+    def _native(self, slot: _Slot, item: Json) -> Native | None:
+        """After an item that cannot go back as it came, ids would tie the rest to what is gone."""
+        unsealed = slot.kind == "reasoning" and not slot.raw.get("encrypted_content")
+        emptied = slot.kind == "message" and not any(texts(item.get("content")))
+        self._verbatim &= "type" in item and not (unsealed or emptied)
+        if not self._verbatim or slot.kind == "other":
+            return None
+        return self.target.native({k: v for k, v in item.items() if k not in _HELD_BY_THE_ITEM})
 
     def _build(self, slot: _Slot, item: Json) -> ModelItem:
         raw = dict(slot.raw)
@@ -211,14 +254,19 @@ class ResponseReader(StreamReader):
             if not call_id or call_id in self._call_ids:
                 call_id = fresh_id("call")
             self._call_ids.add(call_id)
-            arguments = arguments_of(item) or "".join(slot.streamed(None)) or arguments_of(raw)
+            final, streamed = arguments_of(item), "".join(slot.streamed(None))
+            arguments = (
+                (streamed if final == "{}" else "") or final or streamed or arguments_of(raw)
+            )
+            if raw.get("type") == "function_call":
+                arguments = without_placeholder(arguments)
             name = string(raw.get("name")) or "unnamed"
             raw |= {"call_id": call_id, "name": name, "arguments": arguments}
         else:
             # What we never asked for is kept, but sent to nobody: its maker may well refuse it.
             expected = "action" in raw if slot.kind == "web_search" else "encrypted_content" in raw
-            return Opaque(provider=self.provider if expected else "", raw=item or raw)
-        return parse_item(raw, self.provider)
+            return Opaque(provider=self.target.provider if expected else "", raw=item or raw)
+        return parse_item(raw, self.target.provider)
 
     def _final_parts(self, slot: _Slot, channel: Channel, final: list[str]) -> list[str]:
         """The parts of a channel. Any of their text that was not streamed is sent now."""

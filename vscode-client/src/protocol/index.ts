@@ -73,6 +73,10 @@ export interface ClientRequests {
   "treadle/ports/list": { params: PortsListParams; response: PortsListResponse };
   "treadle/ports/open": { params: PortsOpenParams; response: PortsOpenResponse };
   "treadle/caches/reset": { params: CachesResetParams; response: CachesResetResponse };
+  "treadle/provider/list": { params: ProviderListParams; response: ProviderListResponse };
+  "treadle/provider/check": { params: ProviderCheckParams; response: ProviderCheckResponse };
+  "treadle/provider/save": { params: ProviderSaveParams; response: ProviderSaveResponse };
+  "treadle/thread/provider/set": { params: ThreadProviderSetParams; response: ThreadProviderSetResponse };
 }
 
 export interface ServerRequests {
@@ -587,6 +591,8 @@ export interface Extensions {
   grants?: boolean;
   review?: boolean;
   undo?: boolean;
+  providers?: boolean;
+  cost?: boolean;
 }
 
 /** The client vouches that the server itself is confined. */
@@ -1229,6 +1235,58 @@ export interface Proposal {
   files: (ChangedText | ChangedBinary)[];
 }
 
+export interface ProviderCheckParams {
+  baseUrl?: string | null;
+  wireApi?: "responses" | "chat" | "anthropic" | null;
+  apiKey?: string | null;
+  id?: string | null;
+}
+
+export interface ProviderCheckResponse {
+  fault: ProviderFault | null;
+  baseUrl: string | null;
+  wireApi: "responses" | "chat" | "anthropic" | null;
+  models: Model[];
+}
+
+export interface ProviderFault {
+  kind: "address" | "unreachable" | "key" | "quota" | "noApi" | "other";
+  message: string;
+}
+
+export interface ProviderInfo {
+  id: string;
+  name: string;
+  state: "ready" | "needsKey" | "unusable";
+  problem: string | null;
+  isDefault: boolean;
+  builtIn: boolean;
+  baseUrl: string | null;
+  wireApi: "responses" | "chat" | "anthropic" | null;
+  keyVariable: string | null;
+  keySource: string | null;
+}
+
+export type ProviderListParams = Record<string, never>;
+
+export interface ProviderListResponse {
+  data: ProviderInfo[];
+}
+
+export interface ProviderSaveParams {
+  baseUrl?: string | null;
+  wireApi?: "responses" | "chat" | "anthropic" | null;
+  apiKey?: string | null;
+  id: string;
+  name?: string | null;
+  makeDefault?: boolean;
+  model?: string | null;
+}
+
+export interface ProviderSaveResponse {
+  provider: ProviderInfo;
+}
+
 export interface Question {
   id: string;
   header: string;
@@ -1549,6 +1607,11 @@ export interface ThreadCompactStartParams {
 
 export type ThreadCompactStartResponse = Record<string, never>;
 
+export interface ThreadCost {
+  costUsd: number;
+  partial: boolean;
+}
+
 export interface ThreadDeleteParams {
   threadId: string;
 }
@@ -1673,6 +1736,17 @@ export interface ThreadMetadataUpdateResponse {
 export interface ThreadNameUpdatedNotification {
   threadId: string;
   threadName: string | null;
+}
+
+export interface ThreadProviderSetParams {
+  threadId: string;
+  modelProvider: string;
+  model?: string | null;
+}
+
+export interface ThreadProviderSetResponse {
+  modelProvider: string;
+  model: string;
 }
 
 export interface ThreadReadParams {
@@ -1863,6 +1937,7 @@ export interface ThreadTokenUsageUpdatedNotification {
   threadId: string;
   turnId: string;
   tokenUsage: ThreadTokenUsage;
+  treadle?: ThreadCost | null;
 }
 
 /** Newest first and as summaries, unless asked otherwise. */

@@ -1,0 +1,74 @@
+"""What is tried when a provider refuses a thread's history, so that no thread fails for good.
+
+Each change is a trial. One that does not get the request accepted is taken back.
+"""
+
+from collections.abc import Callable, Sequence
+
+import anyio
+
+from app_server.agent.history import History, Record, Reset
+from app_server.agent.trimming import earlier_work, is_large, without_extras, without_reasoning
+from app_server.agent.turn import AgentTurn
+from app_server.model.events import Event, ModelError, Retrying
+
+Plainer = Callable[[Sequence[Record]], list[Record]]
+
+
+class Repairs:
+    """For one request, and the attempts at it."""
+
+    def __init__(self, turn: AgentTurn) -> None:
+        self._turn = turn
+        self._tried: set[Plainer] = set()
+        self._on_trial: int | None = None  # The position of its entry in the log.
+
+    async def try_plainer(self, error: ModelError) -> bool:
+        """Go on without what `error` may be about. False if there is nothing more to take out."""
+        history = self._turn.history
+        ways = [without_reasoning] if error.remedy == "drop reasoning" else []
+        for plainer in (*ways, without_extras):
+            if plainer not in self._tried and plainer(history.records) != history.records:
+                self._tried.add(plainer)
+                # An encrypted compaction goes too, so what it stood for must come back.
+                whole = await History.load(history.log, provider=None)
+                self._on_trial = history.reset(Reset(records=plainer(whole.records)))
+                return True
+        return False
+
+    def begin_again(self) -> None:
+        """The dialect or the history has changed, so what did not help before may help now."""
+        self._tried.clear()
+
+    def conclude_trial(self, failure: BaseException | None) -> None:
+        """A history that is now only too long was mended. Any other failure restores it."""
+        position, self._on_trial = self._on_trial, None
+        too_long = isinstance(failure, ModelError) and failure.remedy == "compact"
+        if position and failure and not too_long:
+            self._turn.conversation.log.remove(position)
+            self._turn.conversation.forget_history()
+
+
+async def takes_less(turn: AgentTurn) -> bool:
+    """Whether the history is large, and the provider accepts the same request without it.
+
+    Providers have too many ways to say "too long" for all to be known. The request is dropped as
+    soon as an answer begins.
+    """
+    earlier = earlier_work(turn.history.records, turn.scope.id)
+    if not is_large(earlier):
+        return False
+    left_out = set(map(id, earlier))
+    items = [record.item for record in turn.history.records if id(record) not in left_out]
+    prompt = turn.prompt(items, turn.spec.output_schema)._replace(render_cache=None)
+
+    async def hang_up(event: Event) -> None:
+        if not isinstance(event, Retrying):
+            answered.cancel()
+
+    with anyio.CancelScope() as answered:
+        try:
+            await turn.endpoint.respond(prompt, hang_up)
+        except ModelError:
+            return False
+    return True

@@ -1,0 +1,56 @@
+"""A history that a provider refuses for a reason that we cannot read does not fail for good."""
+
+import pytest
+
+from protocol.conformance.replies import http_error, say, think
+
+LIMIT = 40_000  # In bytes of a request.
+RIDDLE = http_error(400, "Error 7731.")
+
+
+def fill(thread, turns):
+    for number in range(turns):
+        thread.run(f"Part {number}: " + "word " * 1500)
+
+
+@pytest.mark.parametrize("answer", [say("Noted."), [think("Hm"), say("Noted.")]])
+def test_a_large_history_is_compacted_if_a_smaller_one_is_accepted(rig, model, answer):
+    model.always(lambda request: RIDDLE if len(request.raw) > LIMIT else answer)
+    thread = rig.thread()
+    thread.run("The code word is heron.")
+    fill(thread, 12)
+
+    kinds = [item["type"] for turn in thread.turns() for item in turn["items"]]
+    assert (kinds.count("agentMessage"), "contextCompaction" in kinds) == (13, True)
+    assert "Part 11" in model.last.text
+
+
+def test_a_history_stays_whole_if_a_smaller_one_is_refused_too(rig, model):
+    model.script([think("Hm", encrypted_content="sealed"), say("One.")])
+    thread = rig.thread()
+    fill(thread, 3)
+    before = model.last
+    model.when(lambda request: "format" in request.body.get("text", {}), RIDDLE)
+
+    turn = thread.run(status="failed", outputSchema={"type": "object"})
+    assert ("Error 7731." in turn.error["message"], turn.items("contextCompaction")) == (True, [])
+    assert len(model.requests) == 3 + 3  # As it was, without its reasoning, and without its past.
+    thread.run()
+    assert model.last.input[: len(before.input)] == before.input
+
+
+def test_a_compaction_that_is_refused_tries_less(rig, model):
+    thread = rig.thread()
+    fill(thread, 8)
+    model.always(lambda request: RIDDLE if len(request.raw) > LIMIT else say("A summary."))
+    assert thread.compact().items("contextCompaction")
+
+
+def test_a_compaction_that_is_always_refused_gives_the_providers_words(rig, model):
+    thread = rig.thread()
+    fill(thread, 3)
+    model.always(RIDDLE)
+    assert "Error 7731." in thread.compact("failed").error["message"]
+    model.always(say("Done."))
+    thread.run()
+    assert "Part 0" in model.last.text
