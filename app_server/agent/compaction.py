@@ -8,6 +8,7 @@ from app_server.agent.context import missing_context, new_head, update_context
 from app_server.agent.history import BYTES_PER_TOKEN, Record, Reset
 from app_server.agent.inquiry import Inquiry, ask_model
 from app_server.agent.prompts import prompt, tagged
+from app_server.agent.remedies import SizeTest
 from app_server.agent.trimming import earlier_work, is_large, shrunk, without_extras
 from app_server.agent.turn import AgentTurn, window_exceeded
 from app_server.ids import new_id
@@ -50,9 +51,11 @@ class _ShorterHistory(Inquiry[Reset]):
         self._turn = turn
         self._records = turn.history.records  # Those to be shortened, less any that do not fit.
         self._tries = 1
+        self._size = SizeTest(turn)
 
     async def attempt(self, endpoint: Endpoint) -> Reset:
         turn, records = self._turn, self._records
+        self._size.endpoint = endpoint
         await turn.conversation.log.database.caught_up()
         items = [record.item for record in records]
         if compacted := await endpoint.compact(turn.prompt(items)):
@@ -74,6 +77,10 @@ class _ShorterHistory(Inquiry[Reset]):
         if not self._records or self._tries > MAX_TRIES:
             reason = "Not even a small part of the conversation fits the model's window."
             raise window_exceeded(reason) from error
+
+    async def doubt_size(self, error: ModelError) -> None:
+        if await self._size.explains(error):
+            await self.shorten(error)
 
     async def repair(self, error: ModelError) -> None:
         """A refusal that we cannot read may mean "too long" as well."""

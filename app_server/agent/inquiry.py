@@ -32,6 +32,10 @@ class Inquiry(ABC, Generic[Answer]):
         """The input may hold something that the provider cannot take, such as a bad image."""
         raise error
 
+    async def doubt_size(self, error: ModelError) -> None:
+        """The failure is unexplained. The server may be down, or the input too long for it."""
+        raise error
+
 
 async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:
     spent: list[Usage] = []
@@ -50,6 +54,8 @@ async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:
                     await inquiry.shorten(error)
                 elif error.remedy in ("drop reasoning", "repair"):
                     await inquiry.repair(error)
+                elif error.remedy == "doubt size":
+                    await inquiry.doubt_size(error)
                 else:
                     raise
     finally:

@@ -6,7 +6,7 @@ from app_server.agent.calls import run_calls
 from app_server.agent.compaction import compact, token_limit
 from app_server.agent.context import announce_changes, prepare, update_context
 from app_server.agent.inquiry import Inquiry, ask_model
-from app_server.agent.remedies import Repairs, takes_less
+from app_server.agent.remedies import Repairs, SizeTest
 from app_server.agent.response import Response, request_response
 from app_server.agent.streamed_items import Presenter, show
 from app_server.agent.tool_context import gate_of, tool_context
@@ -89,9 +89,11 @@ class _NextResponse(Inquiry[Response | None]):
         self._present = present
         self._compactions = 0
         self._repairs = Repairs(turn)
+        self._size = SizeTest(turn)
 
     async def attempt(self, endpoint: Endpoint) -> Response | None:
         turn, conversation = self._turn, self._turn.conversation
+        self._size.endpoint = endpoint
         try:
             await announce_changes(turn)
             await conversation.take_in_inbox()
@@ -113,6 +115,12 @@ class _NextResponse(Inquiry[Response | None]):
         self._compactions += 1
         await compact(self._turn)
         self._repairs.begin_again()
+        self._size = SizeTest(self._turn)
+
+    async def doubt_size(self, error: ModelError) -> None:
+        await self._turn.conversation.open_history(self._turn.spec.settings.provider)
+        if await self._size.explains(error):
+            await self.shorten(error)
 
     async def repair(self, error: ModelError) -> None:
         """Try a plainer history, and then a shorter one."""
@@ -120,6 +128,7 @@ class _NextResponse(Inquiry[Response | None]):
         await turn.conversation.open_history(turn.spec.settings.provider)
         if await self._repairs.try_plainer(error):
             return
-        if self._compactions >= MAX_COMPACTIONS_IN_A_ROW or not await takes_less(turn):
+        may_compact = self._compactions < MAX_COMPACTIONS_IN_A_ROW
+        if not (may_compact and await self._size.takes_less()):
             raise error
         await self.shorten(error)

@@ -1,6 +1,6 @@
 """What is tried when a provider refuses a thread's history, so that no thread fails for good.
 
-Each change is a trial. One that does not get the request accepted is taken back.
+Nothing is given up without evidence: a change that does not get the request accepted is taken back.
 """
 
 from collections.abc import Callable, Sequence
@@ -49,26 +49,48 @@ class Repairs:
             self._turn.conversation.forget_history()
 
 
-async def takes_less(turn: AgentTurn) -> bool:
-    """Whether the history is large, and the provider accepts the same request without it.
+class SizeTest:
+    """Finds out whether a history fails for its size: there are too many wordings to know all."""
 
-    Providers have too many ways to say "too long" for all to be known. The request is dropped as
-    soon as an answer begins.
-    """
-    earlier = earlier_work(turn.history.records, turn.scope.id)
-    if not is_large(earlier):
-        return False
-    left_out = set(map(id, earlier))
-    items = [record.item for record in turn.history.records if id(record) not in left_out]
-    prompt = turn.prompt(items, turn.spec.output_schema)._replace(render_cache=None)
+    def __init__(self, turn: AgentTurn) -> None:
+        self._turn = turn
+        self.endpoint = turn.endpoint  # That of the latest attempt, which counts what is spent.
+        self._less_was_taken = False
 
-    async def hang_up(event: Event) -> None:
-        if not isinstance(event, Retrying):
+    async def takes_less(self) -> bool:
+        """Whether the history is large, and a request is accepted without it.
+
+        That request is made once, and dropped as soon as an answer begins.
+        """
+        turn, records = self._turn, self._turn.history.records
+        earlier = earlier_work(records, turn.scope.id)
+        if not is_large(earlier):
+            return False
+        left_out = set(map(id, earlier))
+        items = [record.item for record in records if id(record) not in left_out]
+        prompt = turn.prompt(items, turn.spec.output_schema)._replace(render_cache=None)
+
+        async def hang_up(event: Event) -> None:
+            if isinstance(event, Retrying):
+                raise event.cause
             answered.cancel()
 
-    with anyio.CancelScope() as answered:
-        try:
-            await turn.endpoint.respond(prompt, hang_up)
-        except ModelError:
-            return False
-    return True
+        with anyio.CancelScope() as answered:
+            try:
+                await self.endpoint.respond(prompt, hang_up)
+            except ModelError:
+                return False
+        return True
+
+    async def explains(self, error: ModelError) -> bool:
+        """Whether size explains a failure that may have passed. Raises `error` if less fails too.
+
+        An outage may have ended just in time for the smaller request. So the first answer is False,
+        for the whole history to be tried once more.
+        """
+        if self._less_was_taken:
+            return True
+        if not await self.takes_less():
+            raise error
+        self._less_was_taken = True
+        return False

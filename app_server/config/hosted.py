@@ -40,7 +40,7 @@ HOSTED: Mapping[str, HostedProvider] = {
         "ANTHROPIC_API_KEY",
         ("claude-sonnet-5-6", "claude-opus-5-6", "claude-sonnet-5-5"),
         priced_as="anthropic",
-        dialect={"extra_tool_members": {"eager_input_streaming": True}},
+        dialect={"extra_tool_members": {"eager_input_streaming": True}, "omit": _NO_TIERS},
         sdk_path="/v1",
     ),
     "gemini": HostedProvider(

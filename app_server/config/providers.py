@@ -63,6 +63,7 @@ class DialectSettings(Section):
     finish_reasons: frozenset[str] | None = None
     thinking: Literal["adaptive", "budget", "unasked"] | None = None
     cache_marks: bool | None = None
+    extra_tool_members: dict[str, Any] | None = None
 
 
 class TokenCommand(Section):

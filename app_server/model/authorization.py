@@ -98,7 +98,8 @@ class Authorizer:
 
     async def _add_token(self, authorization: Authorization, refused: str | None) -> None:
         provider, settings = self._provider, self._provider.settings
-        authorization.hint = f"Check the credentials in `model_providers.{provider.id}`."
+        in_config = f"Check the credentials in `model_providers.{provider.id}`."
+        authorization.hint = in_config if provider.id else "It needs a key."
         if provider.local:
             authorization.base_url, authorization.token = await self._embedded.start(provider.local)
         elif credential := credential_of(provider, self._home):

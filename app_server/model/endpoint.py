@@ -79,6 +79,8 @@ class Endpoint(NamedTuple):
                     raise ModelError(fault.message, "badRequest", "reopen") from None
                 limit = limits[fault.in_stream]
                 if not fault.transient or retries >= limit:
+                    if fault.unexplained:
+                        fault.remedy = "doubt size"
                     raise
                 delay = _delay(fault, retries)
                 retries += 1

@@ -70,7 +70,7 @@ class ReasoningDropped:
 
 Event = Started | Delta | Finished | Retrying | Paused | ReasoningDropped
 OnEvent = Callable[[Event], Awaitable[None]]
-Remedy = Literal["compact", "drop reasoning", "repair", "reopen"]
+Remedy = Literal["compact", "drop reasoning", "repair", "doubt size", "reopen"]
 
 
 class Usage(NamedTuple):
@@ -87,8 +87,9 @@ class ModelError(RpcError):
 
     `remedy` says what the loop can do about it: "compact" an input that is too long; "drop
     reasoning" that the provider no longer takes; "repair" a history that is refused for some other
-    reason, by making it plainer or shorter; or "reopen" the endpoint, whose dialect has been
-    narrowed to leave out a form that was refused.
+    reason, by making it plainer or shorter; "doubt size", after a failure that may only mean that
+    the input is too long; or "reopen" the endpoint, whose dialect has been narrowed to leave out a
+    form that was refused.
     """
 
     def __init__(

@@ -16,6 +16,7 @@ from app_server.model.payloads import count, decode, encode, string, table, tabl
 from protocol.turns import ErrorInfo
 
 NO_SUCH_ROUTE = (404, 405, 501)
+_MAY_MEAN_TOO_LONG = (None, 400, 422, 500)
 
 
 class ReportedError(Exception):
@@ -48,6 +49,7 @@ class Fault(ModelError):  # noqa: N818
     """A `ModelError` with what the retry policy needs to know. Its texts hold no key."""
 
     transient = False
+    unexplained = False  # It fits no row, and its status is one that a long input may cause.
     in_stream = False  # Whether the provider had begun its answer.
     wait: float | None = None  # How long the provider asked us to wait, in seconds.
     status: int | None = None
@@ -126,7 +128,7 @@ _ROWS = (
     _Row("other", r"^incomplete_", hint="Ask it to go on, or for less at a time."),
     _Row(
         "badRequest",
-        r"bound to a different conversation|signature\W+ in \W?thinking|thinking\W+ blocks? ",
+        r"bound to a different conversation|signature\W+in\W+thinking|thinking\W+blocks?\b",
         remedy="drop reasoning",
     ),
     _Row(
@@ -167,6 +169,9 @@ def classify(report: ReportedError, text: str, provider: str, credentials_hint: 
     advice = report.headers.get("x-should-retry")
     fault.transient = advice == "true" or (row.transient and advice != "false")
     fault.in_stream, fault.status, fault.evidence = report.in_stream, status, evidence
+    fault.unexplained = (
+        row is _BAD_REQUEST or row is _SERVER_FAULT
+    ) and status in _MAY_MEAN_TOO_LONG
     fault.wait = _requested_wait(report.headers, text)
     return fault
 

@@ -109,12 +109,11 @@ def _supported(options: Any) -> list[str]:
 
 
 def _price(entry: Json) -> dict[str, Any]:
-    """OpenRouter's are for one token, and negative where they depend on the route."""
-    listed = table(entry.get("pricing"))
+    """OpenRouter's are strings, for one token. Those who send numbers mean other units."""
+    listed = {k: v for k, v in table(entry.get("pricing")).items() if isinstance(v, str)}
+    rates: Json = {ours: listed.get(name) for ours, name in _PRICE_NAMES.items()}
     try:
-        each = Price(
-            **{ours: listed[name] for ours, name in _PRICE_NAMES.items() if name in listed}
-        )
+        each = Price(**rates)
     except ValidationError:
         return {}
     return {"price": Price(**{name: rate * 1e6 for name, rate in each if rate is not None})}

@@ -79,15 +79,15 @@ class Models:
         if provider.base_url == OPENAI_URL and not catalog.plan():
             return OPENAI_MODELS[0]
         try:
-            listing, cause = await catalog.listing(), "It lists none that can be used."
+            listing, cause = await catalog.listing(), f"{provider.name} lists no usable model."
         except ModelError as error:
             listing, cause = catalog.assumed_listing(), error.message
         if config.model and any(entry.is_named(config.model) for entry in listing):
             return config.model
         if default := catalog.default_model(listing):
             return default
-        problem = f"No model is chosen for {provider.name}. Set `model`, or see to its list."
-        raise ModelError(f"{problem}\n{cause}", "modelNotFound")
+        advice = "Set `model` in config.toml if the provider cannot say which models it has."
+        raise ModelError(f"{cause}\n{advice}", "modelNotFound")
 
     async def open_endpoint(
         self, config: Config, provider: str | None, model: str | None

@@ -70,6 +70,11 @@ _NO_SUCH_MEMBER = (
     r"(unsupported|unknown|unrecogni[sz]ed)[ _](request )?(parameter|field|argument|capability)"
     r"|extra inputs are not permitted|must be verified to generate|property \S+ is unsupported"
 )
+_NO_EFFORT = re.compile(
+    r"effort\W* (is|are) not supported"
+    r"|not support (the )?(parameter )?\W?(reasoning.?)?effort\W*( parameter|$)",
+    re.I,
+)
 # The most output that the model allows, in Anthropic's words and in DeepSeek's.
 _LONGEST_OUTPUT = re.compile(r"max_tokens(?:: \d+ > | is \[1, )(\d+)")
 
@@ -88,6 +93,8 @@ def narrowing(fault: Fault, dialect: Dialect) -> Changes:
         for member in _DISPENSABLE:
             if member not in dialect.omit and re.search(rf"\b{member}\b", evidence):
                 return {"omit": dialect.omit | {member}}
+    if dialect.takes_effort and _NO_EFFORT.search(evidence):
+        return {"omit": dialect.omit | {"reasoning.effort"}}
     if found := _LONGEST_OUTPUT.search(evidence):
         longest = int(found[1])
         return {"max_output": longest} if 0 < longest < (dialect.max_output or math.inf) else {}

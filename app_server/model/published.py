@@ -33,7 +33,9 @@ class Published(NamedTuple):
                 output_tokens=usage.output,
             )
             context = {"service_tier": service_tier} if service_tier else None
-            return float(model.calc_price(counts, seller, price_context=context).total_price)
+            # The package gives nought both for what is free and for what it has no price for.
+            price = model.calc_price(counts, seller, price_context=context).total_price
+            return float(price) or None
         return None
 
 

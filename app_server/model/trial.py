@@ -34,7 +34,8 @@ async def try_provider(
     if provider.local:
         return Found(catalog := catalog_of(provider), await catalog.listing())
     refusal: Fault | None = None
-    for base_url in _addresses(provider.base_url):
+    # A stored key is for one exact address, so that of a known provider is not varied.
+    for base_url in [provider.base_url] if provider.id else _addresses(provider.base_url):
         for each in [wire] if wire else _likeliest_first(provider, base_url):
             catalog = catalog_of(at_address(provider, base_url, each))
             try:

@@ -2,10 +2,11 @@
 
 import pytest
 
-from protocol.conformance.replies import http_error, say, think
+from protocol.conformance.replies import http, http_error, say, think
 
 LIMIT = 40_000  # In bytes of a request.
 RIDDLE = http_error(400, "Error 7731.")
+BROKEN = http_error(500, "Internal error.")
 
 
 def fill(thread, turns):
@@ -52,5 +53,27 @@ def test_a_compaction_that_is_always_refused_gives_the_providers_words(rig, mode
     model.always(RIDDLE)
     assert "Error 7731." in thread.compact("failed").error["message"]
     model.always(say("Done."))
+    thread.run()
+    assert "Part 0" in model.last.text
+
+
+@pytest.mark.parametrize(
+    "failure", [BROKEN, http(422, {"error": {"message": "No.", "param": "x"}})]
+)
+def test_a_server_that_breaks_on_a_large_history_gets_a_smaller_one(rig, model, failure):
+    rig.configure_provider(request_max_retries=0)
+    model.always(lambda request: failure if len(request.raw) > LIMIT else say("Noted."))
+    thread = rig.thread()
+    fill(thread, 6)
+    assert "contextCompaction" in [x["type"] for turn in thread.turns() for x in turn["items"]]
+
+
+@pytest.mark.parametrize(("failures", "status"), [(1, "completed"), (2, "failed")])
+def test_an_outage_costs_no_history_even_if_it_ends_during_the_test(rig, model, failures, status):
+    rig.configure_provider(request_max_retries=0)
+    thread = rig.thread()
+    fill(thread, 3)
+    model.script(*[BROKEN] * failures)
+    assert thread.run(status=status).items("contextCompaction") == []
     thread.run()
     assert "Part 0" in model.last.text

@@ -4,10 +4,15 @@ import json
 import random
 from itertools import pairwise
 
+import anyio
+import httpx
 import pytest
 
+from app_server.model.dialects import Dialect
 from app_server.model.events import Delta, ModelError, Usage
 from app_server.model.faults import ReportedError
+from app_server.model.stream import read_stream
+from app_server.model.wires.base import Target
 from app_server.model.wires.chat_reader import ChatReader
 from app_server.model.wires.responses_reader import ResponseReader
 from tests.model.streams import chunk, items, mangle, piece, read, sse
@@ -258,6 +263,18 @@ def test_only_a_known_finish_reason_makes_a_whole_answer(reason):
     with pytest.raises(ReportedError) as raised:
         read(sse(chunk(reason, content="Hal"), "[DONE]"), ChatReader)
     assert "stopped before it had finished" in raised.value.text
+
+
+def test_a_whole_answer_is_not_awaited_for_ever_behind_blank_lines():
+    async def blank_lines():
+        while True:
+            await anyio.sleep(0.01)
+            yield b"\n"
+
+    headers, reader = {"content-type": "application/json"}, ChatReader(Target("p", "m", Dialect()))
+    response = httpx.Response(200, headers=headers, content=blank_lines())
+    with pytest.raises(httpx.ReadTimeout):
+        anyio.run(read_stream, response, reader, None, "P", 0.05)
 
 
 def test_a_cancelled_response_is_not_whole():

@@ -9,7 +9,7 @@ import pytest
 from protocol.conformance.model import ScriptedModel
 from protocol.conformance.replies import Hold, http, http_error, run, say
 from tests.model.stand_ins.anthropic import Anthropic
-from tests.model.stand_ins.chat import Gemini, Mistral
+from tests.model.stand_ins.chat import DeepSeek, Gemini, Mistral
 from tests.model.stand_ins.responses import Xai
 
 MOVE = "treadle/thread/provider/set"
@@ -90,6 +90,13 @@ def test_a_known_key_is_tried_only_at_its_own_address(stand_in, editor, model):
     editor("check", id="gemini", baseUrl=model.url)
     assert model.traffic
     assert gemini.key not in json.dumps([request.headers for request in model.traffic])
+
+
+def test_a_saved_key_is_what_a_check_tries(stand_in, editor):
+    deepseek = stand_in(DeepSeek, key=False)
+    editor("save", id="deepseek", apiKey=deepseek.key)
+    found = editor("check", id="deepseek")
+    assert (found["fault"], found["baseUrl"]) == (None, deepseek.url)
 
 
 def test_saving_keeps_the_tables_other_keys_and_puts_the_key_elsewhere(rig, editor, model):

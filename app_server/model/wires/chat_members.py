@@ -15,7 +15,7 @@ _PROSE = ("text", "summary")
 def gather(members: Json, piece: Json, known: Collection[str] = ()) -> None:
     """Add one streamed piece's members to those so far, leaving out the `known` ones."""
     for name, value in piece.items():
-        if name not in known and value not in (None, [], {}):
+        if name not in known and value not in (None, "", [], {}):
             members[name] = _joined(members.get(name), value, name)
 
 
