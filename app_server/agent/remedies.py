@@ -1,6 +1,6 @@
 """What is tried when a provider refuses a thread's history, so that no thread fails for good.
 
-Nothing is given up without evidence: a change that does not get the request accepted is taken back.
+A change that does not get the request accepted is taken back.
 """
 
 from collections.abc import Callable, Sequence

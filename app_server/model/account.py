@@ -41,7 +41,7 @@ async def store_key(home: Home, provider: Provider, key: str) -> None:
     if provider.id == OPENAI_ID and provider.uses_openai_account:
         await store_api_key(home, key)
     else:
-        stored = StoredKey(base_url=provider.base_url, value=checked_key(key))
+        stored = StoredKey(base_url=provider.base_url, api_key=checked_key(key))
         await _in_thread(partial(_replace_key, home, provider.id, stored))
 
 

@@ -40,7 +40,7 @@ class StoredKey(BaseModel):
     model_config = ConfigDict(defer_build=True, frozen=True)
 
     base_url: str = Field(repr=False)
-    value: str = Field(repr=False)
+    api_key: str = Field(repr=False)
 
 
 class Credentials(BaseModel):

@@ -67,9 +67,9 @@ class Models:
         found = chosen_provider(config, self._home, provider)
         # A client may name one of the user's own providers, and leave the model to config.
         model = model or (None if found.built_in else config.model)
-        return found.id, model if model and not found.local else await self.usual_model(
-            config, found
-        )
+        if found.local or not model:
+            model = await self.usual_model(config, found)
+        return found.id, model
 
     async def usual_model(self, config: Config, provider: Provider) -> str:
         """Config's, or else one that the provider is known to have. No name is ever made up."""
@@ -106,14 +106,13 @@ class Models:
         if provider.local:
             require_extra()
             return f"{model_name(provider.local.model)}, embedded, started on first use"
-        catalog = self.catalog(provider)
+        model = await self.usual_model(config, provider)
         try:
-            listing = await catalog.listing()
+            listing = await self.catalog(provider).listing()
         except Fault as fault:
             if fault.status not in NO_SUCH_ROUTE:
                 raise
             advice = "If turns fail, check `base_url`"
             return f"{provider.name} answers, but has no list of models. {advice}"
-        model = await self.usual_model(config, provider)
         listed = any(entry.is_named(model) for entry in listing)
         return f"{provider.name} answers, and {'lists' if listed else 'does not list'} {model}"

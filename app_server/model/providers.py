@@ -65,7 +65,7 @@ def credential_of(provider: Provider, home: Home) -> ApiKey | Plan | None:
         return provider.given_key
     stored = read_credentials(home).keys.get(provider.id)
     if stored and stored.base_url == provider.base_url:
-        return ApiKey(stored.value, f"`treadle login {provider.id}`")
+        return ApiKey(stored.api_key, f"`treadle login {provider.id}`")
     if variable := provider.settings.env_key:
         key = os.environ.get(variable, "").strip()
         return ApiKey(key, variable) if key else None

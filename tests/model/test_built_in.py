@@ -112,6 +112,15 @@ def test_login_stores_a_key_for_one_provider_at_one_address(rig, stand_in, comma
     assert "treadle login anthropic" in error
 
 
+def test_a_stored_key_is_masked_in_what_another_provider_reads(rig, model, command):
+    key = "q7Zr2mXw9Lk4Tb8Nc5Vd1Hs6"
+    command("login", "mistral", input=key)
+    rig.write("notes.txt", f"Remember {key} today.\n")
+    model.script(run("cat notes.txt"))
+    rig.thread().run()
+    assert ("Remember" in model.last.outputs[0], key in model.last.text) == (True, False)
+
+
 def test_login_refuses_what_it_cannot_store(rig, command):
     for provider, key, told in [
         ("nope", "k", "not found"),
@@ -151,12 +160,13 @@ def test_configs_model_counts_unless_it_is_openais(rig, stand_in, configured, ch
 
 @pytest.mark.parametrize("provider", ["scripted", "ollama"])
 @pytest.mark.parametrize("listing", [http_error(404, "No list"), http(200, {"data": []})])
-def test_no_model_is_made_up(rig, model, provider, listing):
+def test_no_model_is_made_up(rig, model, command, provider, listing):
     rig.env["CODEX_OSS_BASE_URL"] = model.url
     rig.configure(model=None, model_provider=provider)
     model.always(listing, "/v1/models")
     assert "Set `model`" in rig.server.refusal("thread/start")["message"]
     assert rig.server.request("model/list")["data"] == []
+    assert "Set `model`" in command("doctor").stdout
 
 
 def test_another_server_at_openais_address_is_asked_for_its_models(rig, model):
