@@ -100,8 +100,9 @@ class LoadedThread:
         usage = self.conversation.usage
         if usage.turn_id:
             client.emit(usage.notification(self.id, usage.turn_id))
-        # A client that knows our extensions asks the user about a project's content itself.
-        asked = {x.how_to_accept for x in layers.contents if x.digest and client.extensions}
+        # An editor that knows our extensions asks the user about a project's content itself.
+        asks = client.extensions & {"buffers", "review", "undo"}
+        asked = {x.how_to_accept for x in layers.contents if x.digest and asks}
         for warning in layers.warnings:
             if warning not in asked:
                 client.emit(WarningNotification(thread_id=self.id, message=warning))

@@ -1,5 +1,6 @@
 """`treadle doctor` names each problem and its fix."""
 
+import re
 import subprocess
 
 import pytest
@@ -18,7 +19,7 @@ def doctor(rig):
             command, cwd=rig.workspace, env=rig.env, capture_output=True, text=True
         )
         assert done.stderr == ""
-        rows = (line.split(None, 2) for line in done.stdout.splitlines())
+        rows = (row.split(None, 2) for row in re.split(r"\n(?! )", done.stdout.strip()))
         return done.returncode, {subject: (level, text) for level, subject, text in rows}
 
     return run
@@ -38,7 +39,7 @@ def test_each_problem_is_reported(rig, doctor):
     status, findings = doctor()
     assert status == 1
     for subject, level, text in [
-        ("sandbox", "warning", "apt install bubblewrap"),
+        ("sandbox", "warning", "(no namespaces)"),
         ("rules", "error", f"{rules}:1"),
         ("provider", "error", "Wrong key."),
     ]:

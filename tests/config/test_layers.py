@@ -53,7 +53,7 @@ def test_unchanged_files_give_the_same_object(disk):
         ('project_root_markers = ["\\u0000"]', 1, "`project_root_markers`"),
         ('profile = "absent"', 1, "[profiles.absent]"),
         ('profile = "../x"', 1, "name of a profile"),
-        ("[features]\nnetwork_proxy = true", 2, "`features.network_proxy`: Treadle cannot enforce"),
+        ('[features.network_proxy]\nmode = "limited"', 2, "proxy.mode`: Treadle cannot enforce"),
         ('tools.web_search.allowed_domains = ["a"]', 1, "allowed_domains`: Treadle cannot enforce"),
     ],
 )

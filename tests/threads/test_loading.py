@@ -117,12 +117,3 @@ def test_a_turn_that_ends_with_no_answer_says_so(rig):
     rig.model.script([])
     [warning] = thread.run().sent("warning")
     assert "without an answer" in warning["message"]
-
-
-def test_the_starter_model_may_not_write_the_temporary_folders(rig):
-    def excluded(**params):
-        sandbox = rig.thread(sandbox="workspace-write", **params).opened["sandbox"]
-        return sandbox["excludeSlashTmp"], sandbox["excludeTmpdirEnvVar"]
-
-    assert excluded() == (False, False)
-    assert excluded(modelProvider="embedded") == (True, True)

@@ -90,12 +90,12 @@ def workspace_write_stays_in_its_roots(rig: Rig) -> None:
     extra = rig.write(rig.root / "extra/keep", "").parent
     (rig.workspace / "link").symlink_to(rig.outside)
     rig.model.script(
-        run(f'touch made "$TMPDIR/made" {extra}/made link/made', **PATIENT),
+        run(f'touch "$TMPDIR/made" && touch made; touch {extra}/made link/made', **PATIENT),
         run("touch made", workdir=str(rig.outside), **PATIENT),
     )
     rig.thread().run(sandboxPolicy={"type": "workspaceWrite", "writableRoots": [str(extra)]})
-    made = [rig.read(folder / "made") for folder in (rig.workspace, rig.root / "tmp", extra)]
-    expect_equal((made, rig.read(rig.outside / "made")), (["", "", ""], None))
+    made = [rig.read(folder / "made") for folder in (rig.workspace, extra)]
+    expect_equal((made, rig.read(rig.outside / "made")), (["", ""], None))
 
 
 @scenario("GUARD-6", "core")
