@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 PATIENCE_SECONDS = 0.03  # How long the user's message waits for the first walk of a large project.
 MOST_NAMED_FOLDERS = 16
+_LIKE_A_KEY = re.compile(r"(?<![\w+-])(?=[\w+-]{0,64}\d)[\w+-]{16}")
 _PATH_LEADING_OUT = re.compile(r"""(?<![\w.:/-])(?:/|~/|\$HOME/|\.\.)[^\s"'\\;|&<>()\0]{0,500}""")
 
 
@@ -49,6 +50,11 @@ class KnownSecrets:
         folders = project_folders(config, settings.cwd)
         await self._survey(settings, folders[0])
         return self._learn(folders, config)
+
+    async def look_for(self, texts: Iterable[str], settings: Settings, config: Config) -> Masks:
+        """For the user's words, which wait for a whole look only if they may hold a key."""
+        may_hold_key = any(map(_LIKE_A_KEY.search, texts))
+        return await (self.look if may_hold_key else self.glance)(settings, config)
 
     async def glance(self, settings: Settings, config: Config) -> Masks:
         """As `look`, without keeping the user waiting for a login shell or a long walk."""

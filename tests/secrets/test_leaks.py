@@ -115,6 +115,13 @@ def test_variables_and_config(rig):
     assert " ".join(f"[secret:{name}]" for name in names.split()) in rig.model.last.last_text
 
 
+def test_a_first_message_waits_for_the_login_shells_secrets(rig):
+    rig.env["SHELL"] = "/bin/bash"
+    rig.write(rig.user_home / ".bash_profile", f"sleep 0.3; export LOGIN_SECRET={OTHER}\n")
+    rig.thread().run(f"Why is {OTHER} refused?")
+    assert "Why is [secret:LOGIN_SECRET] refused?" in rig.model.last.text
+
+
 @pytest.mark.parametrize("copies", [100, 100_000])
 def test_output_that_is_cut_to_size(rig, copies):
     code = f"print(open('.env').read().split('=')[-1] * {copies})"
