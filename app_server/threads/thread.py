@@ -134,7 +134,7 @@ class LoadedThread:
     ) -> ActiveTurn:
         """Give input to the active turn, or else to a new one. `check_active` may refuse."""
         config, changed = self.config(settings), settings != self.settings
-        texts = [text_of(item) for item in submission.items]
+        texts = filter(None, map(text_of, submission.items))
         masks = await self.services.secrets.look_for(texts, settings, config)
         submission = submission._replace(records=masked(submission.records, masks))
         async with self._between_turn_ends():
