@@ -1,6 +1,7 @@
 """Running a response's tool calls. Each gets one output, and the outputs keep the calls' order."""
 
 import logging
+from collections.abc import Sequence
 from itertools import groupby
 
 import anyio
@@ -9,7 +10,7 @@ from app_server.agent.history import Record, failure_of
 from app_server.agent.tool_context import tool_context
 from app_server.agent.turn import AgentTurn
 from app_server.errors import ToolError
-from app_server.model.items import Call, CallOutput, Text
+from app_server.model.items import Call, CallOutput, Part, Text
 from app_server.secrets.masks import Masks
 from app_server.store.database import StoreError
 from app_server.tools.masking import EXPLANATION
@@ -61,7 +62,18 @@ async def _run(turn: AgentTurn, call: Call) -> CallOutput:
     secrets, settings, config = turn.scope.thread.secrets, turn.spec.settings, turn.spec.config
     secrets.note_paths(call.arguments, settings.cwd)
     await secrets.look(settings, config)  # The call may print a secret and then replace it.
-    return _masked(await _output_of(turn, call), secrets.masks)
+    output = await _output_of(turn, call)
+    note = turn.repeats.count(call, failed=output.failed, only_reads=_is_parallel(turn, call))
+    return _masked(
+        output.model_copy(update={"content": _with_note(output.content, note)}), secrets.masks
+    )
+
+
+def _with_note(parts: Sequence[Part], note: str) -> list[Part]:
+    first, *others = parts
+    if isinstance(first, Text):
+        return [Text(text=first.text + note), *others]
+    return [*parts, *[Text(text=note.strip())] * bool(note)]
 
 
 def _masked(output: CallOutput, masks: Masks) -> CallOutput:
@@ -77,6 +89,10 @@ async def _output_of(turn: AgentTurn, call: Call) -> CallOutput:
     try:
         tool = turn.latest_spec().toolset.find(call.name, context.offered)
         parts, failed = await tool.run(context, call.call_id, tool.parse(call))
+        if unused := ", ".join(tool.unused_arguments(call))[:200]:
+            parts = _with_note(
+                parts, f"\n[These arguments are unknown, and had no effect: {unused}]"
+            )
     except ToolError as error:
         return failure_of(call, str(error))
     except StoreError:

@@ -57,7 +57,9 @@ async def announce_changes(turn: AgentTurn) -> None:
 
 async def new_head(turn: AgentTurn) -> Head:
     settings, toolset, earlier = turn.spec.settings, turn.spec.toolset, turn.history.head
-    bundled = prompt("base_lean" if turn.endpoint.dialect.lean else "base")
+    dialect = turn.endpoint.dialect
+    editing = "`edit` and `write`" if dialect.editing == "edit" else "`apply_patch`"
+    bundled = prompt("base_lean" if dialect.lean else "base", editing=editing)
     return Head(
         provider=settings.provider,
         model=settings.model,

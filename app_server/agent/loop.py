@@ -46,6 +46,8 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
             if not response.spoke:
                 turn.scope.thread.warn(SILENCE)
             return
+        if not turn.conversation.inbox.needs_answer:  # The user may be putting it right.
+            turn.repeats.check()
         fruitless = fruitless + 1 if compacted and response.usage.input >= token_limit(turn) else 0
         if fruitless >= MAX_COMPACTIONS_IN_A_ROW:
             raise window_exceeded("Compacting the conversation no longer makes room in it.")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from app_server.agent.conversation import Conversation
 from app_server.agent.history import History
+from app_server.agent.repeats import Repeats
 from app_server.config.schema import Config
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import ModelError, Prompt, Retrying
@@ -36,6 +37,7 @@ class AgentTurn:
         self.latest_spec = latest_spec
         self.spec = latest_spec()  # The one that the model's present request was made from.
         self.conversation = self.spec.conversation
+        self.repeats = Repeats()
         self.last_message: AgentMessageItem | None = None
 
     @property

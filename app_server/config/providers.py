@@ -38,6 +38,7 @@ class DialectSettings(Section):
     max_output: PositiveInt | None = None
     price: Price | None = None
     shell: Literal["exec_command", "shell"] | None = None
+    editing: Literal["apply_patch", "edit"] | None = None
     custom_tools: bool | None = None
     optional_arguments: bool | None = None
     web_search: bool | None = None

@@ -26,6 +26,7 @@ class Dialect(NamedTuple):
     window: int = DEFAULT_WINDOW
     max_output: int | None = None  # In tokens. If it is not known, the provider chooses.
     shell: Literal["exec_command", "shell"] = "shell"
+    editing: Literal["apply_patch", "edit"] = "edit"  # With "edit" come `read`, `write` and search.
     custom_tools: bool = False
     optional_arguments: bool = True  # Otherwise a tool is offered with only its required ones.
     web_search: bool = False
@@ -108,8 +109,11 @@ class Dialect(NamedTuple):
 
 
 _EFFORTS = ("low", "medium", "high")
-_GPT_4 = Dialect(reasoning=False, think_tags=False)
-_O_SERIES = Dialect(window=200_000, efforts=_EFFORTS, default_summary="auto", think_tags=False)
+_PATCHING = Dialect(editing="apply_patch")
+_GPT_4 = _PATCHING._replace(reasoning=False, think_tags=False)
+_O_SERIES = _PATCHING._replace(
+    window=200_000, efforts=_EFFORTS, default_summary="auto", think_tags=False
+)
 _GPT_5 = _O_SERIES._replace(
     window=272_000, shell="exec_command", custom_tools=True, web_search=True, other_efforts=True
 )
@@ -140,9 +144,9 @@ _HOSTED: tuple[tuple[str, Dialect], ...] = (
     ("o[34]-*", _O_SERIES),
 )
 _OPEN: tuple[tuple[str, Dialect], ...] = (
-    ("gpt-oss*", Dialect(window=131_072, images=False, efforts=_EFFORTS)),
+    ("gpt-oss*", _PATCHING._replace(window=131_072, images=False, efforts=_EFFORTS)),
     # It fills in every argument that it is shown, with invented paths and needless escalations.
-    ("*granite*350m*", Dialect(window=32_768, images=False, optional_arguments=False)),
+    ("*granite*350m*", _PATCHING._replace(window=32_768, images=False, optional_arguments=False)),
     # Qwen's chat templates refuse a system or developer message that is not the first.
     ("*qwen*", Dialect(developer_role=False)),
 )

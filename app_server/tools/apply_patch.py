@@ -54,6 +54,7 @@ APPLY_PATCH = Tool(
     f"Create, edit or delete files with a patch like this:\n{_FORMAT}",
     _Arguments,
     _run,
+    offered=lambda dialect: dialect.editing == "apply_patch",
     adapt=_adapt,
     raw_argument="patch",
 )

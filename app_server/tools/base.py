@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, ValidationError
+from pydantic_core import from_json
 
 from app_server.config.schema import Config
 from app_server.errors import ToolError
@@ -55,6 +56,8 @@ class Tool(Generic[Arguments]):
     # Whether this call may run beside its neighbours in the same response.
     parallel: Callable[[ToolContext, Arguments], bool] = lambda context, arguments: False
     adapt: Callable[[FunctionSpec, Dialect], ToolSpec] = lambda spec, dialect: spec
+    # Other harnesses' names for it, in lower case. A client's tool of such a name comes first.
+    aliases: tuple[str, ...] = ()
     raw_argument: str | None = None  # The argument that takes the whole input, if that is not JSON.
 
     def spec(self, dialect: Dialect) -> ToolSpec:
@@ -70,3 +73,16 @@ class Tool(Generic[Arguments]):
             return self.arguments.model_validate_json(call.arguments.strip() or "{}")
         except ValidationError as error:
             raise ToolError(f"Invalid arguments for {call.name}: {explain(error)}") from None
+
+    def unused_arguments(self, call: Call) -> list[str]:
+        """Those of a call that `parse` has accepted."""
+        if self.kind in ("client", "mcp", "mcp_write") or not call.arguments.lstrip().startswith(
+            "{"
+        ):
+            return []
+        given: dict[str, object] = from_json(call.arguments)
+        for name, field in self.arguments.model_fields.items():
+            alias = field.validation_alias
+            spellings = alias.choices if isinstance(alias, AliasChoices) else [alias or name]
+            given.pop(next((str(each) for each in spellings if each in given), ""), None)
+        return [name for name, value in given.items() if value is not None]

@@ -32,6 +32,6 @@ def refuse_masks(context: ToolContext, text: str) -> None:
         raise ToolError(
             f"Nothing was done: {written[0]} is a mask that hides a secret from you, and this call "
             "could write it over the real value. To edit a file that holds the secret, use "
-            "apply_patch, which keeps the real value, or change only the other lines. To use the "
-            "secret, have the command read it from its file, or ask the user."
+            "your editing tool, which keeps the real value, or change only the other lines. To "
+            "use the secret, have the command read it from its file, or ask the user."
         )

@@ -1,8 +1,8 @@
 """The tools that run commands: `shell`, or `exec_command` with `write_stdin`.
 
-The two families differ only in what happens to a slow command: `shell` ends it at its timeout, and
-`exec_command` hands back a session to poll or type into. A thread's first request needs only their
-descriptions, so the code that runs them is loaded later.
+The two families differ only in what happens to a slow command: `shell` ends it at its timeout,
+unless it is to run in the background, and `exec_command` hands back a session to poll or type into.
+A thread's first request needs only their descriptions, so the code that runs them is loaded later.
 """
 
 from app_server.model.dialects import Dialect
@@ -37,11 +37,8 @@ def _is_parallel(context: ToolContext, arguments: CommandArguments) -> bool:
 
 
 def _adapt_shell(spec: FunctionSpec, dialect: Dialect) -> FunctionSpec:
-    advice = (
-        "" if dialect.lean else " To leave a server running, end the command with `>log 2>&1 &`."
-    )
-    spec = spec.model_copy(update={"description": spec.description + advice})
-    return _hiding(spec, dialect, "tty", "yield_time_ms", "max_output_tokens")
+    unneeded = ["tty", "background"] * dialect.lean
+    return _hiding(spec, dialect, "yield_time_ms", "max_output_tokens", *unneeded)
 
 
 def _hiding(spec: FunctionSpec, dialect: Dialect, *names: str) -> FunctionSpec:
@@ -60,6 +57,7 @@ SHELL = Tool(
     offered=lambda dialect: dialect.shell == "shell",
     parallel=_is_parallel,
     adapt=_adapt_shell,
+    aliases=("bash", "run_command", "run_shell_command", "run_terminal_cmd", "execute_command"),
 )
 EXEC_COMMAND = Tool(
     "exec_command",
@@ -70,7 +68,7 @@ EXEC_COMMAND = Tool(
     _run,
     offered=lambda dialect: dialect.shell == "exec_command",
     parallel=_is_parallel,
-    adapt=lambda spec, dialect: _hiding(spec, dialect, "timeout_ms"),
+    adapt=lambda spec, dialect: _hiding(spec, dialect, "timeout_ms", "background"),
 )
 WRITE_STDIN = Tool(
     "write_stdin",
@@ -79,5 +77,5 @@ WRITE_STDIN = Tool(
     "It returns as soon as the command exits.",
     InputArguments,
     _write,
-    offered=EXEC_COMMAND.offered,
+    offered=lambda dialect: dialect.shell == "exec_command" or not dialect.lean,
 )

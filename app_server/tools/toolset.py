@@ -14,6 +14,7 @@ from app_server.model.items import Message, ToolSpec, WebSearchSpec, message
 from app_server.settings import Settings
 from app_server.tools.apply_patch import APPLY_PATCH
 from app_server.tools.base import Tool, ToolContext, ToolKind
+from app_server.tools.files import FILE_TOOLS
 from app_server.tools.request_user_input import REQUEST_USER_INPUT
 from app_server.tools.shell import EXEC_COMMAND, SHELL, WRITE_STDIN
 from app_server.tools.update_plan import UPDATE_PLAN
@@ -25,6 +26,7 @@ BUILT_IN: tuple[Tool[Any], ...] = (
     EXEC_COMMAND,
     WRITE_STDIN,
     APPLY_PATCH,
+    *FILE_TOOLS,
     UPDATE_PLAN,
     VIEW_IMAGE,
     REQUEST_USER_INPUT,
@@ -43,12 +45,15 @@ class Toolset(NamedTuple):
         return self._replace(withheld=self.withheld.union(kinds))
 
     def with_client_tools(self, tools: Sequence[Tool[Any]]) -> Self:
-        taken = {*_ALSO_RESERVED, *(tool.name for tool in self.tools)}
+        """One with the name of a file tool takes its place, since such names are common."""
+        names = {tool.name for tool in tools}
+        ours = [tool for tool in self.tools if not (tool in FILE_TOOLS and tool.name in names)]
+        taken = {*_ALSO_RESERVED, *(tool.name for tool in ours)}
         for tool in tools:
             if tool.name in taken or tool.name.startswith("mcp_"):
                 raise RpcError(f"dynamic tool name is repeated or reserved: {tool.name}")
             taken.add(tool.name)
-        return self._replace(tools=(*self.tools, *tools))
+        return self._replace(tools=(*ours, *tools))
 
     def search_spec(self, dialect: Dialect) -> WebSearchSpec | None:
         return self.web_search if dialect.web_search else None
@@ -71,6 +76,9 @@ class Toolset(NamedTuple):
             from app_server.tools.mcp_tools import find_mcp_tool
 
             tool = find_mcp_tool(name)
+        if tool is None:
+            built_in = (each for each in self.tools if each.kind != "client")
+            tool = next((x for x in built_in if name.lower() in (x.name, *x.aliases)), None)
         if tool is None:
             names = ", ".join(spec.name for spec in offered if spec.type != "web_search")
             raise ToolError(f"unsupported call: {name}. The tools are: {names}.")

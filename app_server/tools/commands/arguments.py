@@ -15,6 +15,8 @@ TIMEOUT_MS = 120_000
 YIELD_MS = 10_000
 INPUT_MS = 1_000
 POLL_MS = 30_000
+BACKGROUND_MS = 2_000
+LONGEST_IN_SECONDS = 3600
 
 _SHELL_CALL = re.compile(r"(?:/usr)?(?:/bin/)?(bash|zsh|sh) (?:-l?c|-l -c)")
 _OFFER = 'When you ask: first words to allow from now on, as in ["npm", "test"].'
@@ -27,11 +29,21 @@ class CommandArguments(Frozen):
     command: str | SkipJsonSchema[list[str]] = Field(
         validation_alias=AliasChoices("command", "cmd"), description="The command line."
     )
-    workdir: str | None = Field(None, description="Default: the working directory.")
+    workdir: str | None = Field(
+        None,
+        validation_alias=AliasChoices("workdir", "cwd", "directory"),
+        description="Default: the working directory.",
+    )
     tty: bool | None = Field(
         None, description="Give it a terminal, to type into. Otherwise stdin is closed."
     )
     timeout_ms: NonNegativeFloat | None = Field(None, description=f"Default: {TIMEOUT_MS}.")
+    timeout: SkipJsonSchema[NonNegativeFloat | None] = None
+    background: bool | None = Field(
+        None,
+        validation_alias=AliasChoices("background", "run_in_background", "is_background"),
+        description="Leave it running, and get a session ID for write_stdin.",
+    )
     yield_time_ms: NonNegativeFloat | None = Field(
         None, description=f"Default: {YIELD_MS}. Raise it for a long job."
     )
@@ -45,7 +57,11 @@ class CommandArguments(Frozen):
     sandbox_permissions: (
         Literal["use_default", "require_escalated"] | SkipJsonSchema[str] | None
     ) = None
-    justification: str | None = Field(None, description="When you ask for more: why, for the user.")
+    justification: str | None = Field(
+        None,
+        validation_alias=AliasChoices("justification", "description"),
+        description="When you ask for more: why, for the user.",
+    )
     prefix_rule: list[str] | None = Field(
         None,
         description=_OFFER,
@@ -54,6 +70,13 @@ class CommandArguments(Frozen):
     @property
     def escalate(self) -> bool:
         return self.sandbox_permissions == "require_escalated"
+
+    @property
+    def timeout_seconds(self) -> float | None:
+        """Some harnesses' `timeout` is in seconds, and others' in milliseconds."""
+        if self.timeout_ms or not self.timeout:
+            return self.timeout_ms and self.timeout_ms / 1000
+        return self.timeout if self.timeout <= LONGEST_IN_SECONDS else self.timeout / 1000
 
     def shell_and_script(self) -> tuple[str, str]:
         """An argv becomes a script too, so that rules, approvals and errors have one form."""
@@ -72,7 +95,7 @@ class SessionArguments(CommandArguments):
 
 
 class InputArguments(Frozen):
-    session_id: int = Field(description="From exec_command.")
+    session_id: int = Field(description="From the command's result.")
     chars: str | None = Field(
         None, description="What to type. Empty only waits; \\u0003 interrupts."
     )

@@ -17,6 +17,7 @@ from app_server.thread_scope import TurnScope
 from app_server.tools.base import ToolContext, ToolResult, text_result
 from app_server.tools.command_view import command_view
 from app_server.tools.commands.arguments import (
+    BACKGROUND_MS,
     INPUT_MS,
     POLL_MS,
     TIMEOUT_MS,
@@ -60,7 +61,7 @@ async def run_command(
         return await PatchRun(context, call_id).run(patch.text, cwd / patch.folder)
     refuse_masks(context, script)
     if len(script.encode()) > LONGEST_COMMAND:
-        raise ToolError("The command is too long to run. Write large files with apply_patch.")
+        raise ToolError("The command is too long to run. Write large files with your editing tool.")
     terminal = await _run_in_terminal(context, call_id, arguments, cwd)
     if not terminal.gone.is_set():
         context.turn.spawn(_stop_on_interrupt, context.turn, terminal)
@@ -95,8 +96,14 @@ async def _run_in_terminal(
 ) -> Terminal:
     """Returns when the command exits, or when it is time to hand the model its session."""
     turn, terminals = context.turn, context.turn.thread.terminals
-    session, tty = isinstance(arguments, SessionArguments), bool(arguments.tty)
-    timeout = (arguments.timeout_ms or (math.inf if session else TIMEOUT_MS)) / 1000
+    session, tty = (
+        isinstance(arguments, SessionArguments) or arguments.background,
+        bool(arguments.tty),
+    )
+    timeout = arguments.timeout_seconds or (math.inf if session else TIMEOUT_MS / 1000)
+    patience = _seconds(
+        arguments.yield_time_ms, BACKGROUND_MS if arguments.background else YIELD_MS
+    )
     shell, script = arguments.shell_and_script()
     launch = await terminals.launch(context.config, shell, script, cwd, tty)
     item = terminals.item(call_id, launch, "unifiedExecStartup" if session else "agent")
@@ -118,9 +125,7 @@ async def _run_in_terminal(
         async with admission as permit:
             terminal = Terminal(turn, item, launch, permit.access, approved=permit.approved)
             terminals.start(terminal, context.gate, open_item.pop_all(), timeout)
-            await terminal.wait(
-                _seconds(arguments.yield_time_ms, YIELD_MS) if session else math.inf
-            )
+            await terminal.wait(patience if session else math.inf)
     return terminal
 
 

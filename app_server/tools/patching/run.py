@@ -27,7 +27,7 @@ from app_server.workspace.buffers import Unsaved, read_as_edited
 from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, Content
 from app_server.workspace.patch.plan import Reader, plan_patch
-from app_server.workspace.patch.syntax import Operation, PatchError, parse_patch
+from app_server.workspace.patch.syntax import Operation, PatchError, Rewrite, parse_patch
 from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import item_changes
 from protocol.items import FileChangeItem, FileUpdateChange
@@ -46,7 +46,7 @@ class PatchRun:
         self.limit = context.dialect.output_limit
         self.notes: list[str] = []  # Where hunks went that could have gone elsewhere.
 
-    async def run(self, text: str, cwd: Path) -> ToolResult:
+    async def run(self, patch: str | Rewrite, cwd: Path) -> ToolResult:
         """Apply a patch whose paths start at `cwd`, as one `fileChange` item."""
         context, turn = self.context, self.context.turn
         if "edit" in context.withheld:  # A patch can also arrive through a shell tool.
@@ -54,7 +54,7 @@ class PatchRun:
         unsaved = await self.buffers.read()
         self.view = await command_view(context)
         turn.thread.secrets.note_unsaved(unsaved)
-        proposed, shown = await to_thread.run_sync(self._plan, text, cwd, unsaved)
+        proposed, shown = await to_thread.run_sync(self._plan, patch, cwd, unsaved)
         if not proposed:
             unchanged = f"{_UNCHANGED} The files are already as the patch would leave them."
             return text_result(shorten("\n".join([unchanged, *self.notes]), self.limit))
@@ -84,7 +84,7 @@ class PatchRun:
         return text_result(await fit_text(context, "\n".join(filter(None, parts))))
 
     def _plan(
-        self, text: str, cwd: Path, unsaved: Unsaved
+        self, patch: str | Rewrite, cwd: Path, unsaved: Unsaved
     ) -> tuple[list[Change], list[FileUpdateChange]]:
         access = self.view
 
@@ -99,9 +99,11 @@ class PatchRun:
 
         try:
             masks = self.context.turn.thread.secrets.masks
-            changes = plan_masked_patch(parse_patch(text), plan, read, masks)
+            operations = parse_patch(patch) if isinstance(patch, str) else [patch]
+            changes = plan_masked_patch(operations, plan, read, masks)
         except (PatchError, OSError) as error:
-            message = f"apply_patch verification failed: {self._cause(error)}\n{_UNCHANGED}"
+            opening = "apply_patch verification failed: " * isinstance(patch, str)
+            message = f"{opening}{self._cause(error)}\n{_UNCHANGED}"
             raise ToolError(shorten(message, self.limit)) from None
         return changes, item_changes(changes, self.client_paths)
 

@@ -4,13 +4,15 @@ Operations see the effect of those before them. Every path in the result is real
 checked, shown and approved is the file that will be written.
 """
 
+import codecs
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from app_server.workspace.encodings import decoded
 from app_server.workspace.files import Change, Content
 from app_server.workspace.patch.hunks import Tell, apply_hunks
-from app_server.workspace.patch.syntax import Add, Delete, Operation, PatchError, Update
+from app_server.workspace.patch.syntax import Add, Delete, Operation, PatchError, Rewrite, Update
 from app_server.workspace.paths import real_entry
 
 _MAX_LINKS = 40
@@ -33,6 +35,8 @@ def plan_patch(
                 draft.add(operation)
             case Delete():
                 draft.delete(operation)
+            case Rewrite():
+                draft.rewrite(operation)
             case Update():
                 draft.update(operation)
     return draft.changes()
@@ -84,6 +88,22 @@ class _Draft:
             )
         self.after[path], self.after[destination] = None, content
         self.moved_from[destination] = self.moved_from.pop(path, path)
+
+    def rewrite(self, operation: Rewrite) -> None:
+        path, name = self.locate(self.cwd / operation.path), operation.path
+        if self._content(path) is None:
+            self.after[path] = Content(operation.change(None).encode())
+            return
+        target, content = self._behind_links(path, name)
+        if (before := decoded(content.data)) is None:
+            raise PatchError(f"{name} is not a text file that this tool can edit. Use a command.")
+        mark = codecs.BOM_UTF8 * content.data.startswith(codecs.BOM_UTF8)
+        try:
+            data = operation.change(before.text).encode(before.encoding)
+        except UnicodeEncodeError as error:
+            lacking = error.object[error.start]
+            raise PatchError(f"{name} is in {before.encoding}, which lacks {lacking!r}.") from None
+        self.after[target] = Content(mark + data, content.mode)
 
     def changes(self) -> list[Change]:
         moves = {

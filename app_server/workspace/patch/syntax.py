@@ -5,7 +5,7 @@ where the meaning is beyond doubt. Only LF ends a line: a form feed or U+2028 is
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -67,6 +67,14 @@ class Add:
 
 
 @dataclass(frozen=True)
+class Rewrite:
+    """What the `edit` and `write` tools do. `change` gets the file's text, or None if it is new."""
+
+    path: str
+    change: Callable[[str | None], str]
+
+
+@dataclass(frozen=True)
 class Delete:
     path: str
 
@@ -78,7 +86,7 @@ class Update:
     move_to: str | None = None
 
 
-Operation = Add | Delete | Update
+Operation = Add | Rewrite | Delete | Update
 _Numbered = list[tuple[int, str]]
 
 

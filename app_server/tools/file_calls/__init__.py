@@ -1,0 +1,1 @@
+"""Behind the file tools: their arguments, and carrying out a call."""
