@@ -201,7 +201,13 @@ def test_thinking_that_is_tied_to_other_tools_is_dropped_and_images_stay(rig, st
     provider.answers.append(Answer(commands=["true"]))
     thread = rig.thread()
     thread.run([{"type": "text", "text": "See?"}, PIXEL])
-    thread = rig.resume(thread, config={"features": {"view_image": False}})
+    thread = rig.resume(
+        thread,
+        config={
+            "model_dialects": {"*": {"editing": "apply_patch"}},
+            "features": {"view_image": False},
+        },
+    )
     thread.run()
     thread.run()
     assert provider.refusals == ["The thinking block is bound to a different conversation."]

@@ -37,6 +37,7 @@ def test_the_type_check_can_fail():
 @pytest.mark.parametrize("name", ["gpt-5.5", "unheard-of"])
 def test_responses_requests_fit_the_types(rig, model, name):
     rig.configure(model=name, model_verbosity="low")
+    rig.configure(model_dialects={name: {"editing": "apply_patch"}})
     model.script(
         [think("Hm"), search("x"), say("So", phase="commentary"), run("true"), call("f", "{")],
         patch("*** Add File: a\n+a"),
