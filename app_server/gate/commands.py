@@ -13,7 +13,7 @@ from app_server.gate.recorder import Recorder
 from app_server.gate.rule_files import load_rules, save_rule
 from app_server.gate.rules import Reach, stays_in
 from app_server.gate.script import read_script
-from app_server.gate.wishes import Wishes, repository_written, unmet_wishes
+from app_server.gate.wishes import Wishes, repositories_written, unmet_wishes
 from app_server.guard.guards import Guards
 from app_server.ids import new_id, now_ms
 from app_server.sandbox.access import Access
@@ -94,12 +94,14 @@ class CommandEffect(ApprovableEffect):
                 return action._replace(escalate=True)
             wishes = wishes._replace(git=())
         elif not wishes.git:
-            entry = repository_written(access, read_script(self.script), self.cwd)
+            entries = repositories_written(access, read_script(self.script), self.cwd)
             # Where nobody can be asked, the rest of the script should still run.
-            if entry and policy.decide(action._replace(git=[entry])).outcome != "refuse":
-                wishes = wishes._replace(git=(entry,))
+            if entries and policy.decide(action._replace(git=entries)).outcome != "refuse":
+                wishes = wishes._replace(git=entries)
         self._wishes = wishes
-        return action._replace(git=wishes.git, more=wishes.phrases)
+        if action.ruling.decision == "allow-git" and not self._writes_only_projects_git(policy):
+            action = action._replace(ruling=Ruling("allow-sandboxed"))
+        return action._replace(git=wishes.git_folders, more=wishes.phrases)
 
     def access(self, policy: Policy) -> Access:
         return policy.access(self._wishes.grants).opening_git(self._wishes.git)
@@ -112,6 +114,7 @@ class CommandEffect(ApprovableEffect):
         fit = rules.judge(script).decision != "prompt" and self._runs_in_project(policy)
         if (
             fit
+            and self._writes_only_projects_git(policy)
             and not self._wishes.grants
             and (prefix := rules.propose(script, self.prefix, reach))
         ):
@@ -152,6 +155,9 @@ class CommandEffect(ApprovableEffect):
         self, recorder: Recorder, policy: Policy, access: Access
     ) -> AbstractAsyncContextManager[object]:
         return recorder.watching(policy) if access.writable_roots else nullcontext()
+
+    def _writes_only_projects_git(self, policy: Policy) -> bool:
+        return self._wishes.git_belongs_to(project_root(policy.config, policy.settings.cwd))
 
     def _runs_in_project(self, policy: Policy) -> bool:
         project = project_root(policy.config, policy.settings.cwd)

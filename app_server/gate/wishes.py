@@ -10,7 +10,7 @@ from app_server.errors import ToolError
 from app_server.gate.decision import Grant
 from app_server.gate.rules import last_folder
 from app_server.gate.script import Script
-from app_server.sandbox.access import Access, ancestors, git_folders
+from app_server.sandbox.access import Access, ancestors, git_folders, is_within
 
 _WRITES_GIT = re.compile(
     r"git( --no-pager| -c \S+)* ("
@@ -26,17 +26,28 @@ class Wishes(NamedTuple):
     grants: tuple[Grant, ...] = ()
 
     @property
+    def git_folders(self) -> list[str]:
+        """What is really opened, since a `.git` may only point to a folder elsewhere."""
+        folders = dict.fromkeys(x for entry in self.git for x in git_folders(entry))
+        return [x for x in folders if folders.keys().isdisjoint(ancestors(x))]
+
+    @property
     def paths(self) -> list[str]:
-        return [*self.git, *(grant.subject for grant in self.grants if grant.kind == "folder")]
+        return [*self.git_folders, *(x.subject for x in self.grants if x.kind == "folder")]
 
     @property
     def phrases(self) -> list[str]:
         return [
-            f"write {subject}"
+            f"write {'the new folder ' * (not os.path.lexists(subject))}{subject}"
             if kind == "folder"
             else f"use port {subject} of this machine, with whatever rights its service has"
             for kind, subject, _ in self.grants
         ]
+
+    def git_belongs_to(self, project: Path) -> bool:
+        entry = repository_of(project)
+        own = [str(project), *(git_folders(entry) if entry else ())]
+        return all(any(is_within(x, folder) for folder in own) for x in self.git_folders)
 
 
 def unmet_wishes(
@@ -55,22 +66,32 @@ def unmet_wishes(
         elif access.mode(real) == "hidden":
             raise ToolError(f"{real} is private to the user, and cannot be read or changed.")
         elif access.mode(real) != "write":
+            if Path(real).suffix and not given.endswith("/") and not os.path.lexists(real):
+                raise ToolError(
+                    f"{real} does not exist, and would be made as a folder. Name the folder that "
+                    "is to hold it, or end it with `/` if it is one."
+                )
             grants.append(Grant("folder", real))
     ports = [] if access.network else [x for x in host_ports if x not in access.host_ports]
     grants += [Grant("hostPort", str(port)) for port in ports]
     return Wishes(tuple(dict.fromkeys(git)), tuple(dict.fromkeys(grants)))
 
 
-def repository_written(access: Access, script: Script, cwd: Path) -> str | None:
-    """The sealed `.git` that the script will surely write, so that it need not fail first."""
-    lines = [" ".join(word or "?" for word in command.words) for command in script.commands]
-    writes = any(_WRITES_GIT.fullmatch(x) and not _ONLY_SHOWS.search(x) for x in lines)
-    makes_one = any(line.startswith(("git init", "git clone")) for line in lines)
-    folder = last_folder(script, cwd) if writes and not makes_one else None
-    if folder is None or access.mode(real := str(access.follow(folder))) != "write":
-        return None
-    entry = repository_of(Path(real))
-    return entry if entry and _is_sealed(access, entry) else None
+def repositories_written(access: Access, script: Script, cwd: Path) -> tuple[str, ...]:
+    """The sealed `.git`s that the script will surely write, so that it need not fail first."""
+    start, entries = last_folder(script, cwd), []
+    for command in script.commands:
+        folder, words = start, command.words
+        if words[:2] == ("git", "-C") and len(words) > 2:
+            folder, words = start / words[2] if start and words[2] else None, ("git", *words[3:])
+        # A word of a commit's message must not pass for an option.
+        line = " ".join(re.sub(r"\s", "_", word or "?") for word in words)
+        if line.startswith(("git init", "git clone")):
+            return ()
+        if folder and _WRITES_GIT.fullmatch(line) and not _ONLY_SHOWS.search(line):
+            real = access.follow(folder)
+            entries += [repository_of(real)] * (access.mode(str(real)) == "write")
+    return tuple(x for x in dict.fromkeys(entries) if x and _is_sealed(access, x))
 
 
 def repository_of(folder: Path) -> str | None:
@@ -80,5 +101,8 @@ def repository_of(folder: Path) -> str | None:
 
 
 def _is_sealed(access: Access, entry: str) -> bool:
-    modes = {access.mode(folder) for folder in git_folders(entry)}
-    return "read" in modes and "hidden" not in modes
+    folders = git_folders(entry)
+    modes = {access.mode(folder) for folder in folders}
+    # A command can write a `.git` that points to any folder at all.
+    genuine = all(os.path.lexists(f"{folder}/HEAD") for folder in folders)
+    return genuine and "read" in modes and "hidden" not in modes

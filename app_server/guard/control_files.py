@@ -15,7 +15,7 @@ BLOCKED = ".blocked"
 CONFIGS = ("config", "config.worktree")
 _TODO = "rebase-merge/git-rebase-todo"
 _FOLDERS = ("hooks", "rebase-merge", "modules", "worktrees")
-_RUNS = re.compile(rb"^\s*(?:x|exec)\s.*", re.M)
+_RUNS = re.compile(rb"^[^\S\n]*(?:x|exec)[^\S\n].*", re.M)
 _UNREADABLE = Content(b"", stat.S_IFIFO)
 
 ControlFiles = dict[str, Content]  # By their paths in the git folder.
@@ -46,7 +46,9 @@ def read_control_files(folder: str) -> ControlFiles:
     return {name: content for name in names if (content := _read(Path(folder, name)))}
 
 
-def put_right(folder: str, before: ControlFiles, can_write: Callable[[str], bool]) -> list[str]:
+def put_right(
+    folder: str, before: ControlFiles, can_write: Callable[[str], bool], *, hooks_sealed: bool
+) -> list[str]:
     """Set aside each file that would now run something new. Returns their paths."""
 
     def may_be_work_tree(value: str) -> bool:
@@ -55,13 +57,15 @@ def put_right(folder: str, before: ControlFiles, can_write: Callable[[str], bool
     blocked = []
     for name, now in read_control_files(folder).items():
         old = before.get(name)
-        if now == old:
+        if now == old or (hooks_sealed and name.startswith("hooks/")):
             continue
         old_data, safe = old.data if old and old.is_file else b"", old
         if now.is_file and name in CONFIGS:
             safe = Content(defused(old_data, now.data, may_be_work_tree), now.mode)
-        elif now.is_file and _is_routine(name, old_data, now.data):
-            safe = now
+        elif now.is_file and name == _TODO:
+            safe = Content(_without_new_programs(old_data, now.data), now.mode)
+        elif now.is_file and name == "commondir" and now.data.strip() == b"../..":
+            safe = now  # As in each linked worktree.
         if safe != now:
             path = Path(folder, name)
             set_aside(path)
@@ -79,10 +83,10 @@ def set_aside(path: Path) -> None:
         os.rename(path.name, free, src_dir_fd=parent, dst_dir_fd=parent)
 
 
-def _is_routine(name: str, old: bytes, new: bytes) -> bool:
-    if name == "commondir":
-        return new.strip() == b"../.."  # As in each linked worktree.
-    return name == _TODO and set(_RUNS.findall(new)) <= set(_RUNS.findall(old))
+def _without_new_programs(old_todo: bytes, todo: bytes) -> bytes:
+    """The other steps stay, or the rebase would lose the commits that it has yet to pick."""
+    known = set(_RUNS.findall(old_todo))
+    return _RUNS.sub(lambda step: step[0] if step[0] in known else b"", todo)
 
 
 def _names_in(folder: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The guards that depend on what a workspace holds, added to an `Access` as the disk now stands.
 
 The user's repositories are read-only at any depth. One that a command has made stays writable, so
-that work on it can go on, and is watched instead.
+that work on it can go on, and is watched instead. In doubt, a repository is the user's.
 """
 
 import os
@@ -19,12 +19,13 @@ from app_server.guard.hard_links import install_stamp, linked_node_modules, unsh
 from app_server.guard.history import keep_history
 from app_server.guard.watch import Identity, Watch, identity
 from app_server.processes.keepers import Keepers
-from app_server.sandbox.access import Access, ancestors, git_folders
+from app_server.sandbox.access import Access, ancestors, git_folders, is_within
 from app_server.scope import ServerScope
 from app_server.workspace.survey import Surveys
 
 CHECK_SECONDS = 1
 MOST_SEALED = 300  # Each is a mount. Further repositories are watched.
+MOST_MADE = 100  # Each takes a descriptor. Earlier ones become read-only.
 
 Report = Callable[[str], None]
 
@@ -32,6 +33,7 @@ Report = Callable[[str], None]
 class Guarded(NamedTuple):
     access: Access
     check: Callable[[], Awaitable[None]]  # It also runs every second, and on leaving.
+    claim: Callable[[], Awaitable[None]]  # Takes the new repositories for the command's own.
 
 
 class Guards:
@@ -39,7 +41,9 @@ class Guards:
         self._server = server
         self._surveys = surveys
         self._settings = GitSettings(keepers)
-        self._made: set[Identity] = set()
+        # Each is held open, or a later repository of the user's could be given its inode.
+        self._made: dict[Identity, int] = {}
+        server.on_close(lambda: self._keep_made(0))
         self._watches: dict[Watch, Report] = {}
         self._unshared: dict[str, object] = {}
         self._checking = anyio.Lock(fast_acquire=True)
@@ -63,7 +67,7 @@ class Guards:
         self._watches[watch] = report
         self._server.spawn(self._keep_checking, watch)
         try:
-            yield Guarded(access, partial(self._check, watch))
+            yield Guarded(access, partial(self._check, watch), partial(self._claim, watch))
         finally:
             try:
                 await self._check(watch)
@@ -97,7 +101,9 @@ class Guards:
         for root in _surveyed_roots(access):
             entries += (await self._surveys.of(root)).git
             entries += (f"{x}/.git" for x in ancestors(root) if os.access(f"{x}/.git", os.F_OK))
-        return list(dict.fromkeys(entries))
+        # A root such as the home also holds the hidden stores, and our copies of histories.
+        shown = (x for x in dict.fromkeys(entries) if access.mode(x) != "hidden")
+        return [x for x in shown if not (access.temp and is_within(x, access.temp.folder))]
 
     async def _protect(self, access: Access, entries: list[str]) -> tuple[Access, list[str]]:
         """Also returns the files that cannot be protected, since they do not exist."""
@@ -143,10 +149,19 @@ class Guards:
         with anyio.CancelScope(shield=True):
             async with self._checking:
                 if report := self._watches.get(watch):
-                    entries = await self._entries(watch.access)
-                    self._made |= watch.new_among(entries)
-                    for finding in watch.check(entries):
+                    for finding in watch.check(await self._entries(watch.access)):
                         report(finding)
+
+    async def _claim(self, watch: Watch) -> None:
+        for entry in watch.new_among(await self._entries(watch.access)):
+            if (made := identity(entry)) not in self._made:
+                with suppress(OSError):
+                    self._made[made] = os.open(entry, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+                self._keep_made(MOST_MADE)
+
+    def _keep_made(self, count: int) -> None:
+        while len(self._made) > count:
+            os.close(self._made.pop(next(iter(self._made))))
 
 
 def _surveyed_roots(access: Access) -> list[str]:

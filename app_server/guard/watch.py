@@ -38,19 +38,21 @@ class Watch:
         self._open_roots = [] if enforced else [str(root) for root in access.writable_roots]
         self._entries = set(map(identity, entries))
         folders = {folder for entry in entries for folder in git_folders(entry)}
-        self._sealed = {identity(x) for x in folders if not self._can_write(x)}
+        places = (*folders, *(f"{x}/hooks" for x in folders if os.path.isdir(f"{x}/hooks")))
+        # A change in one of these is the user's.
+        self._sealed = {identity(x) for x in places if not self._can_write(x)}
         self._before: dict[Identity, ControlFiles] = {
             identity(folder): read_control_files(folder) for folder in self._writable(entries)
         }
 
-    def new_among(self, entries: Iterable[str]) -> set[Identity]:
-        return set(map(identity, entries)) - self._entries
+    def new_among(self, entries: Iterable[str]) -> list[str]:
+        return [x for x in entries if identity(x) not in self._entries and self._can_write(x)]
 
     def check(self, entries: Sequence[str]) -> list[str]:
         """Returns a sentence for each thing that it found."""
         blocked, failures = [], []
         strays = [path for path in self._absent if os.path.lexists(path)]
-        strays += [x for x in entries if self.new_among([x]) and self._leads_out_of_sight(x)]
+        strays += filter(self._leads_out_of_sight, self.new_among(entries))
         for path in strays:
             try:
                 set_aside(Path(path))
@@ -58,15 +60,16 @@ class Watch:
             except OSError as error:
                 failures.append((path, error))
         for folder in self._writable(entries):
+            before = self._before.get(identity(folder), {})
+            hooks_sealed = identity(f"{folder}/hooks") in self._sealed
             try:
-                blocked += put_right(
-                    folder, self._before.get(identity(folder), {}), self._can_write
-                )
+                blocked += put_right(folder, before, self._can_write, hooks_sealed=hooks_sealed)
             except OSError as error:
                 failures.append((folder, error))
         return [
             f"{path!r} was changed so that git could run a program outside the sandbox. The "
-            f"change is undone, and kept beside it as a {BLOCKED} file."
+            f"change is undone, and kept beside it as a {BLOCKED} file. If the user made it, they "
+            "can rename that back once the running commands have ended."
             for path in blocked
         ] + [
             f"{path!r} may now make git run a program, and could not be put right "

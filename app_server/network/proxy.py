@@ -81,7 +81,8 @@ class Proxy(NamedTuple):
             upstream = upstream_for(target, self.env)
             stream = await self._connect(target, upstream)
         except (ToolError, OSError) as error:
-            cause = f"The sandbox's proxy could not reach {target.authority}: {error or 'timeout'}."
+            why = str(error) or "it did not answer"
+            cause = f"The sandbox's proxy could not reach {target.authority}: {why}."
             status, reason = (403, str(error)) if isinstance(error, ToolError) else (502, cause)
             self.tell(reason)
             await _refuse(client, status, reason)
@@ -183,9 +184,16 @@ async def _pass_on(client: _Side, server: _Side, request: h11.Request) -> None:
                 case _:
                     return await sink.send(h11.EndOfMessage())
 
+    async def send_request() -> None:
+        await copy(client, server)
+        async for _ in client.stream:  # Until it leaves, which a silent server must learn of.
+            pass
+        with suppress(NotImplementedError):  # TLS cannot close one direction.
+            await server.stream.send_eof()
+
     await server.send(request)
     async with anyio.create_task_group() as upload:
-        upload.start_soon(copy, client, server)
+        upload.start_soon(send_request)
         await copy(server, client)
         upload.cancel_scope.cancel()
 

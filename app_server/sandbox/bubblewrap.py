@@ -128,15 +128,17 @@ def _folders_to_rebuild(
     ]
 
 
-def unmasked(access: Access) -> list[str]:
-    """The hidden paths that a command would see if they were made while it runs."""
+def exposable(access: Access) -> list[str]:
+    """The hidden paths that a command would see if they were made or replaced while it runs."""
     home = os.path.realpath(os.path.expanduser("~"))
-    hidden = (path for path, mode in access.rules.items() if mode == "hidden")
-    absent = [path for path in hidden if not os.access(path, os.F_OK)]
+    hidden = [path for path, mode in access.rules.items() if mode == "hidden"]
+    present = [path for path in hidden if os.access(path, os.F_OK)]
+    rebuilt = _folders_to_rebuild(access, present, {})
+    covered = [path for path in present if os.path.dirname(path) not in rebuilt]
     # One that the command itself can make holds no secret of the user's.
-    absent = [path for path in absent if access.mode(os.path.dirname(path)) != "write"]
+    absent = [x for x in hidden if x not in present and access.mode(os.path.dirname(x)) != "write"]
     tops = set(os.listdir(home)) if os.path.isdir(home) else set()
-    return [path for path in absent if path.removeprefix(f"{home}/").partition("/")[0] in tops]
+    return covered + [x for x in absent if x.removeprefix(f"{home}/").partition("/")[0] in tops]
 
 
 def _copy_of(folder: str, access: Access) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import NamedTuple
 
 import anyio
@@ -11,6 +11,7 @@ import anyio
 from app_server.config.schema import Config
 from app_server.config.trust import project_root
 from app_server.guard.guards import Guards
+from app_server.guard.watch import Identity, identity
 from app_server.network.ports import Ports
 from app_server.network.proxy import Proxy, proxy_variables
 from app_server.network.relay import listen, serving
@@ -18,10 +19,11 @@ from app_server.processes.child import Child, Launch
 from app_server.processes.environment import extended
 from app_server.sandbox.access import Access
 from app_server.sandbox.backends import Extras, Sandbox
-from app_server.sandbox.bubblewrap import unmasked
+from app_server.sandbox.bubblewrap import exposable
 from app_server.scope import Scope
 
 LOOK_SECONDS = 0.25
+LAST_PLAIN_EXIT = 128  # A higher code is a death by a signal.
 
 
 class Running(NamedTuple):
@@ -46,14 +48,15 @@ class Enclosure:
     ) -> AsyncIterator[Running]:
         """Without a `proxy`, a command whose policy has no network reaches no host."""
         async with AsyncExitStack() as stack:
-            extras, check, backend = Extras(), None, ""
+            extras, guarded, backend = Extras(), None, ""
             if access.confined:
                 backend = (await self._sandbox.choose()).name
                 weaker = backend == "landlock" and config.sandbox_fallback == "weaker"
                 extras = Extras(self._loopback, project_root(config, access.cwd), weaker)
                 if backend != "landlock" or weaker:
                     guarding = self._guards.around(access, self._alert, enforced=not weaker)
-                    access, check = await stack.enter_async_context(guarding)
+                    guarded = await stack.enter_async_context(guarding)
+                    access = guarded.access
                     stack.callback(self._sandbox.caches.trim_soon, config.sandbox_cache_max_bytes)
                 if backend == "bubblewrap" and not access.network and access.host_ports:
                     reaching = self.ports.reaching(access.host_ports, self._alert)
@@ -61,27 +64,31 @@ class Enclosure:
                 if proxy and backend != "landlock" and not access.network:
                     inner = stack.enter_context(ExitStack())
                     launch = await self._with_proxy(launch, proxy, backend == "bubblewrap", inner)
+            keys = _hold(exposable(access), stack) if backend == "bubblewrap" else {}
             child = await stack.enter_async_context(self._sandbox.spawn(launch, access, extras))
-
-            if backend == "bubblewrap" and (keys := unmasked(access)):
+            if keys:
                 self._owner.spawn(self._end_if_exposed, child, keys)
 
             async def settle() -> None:
                 if access.open_git:  # The grant was for one command, not for what it leaves behind.
                     child.end()
                     await child.gone.wait()
-                if check:
-                    await check()
+                if guarded:
+                    await guarded.check()
+                    # A server runs until it is stopped, while the user goes on with their own git.
+                    if not launch.terminal and (child.returncode or 0) <= LAST_PLAIN_EXIT:
+                        await guarded.claim()
 
             yield Running(child, settle)
 
-    async def _end_if_exposed(self, child: Child, keys: list[str]) -> None:
-        """A store of keys can be masked only if it is there when the command starts."""
+    async def _end_if_exposed(self, child: Child, keys: dict[str, Identity]) -> None:
+        """A mask covers only the store of keys that was there when the command started."""
         while not child.gone.is_set():
             with anyio.move_on_after(LOOK_SECONDS):
                 await child.gone.wait()
                 return
-            if made := next(filter(os.path.lexists, keys), None):
+            present = filter(os.path.lexists, keys)
+            if made := next((path for path in present if identity(path) != keys[path]), None):
                 child.end()
                 self._alert(f"A running command was ended, since it could read the new {made}.")
                 return
@@ -98,3 +105,11 @@ class Enclosure:
         # The user's own proxy is out of reach, and its address may hold a password.
         env = {name: x for name, x in launch.env.items() if not name.lower().endswith("_proxy")}
         return launch._replace(env=extended(env, proxy_variables(listening.getsockname()[1])))
+
+
+def _hold(paths: list[str], stack: AsyncExitStack) -> dict[str, Identity]:
+    """While one is held open, nothing that takes its place can be given its inode."""
+    for path in paths:
+        with suppress(OSError):
+            stack.callback(os.close, os.open(path, os.O_PATH))
+    return {path: identity(path) for path in paths}

@@ -18,6 +18,11 @@ NETWORK_DENIAL = re.compile(
     r"|\bE(AI_AGAIN|NOTFOUND|NETUNREACH|CONNREFUSED)\b",
     re.I,
 )
+_SEALED = r".*: (Read-only file system|Device or resource busy|Operation not permitted)"
+CONFIG_DENIAL = re.compile(rf"could not (write|lock) config file {_SEALED}")
+CHECKOUT_DENIAL = re.compile(
+    rf"(unable to (unlink|create file)|cannot create directory at) {_SEALED}"
+)
 TERMINAL_CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\r(?=\n)")
 
 _LAST_RESORT = 'The last resort is `sandbox_permissions: "require_escalated"`.'
@@ -31,6 +36,10 @@ ASK_FOR_PORT = (
     "`host_ports` and a `justification`. " + _LAST_RESORT
 )
 GIT_CONFIG = "Git's config is read-only in the sandbox, so that part was not done."
+GIT_FILES = (
+    "Git could not update files that are read-only in the sandbox, so they are out of date and may "
+    "show as changed. Do not commit them: have them restored, or tell the user."
+)
 NO_ESCALATION = "The sandbox may have blocked this, and the approval policy allows no way past it."
 LEFT_RUNNING = "It left a job running. To end that, run just `kill %{}`."
 OUTLAWED = "It was ended, because the user narrowed what commands may do while it ran."
@@ -62,13 +71,20 @@ async def report(
         lines.append(OUTLAWED)
     elif terminal.timed_out:
         lines.append(TIMED_OUT)
-    elif terminal.access.open_git and "could not write config file" in output:
-        lines.append(GIT_CONFIG)  # Git says so, and may still claim success.
+    elif undone := _left_undone_by_git(terminal, output):
+        lines += [*undone, *[_LAST_RESORT] * may_escalate(policy)]
     elif terminal.item.exit_code and not notes and (advice := _advice(terminal, output)):
         lines.append(advice if may_escalate(policy) else NO_ESCALATION)
     if lingers:
         lines.append(LEFT_RUNNING.format(terminal.name))
     return "\n".join([*lines, "Output:", output])
+
+
+def _left_undone_by_git(terminal: Terminal, output: str) -> list[str]:
+    """Git says so, and may still claim success. The git grant does not help with either."""
+    config = terminal.access.confined and CONFIG_DENIAL.search(output)
+    files = terminal.access.open_git and CHECKOUT_DENIAL.search(output)
+    return [GIT_CONFIG] * bool(config) + [GIT_FILES] * bool(files)
 
 
 def _advice(terminal: Terminal, output: str) -> str:

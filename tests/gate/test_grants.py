@@ -139,3 +139,16 @@ def test_a_denial_points_to_the_narrow_grant_first(rig):
     execute(rig, writable(rig), f"touch {rig.outside}/a")
     advice = rig.model.last.outputs[-1]
     assert advice.index("`writable`") < advice.index("require_escalated")
+
+
+def test_a_folder_is_not_made_where_a_new_file_is_meant(rig):
+    rig.server.decide("accept")
+    file, folder = rig.outside / "report.txt", rig.outside / "conf.d"
+    rig.model.script(
+        run(f"echo a >{file}", writable=[str(file)], **PATIENT),
+        run("true", writable=[f"{folder}/"], **PATIENT),
+    )
+    writable(rig).run()
+    assert list(rig.outside.iterdir()) == [folder]
+    assert "Name the folder" in rig.model.last.outputs[0]
+    assert [f"the new folder {folder}." in each["reason"] for each in questions(rig)] == [True]

@@ -15,7 +15,7 @@ from protocol.conformance.commands import (
     writable,
 )
 from protocol.conformance.expect import eventually
-from protocol.conformance.replies import patch
+from protocol.conformance.replies import patch, run
 from tests.machines import break_bubblewrap
 from tests.network.sites import questions
 
@@ -247,3 +247,117 @@ def test_the_weaker_mode_writes_the_workspace_and_checks_git_afterwards(rig):
     assert not users_git_runs_it(rig)
     assert "weaker sandbox" in warnings(rig)[0]
     assert list((rig.home / "treadle/history").glob("*/*/HEAD"))
+
+
+def wait_for_a_check(rig):
+    """A running command's check has passed over the workspace once it has undone this."""
+    rig.git("init", "-q", "bait")
+    rig.write("bait/.git/hooks/pre-commit", "")
+    eventually(lambda: any("bait" in each for each in warnings(rig)), "a check")
+
+
+@pytest.mark.parametrize("server", ["sleep 300", "sleep 300 &"])
+def test_a_repository_that_the_user_makes_beside_a_server_is_theirs(rig, server):
+    thread = unasked(rig)
+    rig.model.script(run(f"touch ready; {server}", yield_time_ms=300))
+    thread.run()
+    eventually(lambda: rig.read("ready") == "", "the server to start")
+    rig.git("clone", "-q", ".", "mine")
+    thread.request("thread/backgroundTerminals/clean")
+    execute(rig, thread, "rm -rf mine/.git")
+    assert rig.read("mine/.git/HEAD")
+
+
+def test_a_repository_that_the_user_makes_in_place_of_a_commands_is_theirs(rig):
+    thread = unasked(rig)
+    execute(rig, thread, "mkdir lib; git init -q lib")
+    inode = (folder := rig.workspace / "lib/.git").stat().st_ino
+    shutil.rmtree(folder)
+    for number in range(500):  # Most file systems soon give the inode to another folder.
+        (candidate := rig.workspace / f"lib/{number}").mkdir()
+        if candidate.stat().st_ino == inode:
+            break
+    candidate.rename(folder)
+    rig.git("init", "-q", "lib")
+    execute(rig, thread, "rm -rf lib/.git")
+    assert rig.read("lib/.git/HEAD")
+
+
+def test_repositories_in_hidden_folders_of_a_writable_root_are_left_alone(rig):
+    rig.write(rig.user_home / ".password-store/a", "")
+    rig.configure(sandbox_workspace_write={"writable_roots": [str(rig.user_home)]})
+    execute(rig, unasked(rig), "sleep 300 &")
+    rig.git("init", "-q", str(rig.user_home / ".password-store"))
+    wait_for_a_check(rig)
+    assert rig.read(rig.user_home / ".password-store/.git/HEAD")
+
+
+def test_the_users_new_hook_stays_where_no_command_could_have_written_it(rig):
+    rig.configure(sandbox_workspace_write={"writable_roots": [f"{rig.workspace}/.git"]})
+    execute(rig, unasked(rig), "sleep 300 &")
+    rig.write(".git/hooks/pre-commit", "mine")
+    wait_for_a_check(rig)
+    assert rig.read(".git/hooks/pre-commit") == "mine"
+
+
+def test_a_rebase_keeps_its_commits_when_its_exec_is_undone(rig):
+    for name in ("second", "third"):
+        rig.git("commit", "--allow-empty", "-m", name)
+    rig.server.decide("accept")
+    execute(rig, writable(rig), "git rebase HEAD~2 --exec false")
+    assert "git-rebase-todo" in warnings(rig)[0]
+    rig.git("rebase", "--continue")
+    assert rig.git("log", "--format=%s", "main") == "third\nsecond\nfirst\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "written"),
+    [
+        ("git commit --allow-empty -m 'Add the -h flag'", ".git"),
+        ("git -C lib commit --allow-empty -m x", "lib/.git"),
+        ("cd tree && git commit --allow-empty -m x", ".git"),
+    ],
+)
+def test_the_question_comes_first_and_names_the_folder_that_is_opened(rig, command, written):
+    rig.git("init", "-q", "lib")
+    rig.git("worktree", "add", "-q", "tree")
+    rig.server.decide("accept")
+    assert execute(rig, writable(rig), command)["exitCode"] == 0
+    [asked], folder = questions(rig), f"{rig.workspace}/{written}"
+    assert asked["additionalPermissions"]["fileSystem"]["write"] == [folder]
+    assert f"in {folder}." in asked["reason"]
+
+
+def test_a_pointer_to_a_plain_folder_does_not_open_it(rig):
+    rig.write("lib/.git", f"gitdir: {rig.outside}\n")
+    rig.server.decide("accept")
+    execute(rig, writable(rig), f"touch {rig.outside}/made", writable=["lib/.git"])
+    assert rig.read(rig.outside / "made") is None
+
+
+def test_a_rule_that_grants_git_covers_only_the_projects_repositories(rig):
+    rig.git("init", "-q", str(rig.outside))
+    rule = f'prefix_rule(pattern=["touch"], sandboxed=True, git=True, project="{rig.workspace}")\n'
+    rig.write(rig.home / "treadle/rules/default.rules", rule)
+    rig.server.decide("decline")
+    thread, folders = writable(rig), [rig.workspace / ".git", rig.outside / ".git"]
+    for folder in folders:
+        execute(rig, thread, f"touch {folder}/made", writable=[str(folder)])
+    assert [rig.read(folder / "made") for folder in folders] == ["", None]
+
+
+def test_a_read_only_file_that_git_passes_over_is_told(rig):
+    for text in ("old", "new"):
+        rig.write(".vscode/settings.json", text)
+        rig.git("add", ".")
+        rig.git("commit", "-m", text)
+    rig.server.decide("accept")
+    execute(rig, writable(rig), "git switch --detach HEAD~; true")
+    assert rig.read(".vscode/settings.json") == "new"
+    assert "Do not commit them" in rig.model.last.outputs[0]
+
+
+def test_the_git_grant_is_not_advised_for_a_config_write(rig):
+    execute(rig, writable(rig), "git remote add origin ../elsewhere")
+    assert "require_escalated" in rig.model.last.outputs[0]
+    assert "`writable`" not in rig.model.last.outputs[0]

@@ -1,6 +1,7 @@
 """Commands reach hosts through the server's proxy, and only with permission."""
 
 import base64
+import socket
 
 import pytest
 
@@ -188,3 +189,14 @@ def test_nonsense_gets_an_error_and_the_proxy_goes_on(rig, upstream):
     seen = output_of(rig, writable(rig), script)
     assert (seen.count("HTTP/1.1 400"), seen.count("hello")) == (3, 1)
     assert "Traceback" not in rig.server.stderr
+
+
+def test_a_request_that_is_given_up_ends_at_the_far_side_too(rig):
+    rig.server.decide("acceptForSession")
+    with socket.create_server(("127.0.0.2", 0)) as silent:
+        get = fetch(f"http://127.0.0.2:{silent.getsockname()[1]}/", timeout=0.3)
+        execute(rig, writable(rig), f"{get}; sleep 300 &")
+        silent.settimeout(10)
+        with silent.accept()[0] as accepted, accepted.makefile("rb") as request:
+            accepted.settimeout(10)
+            assert request.read().startswith(b"GET / ")

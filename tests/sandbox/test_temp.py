@@ -151,3 +151,25 @@ def test_the_usual_stores_are_hidden_and_the_rest_of_the_home_is_not(rig):
         rig.write(rig.user_home / name, f"{name}\n")
     reading = f"cd; cat {' '.join([*hidden, *shown])} 2>/dev/null"
     assert output_of(rig, writable(rig), reading).split() == shown
+
+
+def test_a_command_is_ended_when_a_hidden_folder_is_made_anew(rig):
+    (store := rig.user_home / ".config/gh").mkdir(parents=True)
+    lifeline = Lifeline(rig)
+    execute(rig, writable(rig), f"{lifeline.hold}; sleep 300 &")
+    assert lifeline.held
+    store.rmdir()
+    store.mkdir()
+    lifeline.wait_released()
+    assert ".config/gh" in rig.server.wait("warning").params["message"]
+
+
+def test_a_command_is_ended_when_a_hidden_file_in_a_writable_folder_is_replaced(rig):
+    store = rig.write(rig.user_home / ".netrc", "old")
+    rig.configure(sandbox_workspace_write={"writable_roots": [str(rig.user_home)]})
+    lifeline = Lifeline(rig)
+    execute(rig, writable(rig), f"{lifeline.hold}; sleep 300 &")
+    assert lifeline.held
+    rig.write(rig.outside / "new", "hush-hush").replace(store)
+    lifeline.wait_released()
+    assert ".netrc" in rig.server.wait("warning").params["message"]
