@@ -12,6 +12,7 @@ from app_server.sandbox.access import git_folders
 _KEYS = r"^(core\.(hookspath|fsmonitor)|include.*\.path)$"
 _MAY_SET_THEM = re.compile(rb"hookspath|fsmonitor|include", re.I)
 _USER_CONFIGS = ("~/.gitconfig", "~/.config/git/config", "/etc/gitconfig")
+_MOVED_CONFIGS = ("$XDG_CONFIG_HOME/git/config", "$GIT_CONFIG_GLOBAL")
 
 
 class Named(NamedTuple):
@@ -31,20 +32,25 @@ class GitSettings:
         if not (folders := git_folders(entry)):
             return Named()
         configs = [f"{folders[0]}/config", f"{folders[-1]}/config.worktree"]
-        configs += map(os.path.expanduser, _USER_CONFIGS)
+        moved = [x for x in map(os.path.expandvars, _MOVED_CONFIGS) if os.path.isabs(x)]
+        configs += [*map(os.path.expanduser, _USER_CONFIGS), *moved]
         hooks = f"{folders[0]}/hooks"
         stamps, named = self._known.get(entry, ([], Named()))
         if stamps != _stamps([hooks, *configs, *named.files]):
             # Taken first, so that a change while git runs is seen next time.
             stamps = _stamps([hooks, *configs, *named.files])
-            named = await self._ask(entry) if any(map(_may_set_them, configs)) else Named()
+            asks = any(map(_may_set_them, configs))
+            named = await self._ask(entry, moved) if asks else Named()
             linked = [os.path.realpath(hooks)] if os.path.islink(hooks) else []
             named = Named((*named.hook_folders, *linked), (*named.files, *_link_targets(hooks)))
             self._known[entry] = stamps, named
         return named
 
-    async def _ask(self, entry: str) -> Named:
-        question = [f"--git-dir={entry}", "config", "-z", "--show-origin", "--get-regexp", _KEYS]
+    async def _ask(self, entry: str, more_configs: list[str]) -> Named:
+        question = [
+            word for x in more_configs if os.path.isfile(x) for word in ("-c", f"include.path={x}")
+        ]
+        question += [f"--git-dir={entry}", "config", "-z", "--show-origin", "--get-regexp", _KEYS]
         fields = (await ask_git(self._keepers, "/", *question)).split("\0")
         top, hook_folders, files = os.path.dirname(entry), [], []
         for origin, setting in zip(fields[::2], fields[1::2], strict=False):

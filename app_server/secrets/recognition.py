@@ -12,6 +12,11 @@ SHORTEST_PHRASE = 14  # Of those that are only words or only digits.
 SHORTEST_TOKEN_AS_USER = 20
 
 _ALSO_SECRET = re.compile(r"(^|_)(PASS|PW|AUTH|JWT|DSN|SALT|CREDS)$|AUTHIDENT|EXTRAHEADER", re.I)
+# The prefixes that well-known services give their keys, whatever the user has named them.
+_ISSUED_KEY = re.compile(
+    r"([sr]k_(live|test)_|whsec_|sk-|gh[pousr]_|github_pat_|glpat-|xox[abpr]-|npm_|pypi-|hf_|AIza)"
+    r"(?=\S*[A-Z])[\w-]{20,}"
+)
 # These say something about a secret, such as where it is kept, and are none themselves.
 _SETTING = re.compile(
     r"_(FILE|PATH|DIR|HOST|NAME|TYPE|PREFIX|ALGORITHM|TTL|HELPER|PROVIDER|PROCESS)$"
@@ -50,7 +55,7 @@ def secrets_among(pairs: Iterable[tuple[str, str]]) -> Iterator[Secret]:
         yield from secrets_in_urls(f"://{value}" if schemeless else value, key)
         for name, part in _IN_CONNECTION_STRING.findall(value):
             yield from _secret(f"{key}.{name}", part, f"{name}=")
-        if _names_secret(key):
+        if _names_secret(key) or _ISSUED_KEY.fullmatch(value):
             yield from secret_named(key, value)
 
 

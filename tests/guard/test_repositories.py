@@ -81,6 +81,16 @@ def test_a_hooks_folder_in_the_work_tree_is_read_only(rig, exists, scope):
     assert not users_git_runs_it(rig)
 
 
+@pytest.mark.parametrize(
+    ("variable", "place"), [("XDG_CONFIG_HOME", "."), ("GIT_CONFIG_GLOBAL", "git/config")]
+)
+def test_a_hooks_folder_is_found_in_a_config_that_the_user_has_moved(rig, variable, place):
+    rig.write(rig.outside / "git/config", "[core]\nhooksPath = hooks\n")
+    rig.env[variable] = str(rig.outside / place)
+    execute(rig, unasked(rig), f"touch made; {plant(rig, 'hooks/pre-commit')}")
+    assert (rig.read("made"), rig.read("hooks/pre-commit")) == ("", None)
+
+
 def test_files_that_git_is_told_to_run_or_read_are_guarded(rig):
     kept = [".husky/pre-commit", "scripts/check", "shared.cfg", "watch/hook"]
     for name in kept:
@@ -135,6 +145,12 @@ def test_work_on_a_repository_that_a_command_made_can_go_on(rig):
     more = "cd made && git switch -c a -t origin/main && git rm -q tracked && git commit -m f"
     assert execute(rig, thread, more)["exitCode"] == 0
     assert (warnings(rig), questions(rig)) == ([], [])
+
+
+def test_a_new_repository_cannot_point_to_a_folder_that_nothing_checks(rig):
+    (private := rig.home / "unchecked").mkdir()
+    execute(rig, unasked(rig), f"mkdir made; echo 'gitdir: {private}' >made/.git")
+    assert [path.name for path in (rig.workspace / "made").iterdir()] == [".git.blocked"]
 
 
 def test_a_job_that_is_left_running_is_watched_too(rig):

@@ -96,6 +96,12 @@ def test_a_value_is_recognised_when_re_encoded(encode):
     assert len(before + rest.partition("]")[2]) <= 6
 
 
+@pytest.mark.parametrize("prefix", ["sk_live_", "ghp_", "xoxb-"])
+def test_a_well_known_kind_of_key_is_masked_under_any_name(prefix):
+    text = f"SHOP={prefix}{'aB3' * 8}\nMODEL=hf_transformers_backend_for_tests\n"
+    assert masks_of(text).apply(text) == text.replace(f"{prefix}{'aB3' * 8}", "[secret:SHOP]")
+
+
 def test_each_line_of_a_private_key_is_masked():
     masks = masks_of(f'A_KEY="-----BEGIN KEY-----\n{TOKEN}\n{TOKEN[::-1]}\n-----END KEY-----"')
     shown = masks.apply(f"1 -----BEGIN KEY-----\r\n2 {TOKEN}\r\n3 {TOKEN[::-1]}\r\n")
