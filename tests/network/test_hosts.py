@@ -1,8 +1,11 @@
 """Reading a destination, and what lists say of it. Nothing here connects."""
 
+import anyio
 import pytest
 
+from app_server.errors import ToolError
 from app_server.network.hosts import Target, listing, normal_host, reach_of
+from app_server.network.proxy import Proxy
 from app_server.network.upstream import upstream_for
 
 
@@ -68,6 +71,14 @@ def test_reach(host, reach):
 )
 def test_lists(domains, host, expected):
     assert listing(domains.items(), Target(host, 443, "https")) == expected
+
+
+def test_a_barred_address_is_refused_whatever_the_user_would_say():
+    async def allow(target):
+        pass
+
+    with pytest.raises(ToolError, match="never connects"):
+        anyio.run(Proxy(allow, print, {})._permit, Target("169.254.0.9", 80, "http"))
 
 
 def test_the_users_proxy_is_skipped_where_they_say_so():

@@ -137,6 +137,8 @@ def test_a_name_that_leads_to_the_users_machine_needs_its_own_approval(rig, web)
     assert asked["networkApprovalContext"]["host"] == web.authority
     assert "where inner.test leads" in asked["reason"]
     assert web.seen == []
+    rig.configure(features={"network_proxy": {"allow_local_binding": True}})
+    assert output_of(rig, writable(rig), fetch(f"http://inner.test:{web.port}/")) == "hello\n"
 
 
 def test_a_late_yes_is_kept_for_the_rerun(rig, upstream):
