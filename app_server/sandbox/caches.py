@@ -76,7 +76,10 @@ class Caches:
     async def view(self, project: Path, env: Mapping[str, str], *, overlay: bool) -> CacheView:
         """`env` says where the caches are. Use the result before the next `await`."""
         wanted = _real_folders(env)
-        name = hashlib.sha256(repr((project, sorted(wanted.values()))).encode()).hexdigest()[:12]
+        # An overlay keeps to the folder that it was made from, so one that the user has deleted or
+        # made anew calls for another store.
+        folders = sorted((real, _inode(real)) for real in wanted.values())
+        name = hashlib.sha256(repr((project, folders)).encode()).hexdigest()[:12]
         async with self._lock:
             if name in self._stores and self._stores[name].is_discarded:
                 self._stores.pop(name).close()
@@ -123,6 +126,8 @@ class Caches:
         for cache, real in wanted.items():
             if not any(is_within(real, each) for each in overlays):
                 variables |= _stand_in(cache, real, store / "private" / cache.variable)
+            elif cache.always_named:
+                variables[cache.variable] = real
         (store / "private").mkdir(exist_ok=True)
         return CacheView(next(iter(fds), None), overlays, str(store / "private"), variables)
 
@@ -161,13 +166,20 @@ def _size(folder: Path) -> int:
     return size
 
 
+def _inode(path: str) -> int:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0
+
+
 def _real_folders(env: Mapping[str, str]) -> dict[Cache, str]:
     user = env.get("HOME") or os.path.expanduser("~")
-    named = {
-        cache: env.get(cache.variable, "").split(":")[0]
-        or (cache.default and f"{user}/{cache.default}")
-        for cache in CACHES
-    }
+    paths = {"HOME": user, "XDG_DATA_HOME": env.get("XDG_DATA_HOME") or f"{user}/.local/share"}
+    for cache in CACHES:
+        default = cache.default and f"{paths[cache.base]}/{cache.default}"
+        paths[cache.variable] = env.get(cache.variable, "").split(":")[0] or default
+    named = {cache: os.path.join(paths[cache.variable], cache.part) for cache in CACHES}
     return {cache: os.path.realpath(path) for cache, path in named.items() if os.path.isabs(path)}
 
 

@@ -34,21 +34,27 @@ class Cache(NamedTuple):
     """A folder that a toolchain must be able to write."""
 
     variable: str  # It names the folder, and so can also send the tool to another.
-    default: str = ""  # In the user's home, if the variable is not set.
+    default: str = ""  # If the variable is not set.
     shared: tuple[str, ...] = ()  # Settings inside it, which a private stand-in needs as well.
+    base: str = "HOME"  # The variable that names the folder that `default` is in.
+    part: str = ""  # The only folder inside it that is a cache, if the rest is the user's work.
+    always_named: bool = False  # Whether the tool must be told even of its usual folder.
 
 
 CACHES = (
     Cache("XDG_CACHE_HOME", ".cache"),
     Cache("npm_config_cache", ".npm"),
-    Cache("npm_config_store_dir", ".local/share/pnpm/store"),
+    Cache("UV_TOOL_DIR", "uv/tools", base="XDG_DATA_HOME"),  # Even `uvx` takes a lock there.
+    Cache("PNPM_HOME", "pnpm", base="XDG_DATA_HOME"),
+    # Unless it is told, pnpm passes over a store from which it cannot make hard links.
+    Cache("pnpm_config_store_dir", "store", base="PNPM_HOME", always_named=True),
     Cache("YARN_GLOBAL_FOLDER", ".yarn/berry"),
     Cache("BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
-    Cache("GOPATH", "go"),
+    Cache("GOPATH", "go", part="pkg"),
     Cache("CARGO_HOME", ".cargo", ("config.toml", "config", "credentials.toml")),
     Cache("GRADLE_USER_HOME", ".gradle", ("gradle.properties", "init.gradle", "init.d")),
     Cache("maven.repo.local", ".m2/repository"),  # A Java property, which goes in MAVEN_OPTS.
     # These lie inside one of the above, unless the user has moved them.
     *map(Cache, ("UV_CACHE_DIR", "PIP_CACHE_DIR", "PRE_COMMIT_HOME", "GOCACHE", "GOMODCACHE")),
-    Cache("NPM_CONFIG_CACHE"),
+    *map(Cache, ("NPM_CONFIG_CACHE", "npm_config_store_dir")),
 )
