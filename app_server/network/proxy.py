@@ -27,16 +27,18 @@ Headers = list[tuple[bytes, bytes]]
 
 
 def proxy_variables(port: int) -> dict[str, str]:
+    """`NODE_USE_ENV_PROXY` is left out: with it, every process of Node 22 prints a warning."""
     url, direct = f"http://127.0.0.1:{port}", "localhost,127.0.0.1,::1"
     usual = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
     java = " ".join(f"-D{x}.proxyHost=127.0.0.1 -D{x}.proxyPort={port}" for x in ("http", "https"))
     return {
         **usual,
         **{name.upper(): value for name, value in usual.items()},
-        "NODE_USE_ENV_PROXY": "1",
         # Each of these would have the user asked about a host that the work does not need.
         "DO_NOT_TRACK": "1",
+        "npm_config_audit": "false",
         "npm_config_update_notifier": "false",
+        "pnpm_config_update_notifier": "false",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "GRADLE_OPTS": java,
         "MAVEN_OPTS": f"{java} -Daether.connector.http.useSystemProperties=true",
