@@ -27,8 +27,9 @@ ASK_FOR_PATH = (
 )
 ASK_FOR_PORT = (
     "The sandbox may have blocked this: it has its own localhost, and reaches other hosts only by "
-    "the proxy in $https_proxy. For a service on the user's machine, repeat the command with "
-    "`host_ports` and a `justification`. " + _LAST_RESORT
+    "the proxy in $https_proxy, which Node's `fetch` uses only with NODE_USE_ENV_PROXY=1. For a "
+    "service on the user's machine, repeat the command with `host_ports` and a `justification`. "
+    + _LAST_RESORT
 )
 GIT_CONFIG = "Git's config is read-only in the sandbox, so that part was not done."
 NO_ESCALATION = "The sandbox may have blocked this, and the approval policy allows no way past it."
