@@ -106,7 +106,7 @@ class Guards:
         def guard(paths: list[str]) -> list[str]:
             return [x for x in paths if access.mode(x) == "write" and x not in access.rules]
 
-        named, emptied, sealed = [], [], []
+        named, sealed = [], []
         for entry in entries:
             folders = git_folders(entry)
             settings = await self._settings.named_by(entry)
@@ -118,10 +118,12 @@ class Guards:
                 named += _always_sealed(folders)
             else:
                 sealed += guard([os.path.realpath(entry), *folders]) if entry in users else []
-                # Git LFS needs a scratch folder there, even for `git status`.
-                emptied += [f"{x}/lfs" for x in folders[:1] if _is_plain_folder(f"{x}/lfs")]
         access = access.with_rules([*sealed, *named], "read")
-        emptied = [x for x in dict.fromkeys(emptied) if access.mode(x) == "read"]
+        # Git LFS needs a scratch folder there, even for `git status` under `read-only`.
+        cwd = os.path.realpath(access.cwd)
+        readable = dict.fromkeys([*entries, *(f"{x}/.git" for x in (cwd, *ancestors(cwd)))])
+        stores = dict.fromkeys(f"{x}/lfs" for entry in readable for x in git_folders(entry)[:1])
+        emptied = [x for x in stores if _is_plain_folder(x) and access.mode(x) == "read"]
         absent = [path for path in named if not os.path.lexists(path)]
         return access._replace(emptied=tuple(emptied), movable=frozenset(sealed)), absent
 
