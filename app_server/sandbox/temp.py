@@ -98,13 +98,22 @@ def _open_up(name: str, parent: int) -> None:
 def _link_host_entries(tmp: str, made: int, changed: int, shown_whole: frozenset[str]) -> None:
     """It is run again only when one of the two stamps changes."""
     theirs, ours = set(os.listdir(TMP)), set(os.listdir(tmp))
-    for name in sorted(theirs - ours - shown_whole)[:MOST_LINKS]:
+    # Programs such as pnpm and tmux keep a folder for each user id, and refuse a link in its place.
+    per_user = {name for name in theirs if name.endswith(f"-{os.getuid()}") and _is_private(name)}
+    for name in sorted(theirs - ours - shown_whole - per_user)[:MOST_LINKS]:
         with suppress(OSError):
             os.symlink(f"{HOST_TMP}/{name}", f"{tmp}/{name}")
     for name in ours - theirs:
         with suppress(OSError):
             if os.readlink(f"{tmp}/{name}") == f"{HOST_TMP}/{name}":
                 os.unlink(f"{tmp}/{name}")
+
+
+def _is_private(name: str) -> bool:
+    try:
+        return os.lstat(f"{TMP}/{name}").st_mode == stat.S_IFDIR | 0o700
+    except OSError:
+        return False
 
 
 def _make_room(mount_point: str, for_folder: bool) -> None:
