@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from tests import programs
+
 NOBODY = "65534"
 
 # Makes the kernel seem to lack Landlock, for the program that it then becomes.
@@ -39,8 +41,10 @@ def run_as(rig, user):
     if user == "root":
         rig.command[:0] = ["unshare", "--map-root-user"]
         return
-    # Python and the checkout may be in root's home, so that user gets a view with a way to them.
-    needed = sorted({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[1], rig.root})
+    # What the tests run may be in root's home, so that user gets a view with a way to it.
+    programs.CACHE.mkdir(parents=True, exist_ok=True)
+    pythons = Path(sys.base_prefix), Path(sys.prefix)
+    needed = sorted({*pythons, Path(__file__).parents[1], programs.CACHE, rig.root})
     closed = {above for path in needed for above in path.parents if not above.stat().st_mode & 1}
     view = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--cap-add", "ALL"]
     for folder in sorted(closed):

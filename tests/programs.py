@@ -52,16 +52,27 @@ def node():
     return conda("node", "nodejs=22")
 
 
-def npm(name, *packages):
-    """A folder whose `node_modules` has these packages, less their optional dependencies."""
+def uv():
+    """The `bin` folder of uv."""
+    return conda("uv", "uv")
+
+
+def npm(name, *packages, optional=False):
+    """A folder whose `node_modules` has these packages, and their `optional` dependencies if so."""
 
     def install(folder):
         folder.mkdir()
         (folder / "package.json").write_text('{"private": true}\n')
-        options = ["--omit=optional", "--no-audit", "--no-fund", "--prefix", folder]
+        options = [
+            *["--omit=optional"] * (not optional),
+            "--no-audit",
+            "--no-fund",
+            "--prefix",
+            folder,
+        ]
         _run("npm", "install", *options, *packages, env=os.environ | {"PATH": path_with(node())})
 
-    return cached(name, install, *packages)
+    return cached(name, install, *packages, *["optional"] * optional)
 
 
 def apt(program, *packages):
