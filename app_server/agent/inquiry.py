@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
+import anyio
+
 from app_server.agent.turn import AgentTurn
 from app_server.model.endpoint import Endpoint
-from app_server.model.events import ModelError
+from app_server.model.events import ModelError, Usage
 
 Answer = TypeVar("Answer")
 
@@ -30,22 +32,42 @@ class Inquiry(ABC, Generic[Answer]):
         """The input may hold something that the provider cannot take, such as a bad image."""
         raise error
 
+    async def doubt_size(self, error: ModelError) -> None:
+        """The failure is unexplained. The server may be down, or the input too long for it."""
+        raise error
+
 
 async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:
-    usage = turn.conversation.usage
+    spent: list[Usage] = []
+    answered = False
     try:
         while True:
             try:
-                return await inquiry.attempt(turn.endpoint._replace(on_usage=usage.add))
+                answer = await inquiry.attempt(turn.endpoint._replace(on_usage=spent.append))
+                answered = True
+                return answer
             except ModelError as error:
                 if error.remedy == "reopen":
                     await turn.open_endpoint()
                     await inquiry.adapt()
                 elif error.remedy == "compact":
                     await inquiry.shorten(error)
-                elif error.remedy == "repair":
+                elif error.remedy in ("drop reasoning", "repair"):
                     await inquiry.repair(error)
+                elif error.remedy == "doubt size":
+                    await inquiry.doubt_size(error)
                 else:
                     raise
     finally:
-        usage.save(turn.scope.id)
+        with anyio.CancelScope(shield=True):
+            await _count(turn, spent)
+            if answered or spent:
+                await turn.learn_window()
+        turn.conversation.usage.save(turn.scope.id, turn.endpoint.dialect.window)
+
+
+async def _count(turn: AgentTurn, spent: list[Usage]) -> None:
+    endpoint, tier = turn.endpoint, turn.spec.settings.service_tier
+    for usage in spent:
+        cost = await endpoint.catalog.cost(endpoint.target, usage, tier)
+        turn.conversation.usage.add(usage._replace(cost=cost))
