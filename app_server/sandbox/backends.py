@@ -128,7 +128,10 @@ class Sandbox:
             namespaces.append(await (extras.loopback or self._loopback).namespace())
         caches = CacheView()
         if extras.project and (backend.name != "landlock" or extras.weaker):
-            caches = await self.caches.view(extras.project, launch.env, overlay=bool(backend.bwrap))
+            read_only = access.mode(os.path.realpath(access.cwd)) != "write"
+            caches = await self.caches.view(
+                extras.project, launch.env, overlay=bool(backend.bwrap), read_only=read_only
+            )
             access = access.with_rules(filter(None, [caches.private]), "write")
         launch = launch._replace(env=extended(launch.env, {**caches.variables, **temp.variables}))
         async with AsyncExitStack() as stack:

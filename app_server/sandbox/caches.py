@@ -73,13 +73,18 @@ class Caches:
         self._measured_at = -float(MEASURING_SECONDS)
         server.on_close(self._close)
 
-    async def view(self, project: Path, env: Mapping[str, str], *, overlay: bool) -> CacheView:
-        """`env` says where the caches are. Use the result before the next `await`."""
+    async def view(
+        self, project: Path, env: Mapping[str, str], *, overlay: bool, read_only: bool
+    ) -> CacheView:
+        """`env` says where the caches are. Use the result before the next `await`.
+
+        `read_only` commands have caches apart, or they could plant code for those that may write.
+        """
         wanted = _real_folders(env)
         # An overlay keeps to the folder that it was made from, so one that the user has deleted or
         # made anew calls for another store.
         folders = sorted((real, _inode(real)) for real in wanted.values())
-        name = hashlib.sha256(repr((project, folders)).encode()).hexdigest()[:12]
+        name = hashlib.sha256(repr((project, folders, read_only)).encode()).hexdigest()[:12]
         async with self._lock:
             if name in self._stores and self._stores[name].is_discarded:
                 self._stores.pop(name).close()

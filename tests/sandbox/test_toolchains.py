@@ -305,3 +305,9 @@ def test_a_linked_worktree_commits_when_the_main_git_folder_is_a_root(rig, devel
     thread = rig.thread(sandbox="workspace-write", cwd=linked)
     succeed(rig, thread, "git add -A && git commit -m 'Add a file'")
     assert developer.runs("git show linked:file") == "text"
+
+
+def test_a_read_only_command_plants_nothing_in_the_caches_of_one_that_writes(rig):
+    rig.write(rig.user_home / ".cache/kept", "")
+    assert execute(rig, rig.thread(sandbox="read-only"), "touch ~/.cache/planted")["exitCode"] == 0
+    assert execute(rig, writable(rig), "ls ~/.cache")["aggregatedOutput"] == "kept\n"
