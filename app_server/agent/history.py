@@ -132,9 +132,11 @@ class History:
             self.log.append("delivered", b"{}")
             self._add_entries(queued)
 
-    def set_head(self, head: Head) -> None:
-        self.log.append("head", dump(head))
+    def set_head(self, head: Head) -> int:
+        """Returns the head's position in the log."""
+        position = self.log.append("head", dump(head))
         self.head = head
+        return position
 
     def reset(self, reset: Reset) -> int:
         """Returns the reset's position in the log."""

@@ -119,13 +119,17 @@ class _NextResponse(Inquiry[Response | None]):
 
     async def doubt_size(self, error: ModelError) -> None:
         await self._turn.conversation.open_history(self._turn.spec.settings.provider)
+        if await self._repairs.try_present_settings(error):
+            return
         if await self._size.explains(error):
             await self.shorten(error)
 
     async def repair(self, error: ModelError) -> None:
-        """Try a plainer history, and then a shorter one."""
+        """Try the present settings alone, then a plainer history, and then a shorter one."""
         turn = self._turn
         await turn.conversation.open_history(turn.spec.settings.provider)
+        if error.remedy == "repair" and await self._repairs.try_present_settings(error):
+            return
         if await self._repairs.try_plainer(error):
             return
         may_compact = self._compactions < MAX_COMPACTIONS_IN_A_ROW

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import anyio
 
+from app_server.agent.context import new_head
 from app_server.agent.history import History, Record, Reset
 from app_server.agent.trimming import earlier_work, is_large, without_extras, without_reasoning
 from app_server.agent.turn import AgentTurn
@@ -21,7 +22,32 @@ class Repairs:
     def __init__(self, turn: AgentTurn) -> None:
         self._turn = turn
         self._tried: set[Plainer] = set()
-        self._on_trial: int | None = None  # The position of its entry in the log.
+        self._tried_present_settings = False
+        self._on_trial: list[int] = []  # The positions of its entries in the log.
+
+    async def try_present_settings(self, error: ModelError) -> bool:
+        """Go on without the tools, efforts and output formats that only earlier turns asked for.
+
+        They are repeated for the sake of the cache, so one that is refused would fail every turn.
+        False if there are none.
+        """
+        if self._tried_present_settings or error.info != "badRequest":
+            return False
+        self._tried_present_settings = True
+        turn, history = self._turn, self._turn.history
+        head = history.head
+        assert head is not None
+        present = head.model_copy(update={"tools": (await new_head(turn)).tools})
+        records = history.records
+        if turn.endpoint.dialect.configuration_updates:
+            configuration = turn.configuration(turn.spec.output_schema)
+            present = present.model_copy(update={"configuration": configuration})
+            records = [record for record in records if record.topic != "configuration"]
+        if present != head:
+            self._on_trial.append(history.set_head(present))
+        if records != history.records:
+            self._on_trial.append(history.reset(Reset(records=records, provider=head.provider)))
+        return bool(self._on_trial)
 
     async def try_plainer(self, error: ModelError) -> bool:
         """Go on without what `error` may be about. False if there is nothing more to take out."""
@@ -32,20 +58,22 @@ class Repairs:
                 self._tried.add(plainer)
                 # An encrypted compaction goes too, so what it stood for must come back.
                 whole = await History.load(history.log, provider=None)
-                self._on_trial = history.reset(Reset(records=plainer(whole.records)))
+                self._on_trial = [history.reset(Reset(records=plainer(whole.records)))]
                 return True
         return False
 
     def begin_again(self) -> None:
         """The dialect or the history has changed, so what did not help before may help now."""
         self._tried.clear()
+        self._tried_present_settings = False
 
     def conclude_trial(self, failure: BaseException | None) -> None:
         """A history that is now only too long was mended. Any other failure restores it."""
-        position, self._on_trial = self._on_trial, None
+        positions, self._on_trial = self._on_trial, []
         too_long = isinstance(failure, ModelError) and failure.remedy == "compact"
-        if position and failure and not too_long:
-            self._turn.conversation.log.remove(position)
+        if positions and failure and not too_long:
+            for position in positions:
+                self._turn.conversation.log.remove(position)
             self._turn.conversation.forget_history()
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import http, http_error, say, think
 
 LIMIT = 40_000  # In bytes of a request.
@@ -77,3 +78,16 @@ def test_an_outage_costs_no_history_even_if_it_ends_during_the_test(rig, model, 
     assert thread.run(status=status).items("contextCompaction") == []
     thread.run()
     assert "Part 0" in model.last.text
+
+
+def test_a_refused_tool_stops_failing_turns_once_its_server_is_removed(rig, model):
+    refusal = http(
+        400,
+        {"error": {"message": "Invalid schema for a function.", "param": "tools[7].parameters"}},
+    )
+    model.when(lambda request: "mcp__odd__shape" in request.tools, refusal)
+    thread = ready_thread(rig, McpFixture(rig, "odd", [tool("shape")]))
+    thread.run(status="failed")
+    rig.configure(mcp_servers=None)
+    rig.restart()
+    assert rig.resume(thread).run().text == "Done."

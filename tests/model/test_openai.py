@@ -2,7 +2,7 @@
 
 import pytest
 
-from protocol.conformance.replies import Step, call, http_error, say, think
+from protocol.conformance.replies import Step, call, http, http_error, say, think
 from tests.model.stand_ins.base import Answer
 from tests.model.stand_ins.responses import OpenAI
 
@@ -60,6 +60,46 @@ def test_a_gateway_that_refuses_updates_gets_the_effort_in_the_request(rig, mode
     thread.run()
     thread.run(effort="high")
     assert (model.last.body["reasoning"]["effort"], updates(model.last)) == ("high", [])
+
+
+@pytest.mark.parametrize("earlier_turns", [0, 1])
+@pytest.mark.parametrize("param", ["text.format.schema", "input[4].text.format.schema"])
+def test_a_refused_format_fails_only_its_own_turn(rig, model, earlier_turns, param):
+    refusal = http(
+        400, {"error": {"message": "Invalid schema for response_format 'output'.", "param": param}}
+    )
+    model.when(lambda request: b"unheard-of" in request.raw, refusal)
+    model.script([think("Hm", encrypted_content="sealed"), say("One.")])
+    thread = rig.thread(model="gpt-6.2-sol")
+    for _ in range(earlier_turns):
+        thread.run()
+    failed = thread.run(outputSchema={"type": "unheard-of"}, status="failed")
+    assert "Invalid schema" in failed.error["message"]
+    thread.run()
+    mended = len(model.requests)
+    rig.restart()
+    rig.resume(thread).run()
+    assert (len(model.requests), b'"sealed"' in model.last.raw) == (mended + 1, True)
+
+
+def test_a_refused_effort_fails_only_its_own_turn(rig, model):
+    refusal = http(
+        400, {"error": {"message": "There is no such effort.", "param": "reasoning.effort"}}
+    )
+    model.when(lambda request: b"unheard-of" in request.raw, refusal)
+    thread = rig.thread(model="gpt-6.2-sol")
+    thread.run(effort="unheard-of", status="failed")
+    thread.run(effort="high")
+    assert (model.last.body["reasoning"]["effort"], updates(model.last)) == ("high", [])
+
+
+def test_the_first_effort_stays_when_giving_it_up_does_not_help(rig, model):
+    thread = rig.thread(model="gpt-6.2-sol").run().thread
+    model.script(*[http(400, {"error": {"message": "No.", "param": "metadata"}})] * 2)
+    thread.run(effort="high", status="failed")
+    thread.run()
+    efforts = [each["reasoning"]["effort"] for each in (model.last.body, *updates(model.last))]
+    assert efforts == ["medium", "high"]
 
 
 @pytest.mark.parametrize(("reason", "warned"), [("prefix_mismatch", 1), ("turn_boundary", 0)])
