@@ -124,10 +124,12 @@ def _replace(home: Home, key: str | None, plan: Plan | None) -> bool:
 
 def _replace_key(home: Home, provider_id: str, key: StoredKey | None) -> bool:
     with editing_credentials(home) as credentials:
-        earlier = credentials.keys.pop(provider_id, None)
-        if key:
+        was_stored = provider_id in credentials.keys
+        if key:  # It keeps its place, since the earliest is the default provider.
             credentials.keys[provider_id] = key
-    return earlier is not None
+        elif was_stored:
+            del credentials.keys[provider_id]
+    return was_stored
 
 
 async def _in_thread(job: Callable[[], Result]) -> Result:

@@ -5,6 +5,7 @@ listed as a secret, so that it can be taken out of whatever that provider says b
 """
 
 import base64
+import json
 import os
 import re
 import time
@@ -25,7 +26,7 @@ from app_server.processes.child import Launch, spawn
 from app_server.processes.keepers import Keepers
 from app_server.processes.programs import system_path
 
-_SECRET_NAME = re.compile(r"key|token|secret|sig|auth|pass|code|cookie|credential", re.I)
+SECRET_NAME = re.compile(r"key|token|secret|sig|auth|pass|code|cookie|credential", re.I)
 _SCHEME = re.compile(r"^(bearer|basic|token|key) +", re.I)
 _REFRESH_MARGIN = 180  # Seconds before a plan's token expires.
 
@@ -42,7 +43,9 @@ class Authorization:
 
     def redact(self, text: str) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):
-            for form in {secret, quote(secret, safe=""), quote_plus(secret)} - {""}:
+            in_json = json.dumps(secret)[1:-1]
+            escaped = in_json, in_json.replace("/", r"\/")
+            for form in {secret, quote(secret, safe=""), quote_plus(secret), *escaped} - {""}:
                 # A short stand-in such as "x" or "ollama" is masked only where it is a whole word.
                 edge = r"\b" if len(form) < 8 else ""
                 text = re.sub(edge + re.escape(form) + edge, "[redacted]", text)
@@ -81,7 +84,7 @@ class Authorizer:
         )
         query = [*settings.query_params.items(), *parse_qsl(url.query)]
         for name, value in [*settings.http_headers.items(), *query]:
-            if _SECRET_NAME.search(name):
+            if SECRET_NAME.search(name):
                 authorization.secrets.append(_SCHEME.sub("", value.strip()))
         for name, variable in settings.env_http_headers.items():
             if value := os.environ.get(variable, "").strip():

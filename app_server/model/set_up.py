@@ -16,6 +16,7 @@ from app_server.config.load import load_config
 from app_server.config.providers import ProviderSettings, check_url
 from app_server.config.schema import Config
 from app_server.model.account import checked_key, store_key
+from app_server.model.authorization import SECRET_NAME
 from app_server.model.credentials import ApiKey
 from app_server.model.events import ModelError
 from app_server.model.models import Models
@@ -63,6 +64,9 @@ async def save_provider(
     provider = find_provider(after, draft.id)
     if provider.local and (draft.base_url or draft.api_key is not None):
         raise ModelError("The embedded model has no address and no key.", "badRequest")
+    known = _known(config, draft)
+    if known and urlsplit(known.base_url)[:2] != urlsplit(provider.base_url)[:2]:
+        _refuse_to_move_keys(provider, draft)
     if draft.api_key is not None:
         provider = provider._replace(given_key=ApiKey(checked_key(draft.api_key), "this request"))
     changes: Table = {"model_providers": {draft.id: table}} if table else {}
@@ -75,6 +79,22 @@ async def save_provider(
     if draft.api_key is not None:
         await store_key(server.home, provider, draft.api_key)
     return load_config(server, None)
+
+
+def _refuse_to_move_keys(moved: Provider, draft: Draft) -> None:
+    """A key that was meant for one host must not follow its provider to another."""
+    settings = moved.settings
+    names = [*settings.http_headers, *settings.query_params]
+    always_sent = settings.env_http_headers or any(map(SECRET_NAME.search, names))
+    if moved.uses_openai_account or always_sent:
+        advice = "Save the new one under another `id`."
+    elif draft.api_key is None and (
+        settings.env_key or settings.experimental_bearer_token or settings.auth
+    ):
+        advice = "Give an `apiKey` for the new one."
+    else:
+        return
+    raise AddressError(f"`{moved.id}` has a key for its present host. {advice}", "badRequest")
 
 
 def _table(config: Config, draft: Draft) -> Table:

@@ -112,6 +112,13 @@ def test_login_stores_a_key_for_one_provider_at_one_address(rig, stand_in, comma
     assert "treadle login anthropic" in error
 
 
+def test_a_new_key_for_the_default_provider_leaves_it_the_default(stand_in, command):
+    for provider in (stand_in(Gemini, key=False), stand_in(Anthropic, key=False)):
+        command("login", provider.id, input=provider.key)
+    command("login", "gemini", input="a-newer-key")
+    assert "for Gemini" in command("login", "status").stdout
+
+
 def test_a_stored_key_is_masked_in_what_another_provider_reads(rig, model, command):
     key = "q7Zr2mXw9Lk4Tb8Nc5Vd1Hs6"
     command("login", "mistral", input=key)

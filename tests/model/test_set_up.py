@@ -10,7 +10,7 @@ from protocol.conformance.model import ScriptedModel
 from protocol.conformance.replies import Hold, http, http_error, run, say
 from tests.model.stand_ins.anthropic import Anthropic
 from tests.model.stand_ins.chat import DeepSeek, Gemini, Mistral
-from tests.model.stand_ins.responses import Xai
+from tests.model.stand_ins.responses import OpenAI, Xai
 
 MOVE = "treadle/thread/provider/set"
 
@@ -84,6 +84,14 @@ def test_a_check_names_the_fault(stand_in, editor, model):
     assert fault(baseUrl=model.url, apiKey="a-wrong-key") == "quota"
 
 
+@pytest.mark.parametrize("slash", ["/", r"\/"])
+def test_a_key_that_comes_back_escaped_is_masked(editor, model, slash):
+    key = 'first/second"third'
+    model.always(http_error(401, f"Refused: {json.dumps({'key': key}).replace('/', slash)}"))
+    told = editor("check", baseUrl=model.url, apiKey=key)["fault"]["message"]
+    assert '{"key": "[redacted]"}' in told
+
+
 def test_a_known_key_is_tried_only_at_its_own_address(stand_in, editor, model):
     gemini = stand_in(Gemini)
     assert editor("check", id="gemini", baseUrl=gemini.url)["models"][0]["id"] == gemini.model
@@ -137,6 +145,38 @@ def test_a_save_that_is_refused_writes_nothing(rig, editor, model):
     ]:
         rig.server.refusal("treadle/provider/save", **params)
     assert [x for x in ("config.toml", "auth.json") if (rig.home / "treadle" / x).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["openai", "mine"])
+@pytest.mark.parametrize("fields", [{}, {"apiKey": "another-key"}])
+def test_saving_never_takes_the_openai_account_to_a_new_address(rig, stand_in, model, name, fields):
+    openai = stand_in(OpenAI, key=False)
+    rig.configure(model_providers={"mine": {"requires_openai_auth": True}})
+    server = rig.start(treadle={"providers": True})
+    server.request("treadle/provider/save", id="openai", apiKey=openai.key)
+    params = {"id": name, "baseUrl": model.url, "makeDefault": True, **fields}
+    assert "another `id`" in server.refusal("treadle/provider/save", **params)["message"]
+    assert (rig.thread(modelProvider=name).run().text, model.traffic) == ("Done.", [])
+
+
+def test_a_key_from_config_does_not_follow_a_provider_to_a_new_address(rig, stand_in, model):
+    gemini = stand_in(Gemini)
+    own = {"base_url": gemini.url, "wire_api": "chat", "env_key": gemini.variable}
+    rig.configure(model_providers={"mine": own})
+    server = rig.start(treadle={"providers": True})
+    params = {"id": "mine", "baseUrl": model.url, "makeDefault": True}
+    assert "`apiKey`" in server.refusal("treadle/provider/save", **params)["message"]
+    server.request("treadle/provider/save", **params, apiKey="another-key")
+    assert {each.headers["authorization"] for each in model.traffic} == {"Bearer another-key"}
+
+
+@pytest.mark.parametrize("member", ["env_http_headers", "http_headers", "query_params"])
+def test_a_key_in_a_header_or_query_stays_on_its_host(rig, editor, model, member):
+    own = {"base_url": "http://127.0.0.1:1/v1", member: {"api-key": "MINE"}}
+    rig.configure(model_providers={"mine": own})
+    editor("save", id="mine", baseUrl="http://127.0.0.1:1/v2")
+    refusal = rig.server.refusal("treadle/provider/save", id="mine", baseUrl=model.url, apiKey="k")
+    assert "another `id`" in refusal["message"]
 
 
 def test_a_running_turn_moves_with_its_next_request(rig, model):
