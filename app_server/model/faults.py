@@ -202,7 +202,7 @@ def _requested_wait(headers: Mapping[str, str], text: str) -> float | None:
     with suppress(KeyError, ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     if phrase := re.search(
-        r"(?:try again in|retry after) ((?:\d+(?:\.\d+)? ?[a-z]+)+)", text, re.I
+        r"(?:try again in|retry after|retry in) ((?:\d+(?:\.\d+)? ?[a-z]+)+)", text, re.I
     ):
         units = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
         spans = re.findall(r"(\d+(?:\.\d+)?) ?(ms|mil|s|m|h)", phrase[1].lower())

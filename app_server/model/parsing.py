@@ -70,7 +70,6 @@ def parse_usage(raw: Any) -> Usage | None:
     written = count(raw.get("output_tokens") or raw.get("completion_tokens"))
     # DeepSeek's name for it, and Kimi's.
     cached = raw.get("prompt_cache_hit_tokens") or raw.get("cached_tokens")
-    cost = raw.get("cost")
     usage = Usage(
         input=read,
         cached=count(inputs.get("cached_tokens") or cached),
@@ -78,7 +77,7 @@ def parse_usage(raw: Any) -> Usage | None:
         # Gemini counts its thinking only in the total.
         output=max(written, count(raw.get("total_tokens")) - read) if read else written,
         reasoning=count(outputs.get("reasoning_tokens")),
-        cost=cost if isinstance(cost, int | float) and 0 <= cost < 1e6 else None,
+        cost=_charge(raw),
     )
     return usage if usage.input or usage.output else None
 
@@ -103,6 +102,15 @@ def texts(content: Any) -> list[str]:
         string(part.get("text") or part.get("refusal")) if isinstance(part, dict) else string(part)
         for part in parts
     ]
+
+
+def _charge(usage: Json) -> float | None:
+    """With the user's own key behind it, OpenRouter's `cost` is only its fee."""
+    parts: list[Any] = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append(table(usage.get("cost_details")).get("upstream_inference_cost"))
+    known = all(isinstance(part, int | float) and 0 <= part < 1e6 for part in parts)
+    return sum(parts) if known else None
 
 
 def _message(raw: Json) -> Message:

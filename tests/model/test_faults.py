@@ -131,6 +131,7 @@ def test_the_provider_may_say_whether_to_retry():
         ({"retry-after": "soon"}, "Please try again in 1m2.5s.", 62.5),
         ({}, "Try again in 20ms", 0.02),
         ({}, "Please retry after 6 seconds.", 6),
+        ({}, "You exceeded your current quota.\nPlease retry in 23.5s.", 23.5),
     ],
 )
 def test_requested_wait(headers, message, seconds):

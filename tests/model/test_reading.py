@@ -60,6 +60,7 @@ def thought(summary=(), content=(), sealed=None):
     return {"summary": list(summary), "content": list(content), "sealed": sealed}
 
 
+CHARGED = {"prompt_tokens": 9, "cost": 0.25, "cost_details": {"upstream_inference_cost": 5}}
 REASONING = {"type": "reasoning", "id": "rs"}
 RESPONSES = {
     "only the final list": ([completed(message("hi"), call("a", "{}"))], ["hi", ("a", "f", "{}")]),
@@ -186,6 +187,14 @@ CHAT = {
         ],
         [("a", "f", '{"n":{}}')],
     ),
+    "an empty object, and then the name again with the real arguments": (
+        [
+            chunk(tool_calls=[piece(0, "a", name="f", arguments="{}")]),
+            *(chunk(tool_calls=[piece(0, name="f", arguments=n)]) for n in ('{"n":', "1}")),
+            "[DONE]",
+        ],
+        [("a", "f", '{"n":1}')],
+    ),
     "an empty object after the real arguments": (
         [
             *(chunk(tool_calls=[piece(0, "a", name="f", arguments=n)]) for n in ('{"n":1}', "{}")),
@@ -248,6 +257,8 @@ def test_usage_is_read_under_the_names_of_both_apis():
         ({"usage": {"prompt_tokens": 9, "prompt_cache_hit_tokens": 5}}, Usage(9, 5)),
         ({"choices": [{"usage": {"prompt_tokens": 9, "cached_tokens": 5}}]}, Usage(9, 5)),
         ({"x_groq": {"usage": {"prompt_tokens": 9}}}, Usage(9)),
+        ({"usage": CHARGED}, Usage(9, cost=0.25)),
+        ({"usage": CHARGED | {"is_byok": True}}, Usage(9, cost=5.25)),
         (
             {"usage": {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 30}},
             Usage(9, output=21),

@@ -173,4 +173,6 @@ def _said(choice: Json) -> list[Any]:
 def _starts_anew(call: _OpenCall, call_id: str, function: Json) -> bool:
     if call_id and call.call_id:
         return call_id != call.call_id
+    if call.call_id and call.name == function["name"] and call.arguments.strip() == "{}":
+        return False  # A placeholder: this server would have given a new call an id too.
     return bool(arguments_of(function)) and decode(call.arguments) is not None
