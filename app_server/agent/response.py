@@ -44,7 +44,11 @@ async def request_response(
     stream = _Stream(turn, present)
     try:
         with conversation.inbox.until_the_user_speaks():
-            usage = await endpoint.respond(prompt, stream.take)
+            try:
+                usage = await endpoint.respond(prompt, stream.take)
+            except anyio.get_cancelled_exc_class():
+                conversation.usage.miss_request()
+                raise
             calls = stream.finish()
             if usage is None:  # The provider does not count, so our estimate stands in.
                 usage = Usage(input=estimate, output=history.tokens() - estimate)

@@ -26,7 +26,7 @@ class UsageMeter:
         self._last = stored.last if stored else TokenCounts()
         self._window = stored.model_context_window if stored else None
         self._cost = stored.cost if stored else None
-        self._unsaved = self._measured = self._unreported = False
+        self._unsaved = self._measured = self._unreported = self._missed_one = False
         self.turn_id = entry.turn if entry else None  # The latest turn that spent any.
 
     @property
@@ -43,11 +43,17 @@ class UsageMeter:
     def add(self, spent: Usage) -> None:
         before = self._cost
         if before or spent.cost is not None:
-            partial = before.partial if before else self._total.total_tokens > 0
+            partial = before.partial if before else self._missed_one or self._total.total_tokens > 0
             dollars = (before.cost_usd if before else 0) + (spent.cost or 0)
             self._cost = ThreadCost(cost_usd=dollars, partial=partial or spent.cost is None)
         sums = {name: count + getattr(self._total, name) for name, count in _counts(spent)}
         self._total, self._unsaved = TokenCounts(**sums), True
+
+    def miss_request(self) -> None:
+        """One was dropped before its provider had counted it, so the cost is too low."""
+        self._missed_one = True
+        if self._cost and not self._cost.partial:
+            self._cost, self._unsaved = ThreadCost(cost_usd=self._cost.cost_usd, partial=True), True
 
     def measure(self, history: Usage) -> None:
         self._last = _counts(history)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from protocol.conformance.replies import http, say, usage
+from protocol.conformance.replies import Hold, http, say, usage
 from tests.model.stand_ins.anthropic import Anthropic
 from tests.model.stand_ins.chat import OpenRouter
 
@@ -69,6 +69,21 @@ def test_a_cost_that_leaves_something_out_says_so(rig, model):
         "costUsd": 0.03,
         "partial": True,
     }
+
+
+@pytest.mark.parametrize("earlier_turns", [0, 1])
+def test_a_request_that_was_stopped_makes_the_cost_partial(rig, model, earlier_turns):
+    rig.configure_provider(dialect={"price": PRICE})
+    model.always([usage(10_000, 1_000), say("Done.")])
+    rig.start(treadle={"cost": True})
+    thread = rig.thread()
+    for _ in range(earlier_turns):
+        thread.run()
+    model.script(say("So far", Hold()))
+    turn = thread.begin()
+    turn.wait("item/agentMessage/delta")
+    turn.interrupt()
+    assert reported(thread.run())["treadle"]["partial"]
 
 
 def test_a_price_in_the_providers_list_is_used(rig, model):
