@@ -15,7 +15,10 @@ from app_server.sandbox.access import Access, ancestors, git_folders, is_within
 _WRITES_GIT = re.compile(
     r"git( --no-pager| -c \S+)* ("
     r"(add|am|checkout|cherry-pick|commit|fetch|merge|mv|pull|rebase|reset|revert|rm|switch|restore)"
-    r"( .*)?|stash( (?!list|show).*)?|(branch|tag) (-[adDfmM] )?[^-\s].*)",
+    r"( .*)?|stash( (?!list|show).*)?|(branch|tag) (-[adDfmM] )?[^-\s].*"
+    r"|worktree (add|remove|prune).*)"
+    # Unless it is given the files, it sets unstaged changes aside through git's index.
+    r"|(uvx |uv run )?pre-commit( run(?!.* (-a|--all-files|--files)\b).*)?",
     re.S,
 )
 _ONLY_SHOWS = re.compile(r" (--dry-run|--help|-h)( |$)")

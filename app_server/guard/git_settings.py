@@ -51,7 +51,10 @@ class GitSettings:
             word for x in more_configs if os.path.isfile(x) for word in ("-c", f"include.path={x}")
         ]
         question += [f"--git-dir={entry}", "config", "-z", "--show-origin", "--get-regexp", _KEYS]
-        fields = (await ask_git(self._keepers, "/", *question)).split("\0")
+        try:
+            fields = (await ask_git(self._keepers, "/", *question)).split("\0")
+        except OSError as error:
+            raise OSError(f"The hooks of {entry} cannot be found and guarded: {error}") from None
         top, hook_folders, files = os.path.dirname(entry), [], []
         for origin, setting in zip(fields[::2], fields[1::2], strict=False):
             key, _, value = setting.partition("\n")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import anyio
 from anyio import to_thread
 
+from app_server.errors import ToolError
 from app_server.guard.control_files import CONFIGS
 from app_server.guard.git_settings import GitSettings
 from app_server.guard.hard_links import install_stamp, linked_node_modules, unshare
@@ -50,7 +51,10 @@ class Guards:
         self._copying = anyio.Lock(fast_acquire=True)
 
     async def protect(self, access: Access) -> Access:
-        return (await self._protect(access, await self._entries(access)))[0]
+        try:
+            return (await self._protect(access, await self._entries(access)))[0]
+        except OSError as error:
+            raise ToolError(str(error)) from None
 
     @asynccontextmanager
     async def around(

@@ -85,16 +85,13 @@ def _refuse_to_move_keys(moved: Provider, draft: Draft) -> None:
     """A key that was meant for one host must not follow its provider to another."""
     settings = moved.settings
     names = [*settings.http_headers, *settings.query_params]
-    always_sent = settings.env_http_headers or any(map(SECRET_NAME.search, names))
-    if moved.uses_openai_account or always_sent:
-        advice = "Save the new one under another `id`."
-    elif draft.api_key is None and (
-        settings.env_key or settings.experimental_bearer_token or settings.auth
-    ):
-        advice = "Give an `apiKey` for the new one."
-    else:
-        return
-    raise AddressError(f"`{moved.id}` has a key for its present host. {advice}", "badRequest")
+    has_key = settings.env_key or settings.experimental_bearer_token or settings.auth
+    in_request = settings.env_http_headers or any(map(SECRET_NAME.search, names))
+    if moved.uses_openai_account or has_key or in_request:
+        raise AddressError(
+            f"`{draft.id}` has a key for its present host. Save the new one under another `id`.",
+            "badRequest",
+        )
 
 
 def _table(config: Config, draft: Draft) -> Table:

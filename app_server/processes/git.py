@@ -1,7 +1,6 @@
 """Asking git about a repository. It has no sandbox, so ask nothing that runs a program."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -15,11 +14,12 @@ PATIENCE_SECONDS = 5
 
 
 async def ask_git(keepers: Keepers, cwd: Path | str, *arguments: str) -> str:
-    """What it prints, which is nothing if it is missing, fails or hangs."""
-    if git := find_program("git"):
-        env = {"HOME": str(Path.home())}  # A library path may lead into the workspace.
-        launch = Launch([git, *arguments], Path(cwd), env, stdin="closed", stderr="discard")
-        with suppress(OSError), anyio.move_on_after(PATIENCE_SECONDS):
-            async with spawn(keepers, launch) as child:
-                return os.fsdecode(await read_all(child, child.stdout))
-    return ""
+    """What it prints, which is nothing if it is missing. Raises `OSError` if it gives no answer."""
+    if not (git := find_program("git")):
+        return ""
+    env = {"HOME": str(Path.home())}  # A library path may lead into the workspace.
+    launch = Launch([git, *arguments], Path(cwd), env, stdin="closed", stderr="discard")
+    with anyio.move_on_after(PATIENCE_SECONDS):
+        async with spawn(keepers, launch) as child:
+            return os.fsdecode(await read_all(child, child.stdout))
+    raise TimeoutError("git did not answer")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import anyio
@@ -19,7 +19,8 @@ DELAY_SECONDS = 0.3  # So that it does not compete with the first request.
 async def note_git_info(thread: LoadedThread) -> None:
     await anyio.sleep(DELAY_SECONDS)
     # With keepers of its own, a thread that runs no command is left with no process.
-    with closing(Keepers()) as keepers:
+    info = None
+    with closing(Keepers()) as keepers, suppress(OSError):
         info = await _read_info(keepers, thread.settings.cwd)
     if info and thread.row.git_info is None:
         catalog.update(thread.log.database, thread.log.key, git_info=info.model_dump_json())

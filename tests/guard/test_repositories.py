@@ -1,5 +1,6 @@
 """A command cannot make the user's own git run its code, and git's writes are a narrow grant."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -89,6 +90,14 @@ def test_a_hooks_folder_is_found_in_a_config_that_the_user_has_moved(rig, variab
     rig.env[variable] = str(rig.outside / place)
     execute(rig, unasked(rig), f"touch made; {plant(rig, 'hooks/pre-commit')}")
     assert (rig.read("made"), rig.read("hooks/pre-commit")) == ("", None)
+
+
+def test_nothing_runs_while_git_cannot_say_where_its_hooks_are(rig):
+    rig.git("config", "include.path", "../endless")
+    os.mkfifo(rig.workspace / "endless")
+    execute(rig, unasked(rig), "touch made")
+    assert rig.read("made") is None
+    assert "cannot be found and guarded" in rig.model.last.outputs[0]
 
 
 def test_files_that_git_is_told_to_run_or_read_are_guarded(rig):
@@ -188,11 +197,18 @@ def test_a_commit_is_one_question_and_stays_in_the_sandbox(rig, user):
 
 
 @pytest.mark.parametrize(
-    "command", ["git status", "git stash list", "git branch -a", "git add -h", "git tag"]
+    "command",
+    ["git status", "git stash list", "git branch -a", "git add -h", "git tag", "pre-commit run -a"],
 )
 def test_reading_git_asks_nothing(rig, command):
     execute(rig, writable(rig), command)
     assert questions(rig) == []
+
+
+@pytest.mark.parametrize("command", ["git worktree add inner", "pre-commit run"])
+def test_other_writers_of_git_ask_before_they_fail(rig, command):
+    rig.server.decide("decline")
+    assert execute(rig, writable(rig), command)["status"] == "declined"
 
 
 @pytest.mark.parametrize(

@@ -165,8 +165,12 @@ def test_a_key_from_config_does_not_follow_a_provider_to_a_new_address(rig, stan
     rig.configure(model_providers={"mine": own})
     server = rig.start(treadle={"providers": True})
     params = {"id": "mine", "baseUrl": model.url, "makeDefault": True}
-    assert "`apiKey`" in server.refusal("treadle/provider/save", **params)["message"]
-    server.request("treadle/provider/save", **params, apiKey="another-key")
+    for key in (None, "another-key"):
+        assert (
+            "another `id`"
+            in server.refusal("treadle/provider/save", **params, apiKey=key)["message"]
+        )
+    server.request("treadle/provider/save", **params | {"id": "new"}, apiKey="another-key")
     assert {each.headers["authorization"] for each in model.traffic} == {"Bearer another-key"}
 
 

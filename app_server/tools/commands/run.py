@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from app_server.errors import ToolError
@@ -39,7 +39,8 @@ async def prepare(context: ToolContext) -> None:
     server = context.turn.thread.server
     if context.gate.policy().confined:
         await server.sandbox.choose()
-        await server.guards.protect(context.gate.policy().access())
+        with suppress(ToolError):  # The first command will say so.
+            await server.guards.protect(context.gate.policy().access())
     await command_environment(server.login_environment, context.config)
     read_script("true")
 
