@@ -1,7 +1,7 @@
 """The guards that depend on what a workspace holds, added to an `Access` as the disk now stands.
 
 The user's repositories are read-only at any depth. One that a command has made stays writable, so
-that work on it can go on, and is watched instead.
+that work on it can go on, and is watched instead. In doubt, a repository is the user's.
 """
 
 import os
@@ -13,18 +13,20 @@ from typing import NamedTuple
 import anyio
 from anyio import to_thread
 
+from app_server.errors import ToolError
 from app_server.guard.control_files import CONFIGS
 from app_server.guard.git_settings import GitSettings
 from app_server.guard.hard_links import install_stamp, linked_node_modules, unshare
 from app_server.guard.history import keep_history
 from app_server.guard.watch import Identity, Watch, identity
 from app_server.processes.keepers import Keepers
-from app_server.sandbox.access import Access, ancestors, git_folders
+from app_server.sandbox.access import Access, ancestors, git_folders, is_within
 from app_server.scope import ServerScope
 from app_server.workspace.survey import Surveys
 
 CHECK_SECONDS = 1
 MOST_SEALED = 300  # Each is a mount. Further repositories are watched.
+MOST_MADE = 100  # Each takes a descriptor. Earlier ones become read-only.
 
 Report = Callable[[str], None]
 
@@ -32,6 +34,7 @@ Report = Callable[[str], None]
 class Guarded(NamedTuple):
     access: Access
     check: Callable[[], Awaitable[None]]  # It also runs every second, and on leaving.
+    claim: Callable[[], Awaitable[None]]  # Takes the new repositories for the command's own.
 
 
 class Guards:
@@ -39,14 +42,19 @@ class Guards:
         self._server = server
         self._surveys = surveys
         self._settings = GitSettings(keepers)
-        self._made: set[Identity] = set()
+        # Each is held open, or a later repository of the user's could be given its inode.
+        self._made: dict[Identity, int] = {}
+        server.on_close(lambda: self._keep_made(0))
         self._watches: dict[Watch, Report] = {}
         self._unshared: dict[str, object] = {}
         self._checking = anyio.Lock(fast_acquire=True)
         self._copying = anyio.Lock(fast_acquire=True)
 
     async def protect(self, access: Access) -> Access:
-        return (await self._protect(access, await self._entries(access)))[0]
+        try:
+            return (await self._protect(access, await self._entries(access)))[0]
+        except OSError as error:
+            raise ToolError(str(error)) from None
 
     @asynccontextmanager
     async def around(
@@ -63,7 +71,7 @@ class Guards:
         self._watches[watch] = report
         self._server.spawn(self._keep_checking, watch)
         try:
-            yield Guarded(access, partial(self._check, watch))
+            yield Guarded(access, partial(self._check, watch), partial(self._claim, watch))
         finally:
             try:
                 await self._check(watch)
@@ -97,7 +105,9 @@ class Guards:
         for root in _surveyed_roots(access):
             entries += (await self._surveys.of(root)).git
             entries += (f"{x}/.git" for x in ancestors(root) if os.access(f"{x}/.git", os.F_OK))
-        return list(dict.fromkeys(entries))
+        # A root such as the home also holds the hidden stores, and our copies of histories.
+        shown = (x for x in dict.fromkeys(entries) if access.mode(x) != "hidden")
+        return [x for x in shown if not (access.temp and is_within(x, access.temp.folder))]
 
     async def _protect(self, access: Access, entries: list[str]) -> tuple[Access, list[str]]:
         """Also returns the files that cannot be protected, since they do not exist."""
@@ -106,7 +116,7 @@ class Guards:
         def guard(paths: list[str]) -> list[str]:
             return [x for x in paths if access.mode(x) == "write" and x not in access.rules]
 
-        named, emptied, sealed = [], [], []
+        named, sealed = [], []
         for entry in entries:
             folders = git_folders(entry)
             settings = await self._settings.named_by(entry)
@@ -118,10 +128,12 @@ class Guards:
                 named += _always_sealed(folders)
             else:
                 sealed += guard([os.path.realpath(entry), *folders]) if entry in users else []
-                # Git LFS needs a scratch folder there, even for `git status`.
-                emptied += [f"{x}/lfs" for x in folders[:1] if _is_plain_folder(f"{x}/lfs")]
         access = access.with_rules([*sealed, *named], "read")
-        emptied = [x for x in dict.fromkeys(emptied) if access.mode(x) == "read"]
+        # Git LFS needs a scratch folder there, even for `git status` under `read-only`.
+        cwd = os.path.realpath(access.cwd)
+        readable = dict.fromkeys([*entries, *(f"{x}/.git" for x in (cwd, *ancestors(cwd)))])
+        stores = dict.fromkeys(f"{x}/lfs" for entry in readable for x in git_folders(entry)[:1])
+        emptied = [x for x in stores if _is_plain_folder(x) and access.mode(x) == "read"]
         absent = [path for path in named if not os.path.lexists(path)]
         return access._replace(emptied=tuple(emptied), movable=frozenset(sealed)), absent
 
@@ -143,10 +155,19 @@ class Guards:
         with anyio.CancelScope(shield=True):
             async with self._checking:
                 if report := self._watches.get(watch):
-                    entries = await self._entries(watch.access)
-                    self._made |= watch.new_among(entries)
-                    for finding in watch.check(entries):
+                    for finding in watch.check(await self._entries(watch.access)):
                         report(finding)
+
+    async def _claim(self, watch: Watch) -> None:
+        for entry in watch.new_among(await self._entries(watch.access)):
+            if (made := identity(entry)) not in self._made:
+                with suppress(OSError):
+                    self._made[made] = os.open(entry, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+                self._keep_made(MOST_MADE)
+
+    def _keep_made(self, count: int) -> None:
+        while len(self._made) > count:
+            os.close(self._made.pop(next(iter(self._made))))
 
 
 def _surveyed_roots(access: Access) -> list[str]:

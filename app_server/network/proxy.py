@@ -27,16 +27,18 @@ Headers = list[tuple[bytes, bytes]]
 
 
 def proxy_variables(port: int) -> dict[str, str]:
+    """`NODE_USE_ENV_PROXY` is left out: with it, every process of Node 22 prints a warning."""
     url, direct = f"http://127.0.0.1:{port}", "localhost,127.0.0.1,::1"
     usual = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
     java = " ".join(f"-D{x}.proxyHost=127.0.0.1 -D{x}.proxyPort={port}" for x in ("http", "https"))
     return {
         **usual,
         **{name.upper(): value for name, value in usual.items()},
-        "NODE_USE_ENV_PROXY": "1",
         # Each of these would have the user asked about a host that the work does not need.
         "DO_NOT_TRACK": "1",
+        "npm_config_audit": "false",
         "npm_config_update_notifier": "false",
+        "pnpm_config_update_notifier": "false",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "GRADLE_OPTS": java,
         "MAVEN_OPTS": f"{java} -Daether.connector.http.useSystemProperties=true",
@@ -81,7 +83,8 @@ class Proxy(NamedTuple):
             upstream = upstream_for(target, self.env)
             stream = await self._connect(target, upstream)
         except (ToolError, OSError) as error:
-            cause = f"The sandbox's proxy could not reach {target.authority}: {error or 'timeout'}."
+            why = str(error) or "it did not answer"
+            cause = f"The sandbox's proxy could not reach {target.authority}: {why}."
             status, reason = (403, str(error)) if isinstance(error, ToolError) else (502, cause)
             self.tell(reason)
             await _refuse(client, status, reason)
@@ -183,9 +186,16 @@ async def _pass_on(client: _Side, server: _Side, request: h11.Request) -> None:
                 case _:
                     return await sink.send(h11.EndOfMessage())
 
+    async def send_request() -> None:
+        await copy(client, server)
+        async for _ in client.stream:  # Until it leaves, which a silent server must learn of.
+            pass
+        with suppress(NotImplementedError):  # TLS cannot close one direction.
+            await server.stream.send_eof()
+
     await server.send(request)
     async with anyio.create_task_group() as upload:
-        upload.start_soon(copy, client, server)
+        upload.start_soon(send_request)
         await copy(server, client)
         upload.cancel_scope.cancel()
 
