@@ -4,6 +4,7 @@ local account = require('treadle.account')
 local async = require('treadle.async')
 local chats = require('treadle.chats')
 local panel = require('treadle.panel')
+local prompt = require('treadle.prompt')
 local render = require('treadle.render')
 local scratch = require('treadle.scratch')
 local server = require('treadle.server')
@@ -133,13 +134,17 @@ function M.rename(chat, name)
   end
 end
 
+--- Puts the thread away. What is in its prompt moves to a new chat.
 ---@async
 ---@param chat treadle.Chat
 function M.archive(chat)
   chat:request('thread/archive')
   chats.remove(chat)
-  if panel.shows(chat) then
-    M.open(chats.add(chat.cwd))
+  local draft = prompt.draft(chat)
+  if draft ~= '' or panel.shows(chat) then
+    local next_chat = chats.add(chat.cwd)
+    prompt.set(next_chat, draft)
+    M.open(next_chat)
   end
   for _, buffer in pairs({ chat.transcript.buffer, chat.prompt }) do
     if scratch.exists(buffer) then

@@ -103,6 +103,14 @@ def test_threads_are_picked_searched_forked_and_archived(editor, model):
     editor.sees("Pears.")
 
 
+def test_archiving_keeps_the_draft(editor):
+    editor.ask("One.")
+    editor.finishes()
+    editor.keys("Half a thought<Esc>:Treadle archive<CR>")
+    editor.is_told("The thread is archived.")
+    assert (editor.chat, editor.prompt) == ("# Treadle", "Half a thought")
+
+
 def test_a_chat_in_the_background_goes_on(editor, model):
     hold = Hold()
     model.script([hold, say("Slow answer.")], say("Quick answer."))
