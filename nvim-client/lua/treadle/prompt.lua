@@ -47,14 +47,27 @@ function M.append(chat, paragraph)
   M.set(chat, (draft ~= '' and draft .. '\n\n' or '') .. paragraph)
 end
 
---- Returns messages that the agent has not seen to the prompt: the chosen ones, or else all.
+--- Returns the chosen messages, which the agent has not seen, to the prompt.
 ---@param chat treadle.Chat
----@param chosen? fun(message: treadle.Message): boolean
+---@param chosen fun(message: treadle.Message): boolean
 function M.take_back(chat, chosen)
   for message in vim.iter(vim.list_slice(chat.outbox)):rev() do
-    if not chosen or chosen(message) then
+    if chosen(message) then
       M.set(chat, vim.trim(chat:withdraw(message.id) .. '\n\n' .. M.draft(chat)))
     end
+  end
+end
+
+--- Empties the outbox when the server has ended. A message that it took is stored in the thread,
+--- and would go twice if it also came back to the prompt.
+---@param chat treadle.Chat
+function M.settle_outbox(chat)
+  M.take_back(chat, function(message)
+    return not message.turn
+  end)
+  for _, message in ipairs(vim.list_slice(chat.outbox)) do
+    chat:withdraw(message.id)
+    chat:notice('Sent: ' .. text.label(message.draft, 60))
   end
 end
 

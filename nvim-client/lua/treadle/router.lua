@@ -224,7 +224,7 @@ function M.exit(reason)
         async.alert(reason, 'WARN')
       end
       requests.drop(chat)
-      prompt.take_back(chat)
+      prompt.settle_outbox(chat)
       local advice = '\nYour next message or `:Treadle restart` resumes this chat.'
       chat.transcript:put('server', render.notice(reason .. advice, 'TreadleError'))
       chat:unload()

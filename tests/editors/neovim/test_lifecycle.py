@@ -38,6 +38,21 @@ def test_a_crash_loses_nothing(editor, model, rig):
     assert "First answer." in model.last.text
 
 
+def test_a_message_that_the_server_took_before_a_crash_goes_once(editor, model, rig):
+    model.script(run("touch x", escalate="Why"), say("Back again."))
+    editor.ask("First.")
+    editor.respond("Run `touch x`", None)
+    editor.keys("Steer left.<C-s>")
+    taken = "return (require('treadle.chats').all()[1].outbox[1] or {}).turn"
+    editor.until(lambda: editor.lua(taken), "the server to take the message")
+    os.kill(editor.server_pid(), signal.SIGKILL)
+    editor.sees("The server stopped")
+    assert editor.prompt == ""
+    editor.keys("Go on.<C-s>")
+    editor.sees("Back again.")
+    assert editor.chat.count("Steer left.") == model.last.text.count("Steer left.") == 1
+
+
 def test_a_restart_before_the_first_turn_keeps_the_settings(editor, model):
     editor.open()
     editor.command("Treadle model my-model")
