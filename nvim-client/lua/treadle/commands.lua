@@ -4,6 +4,7 @@ local account = require('treadle.account')
 local async = require('treadle.async')
 local changes = require('treadle.changes')
 local chats = require('treadle.chats')
+local completion = require('treadle.completion')
 local context = require('treadle.context')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
@@ -158,6 +159,7 @@ SUBCOMMANDS.send = {
   run = function()
     local chat = existing()
     local draft = prompt.draft(chat)
+    completion.close()
     if draft == '' then
       if #chat.requests > 0 then
         requests.answer(chat)

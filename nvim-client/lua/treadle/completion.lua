@@ -81,6 +81,21 @@ function M.attach(chat, buffer)
     buffer = buffer,
     callback = offer,
   })
+  vim.api.nvim_create_autocmd('CompleteDone', {
+    buffer = buffer,
+    desc = 'Do not offer a word again that was just chosen',
+    callback = function()
+      offered = vim.v.completed_item.word or offered
+    end,
+  })
+end
+
+--- Ends completion and leaves the text alone. Until it ends, its menu covers the prompt and no
+--- request opens.
+function M.close()
+  if vim.fn.mode(1) == 'ic' then
+    vim.api.nvim_feedkeys(vim.keycode('<C-x><C-z>'), 'in', false)
+  end
 end
 
 return M

@@ -4,6 +4,8 @@ import base64
 
 import pytest
 
+from protocol.conformance.replies import run
+
 from .editor import on_both_versions
 
 pytestmark = pytest.mark.big
@@ -80,6 +82,24 @@ def test_files_complete_as_they_are_typed(editor, rig):
     editor.keys("<C-n><Esc>")
     assert editor.prompt == 'Read @src/parser.py and @"my notes.txt"'
     assert editor.eval("&completeopt") == options
+
+
+@pytest.mark.parametrize("choice", ["<C-n><C-y>", "<C-n>", ""], ids=["taken", "marked", "open"])
+@on_both_versions
+def test_sending_ends_completion_so_that_an_approval_opens(editor, model, rig, choice):
+    rig.write("src/App.tsx", "")
+    model.script(run("touch x", escalate="Why"))
+    editor.open()
+    editor.keys("look at @App.ts")
+    editor.until(lambda: offered(editor) == ["@src/App.tsx"], "the file in the menu")
+    editor.keys(choice)
+    # The server answers in order, so any search that the choice began ends before this does.
+    editor.command("Treadle model my-model")
+    editor.until(lambda: "my-model" in editor.title, "the model in the window bar")
+    assert editor.eval("pumvisible()") == (choice != "<C-n><C-y>")
+    editor.keys("<C-s>")
+    editor.is_asked("Run `touch x`")
+    assert (editor.eval("pumvisible()"), editor.prompt) == (0, "")
 
 
 def test_named_images_and_skills_are_attached_but_not_from_code(editor, model, rig):
