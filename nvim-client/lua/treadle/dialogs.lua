@@ -1,6 +1,7 @@
 -- For each kind of request to the user: how the chat shows it and how `vim.ui` asks it.
 --
 -- A picker's title is one short line, so the chat always shows the whole of what is approved.
+-- A choice keeps its number: approving once is 1, declining is 2, and what allows more comes last.
 
 local async = require('treadle.async')
 local render = require('treadle.render')
@@ -44,9 +45,9 @@ local input = {
     local running = text.code(render.script(params.command or ''), 60)
     return pick_decision(('Type what the chat shows into %s?'):format(running), {
       { label = 'Type it', value = 'accept' },
-      { label = 'Type it, and anything more into this command', value = 'acceptForSession' },
       DECLINE,
       CANCEL,
+      { label = 'Type it, and anything more into this command', value = 'acceptForSession' },
     })
   end,
 }
@@ -64,6 +65,8 @@ local command = {
   ask = function(params)
     local choices = {
       { label = 'Run it', value = 'accept' },
+      DECLINE,
+      CANCEL,
       { label = 'Run it, and again in this thread without asking', value = 'acceptForSession' },
     }
     local prefix = params.proposedExecpolicyAmendment
@@ -80,7 +83,7 @@ local command = {
     local reason = text.label(params.reason or '', math.huge)
     reason = vim.fn.strchars(reason) > 120 and '…' .. vim.fn.slice(reason, -120) or reason
     local prompt = vim.trim(('Run %s%s? %s'):format(shown, partial, reason))
-    return pick_decision(prompt, vim.list_extend(choices, { DECLINE, CANCEL }))
+    return pick_decision(prompt, choices)
   end,
 }
 
@@ -94,9 +97,9 @@ local change = {
   ask = function()
     return pick_decision('Apply this change?', {
       { label = 'Apply it', value = 'accept' },
-      { label = 'Apply it, and stop asking about these files', value = 'acceptForSession' },
       DECLINE,
       CANCEL,
+      { label = 'Apply it, and stop asking about these files', value = 'acceptForSession' },
     })
   end,
 }

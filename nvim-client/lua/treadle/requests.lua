@@ -9,6 +9,10 @@ local review = require('treadle.review')
 
 local M = {}
 
+-- An approval that follows another more quickly than this comes from a key that is held or repeated.
+local REPEAT_MS = 750
+local last_approval_ms = -math.huge
+
 ---@class treadle.Request
 ---@field dialog treadle.Dialog
 ---@field params table
@@ -72,6 +76,15 @@ function M.drop(chat, id)
   end
 end
 
+--- Whether a reply lets something be done, as opposed to refusing or filling in answers.
+---@param result table
+local function approves(result)
+  if result.decision then
+    return result.decision ~= 'decline' and result.decision ~= 'cancel'
+  end
+  return result.action == 'accept' and vim.tbl_isempty(result.content or {})
+end
+
 --- Sends the user's decision, unless the request was withdrawn while they made it.
 ---@param chat treadle.Chat
 ---@param request treadle.Request
@@ -79,6 +92,13 @@ end
 local function settle(chat, request, result)
   if not vim.list_contains(chat.requests, request) then
     return async.notify('That request is no longer open.')
+  end
+  if approves(result) then
+    local previous = last_approval_ms
+    last_approval_ms = vim.uv.hrtime() / 1e6
+    if last_approval_ms - previous < REPEAT_MS then
+      return async.alert('Too soon after the last approval. Use :Treadle answer.', 'WARN')
+    end
   end
   if request.review and vim.startswith(result.decision, 'accept') then
     result.treadle = { files = request.review:settled() }

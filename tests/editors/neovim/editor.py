@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,6 +35,11 @@ vim.api.nvim_create_autocmd('User', {
   callback = function(event) table.insert(events, { event.match, event.data }) end,
 })
 """
+
+
+def pause_to_read():
+    """The plugin takes two approvals in quick succession for one repeated key."""
+    time.sleep(0.8)
 
 
 def executable(version):

@@ -9,6 +9,8 @@ from protocol.conformance.commands import type_in
 from protocol.conformance.mcp_fixture import McpFixture, tool
 from protocol.conformance.replies import Hold, call, patch, run, say
 
+from .editor import pause_to_read
+
 pytestmark = pytest.mark.big
 
 ADD = "*** Add File: new.txt\n+new"
@@ -99,6 +101,7 @@ def test_input_to_a_running_command_is_asked_about_as_input(editor, model, rig):
     editor.respond("Run `sh`?", "Run it")
     editor.is_asked("Type what the chat shows into `sh`?")
     editor.sees("Type into `sh`?\n```\nType 'touch made; exit\\n' into")
+    pause_to_read()
     editor.respond("Type what", "Type it")
     editor.until(lambda: rig.read("made") == "", "the input to run")
 
@@ -111,6 +114,35 @@ def test_always_saves_a_rule_for_the_prefix(editor, model, rig):
     editor.respond("Run `touch", "Always run commands that start with `touch`")
     editor.finishes()
     assert sorted(file.name for file in rig.outside.iterdir()) == ["a", "b"]
+
+
+def test_each_choice_keeps_its_number(editor, model):
+    model.script(
+        run("touch a", escalate="Why", prefix_rule=["touch"]), run("echo $x >b", escalate="Why")
+    )
+    editor.ask("Go.")
+    with_rule = editor.is_asked("Run `touch")["labels"]
+    editor.respond("Run `touch", "Decline")
+    assert editor.is_asked("Run `echo")["labels"][:4] == with_rule[:4]
+    assert with_rule[:2] == ["Run it", "Decline"]
+    assert with_rule[4].startswith("Always")
+
+
+def test_a_repeated_key_approves_nothing_unread(editor, model, rig):
+    model.script(*(run(f"touch {rig.outside}/{name}", escalate="Why") for name in "ab"))
+    editor.command("Treadle ask Go.")
+    editor.is_told("Waiting for you")
+    editor.lua("""
+        _G.held_key = vim.uv.new_timer()
+        held_key:start(0, 30, vim.schedule_wrap(function() vim.cmd('Treadle accept') end))
+    """)
+    editor.is_told("Too soon after the last approval.")
+    editor.lua("held_key:stop()")
+    pause_to_read()
+    assert [file.name for file in rig.outside.iterdir()] == ["a"]
+    editor.command("Treadle accept")
+    editor.finishes()
+    assert (rig.outside / "b").exists()
 
 
 def test_a_dismissed_approval_waits_and_can_be_declined(editor, model, rig):

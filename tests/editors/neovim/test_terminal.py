@@ -9,7 +9,7 @@ from protocol.conformance.expect import eventually
 from protocol.conformance.replies import Hold, patch, run, say
 from tests import programs
 
-from .editor import PLUGIN, environment, executable, on_both_versions
+from .editor import PLUGIN, environment, executable, on_both_versions, pause_to_read
 
 pytestmark = pytest.mark.big
 
@@ -64,6 +64,7 @@ def test_a_first_session(version, terminal, rig, model, treadle):
     terminal.after("Type number", "2", "Enter")
     terminal.after("read-only", "Edit the file.", "C-s")
     terminal.after("Decline and stop the turn", "1", "Enter")
+    pause_to_read()
     terminal.after("Proposed", "]cdoga")
     terminal.after("`a.txt` +1 -1", "iMore.", "C-s")
     assert rig.read("a.txt") == original.replace("line 2\n", "two\n")
