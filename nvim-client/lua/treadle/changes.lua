@@ -9,6 +9,7 @@ local review = require('treadle.review')
 local scratch = require('treadle.scratch')
 local server = require('treadle.server')
 local text = require('treadle.text')
+local undone = require('treadle.undone')
 
 local api = vim.api
 
@@ -121,9 +122,10 @@ local function latest(chat, paths, undone_too)
   local in_transcript = api.nvim_get_current_buf() == chat.transcript.buffer
   local limit = in_transcript and chat.transcript:turn_at(vim.fn.line('.')) or nil
   chat.load()
+  local passed_over = undone_too and {} or undone.turns(chat)
   for turn in vim.iter(vim.list_slice(chat.turns)):rev() do
     limit = turn ~= limit and limit or nil
-    local eligible = not limit and (undone_too or not vim.list_contains(chat.undone, turn))
+    local eligible = not limit and not vim.list_contains(passed_over, turn)
     local files = eligible and files_of(chat, turn) or {}
     if touches(files, paths or { '/' }) then
       return turn, files
@@ -210,10 +212,7 @@ local function restore(chat, direction, turn, paths)
     chat:announce('FilesChanged', { turn = turn, paths = result.restored })
   end
   if not paths and #result.conflicts == 0 or direction == 'redo' then
-    chat.undone = vim.tbl_filter(function(other)
-      return other ~= turn
-    end, chat.undone)
-    chat.undone[#chat.undone + 1] = direction == 'undo' and turn or nil
+    undone.mark(chat, turn, direction == 'undo')
   end
 end
 
@@ -233,7 +232,8 @@ end
 ---@param chat treadle.Chat
 ---@param paths? string[]
 function M.redo(chat, paths)
-  local turn = not paths and chat.undone[#chat.undone] or latest(chat, paths, true)
+  chat.load()
+  local turn = not paths and table.remove(undone.turns(chat)) or latest(chat, paths, true)
   if not turn then
     return async.notify('There is nothing to redo.')
   end

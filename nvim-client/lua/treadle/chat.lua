@@ -34,7 +34,6 @@ local trust = require('treadle.trust')
 ---@field usage? table
 ---@field turn? string The turn that is running.
 ---@field turns string[] Oldest first.
----@field undone string[] The turns that were undone, in that order.
 ---@field live table<string, { item: table, turn: string }> Items that have yet to complete.
 ---@field requests treadle.Request[] What the user has to answer, oldest first.
 ---@field outbox treadle.Message[] Those that have yet to come back as items.
@@ -59,7 +58,6 @@ function Chat.new(number, cwd, thread_id)
     stopping = false,
     settings = {},
     turns = {},
-    undone = {},
     live = {},
     requests = {},
     outbox = {},

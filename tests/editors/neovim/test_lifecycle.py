@@ -80,6 +80,27 @@ def test_another_neovim_resumes_the_thread_and_undoes_its_edit(editor, launch, m
     assert rig.read("new.txt") is None
 
 
+def test_undone_turns_are_remembered_after_a_restart(editor, launch, model, rig):
+    for turns, name in enumerate("abc", 1):
+        model.script(patch(f"*** Add File: {name}.txt\n+new"), say("Added."))
+        editor.ask("Add one.")
+        editor.finishes(turns)
+    editor.command("Treadle undo")
+    editor.sees("Undone: c.txt.")
+    editor.quit()
+
+    later = launch()
+    later.command("Treadle resume")
+    later.sees("Added.")
+    for command, report in [
+        ("undo", "Undone: b.txt."),
+        ("redo", "Redone: b.txt."),
+        ("redo", "Redone: c.txt."),
+    ]:
+        later.command(f"Treadle {command}")
+        later.sees(report)
+
+
 @pytest.mark.parametrize("end", ["quit", "kill"])
 def test_no_process_is_left_behind(editor, model, rig, end):
     rig.configure(sandbox_mode="danger-full-access")
