@@ -61,6 +61,12 @@ local function shown()
   return chat
 end
 
+---@param chat treadle.Chat
+---@param message string
+local function send_with_cursor(chat, message)
+  prompt.send(chat, message, context.cursor(chat, panel.file_window()))
+end
+
 --- Sends context at once if the user said what to do with it, and otherwise adds it to the prompt.
 ---@param gather fun(chat: treadle.Chat, range?: treadle.Range): string
 ---@return treadle.Subcommand
@@ -148,7 +154,7 @@ SUBCOMMANDS.ask = {
     if call.range then
       SUBCOMMANDS.add.run(call)
     elseif call.text then
-      prompt.send(shown(), call.text)
+      send_with_cursor(shown(), call.text)
     else
       SUBCOMMANDS.open.run(call)
     end
@@ -173,7 +179,7 @@ SUBCOMMANDS.send = {
       local words = vim.split(rest, '%s+', { trimempty = true })
       subcommand.run({ text = rest ~= '' and vim.trim(rest) or nil, words = words })
     else
-      prompt.send(chat, draft)
+      send_with_cursor(chat, draft)
     end
   end,
 }

@@ -6,6 +6,7 @@
 ---@field width? number Columns, or below 1 a share of the screen.
 ---@field prompt_height? integer
 ---@field keys? boolean Whether Treadle's own buffers get their default keys.
+---@field send_cursor? boolean Whether a message says which file and line the user is at.
 
 local M = {}
 
@@ -15,11 +16,19 @@ local DEFAULTS = {
   width = 0.4,
   prompt_height = 5,
   keys = true,
+  send_cursor = true,
 }
 
 local function is_positive(value)
   return type(value) == 'number' and value > 0
 end
+
+local SWITCH = {
+  wanted = 'true or false',
+  accepts = function(value)
+    return type(value) == 'boolean'
+  end,
+}
 
 ---@type table<string, { wanted: string, accepts: fun(value: any): boolean }>
 local RULES = {
@@ -41,12 +50,8 @@ local RULES = {
   },
   width = { wanted = 'a number above 0', accepts = is_positive },
   prompt_height = { wanted = 'a number above 0', accepts = is_positive },
-  keys = {
-    wanted = 'true or false',
-    accepts = function(value)
-      return type(value) == 'boolean'
-    end,
-  },
+  keys = SWITCH,
+  send_cursor = SWITCH,
 }
 
 --- What is wrong with `vim.g.treadle`, if anything.

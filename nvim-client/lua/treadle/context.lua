@@ -1,6 +1,7 @@
 -- Context from the editor. It goes into the prompt as text, so the user sees all that is sent and
--- can edit it.
+-- can edit it. Only the cursor's place is added on sending, and the transcript shows that.
 
+local config = require('treadle.config')
 local server = require('treadle.server')
 local text = require('treadle.text')
 
@@ -28,6 +29,21 @@ end
 local function name_of(chat, buffer)
   local name = api.nvim_buf_get_name(buffer)
   return name == '' and 'an unnamed buffer' or text.relative(name, chat.cwd)
+end
+
+--- Where the cursor is in a window, if that shows a file of the chat's folder. None of its text.
+---@param chat treadle.Chat
+---@param window? integer
+---@return string?
+function M.cursor(chat, window)
+  if not (window and config.get().send_cursor) then
+    return nil
+  end
+  local path = api.nvim_buf_get_name(api.nvim_win_get_buf(window))
+  local name = text.relative(path, chat.cwd)
+  if name ~= path and text.is_utf8(name) then
+    return ('(My cursor is at %s:%d.)'):format(name, api.nvim_win_get_cursor(window)[1])
+  end
 end
 
 --- The Visual selection, if there is one. It ends Visual mode.

@@ -68,7 +68,7 @@ end
 --- A window of this tab page that shows a file: the current one, the previous one or any.
 ---@param except? integer
 ---@return integer?
-local function file_window(except)
+function M.file_window(except)
   local recent = { api.nvim_get_current_win(), vim.fn.win_getid(vim.fn.winnr('#')) }
   return vim.iter(vim.list_extend(recent, api.nvim_tabpage_list_wins(0))):find(function(window)
     return window ~= 0 and window ~= except and vim.bo[api.nvim_win_get_buf(window)].buftype == ''
@@ -79,7 +79,7 @@ end
 ---@param window integer
 ---@param own integer The buffer that it showed.
 local function evict(window, own)
-  local target, file = file_window(window), api.nvim_get_current_buf()
+  local target, file = M.file_window(window), api.nvim_get_current_buf()
   local displaced = window == api.nvim_get_current_win() and vim.bo.buftype == ''
   if displaced and target and scratch.exists(own) then
     local cursor = api.nvim_win_get_cursor(window)
@@ -215,7 +215,7 @@ end
 
 --- Moves to a window for files, making one if there is none.
 function M.leave()
-  local window = file_window()
+  local window = M.file_window()
   if window then
     api.nvim_set_current_win(window)
   else

@@ -74,7 +74,8 @@ end
 --- Starts a turn, or steers the one that is running.
 ---@param chat treadle.Chat
 ---@param draft string
-function M.send(chat, draft)
+---@param cursor? string Goes after the draft, but not back into the prompt with it.
+function M.send(chat, draft, cursor)
   local id = ('nvim-%d-%.0f'):format(vim.fn.getpid(), vim.uv.hrtime())
   local message = { id = id, draft = draft }
   chat.outbox[#chat.outbox + 1] = message
@@ -84,7 +85,9 @@ function M.send(chat, draft)
   chat:status_changed()
   async.run(function()
     chat.load()
-    local params = { input = context.inputs(chat, draft), clientUserMessageId = id }
+    local input = context.inputs(chat, draft)
+    input[#input + 1] = cursor and { type = 'text', text = cursor }
+    local params = { input = input, clientUserMessageId = id }
     message.turn = chat:request('turn/start', params).turn.id
   end, function(failure)
     if failure then

@@ -40,6 +40,22 @@ def test_a_selection_and_the_buffer_go_into_the_prompt(editing):
     assert editing.prompt == "From a.py, line 2:\n```python\nsecond = 'é\n```\n\n@a.py why?"
 
 
+@pytest.mark.parametrize("keys", [":Treadle<CR>Rename this.<C-s>", ":Treadle ask Rename this.<CR>"])
+def test_the_cursors_place_goes_with_a_message_and_is_shown(editing, model, keys):
+    editing.keys(f"2G{keys}")
+    editing.finishes()
+    editing.sees("Rename this.\n(My cursor is at a.py:2.)")
+    assert "(My cursor is at a.py:2.)" in model.last.messages("user")[-1]
+
+
+@pytest.mark.parametrize("command", ["let g:treadle = {'send_cursor': v:false}", "edit ../b.py"])
+def test_the_cursors_place_stays_out_when_switched_off_or_outside(editing, model, command):
+    editing.command(command)
+    editing.ask("Go.")
+    editing.finishes()
+    assert model.last.messages("user")[-1] == "Go."
+
+
 def test_a_buffer_without_a_file_is_added_whole(editor):
     editor.keys("inotes<Esc>:Treadle add<CR>")
     assert editor.prompt == "From an unnamed buffer, line 1:\n```\nnotes\n```\n"
