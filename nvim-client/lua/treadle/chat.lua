@@ -41,6 +41,7 @@ local trust = require('treadle.trust')
 ---@field transcript treadle.Transcript
 ---@field prompt? integer
 ---@field private speaker? string
+---@field private last_shown? { item: table, turn: string }
 local Chat = {}
 Chat.__index = Chat
 
@@ -124,6 +125,7 @@ function Chat:show(item, turn, live)
     self.speaker = speaker
     self.transcript:put(nil, { lines = { '## ' .. speaker } }, turn)
   end
+  self.last_shown = { item = item, turn = turn }
   self.live[key] = live and { item = item, turn = turn } or nil
   self.transcript:put(key, function()
     return render.item(item, live, self.cwd)
@@ -133,6 +135,17 @@ end
 --- Says how a turn ended, unless it simply completed.
 ---@param turn table
 function Chat:show_outcome(turn)
+  local last = self.last_shown
+  -- A compaction has no status of its own, and completes even when it is cut short.
+  if
+    turn.status ~= 'completed'
+    and last
+    and last.turn == turn.id
+    and last.item.type == 'contextCompaction'
+  then
+    last.item.status = 'failed'
+    self:show(last.item, turn.id, false)
+  end
   if turn.status == 'interrupted' then
     self.transcript:put(nil, render.notice('Stopped.'), turn.id)
   elseif turn.error then

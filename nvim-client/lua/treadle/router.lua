@@ -136,6 +136,10 @@ IN_CHAT['thread/tokenUsage/updated'] = function(chat, params)
 end
 
 IN_CHAT['thread/settings/updated'] = function(chat, params)
+  if params.threadSettings.model ~= chat.settings.model then
+    -- It was measured against the other model's window.
+    chat.usage = nil
+  end
   chat.settings = params.threadSettings
   chat:status_changed()
 end

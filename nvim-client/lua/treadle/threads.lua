@@ -118,9 +118,10 @@ function M.fork(chat)
   local last = in_transcript and chat.transcript:turn_at(vim.fn.line('.')) or nil
   -- The thread need not be loaded, so this also works on one that another editor has open.
   local source = chat.thread_id or error('There is nothing to fork yet.', 0)
-  local opened = server.request('thread/fork', { threadId = source, lastTurnId = last })
-  local fork = chats.add(chat.cwd)
-  fork:adopt(opened)
+  local params = { threadId = source, lastTurnId = last, excludeTurns = true }
+  -- The copy is then resumed, since only that reply says whether it is in plan mode.
+  local fork = chats.add(chat.cwd, server.request('thread/fork', params).thread.id)
+  fork.load()
   M.open(fork)
 end
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from protocol.conformance.expect import eventually
-from protocol.conformance.replies import Hold, patch, run, say
+from protocol.conformance.replies import Hold, http_error, patch, run, say, usage
 
 from .editor import on_both_versions
 
@@ -187,6 +187,36 @@ def test_compact_and_review_run_as_turns(editor, model):
     editor.command("Treadle review Look for races.")
     editor.sees("Nothing to find.")
     assert editor.chat.count("Nothing to find.") == 1
+
+
+def test_a_failed_compaction_is_not_shown_as_done(editor, model):
+    model.script(say("Hello."), http_error(400, "No summary."))
+    editor.ask("Hi.")
+    editor.finishes()
+    editor.ask("/compact")
+    editor.sees("No summary.")
+    assert "✗ Compact the conversation" in editor.chat
+
+
+def test_a_fork_of_a_planning_thread_is_shown_as_planning(editor):
+    editor.ask("/plan")
+    editor.until(lambda: "planning" in editor.title, "plan mode")
+    editor.ask("Hi.")
+    editor.finishes()
+    origin = editor.shown("chat")
+    editor.command("Treadle fork")
+    editor.until(lambda: editor.shown("chat") != origin, "the fork")
+    assert "planning" in editor.title
+
+
+def test_the_context_meter_is_not_shown_for_another_model(editor, model):
+    model.script([say("Hello."), usage(1000)])
+    editor.ask("Hi.")
+    editor.finishes()
+    assert "context" in editor.title
+    editor.command("Treadle model other-model")
+    editor.until(lambda: "other-model" in editor.title, "the model in the window bar")
+    assert "context" not in editor.title
 
 
 def test_a_missing_executable_is_explained_and_the_message_kept(editor):
