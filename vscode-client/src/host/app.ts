@@ -6,6 +6,7 @@ import type { Action, ViewState } from "../shared/state";
 import { messageOf, withoutLinks } from "../shared/words";
 import { responders } from "./approvals";
 import type { Message } from "./attachments";
+import { Buffers } from "./buffers";
 import { Changes } from "./changes";
 import type { Chat } from "./chat";
 import { Chats } from "./chats";
@@ -22,6 +23,7 @@ const SHELVE_MS = 300;
 export class App {
   readonly log = vscode.window.createOutputChannel("Treadle", { log: true });
   readonly reviews = new Reviews();
+  readonly buffers = new Buffers();
   readonly server: Server;
   readonly chats: Chats;
   readonly changes: Changes;
@@ -51,7 +53,10 @@ export class App {
       chat: () => this.chats.current,
       act: (action) => void this.attempt(() => act(this, action)),
     });
-    Object.assign(this.server.responders, responders(this.chats, this.reviews, changed));
+    Object.assign(
+      this.server.responders,
+      responders(this.chats, this.buffers, this.reviews, changed),
+    );
     this.server.onEnded((crashed) => crashed && void this.announceCrash());
   }
 

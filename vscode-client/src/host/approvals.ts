@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 
 import type * as wire from "../shared/wire";
 import type { PromptContent, Reply } from "../shared/state";
-import { readBuffers, writeBuffer } from "./buffers";
+import type { Buffers } from "./buffers";
 import type { Chat } from "./chat";
 import type { Chats } from "./chats";
 import type { Responders } from "./connection";
@@ -15,7 +15,12 @@ import type { Review, Reviews } from "./review/reviews";
 import { settle } from "./review/settlement";
 import { editedText } from "./workspace";
 
-export function responders(chats: Chats, reviews: Reviews, changed: () => void): Responders {
+export function responders(
+  chats: Chats,
+  buffers: Buffers,
+  reviews: Reviews,
+  changed: () => void,
+): Responders {
   const chatOf = ({ threadId }: { threadId: string }) => {
     const chat = chats.open.get(threadId);
     if (!chat) throw new Error("That thread is not open in this window.");
@@ -24,8 +29,8 @@ export function responders(chats: Chats, reviews: Reviews, changed: () => void):
   const ask = <R extends Reply>(chat: Chat, content: PromptContent, withdrawn: AbortSignal) =>
     chat.ask({ content: () => content }, withdrawn) as Promise<R>;
   return {
-    "treadle/buffers/read": readBuffers,
-    "treadle/buffers/write": writeBuffer,
+    "treadle/buffers/read": () => buffers.read(),
+    "treadle/buffers/write": (params) => buffers.write(params),
     "item/commandExecution/requestApproval": (params, withdrawn) =>
       ask(chatOf(params), commandPrompt(params), withdrawn),
     "item/tool/requestUserInput": (params, withdrawn) =>

@@ -18,6 +18,7 @@ export function activate(context: vscode.ExtensionContext): void {
     app.log,
     app.view.register(),
     app.reviews.register(),
+    app.buffers.register(),
     app.editor.register(),
     ...(Object.keys(commands) as CommandName[]).map((name) =>
       registerCommand(`treadle.${name}`, () => app.attempt(() => run(app, name))),

@@ -1,7 +1,7 @@
 // Approvals, hunk review, undo and unsaved buffers.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 
 import { type Editor, eventually } from "../editor";
 
@@ -24,6 +24,12 @@ async function hunksLeft(editor: Editor, count: number): Promise<void> {
     .locator(".codelens-decoration", { hasText: new RegExp(`1\\sof\\s${count}`) })
     .waitFor();
   await eventually(async () => assert.equal(await editor.lens("Accept").count(), count));
+}
+
+async function typeUnsaved(editor: Editor, file: string): Promise<void> {
+  await editor.openFile(file);
+  await editor.page.keyboard.type("typed ");
+  await editor.page.locator(".tab.active.dirty").waitFor();
 }
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
@@ -169,9 +175,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
 
   async "a patch lands on unsaved text, and is one undo step"(editor) {
     editor.write("shop/unsaved.txt", text());
-    await editor.openFile("unsaved.txt");
-    await editor.page.keyboard.type("typed ");
-    await editor.page.locator(".tab.active.dirty").waitFor();
+    await typeUnsaved(editor, "unsaved.txt");
     await editor.send(`${twoHunks("unsaved.txt")}\nrecall: typed one`);
     await editor.sees("+typed one");
     await holds(editor, "unsaved.txt", text({ one: "typed one", two: "TWO", nine: "NINE" }));
@@ -179,6 +183,33 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.page.keyboard.press("Control+z");
     await editor.page.keyboard.press("Control+s");
     await holds(editor, "unsaved.txt", text({ one: "typed one" }));
+  },
+
+  async "a patch to unsaved text is refused if a command has changed the file"(editor) {
+    for (const five of ["FIVE", "longer"]) {
+      editor.write(`shop/${five}.txt`, text());
+      await typeUnsaved(editor, `${five}.txt`);
+      await editor.newThread();
+      await editor.send(
+        `run: sed -i s/five/${five}/ ${five}.txt\n${twoHunks(`${five}.txt`)}\nrecall: on disk.`,
+      );
+      await editor.sees(`${five}.txt has unsaved edits, and has also changed on disk`);
+      await editor.sees("Could not edit", ".patch");
+      assert.equal(editor.read(`shop/${five}.txt`), text({ five }));
+      await editor.page.locator(".view-line", { hasText: /typed\sone/ }).waitFor();
+      await editor.command("View: Revert and Close Editor");
+      await editor.rests();
+    }
+  },
+
+  async "a patch to unsaved text is refused if saving would damage its encoding"(editor) {
+    const bytes = Buffer.from(text({ five: "café" }), "latin1");
+    writeFileSync(editor.path("shop/latin.txt"), bytes);
+    await typeUnsaved(editor, "latin.txt");
+    await editor.send(twoHunks("latin.txt"));
+    await editor.sees("open in the wrong encoding");
+    assert.deepEqual(readFileSync(editor.path("shop/latin.txt")), bytes);
+    await editor.command("View: Revert and Close Editor");
   },
 
   async "one hunk of two is accepted before anything is written"(editor) {
