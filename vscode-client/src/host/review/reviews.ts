@@ -5,9 +5,10 @@
 import * as vscode from "vscode";
 
 import { baseName } from "../../shared/words";
-import { editedText, replaceText } from "../workspace";
+import { editedText } from "../workspace";
 import { Documents, ORIGINAL, PROPOSAL } from "./documents";
 import { applyHunks, type Hunk, hunksBetween, isSameHunk } from "./hunks";
+import { rewrite } from "./rejecting";
 
 export type Verdict = "accept" | "reject";
 
@@ -149,9 +150,7 @@ export class Reviews implements vscode.CodeLensProvider {
       file.base = applyHunks(file.base, chosen);
       this.documents.update(file.left, file.base);
     } else {
-      const saved = document.uri.scheme === "file" && !document.isDirty;
-      if (!(await replaceText(document, applyHunks(file.base, rest)))) return;
-      if (saved) await document.save();
+      if (!(await rewrite(document, applyHunks(file.base, rest)))) return;
     }
     // A decision must outlast closing the proposal's editor without saving.
     if (file.right.scheme === PROPOSAL) this.documents.update(file.right, editedText(document));

@@ -157,6 +157,19 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.equal(editor.read("shop/keep.txt"), text({ two: "TWO" }));
   },
 
+  async "rejecting a hunk leaves other lines' endings and spaces alone"(editor) {
+    const lines = { four: "four\r", six: "six  " };
+    editor.write("shop/mixed.txt", text(lines));
+    await editor.send("run: sed -i 's/two/TWO/; s/nine/NINE/' mixed.txt");
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.lens("Reject").first().click();
+    await hunksLeft(editor, 1);
+    await holds(editor, "mixed.txt", text({ ...lines, nine: "NINE" }));
+    await editor.button("Undo").click();
+    await holds(editor, "mixed.txt", text(lines));
+  },
+
   async "rewinding takes back the files and the conversation"(editor) {
     await editor.send("say: First.");
     await editor.sees("First.");

@@ -26,6 +26,7 @@ startup_timeout_sec = 90
     "---\nname: tidy\ndescription: Tidy code\n---\nSort the imports.\n",
   );
   const settings = {
+    "files.trimTrailingWhitespace": true,
     "treadle.path": required("TREADLE_TEST_EXECUTABLE"),
     "treadle.arguments": ["-c", `window=${editor.root}`],
   };
