@@ -11,7 +11,7 @@ import type { Responders } from "./connection";
 import { scriptOf } from "./present";
 import { PROPOSAL } from "./review/documents";
 import { asEdited } from "./review/hunks";
-import type { Review, Reviews } from "./review/reviews";
+import { type Review, type Reviews, withRestRejected } from "./review/reviews";
 import { settle } from "./review/settlement";
 import { editedText } from "./workspace";
 
@@ -70,9 +70,19 @@ class Proposal implements Review {
   ) {
     this.texts = (params.treadle?.files ?? []).filter((file) => "before" in file);
     this.files = this.texts.map(({ path, before, after }) => {
-      const right = reviews.documents.create(PROPOSAL, path, asEdited(after ?? ""));
-      return reviews.createFile(path, asEdited(before ?? ""), right);
+      const offered = asEdited(after ?? "");
+      const right = reviews.documents.create(PROPOSAL, path, offered);
+      return reviews.createFile(path, asEdited(before ?? ""), offered, right);
     });
+  }
+
+  private get hasBinary(): boolean {
+    return this.texts.length !== this.params.treadle?.files.length;
+  }
+
+  /** Accepting any part would also write the files that are not text, which a reply cannot drop. */
+  private get declinesInPart(): boolean {
+    return this.begun && !this.hasBinary;
   }
 
   async decide(withdrawn: AbortSignal): Promise<wire.FileChangeRequestApprovalResponse> {
@@ -83,7 +93,13 @@ class Proposal implements Review {
     try {
       const reply = await this.chat.ask(
         {
-          content: () => ({ kind: "patch", itemId, reason, begun: this.begun }),
+          content: () => ({
+            kind: "patch",
+            itemId,
+            reason,
+            begun: this.begun,
+            declinesInPart: this.declinesInPart,
+          }),
           review: (path) => this.reviews.show(this, path),
         },
         withdrawn,
@@ -101,7 +117,7 @@ class Proposal implements Review {
 
   finished(): void {
     // A file that is not text cannot be decided in the editor, so the chat's buttons stay.
-    if (this.texts.length !== this.params.treadle?.files.length) return;
+    if (this.hasBinary) return;
     for (const prompt of this.chat.prompts.values()) {
       const content = prompt.content();
       if (content.kind === "patch" && content.itemId === this.params.itemId) {
@@ -111,14 +127,14 @@ class Proposal implements Review {
   }
 
   private settle(decision: wire.Decision): wire.FileChangeRequestApprovalResponse {
-    const hasBinary = this.texts.length !== this.params.treadle?.files.length;
-    // Accepting any part would also write the files that are not text, which a reply cannot drop.
-    if (decision === "cancel" || (decision === "decline" && hasBinary)) return { decision };
+    const declinedWhole = decision === "decline" && !this.declinesInPart;
+    if (decision === "cancel" || declinedWhole) return { decision };
     const outcomes = this.texts.flatMap((file) => {
       const review = this.files.find(({ path }) => path === file.path);
       if (!review) return [];
       const accepted = review.verdict ? review.verdict === "accept" : decision !== "decline";
-      const edited = decision === "decline" ? review.base : this.rightSide(review.right);
+      const shown = this.rightSide(review.right);
+      const edited = decision === "decline" ? withRestRejected(review, shown) : shown;
       const movedTo = this.chat.transcript.movedTo(this.params, file.path);
       return [{ file, edited, accepted, movedTo }];
     });

@@ -86,8 +86,8 @@ export class Changes {
     const review: Review = {
       label: "changes",
       endsWithEditor: true,
-      files: reviewable.map(({ path, base }) =>
-        this.reviews.createFile(path, base, vscode.Uri.file(path)),
+      files: reviewable.map(({ path, base, now }) =>
+        this.reviews.createFile(path, base, now, vscode.Uri.file(path)),
       ),
       decided: (file: FileReview, verdict) => {
         if (verdict === "accept") return;
@@ -137,7 +137,7 @@ async function comparison(change: wire.ChangedFile) {
   const now = await currentText(change.path);
   if (now === null) return null;
   const base = baselineOf(asEdited(change.before), asEdited(change.after), now);
-  return base === now ? null : { path: change.path, base };
+  return base === now ? null : { path: change.path, base, now };
 }
 
 async function summarise(change: wire.ChangedFile): Promise<ChangedFile> {

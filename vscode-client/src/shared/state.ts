@@ -108,6 +108,8 @@ export interface PatchPrompt {
   reason: string | null;
   /** Whether the user has settled any part of it in the diff editor. */
   begun: boolean;
+  /** Whether declining keeps what the user has accepted or typed there. */
+  declinesInPart: boolean;
 }
 
 export type PromptContent =

@@ -200,7 +200,7 @@ function PatchApproval(props: {
           Review
         </Button>
         <Button onClick={() => answer({ decision: "decline" })}>
-          {begun ? "Reject the rest" : "Decline"}
+          {prompt.declinesInPart ? "Reject the rest" : begun ? "Decline all" : "Decline"}
         </Button>
       </div>
       {!begun && (

@@ -7,7 +7,7 @@ import * as vscode from "vscode";
 import { baseName } from "../../shared/words";
 import { editedText } from "../workspace";
 import { Documents, ORIGINAL, PROPOSAL } from "./documents";
-import { applyHunks, type Hunk, hunksBetween, isSameHunk } from "./hunks";
+import { applyHunks, baselineOf, type Hunk, hunksBetween, isSameHunk } from "./hunks";
 import { rewrite } from "./rejecting";
 
 export type Verdict = "accept" | "reject";
@@ -16,6 +16,8 @@ export interface FileReview {
   readonly path: string;
   readonly left: vscode.Uri;
   readonly right: vscode.Uri;
+  /** The right side's text as the review began. */
+  readonly offered: string;
   /** The left side's text. */
   base: string;
   /** The verdict that left nothing to decide. */
@@ -55,8 +57,9 @@ export class Reviews implements vscode.CodeLensProvider {
     );
   }
 
-  createFile(path: string, base: string, right: vscode.Uri): FileReview {
-    return { path, left: this.documents.create(ORIGINAL, path, base), right, base, verdict: null };
+  createFile(path: string, base: string, offered: string, right: vscode.Uri): FileReview {
+    const left = this.documents.create(ORIGINAL, path, base);
+    return { path, left, right, offered, base, verdict: null };
   }
 
   begin(review: Review): void {
@@ -148,10 +151,14 @@ export class Reviews implements vscode.CodeLensProvider {
     const rest = hunks.filter((each) => !chosen.includes(each));
     if (verdict === "accept") {
       file.base = applyHunks(file.base, chosen);
-      this.documents.update(file.left, file.base);
-    } else {
+    } else if (hunk) {
       if (!(await rewrite(document, applyHunks(file.base, rest)))) return;
+    } else {
+      const kept = withRestRejected(file, editedText(document));
+      if (!(await rewrite(document, kept))) return;
+      file.base = kept;
     }
+    this.documents.update(file.left, file.base);
     // A decision must outlast closing the proposal's editor without saving.
     if (file.right.scheme === PROPOSAL) this.documents.update(file.right, editedText(document));
     file.verdict = rest.length ? null : verdict;
@@ -187,6 +194,11 @@ export class Reviews implements vscode.CodeLensProvider {
     const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
     return tab && this.files().find((file) => shows(tab, file));
   }
+}
+
+/** The right side without the undecided hunks. What the user typed apart from them stays. */
+export function withRestRejected({ base, offered }: FileReview, rightSide: string): string {
+  return baselineOf(base, offered, rightSide);
 }
 
 function revealNext(file: FileReview, document: vscode.TextDocument, line: number): void {

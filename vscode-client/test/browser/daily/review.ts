@@ -32,6 +32,12 @@ async function typeUnsaved(editor: Editor, file: string): Promise<void> {
   await editor.page.locator(".tab.active.dirty").waitFor();
 }
 
+async function typeAfter(editor: Editor, line: RegExp, typed: string): Promise<void> {
+  const lines = editor.page.locator(".monaco-diff-editor .modified .view-line");
+  await lines.filter({ hasText: line }).click();
+  await editor.page.keyboard.type(typed);
+}
+
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
   async "a task runs to its end, and one hunk of two is rejected after the turn"(editor) {
     const original = editor.read("shop/cart.py");
@@ -170,6 +176,35 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await holds(editor, "mixed.txt", text(lines));
   },
 
+  async "rejecting all in a file keeps what was typed during the review"(editor) {
+    editor.write("shop/typed.txt", text());
+    await editor.send(twoHunks("typed.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await typeAfter(editor, /five/, "!");
+    await editor.page.keyboard.press("Control+s");
+    await holds(editor, "typed.txt", text({ two: "TWO", five: "five!", nine: "NINE" }));
+    await editor.page.getByRole("button", { name: "Reject All in File" }).click();
+    await holds(editor, "typed.txt", text({ five: "five!" }));
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+  },
+
+  async "rejecting the rest of a proposal keeps what was typed"(editor) {
+    editor.write("shop/rest.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("rest.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.lens("Accept").first().click();
+    await hunksLeft(editor, 1);
+    await typeAfter(editor, /five/, "!");
+    await hunksLeft(editor, 2);
+    await editor.button("Reject the rest").click();
+    await holds(editor, "rest.txt", text({ two: "TWO", five: "five!" }));
+    await editor.rests();
+    await editor.setPermissions("Edit workspace");
+  },
+
   async "rewinding takes back the files and the conversation"(editor) {
     await editor.send("say: First.");
     await editor.sees("First.");
@@ -250,10 +285,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     );
     await editor.button("Review").click();
     await hunksLeft(editor, 2);
-    await editor.page
-      .locator(".monaco-diff-editor .modified .view-line", { hasText: /TWO/ })
-      .click();
-    await editor.page.keyboard.type("!");
+    await typeAfter(editor, /TWO/, "!");
     await editor.page.keyboard.press("Alt+y");
     await hunksLeft(editor, 1);
     await editor.page.keyboard.press("Alt+y");
