@@ -76,6 +76,10 @@ export class Chat {
     return this.transcript.isEmpty && !this.busy;
   }
 
+  get hasDraft(): boolean {
+    return this.draft.text.trim() !== "" || this.draft.attachments.length > 0;
+  }
+
   get state(): ChatState {
     return {
       threadId: this.threadId,

@@ -87,13 +87,18 @@ export class Chats {
     return chat;
   }
 
+  /** Its draft moves to a new thread. */
   async archive(threadId: string): Promise<void> {
     const chat = this.open.get(threadId);
     chat?.requireIdle();
     await this.server.request("thread/archive", { threadId });
+    if (chat && (chat === this.current || chat.hasDraft)) {
+      const successor = await this.start();
+      successor.setDraft(chat.draft);
+      if (chat === this.current) this.current = successor;
+    }
     this.open.delete(threadId);
-    if (chat === this.current) await this.create();
-    else await this.listRecent();
+    await this.listRecent();
   }
 
   /** Full access is never remembered: each thread has to be given it. */
@@ -104,9 +109,8 @@ export class Chats {
   private show(chat: Chat): void {
     this.current = chat;
     for (const other of this.open.values()) {
-      const drafted = other.draft.text.trim() || other.draft.attachments.length;
       const running = other.transcript.isLive && !other.elsewhere;
-      const needed = other.busy || other.unread || running || drafted;
+      const needed = other.busy || other.unread || running || other.hasDraft;
       if (other !== chat && !needed) this.close(other);
     }
     this.listener.changed();
