@@ -92,8 +92,8 @@ export class App {
     const roots = workspaceRoots();
     for (const chat of this.chats.open.values()) {
       const cwd = roots.includes(chat.settings.cwd) ? chat.settings.cwd : roots[0];
-      // A thread that is open elsewhere gets the folders when it is taken back.
-      if (cwd && !chat.elsewhere) await chat.configure({ cwd, runtimeWorkspaceRoots: roots });
+      // A thread that is away gets the folders when it is taken back.
+      if (cwd && !chat.away) await chat.configure({ cwd, runtimeWorkspaceRoots: roots });
     }
   }
 

@@ -4,7 +4,7 @@
 import { randomUUID } from "node:crypto";
 
 import type * as wire from "../shared/wire";
-import type { Answer, ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
+import type { Answer, Away, ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
 import { messageOf } from "../shared/words";
 import { fromInputs, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
@@ -45,10 +45,10 @@ export class Chat {
   unread = false;
   name: string | null;
   /**
-   * Another server has opened the thread, so the transcript and settings may be out of date.
+   * Set while this server lacks the thread, when the transcript and settings may be out of date.
    * Only something that the user does takes it back, or two windows would pass it to and fro.
    */
-  elsewhere: boolean;
+  away: Away | null;
   private takingBack: Promise<void> | null = null;
   private turn: (NonNullable<ChatState["turn"]> & { id: string }) | null = null;
   private steerable = true;
@@ -65,7 +65,7 @@ export class Chat {
     this.name = opened.thread.name;
     this.transcript = new Transcript(opened.thread.turns);
     this.settings = opened.settings;
-    this.elsewhere = opened.elsewhere;
+    this.away = opened.away;
   }
 
   get busy(): boolean {
@@ -84,7 +84,7 @@ export class Chat {
     return {
       threadId: this.threadId,
       settings: this.settings,
-      elsewhere: this.elsewhere && !this.turn,
+      away: this.turn ? null : this.away,
       turn: this.turn,
       prompts: [...this.prompts].map(([key, prompt]) => ({ ...prompt.content(), key })),
       outbox: this.outbox.map(({ id, message, queued }) => ({ id, text: message.text, queued })),
@@ -125,7 +125,7 @@ export class Chat {
 
   /** Makes the thread this window's again, with what was added meanwhile. Call it before a change. */
   async takeBack(): Promise<void> {
-    if (!this.elsewhere || this.turn) return;
+    if (!this.away || this.turn) return;
     this.takingBack ??= resumeThread(this.request, this.threadId)
       .then((opened) => this.catchUp(opened))
       .finally(() => (this.takingBack = null));
@@ -238,7 +238,7 @@ export class Chat {
     } else if (method === "thread/settings/updated") {
       this.settings = settingsOf(params.threadSettings);
     } else if (method === "thread/closed") {
-      this.elsewhere = true;
+      this.away = "elsewhere";
     }
     this.listener.changed();
   }
@@ -254,7 +254,7 @@ export class Chat {
     this.transcript = new Transcript(thread.turns);
     this.name = thread.name;
     this.settings = settings;
-    this.elsewhere = false;
+    this.away = null;
     this.listener.changed();
   }
 

@@ -109,7 +109,7 @@ export class Chats {
   private show(chat: Chat): void {
     this.current = chat;
     for (const other of this.open.values()) {
-      const running = other.transcript.isLive && !other.elsewhere;
+      const running = other.transcript.isLive && !other.away;
       const needed = other.busy || other.unread || running || other.hasDraft;
       if (other !== chat && !needed) this.close(other);
     }
@@ -146,7 +146,8 @@ export class Chats {
     } catch (error) {
       if (!(error instanceof BusyElsewhere)) throw error;
     }
-    if (retries === 0) return this.adopt(await readThread(this.server.request, threadId));
+    if (retries === 0)
+      return this.adopt(await readThread(this.server.request, threadId, "elsewhere"));
     await delay(RETRY_MS);
     return this.load(threadId, retries - 1);
   }
@@ -156,8 +157,11 @@ export class Chats {
     try {
       return await this.load(threadId, RELOAD_RETRIES);
     } catch (error) {
-      this.server.warn(`The last thread could not be resumed.\n${messageOf(error)}`);
-      return this.start();
+      // Its draft stays with it, unless it cannot even be read.
+      const copy = await readThread(this.server.request, threadId, "unresumed").catch(() => null);
+      const chat = copy ? this.adopt(copy) : await this.start();
+      chat.note("warning", `The last thread could not be resumed. ${messageOf(error)}`);
+      return chat;
     }
   }
 

@@ -4,7 +4,7 @@
 import * as vscode from "vscode";
 
 import type * as wire from "../shared/wire";
-import type { Settings } from "../shared/state";
+import type { Away, Settings } from "../shared/state";
 import type { Connection } from "./connection";
 import { levelOf, threadPolicies } from "./permissions";
 import { workspaceRoots } from "./workspace";
@@ -14,8 +14,8 @@ type Request = Connection["request"];
 export interface Opened {
   thread: wire.Thread;
   settings: Settings;
-  /** Another server has the thread, so this is a copy to read, whose settings are not shown. */
-  elsewhere: boolean;
+  /** Set on a copy to read, whose settings are not known and not shown. */
+  away: Away | null;
 }
 
 export async function startThread(request: Request, params: wire.ThreadStartParams) {
@@ -31,8 +31,8 @@ export async function forkThread(request: Request, threadId: string, beforeTurnI
   return openedBy(await request("thread/fork", { threadId, beforeTurnId, ...overrides() }));
 }
 
-/** Leaves the thread with the server that has it. */
-export async function readThread(request: Request, threadId: string): Promise<Opened> {
+/** For a thread that cannot be resumed now. */
+export async function readThread(request: Request, threadId: string, away: Away): Promise<Opened> {
   const { thread } = await request("thread/read", { threadId, includeTurns: true });
   const settings: Settings = {
     cwd: thread.cwd,
@@ -42,7 +42,7 @@ export async function readThread(request: Request, threadId: string): Promise<Op
     permissions: "ask",
     planning: false,
   };
-  return { thread, settings, elsewhere: true };
+  return { thread, settings, away };
 }
 
 function overrides() {
@@ -61,5 +61,5 @@ function openedBy(
     permissions: levelOf(response.sandbox, response.approvalPolicy),
     planning: response.collaborationMode?.mode === "plan",
   };
-  return { thread: response.thread, settings, elsewhere: false };
+  return { thread: response.thread, settings, away: null };
 }

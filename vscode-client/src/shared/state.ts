@@ -140,11 +140,14 @@ export interface Settings {
   planning: boolean;
 }
 
+/** Why this window's server does not have a thread that is on show. */
+export type Away = "elsewhere" | "unresumed";
+
 export interface ChatState {
   threadId: string;
   settings: Settings;
-  /** Another window or terminal has opened the thread, and may have changed its settings. */
-  elsewhere: boolean;
+  /** While this is set, the settings may be out of date. */
+  away: Away | null;
   turn: { startedAtMs: number; stopping: boolean; retry: string | null } | null;
   prompts: Prompt[];
   /** Messages that the model has not seen yet. */

@@ -88,7 +88,7 @@ function Toolbar({
     <div class="toolbar">
       <IconButton icon="mention" label="Add context" onClick={mention} />
       <ImageButton />
-      {!chat.elsewhere && <ModelPickers settings={chat.settings} />}
+      {!chat.away && <ModelPickers settings={chat.settings} />}
       <span class="spacer" />
       {chat.turn && (
         <Button title="Stop (Escape)" onClick={runner("stop")}>

@@ -70,7 +70,7 @@ function Main() {
           chat={chat}
           setText={(text) => update({ type: "text", text })}
         />
-        {chat.elsewhere ? <div class="footer" /> : <Footer state={state} chat={chat} />}
+        {chat.away ? <div class="footer" /> : <Footer state={state} chat={chat} />}
         <div class="unseen-text" role="status">
           {announcement(chat, rows)}
         </div>

@@ -2,7 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 
-import type { Row, ViewState } from "../shared/state";
+import type { Away, Row, ViewState } from "../shared/state";
 import { age, baseName } from "../shared/words";
 import { post, runner } from "./host";
 import { Markdown } from "./markdown";
@@ -124,7 +124,9 @@ export function Banners({
           <Spinner /> Restarting Treadle
         </div>
       )}
-      {chat?.elsewhere && phase.name === "ready" && <Elsewhere threadId={chat.threadId} />}
+      {chat?.away && phase.name === "ready" && (
+        <AwayNotice threadId={chat.threadId} away={chat.away} />
+      )}
       {others.map((warning) => (
         <div key={warning} class="notice warning" role="note">
           <Icon name="warning" />
@@ -163,15 +165,19 @@ function Stopped({ reason, resumable }: { reason: string; resumable: boolean }) 
   );
 }
 
-function Elsewhere({ threadId }: { threadId: string }) {
+const AWAY: Record<Away, string> = {
+  elsewhere:
+    "This thread was opened in another window or terminal. " +
+    "Your next message brings it back, with whatever was added there.",
+  unresumed: "This thread is not resumed yet. Your next message tries again.",
+};
+
+function AwayNotice({ threadId, away }: { threadId: string; away: Away }) {
   return (
     <div class="notice info" role="status">
-      <Icon name="multiple-windows" />
+      <Icon name="info" />
       <div class="body">
-        <div>
-          This thread was opened in another window or terminal. Your next message brings it back,
-          with whatever was added there.
-        </div>
+        <div>{AWAY[away]}</div>
         <div class="buttons">
           <Button onClick={() => post({ type: "openThread", threadId })}>Continue Here</Button>
         </div>

@@ -2,8 +2,26 @@
 
 import assert from "node:assert/strict";
 
-import type { Editor } from "../editor";
-import { draftIs } from "./window";
+import { Connection } from "../../../src/host/connection";
+import { type Editor, required } from "../editor";
+import { draftIs, serverPid } from "./window";
+
+/** Through a server of its own, as another client would. */
+async function changeLatestThread(editor: Editor, method: "thread/archive" | "thread/unarchive") {
+  const home = [`HOME=${editor.path("home")}`, `CODEX_HOME=${editor.path("codex")}`];
+  const command = [...home, required("TREADLE_TEST_EXECUTABLE"), "app-server"];
+  const ignore = () => undefined;
+  const peer = { responders: {}, notified: ignore, log: ignore, lost: ignore };
+  const server = new Connection("env", command, peer);
+  try {
+    await server.request("initialize", { clientInfo: { name: "test", version: "0" } });
+    const archived = method === "thread/unarchive";
+    const { data } = await server.request("thread/list", { archived, sortKey: "updated_at" });
+    await server.request(method, { threadId: data[0]?.id ?? "" });
+  } finally {
+    await server.close();
+  }
+}
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
   async "archiving a thread moves its draft to a new one"(editor) {
@@ -15,5 +33,21 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.chat.locator(".greeting").waitFor();
     await draftIs(editor, "Half a thought");
     assert.equal(await editor.chat.locator(".tabs").count(), 0);
+  },
+
+  async "a thread that cannot be resumed keeps its draft until it can"(editor) {
+    await editor.send("say: Remember the newt.");
+    await editor.sees("Remember the newt.");
+    await editor.rests();
+    await editor.box.fill("recall: newt");
+    process.kill(serverPid(editor), "SIGKILL");
+    await changeLatestThread(editor, "thread/archive");
+    await editor.button("Restart").click();
+    await editor.sees(/could not be resumed.*archived/, ".notice");
+    await editor.sees("Remember the newt.");
+    await editor.photograph("unresumed");
+    await changeLatestThread(editor, "thread/unarchive");
+    await editor.button("Send").click();
+    await editor.sees("say: Remember the newt.");
   },
 };
