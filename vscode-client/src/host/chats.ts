@@ -37,6 +37,7 @@ export class Chats {
 
   get shelved(): ShelvedChat[] {
     return [...this.open.values()].map((chat) => ({
+      id: chat.threadId,
       threadId: chat.transcript.isEmpty ? null : chat.threadId,
       current: chat === this.current,
       draft: chat.unseen,

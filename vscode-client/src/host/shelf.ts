@@ -1,15 +1,19 @@
 // What a window keeps across a reload: which threads were open, and their drafts.
 // It is a file beside the extension host, since a draft can hold images, and VS Code's own state
-// store crosses the network in a remote window.
+// store crosses the network in a remote window. Windows on one workspace share the file, so each
+// writes only what it has changed.
 
 import { createHash } from "node:crypto";
 import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 
 import type { PlanStep } from "../shared/wire";
 import type { Message } from "./attachments";
 
 export interface ShelvedChat {
+  /** Tells apart the threads that are not stored. Older files lack it. */
+  id?: string;
   /** Null for a thread without a turn, which the server does not store. */
   threadId: string | null;
   current: boolean;
@@ -20,30 +24,53 @@ export interface ShelvedChat {
 export class Shelf {
   private readonly path: string;
   private writing = Promise.resolve();
-  private written = "";
+  /** This window's chats, as it last read or wrote them. */
+  private known: ShelvedChat[] = [];
 
   constructor(folder: string, workspace: string) {
     this.path = join(folder, `${createHash("sha256").update(workspace).digest("hex")}.json`);
   }
 
   async read(): Promise<ShelvedChat[]> {
+    return (this.known = await this.stored());
+  }
+
+  write(chats: ShelvedChat[]): Promise<void> {
+    const replace = async () => {
+      if (isDeepStrictEqual(chats, this.known)) return;
+      const text = JSON.stringify(merged(await this.stored(), this.known, chats));
+      const temporary = `${this.path}.${process.pid}`;
+      await mkdir(dirname(this.path), { recursive: true });
+      await writeFile(temporary, text, { mode: 0o600 });
+      await rename(temporary, this.path);
+      this.known = chats;
+    };
+    return (this.writing = this.writing.then(replace, replace));
+  }
+
+  private async stored(): Promise<ShelvedChat[]> {
     try {
       return JSON.parse(await readFile(this.path, "utf8")) as ShelvedChat[];
     } catch {
       return [];
     }
   }
+}
 
-  write(chats: ShelvedChat[]): Promise<void> {
-    const text = JSON.stringify(chats);
-    const replace = async () => {
-      if (text === this.written) return;
-      const temporary = `${this.path}.${process.pid}`;
-      await mkdir(dirname(this.path), { recursive: true });
-      await writeFile(temporary, text, { mode: 0o600 });
-      await rename(temporary, this.path);
-      this.written = text;
-    };
-    return (this.writing = this.writing.then(replace, replace));
-  }
+/** `stored`, with the changes that turned `known` into `mine`. */
+function merged(stored: ShelvedChat[], known: ShelvedChat[], mine: ShelvedChat[]): ShelvedChat[] {
+  const hasKnownDraft = (chat: ShelvedChat) =>
+    isDeepStrictEqual(chat.draft, find(known, chat)?.draft ?? { text: "", attachments: [] });
+  const closedHere = (chat: ShelvedChat) => find(known, chat) && hasKnownDraft(chat);
+  const theirs = stored
+    .filter((chat) => !find(mine, chat) && !closedHere(chat))
+    .map((chat) => ({ ...chat, current: false }));
+  const ours = mine.map((chat) =>
+    hasKnownDraft(chat) ? { ...chat, draft: find(stored, chat)?.draft ?? chat.draft } : chat,
+  );
+  return [...theirs, ...ours];
+}
+
+function find(chats: ShelvedChat[], wanted: ShelvedChat): ShelvedChat | undefined {
+  return chats.find((chat) => (chat.threadId ?? chat.id) === (wanted.threadId ?? wanted.id));
 }
