@@ -1,20 +1,11 @@
 // Questions from the model, and forms from MCP servers. The browser does the validating.
 
-import type { TargetedSubmitEvent } from "preact";
-import { useState } from "preact/hooks";
-
 import type * as wire from "../shared/wire";
 import type { Answer } from "../shared/state";
+import { KeptForm } from "./keptForm";
 import { isWebLink } from "./links";
 import { Code } from "./markdown";
 import { Button } from "./parts";
-
-function submitting(use: (data: FormData) => void) {
-  return (event: TargetedSubmitEvent<HTMLFormElement>) => {
-    event.preventDefault();
-    use(new FormData(event.currentTarget));
-  };
-}
 
 function textsOf(data: FormData, name: string): string[] {
   return data
@@ -22,7 +13,12 @@ function textsOf(data: FormData, name: string): string[] {
     .filter((value): value is string => typeof value === "string" && value !== "");
 }
 
-export function Questions({ questions, answer }: { questions: wire.Question[]; answer: Answer }) {
+export function Questions(props: {
+  promptKey: string;
+  questions: wire.Question[];
+  answer: Answer;
+}) {
+  const { promptKey, questions, answer } = props;
   const submit = (data: FormData) => {
     const entries = questions.map(
       ({ id }, index) => [id, { answers: textsOf(data, `${index}`) }] as const,
@@ -30,7 +26,7 @@ export function Questions({ questions, answer }: { questions: wire.Question[]; a
     answer({ answers: Object.fromEntries(entries) });
   };
   return (
-    <form onSubmit={submitting(submit)}>
+    <KeptForm promptKey={promptKey} submit={submit}>
       {questions.map((question, index) => (
         <Question key={index} question={question} name={`${index}`} />
       ))}
@@ -38,25 +34,18 @@ export function Questions({ questions, answer }: { questions: wire.Question[]; a
         <button class="button primary">Answer</button>
         <Button onClick={() => answer({ answers: {} })}>Skip</Button>
       </div>
-    </form>
+    </KeptForm>
   );
 }
 
 function Question({ question, name }: { question: wire.Question; name: string }) {
-  const [chosen, setChosen] = useState<string | null>(null);
   const options = question.options ?? [];
   return (
     <fieldset>
       <legend>{question.question}</legend>
       {options.map(({ label, description }) => (
         <label key={label} class="option">
-          <input
-            type="radio"
-            name={name}
-            value={label}
-            checked={chosen === label}
-            onChange={() => setChosen(label)}
-          />
+          <input type="radio" name={name} value={label} />
           <span>
             {label} <span class="muted">{description}</span>
           </span>
@@ -100,10 +89,11 @@ interface Form {
 }
 
 export function Elicitation(props: {
+  promptKey: string;
   request: wire.McpServerElicitationRequestParams;
   answer: Answer;
 }) {
-  const { request, answer } = props;
+  const { promptKey, request, answer } = props;
   const schema = (request.requestedSchema ?? {}) as Form;
   const fields = Object.entries(schema.properties ?? {});
   const meta = request._meta ?? {};
@@ -118,7 +108,7 @@ export function Elicitation(props: {
     });
   };
   return (
-    <form onSubmit={submitting(submit)}>
+    <KeptForm promptKey={promptKey} submit={submit}>
       <p>{request.message}</p>
       {isApproval && meta["tool_params"] !== undefined && (
         <pre class="script">
@@ -147,7 +137,7 @@ export function Elicitation(props: {
         )}
         <Button onClick={() => answer({ action: "decline" })}>Decline</Button>
       </div>
-    </form>
+    </KeptForm>
   );
 }
 

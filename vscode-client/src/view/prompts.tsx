@@ -78,13 +78,13 @@ export function PromptView({
           icon="question"
           title={prompt.questions.length > 1 ? "Questions for you" : "A question for you"}
         >
-          <Questions questions={prompt.questions} answer={answer} />
+          <Questions promptKey={prompt.key} questions={prompt.questions} answer={answer} />
         </Card>
       );
     case "elicitation":
       return (
         <Card icon="plug" title={`MCP server ${prompt.request.serverName}`}>
-          <Elicitation request={prompt.request} answer={answer} />
+          <Elicitation promptKey={prompt.key} request={prompt.request} answer={answer} />
         </Card>
       );
   }

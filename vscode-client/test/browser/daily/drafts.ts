@@ -50,4 +50,14 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button("Send").click();
     await editor.sees("say: Remember the newt.");
   },
+
+  async "a half-filled form outlasts a look at another thread"(editor) {
+    await editor.send("/plan ask: Which rounding? | Half up | Half even");
+    await editor.chat.getByRole("radio", { name: /^Half even/ }).check();
+    await editor.chat.getByRole("textbox", { name: "Question" }).fill("As banks do");
+    await editor.newThread();
+    await editor.chat.locator(".tabs .waiting").click();
+    await editor.button("Answer").click();
+    await editor.sees(/Half even.*As banks do/s);
+  },
 };
