@@ -64,7 +64,7 @@ export function Composer({ page, state, chat, setText }: Props) {
         onKeyUp={({ currentTarget }) => menu.setCaret(currentTarget.selectionStart)}
         onClick={({ currentTarget }) => menu.setCaret(currentTarget.selectionStart)}
         onKeyDown={keyDown}
-        onPaste={(event) => attachImages(event.clipboardData?.files) && event.preventDefault()}
+        onPaste={(event) => attachImages(event.clipboardData?.files)}
       />
       <Toolbar
         chat={chat}

@@ -5,7 +5,7 @@ import { post } from "./host";
 const LONGEST_SIDE = 2048;
 const BYTES_LIMIT = 20 << 20;
 
-export function attachImages(files: FileList | null | undefined): boolean {
+export function attachImages(files: FileList | null | undefined): void {
   const images = [...(files ?? [])].filter((file) => file.type.startsWith("image/"));
   for (const file of images) {
     toDataUrl(file).then(
@@ -17,7 +17,6 @@ export function attachImages(files: FileList | null | undefined): boolean {
         }),
     );
   }
-  return images.length > 0;
 }
 
 async function toDataUrl(file: File): Promise<string> {

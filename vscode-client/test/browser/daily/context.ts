@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 
 import { type Editor, eventually } from "../editor";
+import { draftIs } from "./window";
 
 function chipsAre(editor: Editor, labels: string[], selector = ".composer"): Promise<void> {
   return eventually(async () => {
@@ -21,6 +22,13 @@ function pasteImage(box: Element): Promise<void> {
     clipboardData.items.add(new File([blob], "square.png", { type: blob.type }));
     box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
   });
+}
+
+async function copyTextAndImage(text: string): Promise<void> {
+  const canvas = new OffscreenCanvas(40, 40);
+  canvas.getContext("2d")?.fillRect(0, 0, 40, 40);
+  const parts = { "text/plain": text, "image/png": await canvas.convertToBlob() };
+  await navigator.clipboard.write([new ClipboardItem(parts)]);
 }
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
@@ -74,5 +82,14 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await chipsAre(editor, ["broken.json", "1 problem", "broken.json:3"]);
     await editor.box.press("Enter");
     await editor.sees(/Fix this problem.*broken\.json:3: error: Expected comma.*"b": 2/s);
+  },
+
+  async "pasting text with an image keeps both"(editor) {
+    await editor.page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+    await editor.page.evaluate(copyTextAndImage, "A caption");
+    await editor.box.press("Control+v");
+    await chipsAre(editor, ["Image"]);
+    await draftIs(editor, "A caption");
+    await editor.button("Remove Image").click();
   },
 };
