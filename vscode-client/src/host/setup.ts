@@ -95,7 +95,8 @@ export async function useLocalModel(app: App): Promise<void> {
     if (!url) return;
     // Named for its address, so that it never inherits the key of a provider that is already there.
     const name = `local-${new URL(url).host.replace(/\W+/g, "-")}`;
-    await writeConfig(app, { [`model_providers.${name}`]: { name, base_url: url } });
+    // Only this key, so that one that is set up again keeps its others.
+    await writeConfig(app, { [`model_providers.${name}.base_url`]: url });
     await useProvider(app, name);
   } else if (provider) {
     await useProvider(app, provider);

@@ -130,15 +130,28 @@ step("a thread moves to the other folder", async () => {
   await editor.sees(editor.path("api"), ".output");
 });
 
-step("a local server becomes the provider, and is not sent the key", async () => {
+async function setUpLocalServer(url: string): Promise<void> {
   await editor.command("Treadle: Set Up a Model");
   await editor.choose("Use a local model");
   await editor.choose("Another server");
-  await editor.answerPicker("The server's base URL", modelUrl);
+  await editor.answerPicker("The server's base URL", url);
+}
+
+step("a local server becomes the provider, and is not sent the key", async () => {
+  await setUpLocalServer(modelUrl);
   await editor.chat.locator(".greeting").waitFor();
   await editor.send("Which key?");
   await editor.sees("No key");
   await eventually(() =>
     assert.match(editor.read("codex/treadle/config.toml"), /model_provider = "local-/),
   );
+});
+
+step("setting a server up again keeps its other keys", async () => {
+  const file = "codex/treadle/config.toml";
+  const address = `base_url = "${modelUrl}"`;
+  editor.write(file, editor.read(file).replace(address, `${address}\nstream_max_retries = 7`));
+  await setUpLocalServer(`${modelUrl}/`);
+  await eventually(() => assert.ok(editor.read(file).includes(`"${modelUrl}/"`)));
+  assert.match(editor.read(file), /stream_max_retries = 7/);
 });
