@@ -1,5 +1,5 @@
 // One open thread: its transcript, draft, running turn and open questions.
-// Nothing that the user wrote is lost: a message that the model never saw goes back to the draft.
+// Nothing that the user wrote is lost: a message that the server never took goes back to the draft.
 
 import { randomUUID } from "node:crypto";
 
@@ -101,9 +101,10 @@ export class Chat {
     return { threadId: this.threadId, title, status };
   }
 
-  /** The draft, after whatever was sent but not yet seen by the model. */
-  get unseen(): Message {
-    return joined([...this.outbox.map((entry) => entry.message), this.draft]);
+  /** The draft, after the messages that the server has not taken. It stores those that it has. */
+  get unsent(): Message {
+    const waiting = this.outbox.filter((entry) => !entry.turnId);
+    return joined([...waiting.map((entry) => entry.message), this.draft]);
   }
 
   setDraft(draft: Message): void {
@@ -246,7 +247,8 @@ export class Chat {
   serverEnded(): void {
     this.turn = null;
     this.transcript.abandon();
-    this.giveBack(() => true);
+    this.giveBack((entry) => !entry.turnId);
+    this.outbox = [];
   }
 
   private catchUp({ thread, settings }: Opened): void {
@@ -273,6 +275,7 @@ export class Chat {
       });
       entry.turnId = turn.id;
       this.remarks.heard(remarks);
+      this.listener.changed();
     } catch (error) {
       this.giveBack((other) => other === entry);
       this.note("error", `The message was not sent. ${messageOf(error)}`);
@@ -320,7 +323,9 @@ function joined(messages: Message[]): Message {
   const [only] = messages;
   if (only && messages.length === 1) return only;
   const texts = messages.map((message) => message.text).filter(Boolean);
-  return { text: texts.join("\n\n"), attachments: messages.flatMap((each) => each.attachments) };
+  const inputs = messages.flatMap((message) => message.attachments);
+  const distinct = new Map(inputs.map((input) => [JSON.stringify(input), input]));
+  return { text: texts.join("\n\n"), attachments: [...distinct.values()] };
 }
 
 function settingsOf(settings: wire.ThreadSettings): Settings {

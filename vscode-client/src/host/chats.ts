@@ -40,7 +40,7 @@ export class Chats {
       id: chat.threadId,
       threadId: chat.transcript.isEmpty ? null : chat.threadId,
       current: chat === this.current,
-      draft: chat.unseen,
+      draft: chat.unsent,
       steps: chat.steps,
     }));
   }

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 
 import { Connection } from "../../../src/host/connection";
 import { type Editor, required } from "../editor";
-import { draftIs, serverPid } from "./window";
+import { draftIs, draftIsSaved, serverPid } from "./window";
 
 /** Through a server of its own, as another client would. */
 async function changeLatestThread(editor: Editor, method: "thread/archive" | "thread/unarchive") {
@@ -59,5 +59,39 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.chat.locator(".tabs .waiting").click();
     await editor.button("Answer").click();
     await editor.sees(/Half even.*As banks do/s);
+  },
+
+  async "a message that steered a turn is not in the box after a crash or a reload"(editor) {
+    const crash = async () => {
+      process.kill(serverPid(editor), "SIGKILL");
+      await editor.button("Restart").click();
+    };
+    const reload = () => editor.page.reload({ waitUntil: "commit" });
+    for (const [name, end] of Object.entries({ crash, reload })) {
+      await editor.send("escalate: true");
+      await editor.sees("Run this command?", ".prompt");
+      await editor.send(`Steered before the ${name}`);
+      await editor.box.fill(`Typed before the ${name}`);
+      await draftIsSaved(editor, `"Typed before the ${name}"`);
+      await end();
+      await editor.sees(`Steered before the ${name}`, ".user:not(.unseen)");
+      await draftIs(editor, `Typed before the ${name}`);
+    }
+  },
+
+  async "queued messages that return bring one copy of their chip"(editor) {
+    editor.write("shop/queued.txt", "");
+    await editor.openFile("queued.txt");
+    await editor.send("hang: Waiting.");
+    await editor.sees("Waiting.");
+    for (const text of ["One", "Two"]) {
+      await editor.box.fill(text);
+      await editor.box.press("Alt+Enter");
+      await editor.sees(text, ".unseen");
+    }
+    await editor.button("Stop").click();
+    await draftIs(editor, "One\n\nTwo");
+    assert.deepEqual(await editor.chat.locator(".composer .chip").allInnerTexts(), ["queued.txt"]);
+    await editor.button("Remove queued.txt").click();
   },
 };
