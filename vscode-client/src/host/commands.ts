@@ -5,6 +5,7 @@ import * as vscode from "vscode";
 import type { CommandName } from "../shared/commands";
 import type { App } from "./app";
 import { mention } from "./attachments";
+import type { Chat } from "./chat";
 import { excerpt, problemsIn } from "./context";
 import { rename, showHistory } from "./history";
 import * as pickers from "./pickers";
@@ -28,7 +29,7 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   fork: (app) => app.chats.fork(begun(app).threadId),
   archive: (app) => app.chats.archive(begun(app).threadId),
   stop: (app) => app.chat.stop(),
-  retry: (app) => app.chat.send({ text: "Try again.", attachments: [] }),
+  retry: (app) => sendUnlessBusy(app.chat, "Try again."),
   approve: (app) => decide(app, "accept"),
   decline: (app) => decide(app, "decline"),
   undo: (app) => restoreLatest(app, "undo"),
@@ -47,7 +48,7 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   },
   implementPlan: async ({ chat }) => {
     await chat.setPlanning(false);
-    await chat.send({ text: "Implement the plan.", attachments: [] });
+    await sendUnlessBusy(chat, "Implement the plan.");
   },
   pickModel: withCurrentSettings(pickers.pickModel),
   pickEffort: withCurrentSettings(pickers.pickEffort),
@@ -99,6 +100,11 @@ export async function fixProblem(app: App, uri: vscode.Uri, found: vscode.Diagno
 /** For a picker that starts from the thread's settings, which another server may have changed. */
 function withCurrentSettings(picker: (app: App) => Promise<void>) {
   return (app: App) => app.chat.takeBack().then(() => picker(app));
+}
+
+/** For a button that is offered at rest, so that pressing it twice sends once. */
+async function sendUnlessBusy(chat: Chat, text: string): Promise<void> {
+  if (!chat.busy) await chat.send({ text, attachments: [] });
 }
 
 function begun({ chat }: App) {

@@ -16,6 +16,7 @@ import { post } from "./host";
 import { Log } from "./log";
 import { Roots } from "./parts";
 import { decideInSight } from "./prompts";
+import { dropRepeatedClick } from "./repeats";
 import { Footer, Steps, Tabs } from "./status";
 import { emptyPage, updated } from "./store";
 import { Banners, Blank, Obstacle } from "./welcome";
@@ -30,6 +31,7 @@ function Main() {
     for (const type of ["focus", "blur"]) {
       window.addEventListener(type, () => post({ type: "focused", focused: type === "focus" }));
     }
+    window.addEventListener("click", dropRepeatedClick, { capture: true });
     post({ type: "ready" });
     post({ type: "focused", focused: document.hasFocus() });
   }, []);

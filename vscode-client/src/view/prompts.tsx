@@ -18,6 +18,7 @@ import { Elicitation, Questions } from "./forms";
 import { post } from "./host";
 import { Code } from "./markdown";
 import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
+import { isRepeatedApproval } from "./repeats";
 
 const PREVIEWED_FILES = 3;
 // Of a card, or of the view when the card is taller.
@@ -25,6 +26,7 @@ const SHARE_IN_SIGHT = 0.75;
 
 /** Answers the first approval that is in sight. With none, it brings what waits into sight. */
 export function decideInSight(decision: DecisionKey["decision"]): void {
+  if (decision === "accept" && isRepeatedApproval()) return;
   const [log, first] = [document.querySelector(".log"), document.querySelector(".prompt")];
   if (!log || !first) return;
   const frame = log.getBoundingClientRect();
