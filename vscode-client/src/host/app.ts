@@ -47,7 +47,7 @@ export class App {
     });
     this.changes = new Changes(this.server, this.reviews, changed);
     this.trust = new Trust(this.server, context.workspaceState, this.reviews.documents, changed);
-    this.editor = new EditorContext(changed);
+    this.editor = new EditorContext(context.workspaceState, changed);
     this.view = new ChatView(context.extensionUri, {
       state: () => this.state(),
       chat: () => this.chats.current,

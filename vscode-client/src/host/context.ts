@@ -17,10 +17,18 @@ const SELECTION_LIMIT = 200_000;
 
 /** The chip that follows the active editor. */
 export class EditorContext {
-  private included = vscode.workspace.getConfiguration("treadle").get("attachActiveEditor", true);
+  private included: boolean;
   private input: UserInput | null = null;
 
-  constructor(private readonly changed: () => void) {}
+  constructor(
+    private readonly memory: vscode.Memento,
+    private readonly changed: () => void,
+  ) {
+    const wanted = vscode.workspace
+      .getConfiguration("treadle")
+      .get<boolean>("attachActiveEditor", true);
+    this.included = wanted && !memory.get("editorLeftOut", false);
+  }
 
   register(): vscode.Disposable {
     this.follow();
@@ -45,6 +53,7 @@ export class EditorContext {
 
   toggle(): void {
     this.included = !this.included;
+    void this.memory.update("editorLeftOut", !this.included);
     this.changed();
   }
 

@@ -5,6 +5,7 @@ import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 
 import type { Editor } from "../editor";
+import { reloadWindow } from "./window";
 
 // Long enough for the page to change between the two clicks.
 const SLOW_DOUBLE_CLICK = { delay: 200 };
@@ -38,5 +39,14 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.ok(!existsSync(editor.path("shop/twice.txt")));
     assert.equal(await editor.chat.locator(".user", { hasText: "Implement the plan." }).count(), 1);
     assert.equal(await editor.chat.locator(".divider", { hasText: "Stopped" }).count(), 0);
+  },
+
+  async "the active editor stays left out after a reload"(editor) {
+    await editor.openFile("cart.py");
+    await editor.button("Leave out the active editor").click();
+    await editor.button("Include the active editor").waitFor();
+    await reloadWindow(editor);
+    await editor.sees("cart.py", ".chip.excluded");
+    await editor.button("Include the active editor").click();
   },
 };

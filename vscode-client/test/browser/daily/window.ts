@@ -65,3 +65,12 @@ export function draftIsSaved(editor: Editor, text: string): Promise<void> {
     assert.ok(saved.join().includes(text));
   });
 }
+
+/** Unlike the browser's own reload, this lets VS Code store its state first. */
+export async function reloadWindow(editor: Editor): Promise<void> {
+  await Promise.all([
+    editor.page.waitForEvent("domcontentloaded"),
+    editor.command("Developer: Reload Window"),
+  ]);
+  await editor.box.waitFor();
+}
