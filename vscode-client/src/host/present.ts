@@ -144,6 +144,7 @@ function patchedFile({ path, kind, diff }: wire.FileUpdateChange): PatchedFile {
     lines: { added: counted("+"), removed: counted("-") },
     preview: lines
       .slice(0, DIFF_LINES_SHOWN)
+      .map(revealHidden)
       .map((line) =>
         line.length > DIFF_LINE_LENGTH ? `${line.slice(0, DIFF_LINE_LENGTH)}…` : line,
       ),

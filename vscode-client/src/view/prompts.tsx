@@ -12,7 +12,7 @@ import type {
   Prompt,
   Row,
 } from "../shared/state";
-import { count, revealHidden, shortPath } from "../shared/words";
+import { count, isInside, revealHidden, shortPath } from "../shared/words";
 import { DiffPreview } from "./files";
 import { Elicitation, Questions } from "./forms";
 import { post } from "./host";
@@ -167,6 +167,10 @@ function CommandApproval({
   );
 }
 
+function isOutside({ path, movedTo }: PatchedFile, roots: readonly string[]): boolean {
+  return [path, movedTo ?? path].some((each) => !roots.some((root) => isInside(each, root)));
+}
+
 function PatchApproval(props: {
   prompt: Prompt & PatchPrompt;
   files: PatchedFile[];
@@ -187,6 +191,11 @@ function PatchApproval(props: {
             <LineCounts lines={file.lines} />
           </div>
           {file.movedTo && <div class="line muted">Moves to {shortPath(file.movedTo, roots)}</div>}
+          {isOutside(file, roots) && (
+            <div class="line" role="note">
+              <Icon name="warning" /> Outside the workspace
+            </div>
+          )}
           {files.length <= PREVIEWED_FILES && !begun && <DiffPreview file={file} />}
         </div>
       ))}

@@ -49,4 +49,13 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.sees("cart.py", ".chip.excluded");
     await editor.button("Include the active editor").click();
   },
+
+  async "a patch shows its hidden characters, and that it leaves the workspace"(editor) {
+    await editor.send(`write: ${editor.path("beyond.txt")} safe\u202Eevil`);
+    await editor.sees("safe\\u{202e}evil", ".prompt .diff");
+    await editor.sees("Outside the workspace", ".prompt");
+    await editor.photograph("outside");
+    await editor.button("Decline").click();
+    await editor.rests();
+  },
 };
