@@ -64,6 +64,10 @@ def serve(model):
         lambda request: "Discounts come out wrong" in "".join(request.messages("user")[-1:]),
         lambda request: TASK[len(request.outputs)],
     )
+    model.when(
+        lambda request: "You said: Refuse all that follows." in request.text,
+        http_error(400, "Refused."),
+    )
     model.when("What did you get?", describe_message)
     model.when("Which key?", lambda request: say(request.headers.get("authorization", "No key")))
     model.when(

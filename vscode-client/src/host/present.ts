@@ -4,6 +4,7 @@
 import { stripVTControlCharacters } from "node:util";
 
 import type * as wire from "../shared/wire";
+import type { CommandName } from "../shared/commands";
 import type { CommandRow, Notice, PatchedFile, RowContent, ToolRow } from "../shared/state";
 import { baseName, revealHidden } from "../shared/words";
 import { chipOf, fromInputs } from "./attachments";
@@ -16,11 +17,13 @@ export interface Circumstances {
   live: boolean;
   opensTurn: boolean;
   progress: string;
+  /** The turn failed or was stopped at this item, which has no status to say so. */
+  cutShort?: boolean;
 }
 
 export function present(
   item: wire.ThreadItem,
-  { live, opensTurn, progress }: Circumstances,
+  { live, opensTurn, progress, cutShort }: Circumstances,
 ): RowContent {
   switch (item.type) {
     case "userMessage": {
@@ -48,9 +51,15 @@ export function present(
     case "enteredReviewMode":
       return { kind: "divider", icon: "checklist", text: `Review: ${item.review}` };
     case "exitedReviewMode":
-      return { kind: "divider", icon: "checklist", text: "Review finished" };
-    case "contextCompaction":
-      return { kind: "divider", icon: "fold", text: live ? "Compacting…" : "Context compacted" };
+      return {
+        kind: "divider",
+        icon: "checklist",
+        text: cutShort ? "Review not finished" : "Review finished",
+      };
+    case "contextCompaction": {
+      const outcome = cutShort ? "Ended at compaction" : "Context compacted";
+      return { kind: "divider", icon: "fold", text: live ? "Compacting…" : outcome };
+    }
     default:
       // A newer server may have more kinds.
       return toolRow("tools", (item as { type: string }).type, "", live);
@@ -96,12 +105,17 @@ const FAILURES: Record<string, Pick<Notice, "text" | "remedy">> = {
   httpConnectionFailed: UNREACHABLE,
 };
 
-export function failure({ message, codexErrorInfo, additionalDetails }: wire.TurnError): Notice {
+/** `again` is the command that repeats the turn. */
+export function failure(
+  { message, codexErrorInfo, additionalDetails }: wire.TurnError,
+  again: CommandName,
+): Notice {
   const kind =
     typeof codexErrorInfo === "string" ? codexErrorInfo : Object.keys(codexErrorInfo ?? {})[0];
   const words = FAILURES[kind ?? ""] ?? { text: "The turn failed.", remedy: RETRY };
   const detail = [message, additionalDetails].filter(Boolean).join("\n");
-  return { kind: "notice", level: "error", ...words, detail };
+  const repeat = words.remedy === RETRY ? { remedy: { ...RETRY, command: again } } : {};
+  return { kind: "notice", level: "error", ...words, ...repeat, detail };
 }
 
 function commandRow(item: wire.CommandExecutionItem): CommandRow {

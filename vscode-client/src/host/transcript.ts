@@ -2,6 +2,7 @@
 // or changed in place, so a row's index names it and a view is sent just the rows that changed.
 
 import type * as wire from "../shared/wire";
+import type { CommandName } from "../shared/commands";
 import type { ChangedFile, Notice, Row, RowContent } from "../shared/state";
 import { toInputs } from "./attachments";
 import type { Notification } from "./connection";
@@ -167,15 +168,28 @@ export class Transcript {
   }
 
   private endTurn({ id: turnId, status, error }: wire.Turn): void {
+    if (status !== "completed") this.markCutShort(turnId);
     if (this.acting.has(turnId)) {
       this.changeLists.set(turnId, this.entries.length);
       this.append({ turnId, content: { kind: "changes", files: null } });
     }
     if (error) {
-      this.append({ turnId, content: failure(error) });
+      this.append({ turnId, content: failure(error, this.commandToRepeat(turnId)) });
     } else if (status === "interrupted") {
       this.append({ turnId, content: { kind: "divider", icon: "stop-circle", text: "Stopped" } });
     }
+  }
+
+  private markCutShort(turnId: string): void {
+    const index = this.entries.findLastIndex((entry) => entry.turnId === turnId && "item" in entry);
+    const entry = this.entries[index];
+    if (entry && "item" in entry) this.set(index, { ...entry, cutShort: true });
+  }
+
+  private commandToRepeat(turnId: string): CommandName {
+    if (this.reviews.has(turnId)) return "review";
+    const first = this.itemAt(this.entries.findIndex((entry) => entry.turnId === turnId));
+    return first?.type === "contextCompaction" && !this.openings.has(turnId) ? "compact" : "retry";
   }
 
   private append(entry: Entry): void {
