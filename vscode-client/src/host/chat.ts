@@ -237,6 +237,8 @@ export class Chat {
     } else if (method === "thread/name/updated") {
       this.name = params.threadName;
     } else if (method === "thread/settings/updated") {
+      // The meter was read against the other model's window.
+      if (params.threadSettings.model !== this.settings.model) this.usage = null;
       this.settings = settingsOf(params.threadSettings);
     } else if (method === "thread/closed") {
       this.away = "elsewhere";

@@ -42,6 +42,7 @@ export class Chats {
       current: chat === this.current,
       draft: chat.unsent,
       steps: chat.steps,
+      planning: chat.settings.planning,
     }));
   }
 
@@ -53,6 +54,7 @@ export class Chats {
       const chat = await this.reopen(entry.threadId);
       chat.setDraft(entry.draft);
       chat.steps = entry.steps;
+      if (entry.planning && chat.unused && !chat.away) await chat.setPlanning(true);
       restored.push(chat);
       if (entry.current) current = chat;
     }

@@ -28,7 +28,10 @@ export async function resumeThread(request: Request, threadId: string): Promise<
 }
 
 export async function forkThread(request: Request, threadId: string, beforeTurnId: string | null) {
-  return openedBy(await request("thread/fork", { threadId, beforeTurnId, ...overrides() }));
+  const params = { threadId, beforeTurnId, excludeTurns: true, ...overrides() };
+  const { thread } = await request("thread/fork", params);
+  // Only the reply to a resume says whether the thread is in plan mode.
+  return resumeThread(request, thread.id);
 }
 
 /** For a thread that cannot be resumed now. */

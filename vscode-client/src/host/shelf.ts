@@ -19,6 +19,8 @@ export interface ShelvedChat {
   current: boolean;
   draft: Message;
   steps: PlanStep[];
+  /** Matters only for a thread that the server does not store. Older files lack it. */
+  planning?: boolean;
 }
 
 export class Shelf {

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 
 import type { Editor } from "../editor";
+import { reloadWindow } from "./window";
 
 function dividers(editor: Editor): Promise<string[]> {
   return editor.chat.locator(".divider").allInnerTexts();
@@ -22,5 +23,30 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.send("/review fail: No review today.");
     await editor.sees("No review today", ".notice");
     assert.equal((await dividers(editor)).at(-1), "Review not finished");
+  },
+
+  async "plan mode outlasts a reload before the first message, and shows in a fork"(editor) {
+    const planning = editor.chat.getByRole("button", { name: "Plan", pressed: true });
+    await editor.button("Plan").click();
+    await planning.waitFor();
+    await reloadWindow(editor);
+    await planning.waitFor();
+    await editor.send("say: Planned.");
+    await editor.sees("Planned.");
+    await editor.rests();
+    await editor.button("Edit in a fork").click();
+    await editor.chat.locator(".greeting").waitFor();
+    await planning.waitFor();
+  },
+
+  async "the meter is not shown for another model"(editor) {
+    await editor.send("say: Measured.");
+    await editor.chat.locator(".meter").waitFor();
+    await editor.rests();
+    await editor.button(/^Model/).click();
+    await editor.choose("Another model");
+    await editor.answerPicker("The model's name", "gpt-5.2");
+    await editor.button("Model: gpt-5.2").waitFor();
+    assert.equal(await editor.chat.locator(".meter").count(), 0);
   },
 };
