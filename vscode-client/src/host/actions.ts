@@ -57,6 +57,10 @@ const actions: Actions = {
   forkAt: async ({ chat, chats, view }, { turnId }) => {
     const fork = await chats.fork(chat.threadId, turnId);
     fork.setDraft(fromInputs(chat.transcript.opening(turnId)));
+    const { turnIds, turnsWithActions } = chat.transcript;
+    if (turnIds.slice(turnIds.indexOf(turnId)).some((id) => turnsWithActions.includes(id))) {
+      fork.note("info", "Files stay as the later turns left them. Undo those in the first thread.");
+    }
     await view.focus();
   },
   rewindTo: (app, { turnId }) => rewind(app, turnId),

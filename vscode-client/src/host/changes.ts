@@ -22,8 +22,10 @@ export class Changes {
   ) {}
 
   async list(chat: Chat, turnId: string): Promise<ChangedFile[]> {
-    const known = chat.transcript.changesOf(turnId);
-    if (known) return known;
+    return chat.transcript.changesOf(turnId) ?? this.listAfresh(chat, turnId);
+  }
+
+  private async listAfresh(chat: Chat, turnId: string): Promise<ChangedFile[]> {
     const files = await Promise.all((await this.fetch(chat, turnId)).map(summarise));
     chat.transcript.setChanges(turnId, files);
     this.changed();
@@ -92,6 +94,8 @@ export class Changes {
       decided: (file: FileReview, verdict) => {
         if (verdict === "accept") return;
         chat.remarks.add(`The user rejected some or all of your changes to ${file.path}.`);
+        // If this fails, the list only stays as it was.
+        this.listAfresh(chat, turnId).catch(() => undefined);
       },
       finished: () => void this.reviews.end(review),
     };

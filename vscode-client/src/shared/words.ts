@@ -14,7 +14,7 @@ export const permissionWords: Record<
   careful: {
     label: "Ask before commands",
     icon: "shield",
-    detail: "Asks before any command that is not known to be harmless, and before edits.",
+    detail: "Asks before every command, and before edits.",
   },
   workspace: {
     label: "Edit workspace",
