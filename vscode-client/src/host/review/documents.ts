@@ -14,6 +14,7 @@ export const PROPOSAL = "treadle-proposal";
 export class Documents implements vscode.FileSystemProvider, vscode.TextDocumentContentProvider {
   private readonly texts = new Map<string, string>();
   private readonly changes = new vscode.EventEmitter<vscode.Uri>();
+  private closing = Promise.resolve();
   readonly onDidChange = this.changes.event;
   readonly onDidChangeFile = new vscode.EventEmitter<vscode.FileChangeEvent[]>().event;
 
@@ -21,6 +22,11 @@ export class Documents implements vscode.FileSystemProvider, vscode.TextDocument
     return vscode.Disposable.from(
       vscode.workspace.registerTextDocumentContentProvider(ORIGINAL, this),
       vscode.workspace.registerFileSystemProvider(PROPOSAL, this, { isCaseSensitive: true }),
+      // After a reload, VS Code brings back an edited proposal late, as if it were the real file.
+      vscode.window.tabGroups.onDidChangeTabs(({ opened, changed }) => {
+        if ([...opened, ...changed].some((tab) => this.showsForgotten(tab)))
+          void this.closeForgotten();
+      }),
       // An original that was only to be looked at is forgotten with its editor.
       vscode.workspace.onDidCloseTextDocument(({ uri }) => {
         if (uri.fragment === "once") this.forget(uri);
@@ -50,21 +56,37 @@ export class Documents implements vscode.FileSystemProvider, vscode.TextDocument
   }
 
   /** Closes the editors of documents that are forgotten, or are left from before a reload. */
-  async closeForgotten(): Promise<void> {
-    const forgotten = (uri: vscode.Uri) =>
-      [ORIGINAL, PROPOSAL].includes(uri.scheme) && !this.texts.has(uri.query);
-    for (const document of vscode.workspace.textDocuments) {
-      // Saving goes nowhere, and spares the user a question about it.
-      if (document.isDirty && forgotten(document.uri)) await document.save();
-    }
-    const tabs = vscode.window.tabGroups.all
-      .flatMap((group) => group.tabs)
-      .filter(({ input }) =>
+  closeForgotten(): Promise<void> {
+    // One at a time, since closing a tab that has just been closed fails.
+    const close = () => this.closeForgottenNow();
+    return (this.closing = this.closing.then(close, close));
+  }
+
+  private async closeForgottenNow(): Promise<void> {
+    const tabs = () =>
+      vscode.window.tabGroups.all
+        .flatMap((group) => group.tabs)
+        .filter((tab) => this.showsForgotten(tab));
+    for (const { input } of tabs()) {
+      const uri =
         input instanceof vscode.TabInputTextDiff
-          ? forgotten(input.original)
-          : input instanceof vscode.TabInputText && forgotten(input.uri),
-      );
-    await vscode.window.tabGroups.close(tabs, true);
+          ? input.modified
+          : (input as vscode.TabInputText).uri;
+      // Saving goes nowhere, and spares the user a question about it. A restored tab has no
+      // document until it is opened.
+      if (uri.scheme === PROPOSAL) await (await vscode.workspace.openTextDocument(uri)).save();
+    }
+    await vscode.window.tabGroups.close(tabs(), true);
+  }
+
+  private isForgotten(uri: vscode.Uri): boolean {
+    return [ORIGINAL, PROPOSAL].includes(uri.scheme) && !this.texts.has(uri.query);
+  }
+
+  private showsForgotten({ input }: vscode.Tab): boolean {
+    return input instanceof vscode.TabInputTextDiff
+      ? this.isForgotten(input.original)
+      : input instanceof vscode.TabInputText && this.isForgotten(input.uri);
   }
 
   provideTextDocumentContent(uri: vscode.Uri): string {

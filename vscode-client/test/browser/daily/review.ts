@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { setTimeout as delay } from "node:timers/promises";
 
 import { type Editor, eventually } from "../editor";
 
@@ -341,5 +342,22 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.rests();
     assert.equal(editor.read("shop/stopped.txt"), text());
     await editor.setPermissions("Edit workspace");
+  },
+
+  async "a reload during a review leaves no tab of the proposal"(editor) {
+    editor.write("shop/reloaded.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("reloaded.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await typeAfter(editor, /TWO/, "!");
+    await editor.page.locator(".tab.active.dirty").waitFor();
+    // VS Code backs up unsaved text after a second, and restores it into a plain tab.
+    await delay(3000);
+    await editor.page.reload({ waitUntil: "commit" });
+    await editor.setPermissions("Edit workspace");
+    await eventually(async () =>
+      assert.deepEqual(await editor.page.locator(".tabs-container .tab").allInnerTexts(), []),
+    );
   },
 };
