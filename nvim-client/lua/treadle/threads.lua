@@ -4,6 +4,7 @@ local account = require('treadle.account')
 local async = require('treadle.async')
 local chats = require('treadle.chats')
 local panel = require('treadle.panel')
+local prompt = require('treadle.prompt')
 local render = require('treadle.render')
 local scratch = require('treadle.scratch')
 local server = require('treadle.server')
@@ -117,9 +118,10 @@ function M.fork(chat)
   local last = in_transcript and chat.transcript:turn_at(vim.fn.line('.')) or nil
   -- The thread need not be loaded, so this also works on one that another editor has open.
   local source = chat.thread_id or error('There is nothing to fork yet.', 0)
-  local opened = server.request('thread/fork', { threadId = source, lastTurnId = last })
-  local fork = chats.add(chat.cwd)
-  fork:adopt(opened)
+  local params = { threadId = source, lastTurnId = last, excludeTurns = true }
+  -- The copy is then resumed, since only that reply says whether it is in plan mode.
+  local fork = chats.add(chat.cwd, server.request('thread/fork', params).thread.id)
+  fork.load()
   M.open(fork)
 end
 
@@ -133,13 +135,17 @@ function M.rename(chat, name)
   end
 end
 
+--- Puts the thread away. What is in its prompt moves to a new chat.
 ---@async
 ---@param chat treadle.Chat
 function M.archive(chat)
   chat:request('thread/archive')
   chats.remove(chat)
-  if panel.shows(chat) then
-    M.open(chats.add(chat.cwd))
+  local draft = prompt.draft(chat)
+  if draft ~= '' or panel.shows(chat) then
+    local next_chat = chats.add(chat.cwd)
+    prompt.set(next_chat, draft)
+    M.open(next_chat)
   end
   for _, buffer in pairs({ chat.transcript.buffer, chat.prompt }) do
     if scratch.exists(buffer) then

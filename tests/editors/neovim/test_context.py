@@ -4,6 +4,8 @@ import base64
 
 import pytest
 
+from protocol.conformance.replies import run
+
 from .editor import on_both_versions
 
 pytestmark = pytest.mark.big
@@ -36,6 +38,22 @@ def test_a_selection_and_the_buffer_go_into_the_prompt(editing):
     assert editing.eval("[bufname(), mode()]") == ["treadle://prompt/1", "i"]
     editing.keys("<Esc><C-w>h:Treadle add<CR>why?")
     assert editing.prompt == "From a.py, line 2:\n```python\nsecond = 'é\n```\n\n@a.py why?"
+
+
+@pytest.mark.parametrize("keys", [":Treadle<CR>Rename this.<C-s>", ":Treadle ask Rename this.<CR>"])
+def test_the_cursors_place_goes_with_a_message_and_is_shown(editing, model, keys):
+    editing.keys(f"2G{keys}")
+    editing.finishes()
+    editing.sees("Rename this.\n(My cursor is at a.py:2.)")
+    assert "(My cursor is at a.py:2.)" in model.last.messages("user")[-1]
+
+
+@pytest.mark.parametrize("command", ["let g:treadle = {'send_cursor': v:false}", "edit ../b.py"])
+def test_the_cursors_place_stays_out_when_switched_off_or_outside(editing, model, command):
+    editing.command(command)
+    editing.ask("Go.")
+    editing.finishes()
+    assert model.last.messages("user")[-1] == "Go."
 
 
 def test_a_buffer_without_a_file_is_added_whole(editor):
@@ -80,6 +98,24 @@ def test_files_complete_as_they_are_typed(editor, rig):
     editor.keys("<C-n><Esc>")
     assert editor.prompt == 'Read @src/parser.py and @"my notes.txt"'
     assert editor.eval("&completeopt") == options
+
+
+@pytest.mark.parametrize("choice", ["<C-n><C-y>", "<C-n>", ""], ids=["taken", "marked", "open"])
+@on_both_versions
+def test_sending_ends_completion_so_that_an_approval_opens(editor, model, rig, choice):
+    rig.write("src/App.tsx", "")
+    model.script(run("touch x", escalate="Why"))
+    editor.open()
+    editor.keys("look at @App.ts")
+    editor.until(lambda: offered(editor) == ["@src/App.tsx"], "the file in the menu")
+    editor.keys(choice)
+    # The server answers in order, so any search that the choice began ends before this does.
+    editor.command("Treadle model my-model")
+    editor.until(lambda: "my-model" in editor.title, "the model in the window bar")
+    assert editor.eval("pumvisible()") == (choice != "<C-n><C-y>")
+    editor.keys("<C-s>")
+    editor.is_asked("Run `touch x`")
+    assert (editor.eval("pumvisible()"), editor.prompt) == (0, "")
 
 
 def test_named_images_and_skills_are_attached_but_not_from_code(editor, model, rig):

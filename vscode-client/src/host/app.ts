@@ -6,6 +6,7 @@ import type { Action, ViewState } from "../shared/state";
 import { messageOf, withoutLinks } from "../shared/words";
 import { responders } from "./approvals";
 import type { Message } from "./attachments";
+import { Buffers } from "./buffers";
 import { Changes } from "./changes";
 import type { Chat } from "./chat";
 import { Chats } from "./chats";
@@ -22,6 +23,7 @@ const SHELVE_MS = 300;
 export class App {
   readonly log = vscode.window.createOutputChannel("Treadle", { log: true });
   readonly reviews = new Reviews();
+  readonly buffers = new Buffers();
   readonly server: Server;
   readonly chats: Chats;
   readonly changes: Changes;
@@ -45,13 +47,16 @@ export class App {
     });
     this.changes = new Changes(this.server, this.reviews, changed);
     this.trust = new Trust(this.server, context.workspaceState, this.reviews.documents, changed);
-    this.editor = new EditorContext(changed);
+    this.editor = new EditorContext(context.workspaceState, changed);
     this.view = new ChatView(context.extensionUri, {
       state: () => this.state(),
       chat: () => this.chats.current,
       act: (action) => void this.attempt(() => act(this, action)),
     });
-    Object.assign(this.server.responders, responders(this.chats, this.reviews, changed));
+    Object.assign(
+      this.server.responders,
+      responders(this.chats, this.buffers, this.reviews, changed),
+    );
     this.server.onEnded((crashed) => crashed && void this.announceCrash());
   }
 
@@ -87,8 +92,8 @@ export class App {
     const roots = workspaceRoots();
     for (const chat of this.chats.open.values()) {
       const cwd = roots.includes(chat.settings.cwd) ? chat.settings.cwd : roots[0];
-      // A thread that is open elsewhere gets the folders when it is taken back.
-      if (cwd && !chat.elsewhere) await chat.configure({ cwd, runtimeWorkspaceRoots: roots });
+      // A thread that is away gets the folders when it is taken back.
+      if (cwd && !chat.away) await chat.configure({ cwd, runtimeWorkspaceRoots: roots });
     }
   }
 

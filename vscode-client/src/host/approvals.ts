@@ -4,18 +4,23 @@ import * as vscode from "vscode";
 
 import type * as wire from "../shared/wire";
 import type { PromptContent, Reply } from "../shared/state";
-import { readBuffers, writeBuffer } from "./buffers";
+import type { Buffers } from "./buffers";
 import type { Chat } from "./chat";
 import type { Chats } from "./chats";
 import type { Responders } from "./connection";
 import { scriptOf } from "./present";
 import { PROPOSAL } from "./review/documents";
 import { asEdited } from "./review/hunks";
-import type { Review, Reviews } from "./review/reviews";
+import { type Review, type Reviews, withRestRejected } from "./review/reviews";
 import { settle } from "./review/settlement";
 import { editedText } from "./workspace";
 
-export function responders(chats: Chats, reviews: Reviews, changed: () => void): Responders {
+export function responders(
+  chats: Chats,
+  buffers: Buffers,
+  reviews: Reviews,
+  changed: () => void,
+): Responders {
   const chatOf = ({ threadId }: { threadId: string }) => {
     const chat = chats.open.get(threadId);
     if (!chat) throw new Error("That thread is not open in this window.");
@@ -24,8 +29,8 @@ export function responders(chats: Chats, reviews: Reviews, changed: () => void):
   const ask = <R extends Reply>(chat: Chat, content: PromptContent, withdrawn: AbortSignal) =>
     chat.ask({ content: () => content }, withdrawn) as Promise<R>;
   return {
-    "treadle/buffers/read": readBuffers,
-    "treadle/buffers/write": writeBuffer,
+    "treadle/buffers/read": () => buffers.read(),
+    "treadle/buffers/write": (params) => buffers.write(params),
     "item/commandExecution/requestApproval": (params, withdrawn) =>
       ask(chatOf(params), commandPrompt(params), withdrawn),
     "item/tool/requestUserInput": (params, withdrawn) =>
@@ -65,9 +70,19 @@ class Proposal implements Review {
   ) {
     this.texts = (params.treadle?.files ?? []).filter((file) => "before" in file);
     this.files = this.texts.map(({ path, before, after }) => {
-      const right = reviews.documents.create(PROPOSAL, path, asEdited(after ?? ""));
-      return reviews.createFile(path, asEdited(before ?? ""), right);
+      const offered = asEdited(after ?? "");
+      const right = reviews.documents.create(PROPOSAL, path, offered);
+      return reviews.createFile(path, asEdited(before ?? ""), offered, right);
     });
+  }
+
+  private get hasBinary(): boolean {
+    return this.texts.length !== this.params.treadle?.files.length;
+  }
+
+  /** Accepting any part would also write the files that are not text, which a reply cannot drop. */
+  private get declinesInPart(): boolean {
+    return this.begun && !this.hasBinary;
   }
 
   async decide(withdrawn: AbortSignal): Promise<wire.FileChangeRequestApprovalResponse> {
@@ -78,7 +93,13 @@ class Proposal implements Review {
     try {
       const reply = await this.chat.ask(
         {
-          content: () => ({ kind: "patch", itemId, reason, begun: this.begun }),
+          content: () => ({
+            kind: "patch",
+            itemId,
+            reason,
+            begun: this.begun,
+            declinesInPart: this.declinesInPart,
+          }),
           review: (path) => this.reviews.show(this, path),
         },
         withdrawn,
@@ -96,7 +117,7 @@ class Proposal implements Review {
 
   finished(): void {
     // A file that is not text cannot be decided in the editor, so the chat's buttons stay.
-    if (this.texts.length !== this.params.treadle?.files.length) return;
+    if (this.hasBinary) return;
     for (const prompt of this.chat.prompts.values()) {
       const content = prompt.content();
       if (content.kind === "patch" && content.itemId === this.params.itemId) {
@@ -106,14 +127,14 @@ class Proposal implements Review {
   }
 
   private settle(decision: wire.Decision): wire.FileChangeRequestApprovalResponse {
-    const hasBinary = this.texts.length !== this.params.treadle?.files.length;
-    // Accepting any part would also write the files that are not text, which a reply cannot drop.
-    if (decision === "cancel" || (decision === "decline" && hasBinary)) return { decision };
+    const declinedWhole = decision === "decline" && !this.declinesInPart;
+    if (decision === "cancel" || declinedWhole) return { decision };
     const outcomes = this.texts.flatMap((file) => {
       const review = this.files.find(({ path }) => path === file.path);
       if (!review) return [];
       const accepted = review.verdict ? review.verdict === "accept" : decision !== "decline";
-      const edited = decision === "decline" ? review.base : this.rightSide(review.right);
+      const shown = this.rightSide(review.right);
+      const edited = decision === "decline" ? withRestRejected(review, shown) : shown;
       const movedTo = this.chat.transcript.movedTo(this.params, file.path);
       return [{ file, edited, accepted, movedTo }];
     });

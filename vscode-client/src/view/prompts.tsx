@@ -12,12 +12,13 @@ import type {
   Prompt,
   Row,
 } from "../shared/state";
-import { count, revealHidden, shortPath } from "../shared/words";
+import { count, isInside, revealHidden, shortPath } from "../shared/words";
 import { DiffPreview } from "./files";
 import { Elicitation, Questions } from "./forms";
 import { post } from "./host";
 import { Code } from "./markdown";
 import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
+import { isRepeatedApproval } from "./repeats";
 
 const PREVIEWED_FILES = 3;
 // Of a card, or of the view when the card is taller.
@@ -25,6 +26,7 @@ const SHARE_IN_SIGHT = 0.75;
 
 /** Answers the first approval that is in sight. With none, it brings what waits into sight. */
 export function decideInSight(decision: DecisionKey["decision"]): void {
+  if (decision === "accept" && isRepeatedApproval()) return;
   const [log, first] = [document.querySelector(".log"), document.querySelector(".prompt")];
   if (!log || !first) return;
   const frame = log.getBoundingClientRect();
@@ -78,13 +80,13 @@ export function PromptView({
           icon="question"
           title={prompt.questions.length > 1 ? "Questions for you" : "A question for you"}
         >
-          <Questions questions={prompt.questions} answer={answer} />
+          <Questions promptKey={prompt.key} questions={prompt.questions} answer={answer} />
         </Card>
       );
     case "elicitation":
       return (
         <Card icon="plug" title={`MCP server ${prompt.request.serverName}`}>
-          <Elicitation request={prompt.request} answer={answer} />
+          <Elicitation promptKey={prompt.key} request={prompt.request} answer={answer} />
         </Card>
       );
   }
@@ -165,6 +167,10 @@ function CommandApproval({
   );
 }
 
+function isOutside({ path, movedTo }: PatchedFile, roots: readonly string[]): boolean {
+  return [path, movedTo ?? path].some((each) => !roots.some((root) => isInside(each, root)));
+}
+
 function PatchApproval(props: {
   prompt: Prompt & PatchPrompt;
   files: PatchedFile[];
@@ -185,6 +191,11 @@ function PatchApproval(props: {
             <LineCounts lines={file.lines} />
           </div>
           {file.movedTo && <div class="line muted">Moves to {shortPath(file.movedTo, roots)}</div>}
+          {isOutside(file, roots) && (
+            <div class="line" role="note">
+              <Icon name="warning" /> Outside the workspace
+            </div>
+          )}
           {files.length <= PREVIEWED_FILES && !begun && <DiffPreview file={file} />}
         </div>
       ))}
@@ -200,7 +211,7 @@ function PatchApproval(props: {
           Review
         </Button>
         <Button onClick={() => answer({ decision: "decline" })}>
-          {begun ? "Reject the rest" : "Decline"}
+          {prompt.declinesInPart ? "Reject the rest" : begun ? "Decline all" : "Decline"}
         </Button>
       </div>
       {!begun && (

@@ -26,6 +26,7 @@ startup_timeout_sec = 90
     "---\nname: tidy\ndescription: Tidy code\n---\nSort the imports.\n",
   );
   const settings = {
+    "files.trimTrailingWhitespace": true,
     "treadle.path": required("TREADLE_TEST_EXECUTABLE"),
     "treadle.arguments": ["-c", `window=${editor.root}`],
   };
@@ -63,4 +64,13 @@ export function draftIsSaved(editor: Editor, text: string): Promise<void> {
     const saved = readdirSync(shelf).map((name) => readFileSync(`${shelf}/${name}`, "utf8"));
     assert.ok(saved.join().includes(text));
   });
+}
+
+/** Unlike the browser's own reload, this lets VS Code store its state first. */
+export async function reloadWindow(editor: Editor): Promise<void> {
+  await Promise.all([
+    editor.page.waitForEvent("domcontentloaded"),
+    editor.command("Developer: Reload Window"),
+  ]);
+  await editor.box.waitFor();
 }
