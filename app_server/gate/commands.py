@@ -13,7 +13,7 @@ from app_server.gate.recorder import Recorder
 from app_server.gate.rule_files import load_rules, save_rule
 from app_server.gate.rules import Reach, stays_in
 from app_server.gate.script import read_script
-from app_server.gate.wishes import Wishes, repositories_written, unmet_wishes
+from app_server.gate.wishes import Wishes, may_write_git, repositories_written, unmet_wishes
 from app_server.guard.guards import Guards
 from app_server.ids import new_id, now_ms
 from app_server.sandbox.access import Access
@@ -84,7 +84,7 @@ class CommandEffect(ApprovableEffect):
             return action._replace(missing_sandbox=backend.problem)
         if action.escalate or action.ruling.leaves:
             return action
-        if not (self.writable or self.host_ports or "git" in self.script):
+        if not (self.writable or self.host_ports or may_write_git(self.script)):
             return action
         access = await self.guards.protect(policy.access())
         wishes = unmet_wishes(access, self.cwd, self.writable, self.host_ports)

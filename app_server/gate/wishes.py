@@ -80,6 +80,11 @@ def unmet_wishes(
     return Wishes(tuple(dict.fromkeys(git)), tuple(dict.fromkeys(grants)))
 
 
+def may_write_git(text: str) -> bool:
+    """A quick test, which spares most commands the rest."""
+    return "git" in text or "pre-commit" in text
+
+
 def repositories_written(access: Access, script: Script, cwd: Path) -> tuple[str, ...]:
     """The sealed `.git`s that the script will surely write, so that it need not fail first."""
     start, entries = last_folder(script, cwd), []

@@ -3,6 +3,7 @@
 import http.server
 import socket
 import socketserver
+import sys
 import threading
 from contextlib import contextmanager
 
@@ -73,7 +74,17 @@ def questions(rig):
 def free_port():
     """One below those that the kernel hands out, as a dev server's is."""
     for port in range(20000 + threading.get_native_id() % 9000, 32000):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)):
-                return port
+        if not is_taken(port):
+            return port
     raise AssertionError("no port is free")
+
+
+def serve(port, address="127.0.0.1"):
+    server = f"{sys.executable} -u -m http.server --bind {address} {port} >log 2>&1"
+    waiting = "until grep -qs Serving log; do sleep 0.05; done"
+    return f"rm -f log; echo page >index.html; {server} & {waiting}"
+
+
+def is_taken(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

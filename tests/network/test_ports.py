@@ -1,29 +1,17 @@
 """A command's port opened to the user, and a port of the user's opened to commands."""
 
 import socket
-import sys
 
 import httpx
 import pytest
 
 from protocol.conformance.commands import execute, output_of, until_exists, writable
 from protocol.conformance.expect import eventually
-from tests.network.sites import fetch, free_port, questions, site
-
-
-def serve(port, address="127.0.0.1"):
-    server = f"{sys.executable} -u -m http.server --bind {address} {port} >log 2>&1"
-    waiting = "until grep -qs Serving log; do sleep 0.05; done"
-    return f"rm -f log; echo page >index.html; {server} & {waiting}"
+from tests.network.sites import fetch, free_port, is_taken, questions, serve, site
 
 
 def page(url):
     return httpx.get(url, trust_env=False).text
-
-
-def is_taken(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])

@@ -52,6 +52,50 @@ local input = {
   end,
 }
 
+---@param title string
+local function about_running_command(title, params)
+  local script = text.fenced(text.lines(render.script(params.command or '')))
+  return vim.list_extend(heading(title, params.reason), script)
+end
+
+--- A host that a running command is connecting to.
+---@type treadle.Dialog
+local connection = {
+  kind = 'command',
+  outright = plain_decision,
+  describe = function(params)
+    return about_running_command('Let this command connect?', params)
+  end,
+  ask = function(params)
+    local host = params.networkApprovalContext.host
+    local always = { network_policy_amendment = { host = host, action = 'allow' } }
+    return pick_decision(('Connect to %s?'):format(text.code(host)), {
+      { label = 'Allow it for this command', value = 'accept' },
+      DECLINE,
+      CANCEL,
+      { label = 'Allow it in this thread', value = 'acceptForSession' },
+      {
+        label = 'Always allow it in this project',
+        value = { applyNetworkPolicyAmendment = always },
+      },
+    })
+  end,
+}
+
+--- A port that a running command listens on.
+---@type treadle.Dialog
+local port = {
+  kind = 'command',
+  outright = plain_decision,
+  describe = function(params)
+    return about_running_command("Open this command's port?", params)
+  end,
+  ask = function(params)
+    local choices = { { label = 'Open it', value = 'accept' }, DECLINE, CANCEL }
+    return pick_decision(text.label(params.reason or '', 120), choices)
+  end,
+}
+
 ---@type treadle.Dialog
 local command = {
   kind = 'command',
@@ -279,7 +323,12 @@ local M = {}
 ---@return treadle.Dialog?
 function M.of(method, params)
   local dialog = BY_METHOD[method]
-  return dialog == command and params.kind == 'writeStdin' and input or dialog
+  if dialog ~= command or not params.approvalId then
+    return dialog
+  end
+  return params.kind == 'writeStdin' and input
+    or params.networkApprovalContext and connection
+    or port
 end
 
 return M

@@ -8,6 +8,7 @@ import pytest
 from protocol.conformance.commands import type_in
 from protocol.conformance.mcp_fixture import McpFixture, tool
 from protocol.conformance.replies import Hold, call, patch, run, say
+from tests.network.sites import fetch, free_port, is_taken, serve, site
 
 from .editor import pause_to_read
 
@@ -114,6 +115,19 @@ def test_always_saves_a_rule_for_the_prefix(editor, model, rig):
     editor.respond("Run `touch", "Always run commands that start with `touch`")
     editor.finishes()
     assert sorted(file.name for file in rig.outside.iterdir()) == ["a", "b"]
+
+
+def test_a_host_is_allowed_for_good_and_a_port_is_opened(editor, model, rig):
+    with site() as web:
+        model.script(*[run(fetch(web.url))] * 2, run(serve(port := free_port())))
+        editor.ask("Go.")
+        editor.respond(f"Connect to `{web.authority}`?", "Always allow it in this project")
+        editor.is_asked(f"It listens on port {port}")
+        editor.sees("Open this command's port?")
+        pause_to_read()
+        editor.respond("It listens", "Open it")
+        editor.finishes()
+    assert (len(web.seen), is_taken(port)) == (2, True)
 
 
 def test_each_choice_keeps_its_number(editor, model):

@@ -43,10 +43,13 @@ export function responders(
 }
 
 function commandPrompt(params: wire.CommandExecutionRequestApprovalParams): PromptContent {
+  const host = params.networkApprovalContext?.host ?? null;
+  const whileRunning = params.kind === "writeStdin" ? "input" : host ? "host" : "port";
   return {
     kind: "command",
     itemId: params.itemId,
-    typing: params.kind === "writeStdin",
+    asks: params.approvalId ? whileRunning : "run",
+    host,
     command: scriptOf(params.command ?? ""),
     cwd: params.cwd,
     reason: params.reason,

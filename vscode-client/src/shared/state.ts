@@ -94,8 +94,9 @@ export type Row = RowContent & {
 export interface CommandPrompt {
   kind: "command";
   itemId: string;
-  /** The command already runs, and what waits is input for it, which `reason` quotes. */
-  typing: boolean;
+  /** With any but "run", the command already runs, and `reason` says what it waits for. */
+  asks: "run" | "input" | "host" | "port";
+  host: string | null;
   command: string;
   cwd: string | null;
   reason: string | null;

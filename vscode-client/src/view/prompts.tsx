@@ -24,6 +24,40 @@ const PREVIEWED_FILES = 3;
 // Of a card, or of the view when the card is taller.
 const SHARE_IN_SIGHT = 0.75;
 
+interface CommandWords {
+  title: string;
+  accept: string;
+  forThread?: { label: string; hint: string };
+}
+
+const COMMAND_WORDS: Record<CommandPrompt["asks"], CommandWords> = {
+  run: {
+    title: "Run this command?",
+    accept: "Run",
+    forThread: {
+      label: "Allow in this thread",
+      hint: "Run it, and allow the same again without asking",
+    },
+  },
+  input: {
+    title: "Type into this command?",
+    accept: "Type it",
+    forThread: {
+      label: "Allow all input",
+      hint: "Type it, and anything else into this command, without asking",
+    },
+  },
+  host: {
+    title: "Let this command connect?",
+    accept: "Allow once",
+    forThread: {
+      label: "Allow in this thread",
+      hint: "Let any command of this thread connect there",
+    },
+  },
+  port: { title: "Open this command's port?", accept: "Open" },
+};
+
 /** Answers the first approval that is in sight. With none, it brings what waits into sight. */
 export function decideInSight(decision: DecisionKey["decision"]): void {
   if (decision === "accept" && isRepeatedApproval()) return;
@@ -58,11 +92,7 @@ export function PromptView({
   switch (prompt.kind) {
     case "command":
       return (
-        <Card
-          icon="terminal"
-          title={prompt.typing ? "Type into this command?" : "Run this command?"}
-          approval={prompt.key}
-        >
+        <Card icon="terminal" title={COMMAND_WORDS[prompt.asks].title} approval={prompt.key}>
           <CommandApproval prompt={prompt} cwd={cwd} answer={answer} />
         </Card>
       );
@@ -124,7 +154,8 @@ function CommandApproval({
   answer: Answer;
 }) {
   const roots = useContext(Roots);
-  const { prefix, typing } = prompt;
+  const { prefix, host } = prompt;
+  const { accept, forThread } = COMMAND_WORDS[prompt.asks];
   return (
     <>
       <pre class="script">
@@ -134,20 +165,34 @@ function CommandApproval({
       {prompt.reason && <p>{prompt.reason}</p>}
       <div class="buttons">
         <Button look="primary" onClick={() => answer({ decision: "accept" })}>
-          {typing ? "Type it" : "Run"}
+          {accept}
         </Button>
-        <Button
-          title={
-            typing
-              ? "Type it, and anything else into this command, without asking"
-              : "Run it, and run the same command again without asking"
-          }
-          onClick={() => answer({ decision: "acceptForSession" })}
-        >
-          {typing ? "Allow all input" : "Allow in this thread"}
-        </Button>
+        {forThread && (
+          <Button title={forThread.hint} onClick={() => answer({ decision: "acceptForSession" })}>
+            {forThread.label}
+          </Button>
+        )}
         <Button onClick={() => answer({ decision: "decline" })}>Decline</Button>
       </div>
+      {host && (
+        <Button
+          look="quiet"
+          title="Allow it, and save a rule that holds in this project's threads"
+          onClick={() =>
+            answer({
+              decision: {
+                applyNetworkPolicyAmendment: {
+                  network_policy_amendment: { host, action: "allow" },
+                },
+              },
+            })
+          }
+        >
+          <span>
+            Always allow <code>{host}</code>
+          </span>
+        </Button>
+      )}
       {prefix?.length ? (
         <Button
           look="quiet"
