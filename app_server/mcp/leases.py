@@ -90,7 +90,7 @@ class ThreadServers:
                     raise ToolError(f"The required {error.for_user(server.name)}") from None
         with anyio.move_on_after(PATIENCE_SECONDS):
             for lease in self:
-                # A server that has had its time is not waited for by each new turn and thread.
+                # The start-up wait applies once for each server, not once for each turn.
                 with anyio.CancelScope(deadline=lease.server.busy_since + PATIENCE_SECONDS):
                     await lease.server.until_idle()
 

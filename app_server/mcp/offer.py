@@ -23,7 +23,7 @@ class McpOffer:
 
     async def listings(self, config: Config, settings: Settings) -> list[Listing]:
         """Raises `ToolError` if a required server has failed."""
-        if not self._started:  # Only once, or it would undo a reload during the turn.
+        if not self._started:  # Config is read once a turn, so a later reload is not overwritten.
             self._started = True
             self._servers.follow(config, settings)
         await self._servers.wait_for_tools()

@@ -224,7 +224,7 @@ class McpServer:
             self._mark_busy()
             with suppress(McpError), anyio.move_on_after(self.launch.startup_timeout):
                 await self._list(session)  # On a failure, the last list stands.
-            await anyio.lowlevel.checkpoint_if_cancelled()  # A restart's wait is not ours to end.
+            await anyio.lowlevel.checkpoint_if_cancelled()  # Only a restart wakes its waiters.
             self._idle.set()
             await anyio.sleep(RELIST_SECONDS)
 

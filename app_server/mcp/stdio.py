@@ -16,7 +16,7 @@ from app_server.processes.capture import relay
 from app_server.processes.child import Child
 
 STDERR_BYTES = 2000
-# An interrupt waits until its cancellation is queued, which a child that is not reading must allow.
+# Stop waits to queue its cancellation, so the queue needs room even if the child is not reading.
 MAX_UNWRITTEN = 256
 
 Incoming = SessionMessage | Exception
