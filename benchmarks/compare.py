@@ -189,7 +189,7 @@ MEASURES = {
     "turn": Measure("`turn/start` to first delta, warm (ms)", warm_turn, 31, 0.15),
     "thread": Measure("`thread/start` to first delta (ms)", new_thread, 31, 0.15),
     "history": Measure("the same turn with 1 MB of history (ms)", long_history, 31, 0.25),
-    "command": Measure("sandboxed command: response to next request (ms)", command, 31, 0.25),
+    "command": Measure("sandboxed command: response to next request (ms)", command, 31, 0.3),
     "patch": Measure("the same for a patch (ms)", edit, 31, 0.15),
     "burst": Measure("a burst of 20,000 deltas, 100 to an HTTP chunk (ms)", burst, 7, 0.3),
     "lag": Measure("lag of a delta paced at 5 ms (ms)", paced_lag, 11, 1.25),

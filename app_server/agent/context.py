@@ -122,11 +122,9 @@ def _chosen_instructions(turn: AgentTurn) -> str | None:
 
 def _permissions(turn: AgentTurn) -> str:
     policy, thread = policy_of(turn), turn.scope.thread
-    weaker = policy.config.sandbox_fallback == "weaker"
-    guards = describe_permissions(
-        policy.settings, policy.access(), thread.server.sandbox.expected, weaker
-    )
-    return "\n".join([guards, *describe_allowances(policy, thread.grants)])
+    access, weaker = policy.access(), policy.config.sandbox_fallback == "weaker"
+    guards = describe_permissions(policy.settings, access, thread.server.sandbox.expected, weaker)
+    return "\n".join([guards, *describe_allowances(policy, access, thread.grants)])
 
 
 def _project_instructions(turn: AgentTurn) -> str:

@@ -7,18 +7,19 @@ from app_server.gate.decision import Grant
 from app_server.gate.policy import Policy
 from app_server.gate.rule_files import written_rules
 from app_server.gate.rules import HostRule, Rule
+from app_server.sandbox.access import Access
 
 MOST_LISTED = 40  # Under one heading.
 LONGEST_LISTED = 120
 _PLAIN_ONLY = "A rule allows only plain commands: no `$`, here-document or redirection to a file."
 
 
-def describe_allowances(policy: Policy, grants: Iterable[Grant]) -> list[str]:
+def describe_allowances(policy: Policy, access: Access, grants: Iterable[Grant]) -> list[str]:
     lists: dict[str, list[str]] = {"Allowed hosts": [], "Denied hosts": []}
     for pattern, decision in host_keys(policy.config, policy.settings.permission_profile).domains:
         lists["Allowed hosts" if decision == "allow" else "Denied hosts"].append(pattern)
     lists["Allowed hosts"] += sorted(grant.subject for grant in grants if grant.kind == "host")
-    ports = sorted(policy.access().host_ports)
+    ports = sorted(access.host_ports)
     lists["Ports of the user's localhost that commands can reach"] = list(map(str, ports))
     has_allow_rule = False
     for heading, subject in _rules(policy):

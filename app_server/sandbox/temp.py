@@ -10,7 +10,7 @@ import stat
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class TempFolders(NamedTuple):
     @property
     def folder(self) -> str:
         # The end of an id is its random part. A short path leaves room for the name of a socket.
-        return f"{os.path.realpath(self.home.private)}/tmp/{self.owner[-12:]}"
+        return f"{_real_folder(self.home)}/tmp/{self.owner[-12:]}"
 
     @property
     def tmpdir(self) -> str:
@@ -68,6 +68,11 @@ class TempFolders(NamedTuple):
 
     def remove(self) -> None:
         remove_tree(self.folder)
+
+
+@cache
+def _real_folder(home: Home) -> str:
+    return os.path.realpath(home.private)
 
 
 def remove_unused(home: Home) -> None:
