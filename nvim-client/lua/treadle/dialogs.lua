@@ -1,6 +1,7 @@
 -- For each kind of request to the user: how the chat shows it and how `vim.ui` asks it.
 --
 -- A picker's title is one short line, so the chat always shows the whole of what is approved.
+-- A choice keeps its number: approving once is 1, declining is 2, and what allows more comes last.
 
 local async = require('treadle.async')
 local render = require('treadle.render')
@@ -44,10 +45,54 @@ local input = {
     local running = text.code(render.script(params.command or ''), 60)
     return pick_decision(('Type what the chat shows into %s?'):format(running), {
       { label = 'Type it', value = 'accept' },
-      { label = 'Type it, and anything more into this command', value = 'acceptForSession' },
       DECLINE,
       CANCEL,
+      { label = 'Type it, and anything more into this command', value = 'acceptForSession' },
     })
+  end,
+}
+
+---@param title string
+local function about_running_command(title, params)
+  local script = text.fenced(text.lines(render.script(params.command or '')))
+  return vim.list_extend(heading(title, params.reason), script)
+end
+
+--- A host that a running command is connecting to.
+---@type treadle.Dialog
+local connection = {
+  kind = 'command',
+  outright = plain_decision,
+  describe = function(params)
+    return about_running_command('Let this command connect?', params)
+  end,
+  ask = function(params)
+    local host = params.networkApprovalContext.host
+    local always = { network_policy_amendment = { host = host, action = 'allow' } }
+    return pick_decision(('Connect to %s?'):format(text.code(host)), {
+      { label = 'Allow it for this command', value = 'accept' },
+      DECLINE,
+      CANCEL,
+      { label = 'Allow it in this thread', value = 'acceptForSession' },
+      {
+        label = 'Always allow it in this project',
+        value = { applyNetworkPolicyAmendment = always },
+      },
+    })
+  end,
+}
+
+--- A port that a running command listens on.
+---@type treadle.Dialog
+local port = {
+  kind = 'command',
+  outright = plain_decision,
+  describe = function(params)
+    return about_running_command("Open this command's port?", params)
+  end,
+  ask = function(params)
+    local choices = { { label = 'Open it', value = 'accept' }, DECLINE, CANCEL }
+    return pick_decision(text.label(params.reason or '', 120), choices)
   end,
 }
 
@@ -64,6 +109,8 @@ local command = {
   ask = function(params)
     local choices = {
       { label = 'Run it', value = 'accept' },
+      DECLINE,
+      CANCEL,
       { label = 'Run it, and again in this thread without asking', value = 'acceptForSession' },
     }
     local prefix = params.proposedExecpolicyAmendment
@@ -80,7 +127,7 @@ local command = {
     local reason = text.label(params.reason or '', math.huge)
     reason = vim.fn.strchars(reason) > 120 and '…' .. vim.fn.slice(reason, -120) or reason
     local prompt = vim.trim(('Run %s%s? %s'):format(shown, partial, reason))
-    return pick_decision(prompt, vim.list_extend(choices, { DECLINE, CANCEL }))
+    return pick_decision(prompt, choices)
   end,
 }
 
@@ -94,9 +141,9 @@ local change = {
   ask = function()
     return pick_decision('Apply this change?', {
       { label = 'Apply it', value = 'accept' },
-      { label = 'Apply it, and stop asking about these files', value = 'acceptForSession' },
       DECLINE,
       CANCEL,
+      { label = 'Apply it, and stop asking about these files', value = 'acceptForSession' },
     })
   end,
 }
@@ -276,7 +323,12 @@ local M = {}
 ---@return treadle.Dialog?
 function M.of(method, params)
   local dialog = BY_METHOD[method]
-  return dialog == command and params.kind == 'writeStdin' and input or dialog
+  if dialog ~= command or not params.approvalId then
+    return dialog
+  end
+  return params.kind == 'writeStdin' and input
+    or params.networkApprovalContext and connection
+    or port
 end
 
 return M

@@ -136,6 +136,10 @@ IN_CHAT['thread/tokenUsage/updated'] = function(chat, params)
 end
 
 IN_CHAT['thread/settings/updated'] = function(chat, params)
+  if params.threadSettings.model ~= chat.settings.model then
+    -- It was measured against the other model's window.
+    chat.usage = nil
+  end
   chat.settings = params.threadSettings
   chat:status_changed()
 end
@@ -224,7 +228,7 @@ function M.exit(reason)
         async.alert(reason, 'WARN')
       end
       requests.drop(chat)
-      prompt.take_back(chat)
+      prompt.settle_outbox(chat)
       local advice = '\nYour next message or `:Treadle restart` resumes this chat.'
       chat.transcript:put('server', render.notice(reason .. advice, 'TreadleError'))
       chat:unload()

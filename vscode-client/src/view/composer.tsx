@@ -64,7 +64,7 @@ export function Composer({ page, state, chat, setText }: Props) {
         onKeyUp={({ currentTarget }) => menu.setCaret(currentTarget.selectionStart)}
         onClick={({ currentTarget }) => menu.setCaret(currentTarget.selectionStart)}
         onKeyDown={keyDown}
-        onPaste={(event) => attachImages(event.clipboardData?.files) && event.preventDefault()}
+        onPaste={(event) => attachImages(event.clipboardData?.files)}
       />
       <Toolbar
         chat={chat}
@@ -88,7 +88,7 @@ function Toolbar({
     <div class="toolbar">
       <IconButton icon="mention" label="Add context" onClick={mention} />
       <ImageButton />
-      {!chat.elsewhere && <ModelPickers settings={chat.settings} />}
+      {!chat.away && <ModelPickers settings={chat.settings} />}
       <span class="spacer" />
       {chat.turn && (
         <Button title="Stop (Escape)" onClick={runner("stop")}>

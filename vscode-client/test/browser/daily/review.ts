@@ -1,7 +1,8 @@
 // Approvals, hunk review, undo and unsaved buffers.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { setTimeout as delay } from "node:timers/promises";
 
 import { type Editor, eventually } from "../editor";
 
@@ -24,6 +25,18 @@ async function hunksLeft(editor: Editor, count: number): Promise<void> {
     .locator(".codelens-decoration", { hasText: new RegExp(`1\\sof\\s${count}`) })
     .waitFor();
   await eventually(async () => assert.equal(await editor.lens("Accept").count(), count));
+}
+
+async function typeUnsaved(editor: Editor, file: string): Promise<void> {
+  await editor.openFile(file);
+  await editor.page.keyboard.type("typed ");
+  await editor.page.locator(".tab.active.dirty").waitFor();
+}
+
+async function typeAfter(editor: Editor, line: RegExp, typed: string): Promise<void> {
+  const lines = editor.page.locator(".monaco-diff-editor .modified .view-line");
+  await lines.filter({ hasText: line }).click();
+  await editor.page.keyboard.type(typed);
 }
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
@@ -86,6 +99,25 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button(/^Always allow commands that start with mkdir/).click();
     await editor.sees("Both ran.");
     assert.ok(existsSync(editor.path("second")));
+  },
+
+  async "a host is allowed for good, and a port is opened"(editor) {
+    const get = "curl -s http://127.0.0.2:9/";
+    await editor.send(`run: ${get}\nrun: ${get}\nsay: Asked about the host once.`);
+    await editor.sees("Let this command connect?", ".prompt");
+    await editor.photograph("approve-host");
+    await editor.button(/^Always allow 127.0.0.2:9/).click();
+    await editor.sees("Asked about the host once.");
+
+    await editor.rests();
+    const serve = "python3 -u -m http.server 8123 >/tmp/log 2>&1 &";
+    await editor.send(
+      `run: ${serve} until grep -qs Serving /tmp/log; do sleep 0.1; done\nsay: Up.`,
+    );
+    await editor.sees("Open this command's port?", ".prompt");
+    await editor.button("Open").click();
+    await editor.sees("Up.");
+    assert.equal((await fetch("http://127.0.0.1:8123/")).status, 200);
   },
 
   async "a key shows an approval that is out of sight, and only then answers it"(editor) {
@@ -151,6 +183,48 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.equal(editor.read("shop/keep.txt"), text({ two: "TWO" }));
   },
 
+  async "rejecting a hunk leaves other lines' endings and spaces alone"(editor) {
+    const lines = { four: "four\r", six: "six  " };
+    editor.write("shop/mixed.txt", text(lines));
+    await editor.send("run: sed -i 's/two/TWO/; s/nine/NINE/' mixed.txt");
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.lens("Reject").first().click();
+    await hunksLeft(editor, 1);
+    await holds(editor, "mixed.txt", text({ ...lines, nine: "NINE" }));
+    await editor.button("Undo").click();
+    await holds(editor, "mixed.txt", text(lines));
+  },
+
+  async "rejecting all in a file keeps what was typed during the review"(editor) {
+    editor.write("shop/typed.txt", text());
+    await editor.send(twoHunks("typed.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await typeAfter(editor, /five/, "!");
+    await editor.page.keyboard.press("Control+s");
+    await holds(editor, "typed.txt", text({ two: "TWO", five: "five!", nine: "NINE" }));
+    await editor.page.getByRole("button", { name: "Reject All in File" }).click();
+    await holds(editor, "typed.txt", text({ five: "five!" }));
+    await editor.page.locator(".monaco-diff-editor").waitFor({ state: "detached" });
+  },
+
+  async "rejecting the rest of a proposal keeps what was typed"(editor) {
+    editor.write("shop/rest.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("rest.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.lens("Accept").first().click();
+    await hunksLeft(editor, 1);
+    await typeAfter(editor, /five/, "!");
+    await hunksLeft(editor, 2);
+    await editor.button("Reject the rest").click();
+    await holds(editor, "rest.txt", text({ two: "TWO", five: "five!" }));
+    await editor.rests();
+    await editor.setPermissions("Edit workspace");
+  },
+
   async "rewinding takes back the files and the conversation"(editor) {
     await editor.send("say: First.");
     await editor.sees("First.");
@@ -169,9 +243,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
 
   async "a patch lands on unsaved text, and is one undo step"(editor) {
     editor.write("shop/unsaved.txt", text());
-    await editor.openFile("unsaved.txt");
-    await editor.page.keyboard.type("typed ");
-    await editor.page.locator(".tab.active.dirty").waitFor();
+    await typeUnsaved(editor, "unsaved.txt");
     await editor.send(`${twoHunks("unsaved.txt")}\nrecall: typed one`);
     await editor.sees("+typed one");
     await holds(editor, "unsaved.txt", text({ one: "typed one", two: "TWO", nine: "NINE" }));
@@ -179,6 +251,33 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.page.keyboard.press("Control+z");
     await editor.page.keyboard.press("Control+s");
     await holds(editor, "unsaved.txt", text({ one: "typed one" }));
+  },
+
+  async "a patch to unsaved text is refused if a command has changed the file"(editor) {
+    for (const five of ["FIVE", "longer"]) {
+      editor.write(`shop/${five}.txt`, text());
+      await typeUnsaved(editor, `${five}.txt`);
+      await editor.newThread();
+      await editor.send(
+        `run: sed -i s/five/${five}/ ${five}.txt\n${twoHunks(`${five}.txt`)}\nrecall: on disk.`,
+      );
+      await editor.sees(`${five}.txt has unsaved edits, and has also changed on disk`);
+      await editor.sees("Could not edit", ".patch");
+      assert.equal(editor.read(`shop/${five}.txt`), text({ five }));
+      await editor.page.locator(".view-line", { hasText: /typed\sone/ }).waitFor();
+      await editor.command("View: Revert and Close Editor");
+      await editor.rests();
+    }
+  },
+
+  async "a patch to unsaved text is refused if saving would damage its encoding"(editor) {
+    const bytes = Buffer.from(text({ five: "café" }), "latin1");
+    writeFileSync(editor.path("shop/latin.txt"), bytes);
+    await typeUnsaved(editor, "latin.txt");
+    await editor.send(twoHunks("latin.txt"));
+    await editor.sees("open in the wrong encoding");
+    assert.deepEqual(readFileSync(editor.path("shop/latin.txt")), bytes);
+    await editor.command("View: Revert and Close Editor");
   },
 
   async "one hunk of two is accepted before anything is written"(editor) {
@@ -206,10 +305,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     );
     await editor.button("Review").click();
     await hunksLeft(editor, 2);
-    await editor.page
-      .locator(".monaco-diff-editor .modified .view-line", { hasText: /TWO/ })
-      .click();
-    await editor.page.keyboard.type("!");
+    await typeAfter(editor, /TWO/, "!");
     await editor.page.keyboard.press("Alt+y");
     await hunksLeft(editor, 1);
     await editor.page.keyboard.press("Alt+y");
@@ -265,5 +361,22 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.rests();
     assert.equal(editor.read("shop/stopped.txt"), text());
     await editor.setPermissions("Edit workspace");
+  },
+
+  async "a reload during a review leaves no tab of the proposal"(editor) {
+    editor.write("shop/reloaded.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("reloaded.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await typeAfter(editor, /TWO/, "!");
+    await editor.page.locator(".tab.active.dirty").waitFor();
+    // VS Code backs up unsaved text after a second, and restores it into a plain tab.
+    await delay(3000);
+    await editor.page.reload({ waitUntil: "commit" });
+    await editor.setPermissions("Edit workspace");
+    await eventually(async () =>
+      assert.deepEqual(await editor.page.locator(".tabs-container .tab").allInnerTexts(), []),
+    );
   },
 };
