@@ -16,6 +16,8 @@ from app_server.imports import without_optional
 with without_optional("soupsieve"):
     from bs4 import UnicodeDammit
 
+__all__ = ["MAX_BYTES", "UnicodeDammit", "decode", "read_bytes", "read_text"]
+
 MAX_BYTES = 1 << 20
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns of every empty text.

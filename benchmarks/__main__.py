@@ -2,6 +2,7 @@
 
 compare [MEASURE...]  Treadle against the peer, on a scripted model
 growth [JOB...]       Treadle at ten times the usual size, and beside a flood
+recording [JOB...]    what recording for undo, an undo and a large patch cost
 soak [TURNS]          what 10,000 turns with faults leave behind
 real_model            both servers on the embedded model: first token and cache
 tasks [--help]        ten small tasks, on any provider
@@ -16,7 +17,7 @@ from benchmarks.peer import LOOPBACK_ONLY
 WITH_PEER = ("compare", "real_model")
 
 name, *arguments = sys.argv[1:] or [""]
-if name not in (*WITH_PEER, "growth", "soak", "tasks"):
+if name not in (*WITH_PEER, "growth", "recording", "soak", "tasks"):
     sys.exit(__doc__)
 benchmark = import_module(f"benchmarks.{name}")
 # The peer calls out when it starts, so it gets no network but loopback.

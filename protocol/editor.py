@@ -8,6 +8,7 @@ from protocol.base import AbsolutePath, Omittable, Wire
 class Buffer(Wire):
     path: AbsolutePath
     text: str
+    base: Omittable[str] = None  # The file's text when the editor last loaded or saved it.
 
 
 class BuffersReadParams(Wire):
@@ -23,10 +24,21 @@ class BuffersWriteParams(Wire):
     path: str
     before: str
     after: str
+    # Only if the file has changed under the buffer: its text on disk, which `after` has merged in.
+    disk: Omittable[str] = None
 
 
 class BuffersWriteResponse(Wire):
     written: bool
+
+
+class BuffersSavingParams(Wire):
+    path: AbsolutePath
+    text: str
+
+
+class BuffersSavingResponse(Wire):
+    pass
 
 
 class ChangedText(Wire):
@@ -38,7 +50,7 @@ class ChangedText(Wire):
 
 
 class ChangedBinary(Wire):
-    """A file that is not UTF-8 text on one side or both."""
+    """A file that is not text on one side or both."""
 
     path: str
     binary: Literal[True]
@@ -77,7 +89,12 @@ class TurnChangesParams(Wire):
 
 
 class TurnChangesResponse(Wire):
+    """The optional lists are left out when they are empty."""
+
     files: list[ChangedFile]
+    doubtful: Omittable[list[ChangedFile]] = None  # Changes that may be someone else's.
+    undone: Omittable[list[str]] = None  # Those of the above that are no longer on disk.
+    skipped: Omittable[list[str]] = None  # Changes that are known only by name.
 
 
 class TurnUndoParams(TurnChangesParams):
@@ -88,6 +105,7 @@ class TurnUndoResponse(Wire):
     restored: list[str]
     conflicts: list[str]
     skipped: list[str]
+    doubtful: Omittable[list[str]] = None  # Those of `skipped` that are taken back if named.
 
 
 class TurnRedoParams(TurnUndoParams):
@@ -95,4 +113,49 @@ class TurnRedoParams(TurnUndoParams):
 
 
 class TurnRedoResponse(TurnUndoResponse):
+    pass
+
+
+class ThreadChangesParams(Wire):
+    thread_id: str
+
+
+class ThreadChangesResponse(TurnChangesResponse):
+    pass
+
+
+class AcceptedFile(Wire):
+    path: AbsolutePath
+    text: str | None  # Its `before`, with the accepted hunks applied.
+
+
+class ThreadAcceptParams(Wire):
+    thread_id: str
+    paths: list[AbsolutePath] = []  # Files and folders in which all is accepted.
+    files: list[AcceptedFile] = []
+
+
+class ThreadAcceptResponse(Wire):
+    pass
+
+
+class ThreadUndoParams(Wire):
+    """For a turn and all that came after it."""
+
+    thread_id: str
+    from_turn_id: str
+    paths: list[AbsolutePath] | None = None
+    preview: bool = False
+
+
+class ThreadUndoResponse(TurnUndoResponse):
+    applied: bool
+    files: Omittable[list[ChangedFile]] = None  # In a preview: what would be written.
+
+
+class ThreadRedoParams(ThreadUndoParams):
+    pass
+
+
+class ThreadRedoResponse(ThreadUndoResponse):
     pass

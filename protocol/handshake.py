@@ -15,6 +15,7 @@ class Extensions(Wire):
     buffers: bool = False
     grants: bool = False
     review: bool = False
+    saves: bool = False
     undo: bool = False
 
 

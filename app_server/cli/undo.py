@@ -1,25 +1,26 @@
 """`treadle undo`: take back the last turn that changed files in this project, or redo it."""
 
 import argparse
+import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
-from app_server.cli.exec.terminal import Terminal
+from app_server.cli.exec.terminal import Terminal, printable
 from app_server.home import find_home
 from app_server.server import Server
 from app_server.store.store import ThreadBusyError
 from app_server.store.timeline import text_of
 from app_server.threads.views import View
+from app_server.workspace.checkpoints.restore import Order, Outcome
 from app_server.workspace.paths import ClientPaths, real_entry
+from app_server.workspace.presentation import git_diff
 from protocol.errors import RpcError
 
-_LABELS = {
-    "restored": "restored",
-    "conflicts": "changed since, so left alone",
-    "skipped": "not covered",
-}
+_NAMED_ONLY = "may not be the agent's, so left alone unless named"
+_ONLY_COPY = "may be the only copy of a file that is gone, so left alone"
 
 
 def main(argv: list[str], overrides: list[str]) -> int:
@@ -31,34 +32,50 @@ def main(argv: list[str], overrides: list[str]) -> int:
     add = parser.add_argument
     add("paths", nargs="*", type=Path, metavar="PATH", help="only these files or folders")
     add("--redo", action="store_true", help="bring back what was last undone")
+    add("-n", "--dry-run", action="store_true", help="show the diff, and change nothing")
     add("-C", "--cd", type=Path, default=Path(), metavar="DIR", help="work in this folder")
     add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key")
     options = parser.parse_args(argv)
     if not options.cd.is_dir():
         parser.error(f"--cd: {options.cd} is not a folder")
     cwd = options.cd.resolve()
-    paths = [real_entry(cwd / path) for path in options.paths] or None
+    paths = {str(real_entry(cwd / path)) for path in options.paths} or None
     server = Server(find_home(), [*overrides, *options.config])
-    return anyio.run(_run, server, cwd, paths, options.redo)
+    return anyio.run(_run, server, cwd, Order([], paths, options.redo, preview=options.dry_run))
 
 
-async def _run(server: Server, cwd: Path, paths: list[Path] | None, redo: bool) -> int:
+async def _run(server: Server, cwd: Path, order: Order) -> int:
     terminal, threads = Terminal(), server.threads
     async with server.running():
         try:
-            thread_id, turn_id = await threads.undo.latest_turn(cwd, paths, redo=redo)
-            outcome = await threads.undo.restore(thread_id, turn_id, paths, redo=redo)
+            thread_id, turn_id = await threads.undo.latest_turn(cwd, order.paths, redo=order.redo)
+            outcome = await threads.undo.restore(thread_id, replace(order, turn_ids=[turn_id]))
             title = _title(await threads.view(thread_id), turn_id)
         except RpcError as error:
             advice = "; wait for its work to end" if isinstance(error, ThreadBusyError) else ""
             terminal.error(f"{error}{advice}")
             return 1
-    terminal.line(f"{'Redo' if redo else 'Undo'}: {title}")
+    terminal.line(f"{'Redo' if order.redo else 'Undo'}: {title}")
     client_paths = ClientPaths(cwd)
-    for kind, label in _LABELS.items():
-        for path in getattr(outcome, kind):
+    for label, paths in _sections(outcome).items():
+        for path in paths:
             terminal.line(client_paths.relative(path), prefix=f"  {label}: ")
-    return 1 if outcome.conflicts or not outcome.restored else 0
+    restored = set(outcome.restored)
+    shown = [change for change in outcome.planned if order.preview or change.path in restored]
+    for change in shown:
+        sys.stdout.buffer.write(printable(git_diff(change, cwd)).encode(errors="replace"))
+    return 1 if outcome.conflicts or not (outcome.restored or shown) else 0
+
+
+def _sections(outcome: Outcome) -> dict[str, list[Path]]:
+    explained = {*outcome.doubtful, *outcome.only_copies}
+    return {
+        "restored": outcome.restored,
+        "changed since, so left alone": outcome.conflicts,
+        _NAMED_ONLY: outcome.doubtful,
+        _ONLY_COPY: outcome.only_copies,
+        "not covered": [path for path in outcome.skipped if path not in explained],
+    }
 
 
 def _title(view: View, turn_id: str) -> str:

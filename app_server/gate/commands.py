@@ -151,7 +151,7 @@ class CommandEffect(ApprovableEffect):
     def recording(
         self, recorder: Recorder, policy: Policy, access: Access
     ) -> AbstractAsyncContextManager[object]:
-        return recorder.watching(policy) if access.writable_roots else nullcontext()
+        return recorder.preparing(policy) if access.writable_roots else nullcontext()
 
     def _runs_in_project(self, policy: Policy) -> bool:
         project = project_root(policy.config, policy.settings.cwd)
@@ -201,7 +201,7 @@ class InputEffect(ApprovableEffect):
         self, recorder: Recorder, policy: Policy, access: Access
     ) -> AbstractAsyncContextManager[object]:
         writes = self.running_with.writable_roots
-        return recorder.watching(policy) if writes else nullcontext()
+        return recorder.preparing(policy) if writes else nullcontext()
 
 
 def command_request(

@@ -35,6 +35,7 @@ class Extras(NamedTuple):
     loopback: Loopback | None = None  # By default, the server's.
     project: Path | None = None  # Whose tool caches it can write.
     weaker: bool = False  # Whether it can write its roots even where their `.git` is unprotected.
+    writes: tuple[str, list[str]] | None = None  # As in `Supervision`.
 
 
 class Sandbox:
@@ -140,7 +141,9 @@ class Sandbox:
                     for real, merged in caches.overlays.items()
                     if real not in access.rules and access.mode(real) == "read"
                 }
-                launch = bubblewrap.wrap(launch, access, backend, namespaces, overlays)
+                launch = bubblewrap.wrap(
+                    launch, access, backend, namespaces, overlays, extras.writes
+                )
             elif backend.name == "landlock":
                 from app_server.sandbox import landlock  # It loads ctypes, which few machines need.
 

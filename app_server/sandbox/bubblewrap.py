@@ -22,6 +22,7 @@ def wrap(
     backend: Backend,
     namespaces: Sequence[int],
     overlays: Mapping[str, str],
+    writes: tuple[str, list[str]] | None = None,
 ) -> Launch:
     """`overlays` has, for some real folders, another to mount in their place.
 
@@ -40,7 +41,7 @@ def wrap(
     confinement = Confinement(
         namespaces,
         offered=seccomp.program(internet=True, unix=backend.supervises),
-        supervision=_supervision(access) if backend.supervises else None,
+        supervision=_supervision(access, writes) if backend.supervises else None,
         claims_terminal=True,
     )
     return launch._replace(
@@ -51,16 +52,17 @@ def wrap(
     )
 
 
-def _supervision(access: Access) -> Supervision:
+def _supervision(access: Access, writes: tuple[str, list[str]] | None) -> Supervision:
     temp = access.temp
     assert temp
     return Supervision(
-        seccomp.supervising_program(),
-        {seccomp.number_of(name) or 0: name for name in seccomp.SUPERVISED},
+        seccomp.supervising_program(writes=bool(writes)),
+        seccomp.supervised_calls(),
         seccomp.number_of("seccomp") or 0,
         own_network=not access.network,
         sockets=temp.sockets,
         private={TMPDIR: temp.tmpdir, TMP: temp.tmp},
+        writes=writes,
     )
 
 

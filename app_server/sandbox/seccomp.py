@@ -7,6 +7,8 @@ import struct
 from collections.abc import Iterable
 from functools import cache
 
+from app_server.processes.keeper.notes import CALLS, WRITING
+
 # The kernel's audit value for each machine, and its column in `NUMBERS`.
 MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1)}
 NUMBERS: dict[str, tuple[int, int | None]] = {
@@ -14,6 +16,7 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "chmod": (90, None),
     "chown": (92, None),
     "connect": (42, 203),
+    "creat": (85, None),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),
     "fchmodat2": (452, 452),
@@ -27,9 +30,15 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "ioctl": (16, 29),
     "keyctl": (250, 219),
     "lchown": (94, None),
+    "link": (86, None),
+    "linkat": (265, 37),
     "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
+    "mkdir": (83, None),
+    "mkdirat": (258, 34),
+    "mknod": (133, None),
+    "mknodat": (259, 33),
     "msgrcv": (70, 188),
     "msgsnd": (69, 189),
     "open": (2, None),
@@ -37,14 +46,22 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "openat2": (437, 437),
     "removexattr": (197, 14),
     "removexattrat": (466, 466),
+    "rename": (82, None),
+    "renameat": (264, 38),
+    "renameat2": (316, 276),
     "request_key": (249, 218),
+    "rmdir": (84, None),
     "seccomp": (317, 277),
     "setxattr": (188, 5),
     "setxattrat": (463, 463),
     "shmat": (30, 196),
     "socket": (41, 198),
     "socketpair": (53, 199),
+    "symlink": (88, None),
+    "symlinkat": (266, 36),
     "truncate": (76, 45),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
     "utime": (132, None),
     "utimensat": (280, 88),
     "utimes": (235, None),
@@ -114,9 +131,18 @@ def program(
 
 
 @cache
-def supervising_program() -> bytes:
-    """Hands the calls in `SUPERVISED` to the keeper."""
-    return _assemble({name: [_return(NOTIFY)] for name in SUPERVISED})
+def supervising_program(*, writes: bool = False) -> bytes:
+    """Hands the keeper the calls in `SUPERVISED`, and with `writes` those that change a file."""
+    checks = {name: [_return(NOTIFY)] for name in SUPERVISED}
+    for name, (*_, flags) in CALLS.items() if writes else ():
+        always = [_return(NOTIFY)]
+        checks[name] = always if flags is None else _on_argument(flags, [0], ALLOW, NOTIFY, WRITING)
+    return _assemble(checks)
+
+
+def supervised_calls() -> dict[int, str]:
+    numbers = {name: number_of(name) for name in (*SUPERVISED, *CALLS)}
+    return {number: name for name, number in numbers.items() if number is not None}
 
 
 def number_of(name: str) -> int | None:

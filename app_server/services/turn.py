@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 class TurnServices(TurnScope):
     thread: ThreadServices
 
-    @cached_property
-    def recorder(self) -> Recorder:
-        return Recorder(self, lambda: self.thread.checkpoints)
+    def __init__(self, thread: ThreadServices) -> None:
+        super().__init__(thread)
+        self.recorder = Recorder(self, lambda: thread.checkpoints, lambda: thread.buffers)
 
     @cached_property
     def diff(self) -> "TurnDiff":

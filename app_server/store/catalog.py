@@ -87,8 +87,13 @@ def remove(database: Database, key: int) -> None:
 def fork_with_turn(database: Database, turn_id: str) -> str | None:
     """The id of a listed thread that has a copy of this turn."""
     query = """SELECT id FROM threads WHERE listed = 1 AND forked_from NOTNULL AND EXISTS (
-        SELECT 1 FROM entries WHERE thread = key AND turn = ? AND kind = 'turn') LIMIT 1"""
+        SELECT 1 FROM entries WHERE thread = key AND turn = ? AND kind IN ('turn', 'dropped'))
+        LIMIT 1"""
     return next((thread_id for (thread_id,) in database.run(query, turn_id)), None)
+
+
+def any_in_folder(database: Database, cwd: str) -> bool:
+    return bool(database.run("SELECT 1 FROM threads WHERE listed = 1 AND cwd = ? LIMIT 1", cwd))
 
 
 def unlisted_keys(database: Database, created_before_ms: int) -> list[int]:

@@ -19,6 +19,7 @@ Kind = Literal[
     "turn",
     "item",
     "opened",
+    "dropped",  # A turn that a revert took away, whose file changes can still be undone.
     # The model's view.
     "head",
     "model",

@@ -10,6 +10,7 @@ import anyio
 
 from app_server.config.schema import Config
 from app_server.config.trust import project_root
+from app_server.gate.recorder import CommandRecording
 from app_server.guard.guards import Guards
 from app_server.network.ports import Ports
 from app_server.network.proxy import Proxy, proxy_variables
@@ -42,7 +43,12 @@ class Enclosure:
 
     @asynccontextmanager
     async def start(
-        self, launch: Launch, access: Access, config: Config, proxy: Proxy | None = None
+        self,
+        launch: Launch,
+        access: Access,
+        config: Config,
+        proxy: Proxy | None = None,
+        recording: CommandRecording | None = None,
     ) -> AsyncIterator[Running]:
         """Without a `proxy`, a command whose policy has no network reaches no host."""
         async with AsyncExitStack() as stack:
@@ -61,6 +67,11 @@ class Enclosure:
                 if proxy and backend != "landlock" and not access.network:
                     inner = stack.enter_context(ExitStack())
                     launch = await self._with_proxy(launch, proxy, backend == "bubblewrap", inner)
+            if recording:
+                chosen = await self._sandbox.choose() if access.confined else None
+                observable = bool(chosen and chosen.name == "bubblewrap" and chosen.supervises)
+                writes = await stack.enter_async_context(recording.running(observable=observable))
+                extras = extras._replace(writes=writes)
             child = await stack.enter_async_context(self._sandbox.spawn(launch, access, extras))
 
             if backend == "bubblewrap" and (keys := unmasked(access)):
@@ -72,6 +83,8 @@ class Enclosure:
                     await child.gone.wait()
                 if check:
                     await check()
+                if recording:
+                    await recording.settle()
 
             yield Running(child, settle)
 

@@ -9,6 +9,7 @@ import anyio
 
 from app_server.errors import ToolError
 from app_server.excerpts import Capture
+from app_server.gate.recorder import CommandRecording
 from app_server.processes.capture import relay
 from app_server.processes.child import TIMED_OUT, Child, Launch
 from app_server.sandbox.access import Access
@@ -41,9 +42,11 @@ class Terminal:
         access: Access,
         *,
         approved: bool,
+        recording: CommandRecording | None = None,
     ) -> None:
         """`approved` says that the user, or their judge, chose to run this very command."""
         self.approved = approved
+        self.recording = recording
         self.turn_id = turn.id
         self.launch = launch
         self.outlawed = False  # It was ended because the policy no longer allows its access.

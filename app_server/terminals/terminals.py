@@ -95,7 +95,9 @@ class Terminals:
         proxy = Proxy(self.hosts.permit_for(terminal), self._thread.note, launch.env)
 
         async def run() -> None:
-            starting = self._enclosure.start(launch, terminal.access, config, proxy)
+            starting = self._enclosure.start(
+                launch, terminal.access, config, proxy, terminal.recording
+            )
             with self._thread.at_work():
                 await terminal.run(starting, open_item, timeout)
             if terminal.reported:

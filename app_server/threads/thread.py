@@ -29,6 +29,7 @@ from app_server.store.store import no_rollout
 from app_server.store.timeline import Timeline, text_of
 from app_server.threads.active_turn import ActiveTurn, Job, TurnKind, TurnOptions, note_interruption
 from app_server.threads.claim import Claim
+from app_server.threads.rewinding import rewind
 from app_server.threads.shown_settings import settings_updated
 from app_server.threads.subscribers import Subscribers
 from app_server.tools.toolset import toolset_for
@@ -187,7 +188,7 @@ class LoadedThread:
         log = self.log
         async with log.database.transaction():
             opened = log.latest("opened")
-            log.cut(cut := Timeline(log).position_of(before_turn_id))
+            rewind(log, cut := Timeline(log).position_of(before_turn_id))
             if opened and opened.position >= cut:
                 self.claim.sign()
             self._store_settings(self.settings)

@@ -212,7 +212,8 @@ class Threads:
         await to_thread.run_sync(TempFolders(self._server.home, thread_id, mounted=False).remove)
         if (self._server.home.private / checkpoints.FOLDER).exists():
             heir_of = partial(catalog.fork_with_turn, database)
-            await self._server.checkpoints.forget(thread_id, heir_of)
+            was_last = not catalog.any_in_folder(database, row.cwd)
+            await self._server.checkpoints.forget(thread_id, heir_of, was_last=was_last)
 
     @asynccontextmanager
     async def _open(self, thread_id: str) -> AsyncIterator[LoadedThread]:

@@ -1,8 +1,9 @@
 """Listing, undoing and redoing what a thread's turns did to files."""
 
 import json
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from anyio import from_thread, to_thread
@@ -13,16 +14,18 @@ from app_server.services.server import ServerServices
 from app_server.store.log import Log
 from app_server.store.store import check_id, no_rollout
 from app_server.threads.loaded import LoadedThreads
+from app_server.threads.rewinding import REDONE, UNDONE
 from app_server.threads.views import find_view
-from app_server.workspace.checkpoints.repository import CheckpointError
-from app_server.workspace.checkpoints.restore import Outcome, list_changes, restore
-from app_server.workspace.files import Change
+from app_server.workspace.checkpoints import changes
+from app_server.workspace.checkpoints.changes import ACCEPTED, Listed
+from app_server.workspace.checkpoints.plan import plan_restore
+from app_server.workspace.checkpoints.record import TurnChanges, is_among
+from app_server.workspace.checkpoints.repository import CheckpointError, Saved, Session
+from app_server.workspace.checkpoints.restore import Order, Outcome, restore
 from app_server.workspace.paths import ClientPaths
 from protocol.errors import INTERNAL_ERROR, RpcError
 
 _MAX_NAMED = 50
-_UNDONE = "The user undid the changes that an earlier turn of yours made to these files"
-_REDONE = "The user brought back the changes that they had undone to these files"
 
 
 class Undo:
@@ -30,58 +33,121 @@ class Undo:
         self._server = server
         self._loaded = loaded
 
-    async def changes(self, thread_id: str, turn_id: str) -> list[Change | Path]:
+    async def turn_changes(self, thread_id: str, turn_id: str) -> Listed:
         """This only reads, so it leaves the thread with whichever server has it."""
-        view = await find_view(self._server, self._loaded, check_id(thread_id, "session"))
-        if view is None:
-            raise no_rollout(thread_id)
+        log = await self._log_of(thread_id)
         with _explained():
-            await self._check_turn(thread_id, view.log, turn_id)
-            return await list_changes(self._server.checkpoints, turn_id)
+            await self._turns_from(thread_id, log, turn_id)
+            return await changes.turn_changes(self._server.checkpoints, turn_id)
 
-    async def restore(
-        self, thread_id: str, turn_id: str, paths: list[Path] | None, *, redo: bool
-    ) -> Outcome:
-        """Undo or redo a turn's changes, and tell the model."""
+    async def thread_changes(self, thread_id: str) -> Listed:
+        log = await self._log_of(thread_id)
+        with _explained():
+            turn_ids = await self._turn_ids(thread_id, log)
+            return await changes.thread_changes(self._server.checkpoints, thread_id, turn_ids)
+
+    async def accept(
+        self, thread_id: str, whole: set[str], texts: Mapping[str, str | None]
+    ) -> None:
         async with self._loaded.borrowed(thread_id) as thread:
-            if thread.active and thread.active.id == turn_id:
-                raise RpcError(f"turn {turn_id} is still running; interrupt it first")
-            checkpoints, buffers = self._server.checkpoints, thread.services.buffers
             with _explained():
-                await self._check_turn(thread_id, thread.log, turn_id)
-                outcome = await restore(checkpoints, buffers, turn_id, paths, redo=redo)
+                turn_ids = await self._turn_ids(thread_id, thread.log)
+                await changes.accept(thread.services.checkpoints, thread_id, turn_ids, whole, texts)
+
+    async def restore(self, thread_id: str, order: Order) -> Outcome:
+        """Undo or redo the order's turn, and tell the model. If `whole`, all later turns too."""
+        async with self._loaded.borrowed(thread_id) as thread:
+            with _explained():
+                onward = await self._turns_from(thread_id, thread.log, order.turn_ids[0])
+                order = replace(order, turn_ids=onward) if order.whole else order
+                if thread.active and thread.active.id in order.turn_ids and not order.preview:
+                    raise RpcError(f"turn {thread.active.id} is still running; interrupt it first")
+                outcome = await restore(self._server.checkpoints, thread.services.buffers, order)
             if outcome.restored:
                 names = list(map(ClientPaths(thread.settings.cwd).relative, outcome.restored))
-                thread.conversation.tell(_notice(_REDONE if redo else _UNDONE, names))
+                thread.conversation.tell(_notice(REDONE if order.redo else UNDONE, names))
         return outcome
 
     async def latest_turn(
-        self, cwd: Path, paths: list[Path] | None, *, redo: bool
+        self, cwd: Path, paths: set[str] | None, *, redo: bool
     ) -> tuple[str, str]:
         """The ids of the thread and the turn that are next to undo, or redo, in this project."""
-        config, store = load_config(self._server, cwd), self._server.store
-        root, repository = project_root(config, cwd), self._server.checkpoints.repository
+        config, checkpoints = load_config(self._server, cwd), self._server.checkpoints
+        root, repository = project_root(config, cwd), checkpoints.repository
 
-        def search() -> tuple[str, str]:
-            with closing(repository.records(by_last_saved=redo)) as turns:
-                for turn in turns:
-                    if not turn.selected(paths, undone=redo):
-                        continue
-                    row = from_thread.run_sync(store.find, turn.thread_id)
-                    if row and project_root(config, Path(row.cwd)) == root:
-                        return turn.thread_id, turn.turn_id
-            raise RpcError(f"nothing to {'redo' if redo else 'undo'} in {root}")
+        def place_in_log(turn: Saved) -> int | None:
+            """None for a turn of another project."""
+            store = self._server.store
+            row = store.find(turn.thread_id)
+            if row is None or project_root(config, Path(row.cwd)) != root:
+                return None
+            entries = Log(store.database, row.key).read("turn", "dropped", turn=turn.turn_id)
+            return entries[0].position if entries else 0
+
+        def ranked(session: Session) -> Iterator[tuple[int, int, Saved]]:
+            for turn in repository.turns():
+                with suppress(CheckpointError):
+                    summary, place = session.summary(turn.commit), None
+                    if not turn.turn_id.startswith(ACCEPTED):
+                        place = from_thread.run_sync(place_in_log, turn)
+                    if place is not None:
+                        yield summary.saved if redo else summary.order, place, turn
+
+        def search() -> Saved | None:
+            with repository.held(), repository.session() as session:
+                turns = [turn for _, _, turn in sorted(ranked(session), reverse=True)]
+                is_due = _can_be_redone if redo else _can_be_undone
+                return next(
+                    (x for x in turns if is_due(session.record(x.commit), paths, session)), None
+                )
 
         with _explained():
-            return await to_thread.run_sync(search)
+            await checkpoints.bring_up_to_date()
+            found = await to_thread.run_sync(search) if repository.git_dir.exists() else None
+        if found is None:
+            raise RpcError(f"nothing to {'redo' if redo else 'undo'} in {root}")
+        return found.thread_id, found.turn_id
 
-    async def _check_turn(self, thread_id: str, log: Log, turn_id: str) -> None:
-        """A turn that a revert dropped from the log is still the thread's, in its checkpoints."""
-        repository = self._server.checkpoints.repository
-        if log.read("turn", turn=turn_id):
-            return
-        if turn_id not in await to_thread.run_sync(repository.turn_ids, thread_id):
+    async def _log_of(self, thread_id: str) -> Log:
+        view = await find_view(self._server, self._loaded, check_id(thread_id, "session"))
+        if view is None:
+            raise no_rollout(thread_id)
+        return view.log
+
+    async def _turns_from(self, thread_id: str, log: Log, turn_id: str) -> list[str]:
+        turn_ids = await self._turn_ids(thread_id, log)
+        if turn_id not in turn_ids:
             raise RpcError(f"turn not found: {turn_id}")
+        return turn_ids[turn_ids.index(turn_id) :]
+
+    async def _turn_ids(self, thread_id: str, log: Log) -> list[str]:
+        """In the order in which they ran, with those that a revert dropped."""
+        repository = self._server.checkpoints.repository
+
+        def recorded() -> list[str]:
+            with repository.held():
+                turn_ids = (turn.turn_id for turn in repository.turns(thread_id))
+                return [each for each in turn_ids if not each.startswith(ACCEPTED)]
+
+        logged = [entry.turn for entry in log.read("turn", "dropped") if entry.turn]
+        # An early version left no trace in the log of the turns that it dropped.
+        for turn_id in sorted(set(await to_thread.run_sync(recorded)) - set(logged)):
+            logged.insert(sum(other < turn_id for other in logged), turn_id)
+        return logged
+
+
+def _can_be_undone(record: TurnChanges, paths: set[str] | None, session: Session) -> bool:
+    """A turn with nothing but changes that stay is offered once, so that the user hears of them."""
+    if record.steps.keys() <= record.undone.keys() and (record.tried or not record.uncovered):
+        return False
+    plan = plan_restore([record], paths, {}, session, redo=False)
+    left = plan.skipped or plan.doubtful or plan.only_copies
+    open_changes = plan.changes.keys() - record.undone.keys()
+    return bool(open_changes or plan.conflicts or (left and (paths or not record.tried)))
+
+
+def _can_be_redone(record: TurnChanges, paths: set[str] | None, session: Session) -> bool:
+    return any(is_among(path, paths) for path in record.undone)
 
 
 @contextmanager
@@ -92,8 +158,8 @@ def _explained() -> Iterator[None]:
         raise RpcError(f"checkpoints cannot be used: {error}", INTERNAL_ERROR) from None
 
 
-def _notice(what: str, names: list[str]) -> str:
+def _notice(opening: str, names: list[str]) -> str:
     listed = json.dumps(names[:_MAX_NAMED], ensure_ascii=False)
     more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
     advice = "Read a file again before you rely on it, and do not reverse this unasked."
-    return f"<user_action>\n{what}: {listed}{more}. {advice}\n</user_action>"
+    return f"{opening}: {listed}{more}. {advice}\n</user_action>"

@@ -19,7 +19,7 @@ from app_server.sandbox.access import access_for
 from app_server.secrets.masks import Masks
 from app_server.secrets.places import is_for_credentials
 from app_server.tools.base import ToolContext
-from app_server.workspace.buffers import Unsaved
+from app_server.workspace.buffers import Draft, Unsaved
 from app_server.workspace.checkpoints.ignoring import is_ignored
 from app_server.workspace.diffs import unified_hunks
 from app_server.workspace.files import read_content
@@ -31,6 +31,10 @@ _OPENING = re.compile(r'<editor_buffer path=(".*")>\n')
 _UNSAVED = (
     "The user has unsaved changes to this file. apply_patch works on their text, and saves it; "
     "commands see only what is on disk."
+)
+_COLLIDING = (
+    "The user has unsaved changes to this file, and it has changed on disk in the same place. "
+    "They have not reverted anything. apply_patch cannot edit it until they save or reload it."
 )
 _SAVED = "This file no longer has unsaved changes: what is on disk is current.\n"
 
@@ -58,20 +62,24 @@ def _differences(context: ToolContext, unsaved: Unsaved, masks: Masks) -> dict[s
         root = max(filter(path.is_relative_to, roots), default=None)
         if root and access.can_read(path):
             with suppress(OSError):
-                differences[client_paths.absolute(path)] = _difference(path, root, buffer.text)
+                differences[client_paths.absolute(path)] = _difference(path, root, buffer)
     limit = context.dialect.output_limit // 4
     return {name: shorten(masks.apply(text), limit) for name, text in differences.items() if text}
 
 
-def _difference(path: Path, root: Path, text: str) -> str:
-    content = read_content(path)
+def _difference(path: Path, root: Path, buffer: Draft) -> str:
+    content, text = read_content(path), buffer.text
     saved = text_of(content) if content else None
     if saved == text:
         return ""
+    opening = _COLLIDING if buffer.collides else _UNSAVED
     # Keys are typed into such files, and nobody has asked for this one to be read.
     private = path.name.startswith(".env") or is_for_credentials(str(path))
     if private or ".git" in path.parts or is_ignored(path, root):
-        return f"{_UNSAVED} The changes are not shown, since the file may hold secrets.\n"
+        return f"{opening} The changes are not shown, since the file may hold secrets.\n"
+    if buffer.collides:
+        diff = unified_hunks((buffer.base or "").encode(), text.encode())
+        return f"{opening} Their changes, from what was on disk before:\n{diff}"
     diff = unified_hunks((saved or "").encode(), text.encode())
     return f"{_UNSAVED} {'Their text' if saved is None else 'From disk to their text'}:\n{diff}"
 

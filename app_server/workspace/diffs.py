@@ -11,7 +11,10 @@ from io import BytesIO
 from itertools import pairwise
 from typing import NamedTuple
 
+from app_server.workspace.encodings import encoding_of
+
 _CONTEXT = 3
+_BLOCK = 4096
 # difflib can take cubic time, so it gets only regions with at most this many pairs of lines.
 _SMALL_REGION = 40_000
 
@@ -86,13 +89,15 @@ def _landmarks(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
 
 def unified_hunks(before: bytes, after: bytes) -> str:
     """Render a unified diff without its file header."""
-    old, new = split_lines(before), split_lines(after)
+    start, end = _shared_ends(before, after)
+    old, new = (split_lines(side[start : len(side) - end]) for side in (before, after))
+    above = before.count(b"\n", 0, start)
     out: list[bytes] = []
     for group in _near_each_other(changed_regions(old, new)):
         lead = min(group[0].start, _CONTEXT)
         trail = min(len(old) - group[-1].end, _CONTEXT)
-        old_range = _range(group[0].start - lead, group[-1].end + trail)
-        new_range = _range(group[0].new_start - lead, group[-1].new_end + trail)
+        old_range = _range(above + group[0].start - lead, above + group[-1].end + trail)
+        new_range = _range(above + group[0].new_start - lead, above + group[-1].new_end + trail)
         out.append(f"@@ -{old_range} +{new_range} @@\n".encode())
         position = group[0].start - lead
         for region in group:
@@ -101,7 +106,23 @@ def unified_hunks(before: bytes, after: bytes) -> str:
             out += _marked(b"+", new[region.new_start : region.new_end])
             position = region.end
         out += _marked(b" ", old[position : position + trail])
-    return b"".join(out).decode(errors="replace")
+    diff = b"".join(out)
+    return diff.decode(encoding_of(diff) or "utf-8", "replace")
+
+
+def _shared_ends(before: bytes, after: bytes) -> tuple[int, int]:
+    """How many bytes at the start and at the end are whole lines that a diff would not show."""
+    shortest, start, end = min(len(before), len(after)), 0, 0
+    while start + _BLOCK <= shortest and before.startswith(after[start : start + _BLOCK], start):
+        start += _BLOCK
+    while start + end + _BLOCK <= shortest and before.endswith(
+        after[len(after) - end - _BLOCK : len(after) - end], 0, len(before) - end
+    ):
+        end += _BLOCK
+    for _ in range(_CONTEXT + 1):
+        start = before.rfind(b"\n", 0, max(start - 1, 0)) + 1
+        end = len(before) - (before.find(b"\n", len(before) - end) + 1 or len(before))
+    return start, end
 
 
 def _near_each_other(regions: list[Region]) -> list[list[Region]]:

@@ -7,12 +7,15 @@ that cannot be watched, as on macOS or a network disk, is simply checked every t
 
 import ctypes
 import os
+import select
 import struct
 import sys
+from collections import Counter
 from contextlib import suppress
 
 _EVENT = struct.Struct("iIII")
 _WRITES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400  # IN_MODIFY to IN_DELETE_SELF.
+_ENDS_OF_WRITES = 0x8 | 0x40 | 0x80 | 0x200  # Closed after writing, moved from or to, deleted.
 _MOVE_SELF, _UNMOUNT, _OVERFLOW, _WATCH_GONE = 0x800, 0x2000, 0x4000, 0x8000
 _ONLY_FOLDER, _NO_FOLLOW = 0x1000000, 0x2000000
 # File systems that only this kernel writes to: ext, XFS, Btrfs, tmpfs, ZFS, F2FS, overlay.
@@ -24,6 +27,9 @@ class DirtyFolders:
         self._libc = ctypes.CDLL(None)
         self._descriptor = -1
         self._folders: dict[int, str] = {}
+        self._paths: dict[int, str] = {}
+        # At least how many writes to each path ended in the span that the last `drain` covered.
+        self.writes: Counter[str] = Counter()
         self._watches_left = 0
         if sys.platform == "linux":
             self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -39,13 +45,21 @@ class DirtyFolders:
         if watch < 0:
             return False
         self._watches_left -= watch not in self._folders
-        self._folders[watch] = report_as
+        self._folders[watch], self._paths[watch] = report_as, path.rstrip("/")
         return True
+
+    @property
+    def has_events(self) -> bool:
+        if self._descriptor < 0:
+            return False
+        waiting = select.poll()
+        waiting.register(self._descriptor, select.POLLIN)
+        return bool(waiting.poll(0))
 
     def drain(self) -> set[str] | None:
         """The folders written to since the last call, or None if it may be any of them."""
         written = set()
-        complete = True
+        complete, self.writes = True, Counter()
         with suppress(BlockingIOError):
             while self._descriptor >= 0:
                 events, offset = os.read(self._descriptor, 1 << 16), 0
@@ -56,8 +70,11 @@ class DirtyFolders:
                     complete &= not mask & (_MOVE_SELF | _UNMOUNT | _OVERFLOW)
                     if watch in self._folders:
                         written.add(self._folders[watch])
+                        if mask & _ENDS_OF_WRITES:
+                            name = os.fsdecode(events[offset - name_size : offset].rstrip(b"\0"))
+                            self.writes[f"{self._paths[watch]}/{name}"] += 1
                         if mask & _WATCH_GONE:
-                            del self._folders[watch]
+                            del self._folders[watch], self._paths[watch]
                             self._watches_left += 1
         return written if complete else None
 

@@ -12,11 +12,18 @@ from pathlib import Path
 import anyio
 from anyio import to_thread
 
-from app_server.workspace.buffers import Buffers, EditorError, Unsaved, read_as_edited
+from app_server.workspace.buffers import (
+    COLLISION,
+    Buffers,
+    Draft,
+    EditorError,
+    Unsaved,
+    read_as_edited,
+)
 from app_server.workspace.files import Change, Content, StaleError, read_content, write_changes
 from app_server.workspace.merging import ConflictError, carry_over
 from app_server.workspace.presentation import text_of, with_text
-from protocol.editor import Buffer
+from app_server.workspace.rollback import Rollback
 
 _ATTEMPTS = 3
 _WRITE_BACK_SECONDS = 5.0
@@ -35,17 +42,20 @@ class EditError(Exception):
 class Edit:
     buffers: Buffers
     unsaved: Unsaved
+    rollback: Rollback
     in_place: bool = True
     # What has been written. After a failure: the buffers that could not be written back.
     done: list[Change] = field(default_factory=list)
     # Each buffer that the editor has written, as it was, and what that did.
-    _saved: dict[Path, tuple[Buffer, Change]] = field(default_factory=dict, init=False)
+    _saved: dict[Path, tuple[Draft, Change]] = field(default_factory=dict, init=False)
 
     async def make(self, changes: Sequence[Change]) -> None:
         """Raises `EditError` or `OSError`."""
         sources = {change.moved_from for change in changes}
         in_editor = [change for change in changes if change.path in self.unsaved]
         for change in in_editor:
+            if self.unsaved[change.path].collides:
+                raise EditError(change.path, COLLISION)
             if change.after is None and change.path not in sources:
                 raise EditError(change.path, "has unsaved changes, which deleting it would lose")
         try:
@@ -75,13 +85,16 @@ class Edit:
                 after = _carried(replace(source, after=after), current[source.path])
             if change.path not in sources:
                 after = _carried(replace(change, after=after), now)
+            if now == change.before:
+                now = change.before  # So that only one copy is held.
             if after != now:
                 rebased.append(replace(change, before=now, after=after))
         return rebased
 
     def _write_files(self, changes: Sequence[Change]) -> list[Change]:
         try:
-            return write_changes(self._rebase(changes), in_place=self.in_place)
+            self.rollback.expect(changes := self._rebase(changes))
+            return write_changes(changes, in_place=self.in_place, token=self.rollback.token)
         except StaleError as error:
             raise EditError(Path(str(error)), "was changed while it was being written") from None
 
@@ -91,11 +104,14 @@ class Edit:
         for _ in range(_ATTEMPTS):
             if (buffer := self.unsaved.get(path)) is None:
                 return
+            if buffer.collides:
+                raise EditError(path, COLLISION)
             on_disk = await to_thread.run_sync(read_content, path)
             before = with_text(on_disk, buffer.text)
             after = _carried(change, before) if change.after else before
             if after is None or (text := text_of(after)) is None:
                 raise EditError(path, "has unsaved changes, and can be replaced only by text")
+            await to_thread.run_sync(self.rollback.expect, [Change(path, before, after)])
             try:
                 written = await self.buffers.write(buffer, text)
             except EditorError as error:
@@ -107,17 +123,37 @@ class Edit:
                 # The editor has the last word on the bytes, since it may format as it saves.
                 after = saved if saved and saved != on_disk else after
                 mode = after.mode or _USUAL_MODE
-                done = Change(path, Content(before.data, mode), Content(after.data, mode))
+                if text_of(after) == text and not after.data.isascii():
+                    before = with_text(after, buffer.text)
+                sides = Content(before.data, mode), Content(after.data, mode)
+                done = Change(path, *sides, by_editor=True)
                 self.done.append(done)
                 self._saved[path] = (buffer, done)
                 return
             self.unsaved = await self.buffers.read()
+            if self.unsaved.get(path) == buffer:
+                self._leave_to_disk(change, on_disk)
+                return
         raise EditError(path, "keeps changing as the user types")
 
-    async def _write_back(self, buffer: Buffer, done: Change) -> None:
-        now = text_of(done.after) if done.after else None
+    def _leave_to_disk(self, change: Change, on_disk: Content | None) -> None:
+        """An editor may refuse to save over a file that has changed under its buffer.
+
+        Then the change joins the others on disk, and the buffer stays as the user typed it.
+        """
+        path = change.path
+        if self.unsaved[path].disk is not None and change.after:
+            with suppress(ConflictError):
+                carry_over(change.before, change.after, on_disk)
+                self.unsaved = {other: b for other, b in self.unsaved.items() if other != path}
+                return
+        reason = "has unsaved changes, and the editor refuses to write it until the user saves it"
+        raise EditError(path, reason)
+
+    async def _write_back(self, buffer: Draft, done: Change) -> None:
+        now = (text_of(done.after) if done.after else None) or ""
         with anyio.move_on_after(_WRITE_BACK_SECONDS, shield=True), suppress(EditorError):
-            if await self.buffers.write(Buffer(path=buffer.path, text=now or ""), buffer.text):
+            if await self.buffers.write(Draft(buffer.path, now, now, now), buffer.text):
                 self.done.remove(done)
 
 

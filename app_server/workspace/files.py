@@ -6,6 +6,7 @@ the way is an error. A link that is the last name is itself the file.
 """
 
 import errno
+import hashlib
 import logging
 import os
 import secrets
@@ -54,6 +55,7 @@ class Change:
     before: Content | None
     after: Content | None
     moved_from: Path | None = None
+    by_editor: bool = False  # Then `before` is a buffer's text, in the encoding that we suppose.
 
 
 class StaleError(Exception):
@@ -82,19 +84,26 @@ def read_content(path: Path) -> Content | None:
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def read_entry(folder: int, name: str) -> Content:
-    mode = os.lstat(name, dir_fd=folder).st_mode
+def read_entry(folder: int, name: str, mode: int = 0) -> Content:
+    """`mode` is its `st_mode`, if the caller has just looked."""
+    mode = mode or os.lstat(name, dir_fd=folder).st_mode
     if stat.S_ISDIR(mode):
         return Content(b"", mode)
     if stat.S_ISLNK(mode):
         return Content(os.fsencode(os.readlink(name, dir_fd=folder)), stat.S_IFLNK)
     if not stat.S_ISREG(mode):
         raise OSError(errno.EINVAL, "Not a regular file")
-    with open(os.open(name, os.O_RDONLY | _FILE, dir_fd=folder), "rb") as file:
-        if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
+    file = os.open(name, os.O_RDONLY | _FILE, dir_fd=folder)
+    try:
+        if (size := os.fstat(file).st_size) > MAX_FILE_BYTES:
             raise OSError(errno.EFBIG, f"Larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
         # Files in /proc claim to be empty. They may have no end, and show what the sandbox hides.
-        return Content(file.read(size) or b"", mode)
+        data = os.read(file, size)
+        while len(data) < size and (more := os.read(file, size - len(data))):
+            data += more
+        return Content(data, mode)
+    finally:
+        os.close(file)
 
 
 def has_other_names(path: Path) -> bool:
@@ -105,7 +114,14 @@ def has_other_names(path: Path) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
 
 
-def write_changes(changes: Sequence[Change], *, in_place: bool = True) -> list[Change]:
+def aside_name(path: Path, token: str) -> str:
+    """What a file that is being removed is called, until its whole change is complete."""
+    return f".treadle-{token}-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}"
+
+
+def write_changes(
+    changes: Sequence[Change], *, in_place: bool = True, token: str = ""
+) -> list[Change]:
     """Make the changes, or raise `OSError` or `StaleError` with everything as it was.
 
     A file edited `in_place` keeps its owner, attributes and hard links, and one that is read-only
@@ -115,7 +131,7 @@ def write_changes(changes: Sequence[Change], *, in_place: bool = True) -> list[C
         if read_content(change.path) != change.before:
             raise StaleError(str(change.path))
     with ExitStack() as folders:
-        transaction = _Transaction(folders, in_place)
+        transaction = _Transaction(folders, in_place, token or secrets.token_hex(6))
         # Removals go first, so that a file can give way to a folder of the same name.
         for change in sorted(changes, key=lambda change: change.after is not None):
             try:
@@ -130,8 +146,9 @@ def write_changes(changes: Sequence[Change], *, in_place: bool = True) -> list[C
 class _Transaction:
     """What is removed is only set aside until the end, so going back needs no disk space."""
 
-    def __init__(self, stack: ExitStack, in_place: bool) -> None:
+    def __init__(self, stack: ExitStack, in_place: bool, token: str) -> None:
         self.stack = stack
+        self.token = token
         self.in_place = in_place
         self.done: list[Change] = []
         self.folders: dict[Path, int] = {}
@@ -151,7 +168,7 @@ class _Transaction:
                 os.rmdir(path.name, dir_fd=folder)
                 self.reversals.append(partial(_create, folder, path.name, before))
             elif before:
-                self.set_aside[path] = f".treadle-{secrets.token_hex(6)}"
+                self.set_aside[path] = aside_name(path, self.token)
                 self._rename(path, path.with_name(self.set_aside[path]))
             if after and not self._move(change, after):
                 self._create(path, after)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app_server.workspace.diffs import unified_hunks
+from app_server.workspace.encodings import decoded, encoding_of
 from app_server.workspace.files import Change, Content
 from app_server.workspace.paths import ClientPaths
 from protocol.editor import ChangedBinary, ChangedFile, ChangedText
@@ -18,22 +19,24 @@ _NEEDS_QUOTES = re.compile(r'["\\\x00-\x1f\x7f]')
 
 
 def text_of(content: Content) -> str | None:
-    """The text as an editor holds it, without a BOM. None if it is not a file of UTF-8 text."""
-    if not content.is_file or b"\0" in content.data:
-        return None
-    try:
-        return content.data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return None
+    """The text as an editor holds it, without a BOM. None if it is not a file of text."""
+    found = decoded(content.data) if content.is_file else None
+    return found.text if found else None
 
 
 def with_text(like: Content | None, text: str) -> Content:
-    """The file that holds an editor's `text`, with the mode and any BOM of `like`."""
+    """The file that holds an editor's `text`, with the mode, encoding and any BOM of `like`.
+
+    A text that the encoding cannot hold becomes UTF-8, so that no character is lost.
+    """
     if like is None or not like.is_file:
         return Content(text.encode())
     if like.data.startswith(codecs.BOM_UTF8):
         return Content(text.removeprefix("\ufeff").encode("utf-8-sig"), like.mode)
-    return Content(text.encode(), like.mode)
+    try:
+        return Content(text.encode(encoding_of(like.data) or "utf-8"), like.mode)
+    except UnicodeEncodeError:
+        return Content(text.encode(), like.mode)
 
 
 def changed_file(change: Change, client_paths: ClientPaths) -> ChangedFile:
@@ -63,7 +66,7 @@ def item_changes(changes: Sequence[Change], client_paths: ClientPaths) -> list[F
         else:
             kind = DeleteKind() if before else AddKind()
             data = _data(before or after) if _has_lines(before, after) else b""
-            diff = data.decode(errors="replace")
+            diff = data.decode(encoding_of(data) or "utf-8", "replace")
         entries.append(FileUpdateChange(path=path, kind=kind, diff=diff))
     return entries
 
@@ -104,7 +107,11 @@ def _data(content: Content | None) -> bytes:
 def _has_lines(before: Content | None, after: Content | None) -> bool:
     """A huge file that is deleted is treated as binary: nobody reads it, and clients choke."""
     old, new = _data(before), _data(after)
-    return b"\0" not in old + new and (after is not None or len(old) <= _MAX_DELETED_BYTES)
+    return (
+        b"\0" not in old
+        and b"\0" not in new
+        and (after is not None or len(old) <= _MAX_DELETED_BYTES)
+    )
 
 
 def _hunks(before: Content | None, after: Content | None) -> str:

@@ -18,9 +18,11 @@ from contextlib import ExitStack, suppress
 
 from app_server.processes.keeper.libc import call, libc
 from app_server.processes.keeper.order import Supervision
+from app_server.processes.keeper.writes import WriteNotes
 
 SYS_PIDFD_GETFD, SYS_OPENAT2 = 438, 437
 RECEIVE, SEND, ID_VALID = 0xC0502100, 0xC0182101, 0x40082102
+SET_FLAGS, SYNC_WAKE_UP = 0x40082104, 1
 NOTIFICATION = struct.Struct("QII iIQ6Q")  # id, thread, flags; number, machine, place, arguments.
 RESPONSE = struct.Struct("QqiI")  # id, value, negated errno, flags.
 CONTINUE = 1
@@ -43,6 +45,12 @@ class Broker:
         self._listener = listener
         self._supervision = supervision
         self._recorded: dict[str, int] = {}  # Holding a socket's file keeps its inode from reuse.
+        self._writes = WriteNotes(*supervision.writes) if supervision.writes else None
+        if self._writes:
+            with suppress(
+                OSError
+            ):  # Since Linux 6.6, caller and keeper can take turns on one core.
+                fcntl.ioctl(listener, SET_FLAGS, SYNC_WAKE_UP)
 
     def serve(self) -> None:
         """Answer calls until the command's last process has gone."""
@@ -55,12 +63,17 @@ class Broker:
             except OSError:  # The caller was killed or interrupted meanwhile.
                 continue
             call_id, thread, _, number, _, _, *arguments = NOTIFICATION.unpack(notification)
-            if self._supervision.calls[number] == "listen":
+            if (name := self._supervision.calls[number]) == "listen":
                 self._listen(call_id, thread, arguments[0])
-            else:
+            elif name == "connect":
                 self._start_connect(call_id, thread, arguments[:3])
+            elif self._writes:
+                self._writes.note(name, thread, arguments)
+                self._answer(call_id, 0, CONTINUE)
 
     def forget(self) -> None:
+        if self._writes:
+            self._writes.end()
         for name in self._recorded:
             with suppress(OSError):
                 os.unlink(f"{self._supervision.sockets}/{name}")

@@ -14,6 +14,8 @@ class Supervision(NamedTuple):
     own_network: bool
     sockets: str  # The folder in which a thread's keepers list its listening Unix sockets.
     private: dict[str, str]  # The folders that only this thread writes: inside, and on the host.
+    # For `writes.py`: the file for its notes, and the folders in which writes are noted.
+    writes: tuple[str, list[str]] | None = None
 
 
 class Order(NamedTuple):

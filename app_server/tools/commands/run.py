@@ -8,6 +8,7 @@ from pathlib import Path
 
 from app_server.errors import ToolError
 from app_server.gate.commands import CommandEffect, InputEffect
+from app_server.gate.recorder import CommandRecording
 from app_server.gate.script import read_script
 from app_server.sandbox.environment import command_environment
 from app_server.terminals.actions import only_reads
@@ -74,7 +75,11 @@ async def write_stdin(context: ToolContext, arguments: InputArguments) -> ToolRe
     if to_approve and not terminal.interactive:
         raise ToolError("Its stdin is closed. To type into a command, run it with `tty: true`.")
     patience = _seconds(arguments.yield_time_ms, INPUT_MS if text else POLL_MS)
-    async with context.gate.admit(InputEffect(terminal.item, terminal.access, to_approve)):
+    async with context.gate.admit(
+        InputEffect(terminal.item, terminal.access, to_approve)
+    ) as permit:
+        if terminal.recording:
+            await terminal.recording.pass_to(context.turn.recorder, permit.policy, text)
         typing = bool(text) and not terminal.finished.is_set()
         terminal.announce_input(text)
         if text == CTRL_C and not (typing and terminal.interactive):
@@ -116,7 +121,10 @@ async def _run_in_terminal(
     with ExitStack() as open_item:
         admission = context.gate.admit(effect, lambda: open_item.enter_context(turn.item(item)))
         async with admission as permit:
-            terminal = Terminal(turn, item, launch, permit.access, approved=permit.approved)
+            recording = CommandRecording(turn.recorder, permit.policy, script, permit.access)
+            terminal = Terminal(
+                turn, item, launch, permit.access, approved=permit.approved, recording=recording
+            )
             terminals.start(terminal, context.gate, open_item.pop_all(), timeout)
             await terminal.wait(
                 _seconds(arguments.yield_time_ms, YIELD_MS) if session else math.inf

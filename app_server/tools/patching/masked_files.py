@@ -24,14 +24,15 @@ def plan_masked_patch(
     def read_masked(path: Path) -> Content | None:
         content = real[path] = read(path)
         text = _text(content)
-        return _with_text(content, masks.apply(text)) if content and text else content
+        masked = masks.apply(text) if text else text
+        return _with_text(content, masked) if content and masked != text else content
 
     changes = []
     for change in plan([_as_seen(each, masks) for each in operations], read_masked):
         after = change.after
-        if after and (text := _text(after)):
+        if after and masks.written_in(_text(after)):
             original = _text(real[change.moved_from or change.path])
-            after = _with_text(after, _unmasked(text, original, masks, change.path))
+            after = _with_text(after, _unmasked(_text(after), original, masks, change.path))
         if after != real[change.path]:
             changes.append(replace(change, before=real[change.path], after=after))
     return changes
@@ -53,12 +54,10 @@ def _as_seen(operation: Operation, masks: Masks) -> Operation:
 
 
 def _unmasked(text: str, original: str, masks: Masks, path: Path) -> str:
-    if not (written := masks.written_in(text)):
-        return text
     spelled_out = set(masks.written_in(original))  # A file may be about masks.
     values = {mask: original[start:end] for start, end, mask in masks.spans(original)}
     values = {mask: value for mask, value in values.items() if value != mask}
-    for mask in written:
+    for mask in masks.written_in(text):
         if mask in values and mask in spelled_out:
             raise PatchError(
                 f"{path} holds both a secret and the very text of its mask {mask}, which a patch "

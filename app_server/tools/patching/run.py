@@ -23,13 +23,14 @@ from app_server.tools.masking import fit_text
 from app_server.tools.patching.hunk_review import describe_revision, revised
 from app_server.tools.patching.masked_files import plan_masked_patch
 from app_server.tools.patching.new_errors import describe_new_errors
-from app_server.workspace.buffers import Unsaved, read_as_edited
+from app_server.workspace.buffers import COLLISION, Unsaved, read_as_edited
 from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, Content
 from app_server.workspace.patch.plan import Reader, plan_patch
 from app_server.workspace.patch.syntax import Operation, PatchError, parse_patch
 from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import item_changes
+from app_server.workspace.rollback import Rollback
 from protocol.items import FileChangeItem, FileUpdateChange
 from protocol.turns import TurnDiffUpdatedNotification
 
@@ -63,11 +64,14 @@ class PatchRun:
         effect = EditEffect(guards, item, proposed, self.client_paths)
         with ExitStack() as open_item:
             admission = context.gate.admit(effect, lambda: open_item.enter_context(turn.item(item)))
-            async with admission as permit, guards.around(permit.access, turn.thread.alert):
-                accepted = self._accepted(effect)
-                if permit.approved:  # The user may have typed while deciding.
-                    unsaved = await self.buffers.read()
-                done = await self._write(Edit(self.buffers, unsaved, done=effect.done), accepted)
+            # It is left only once the patch is recorded for undo, which the gate sees to.
+            with Rollback(turn.thread.server.home) as rollback:
+                async with admission as permit, guards.around(permit.access, turn.thread.alert):
+                    accepted = self._accepted(effect)
+                    if permit.approved:  # The user may have typed while deciding.
+                        unsaved = await self.buffers.read()
+                    edit = Edit(self.buffers, unsaved, rollback, done=effect.done)
+                    done = await self._write(edit, accepted)
             item.status = "completed"
             with anyio.CancelScope(shield=True):
                 if list(map(_bytes, done)) != list(map(_bytes, proposed)):
@@ -92,6 +96,8 @@ class PatchRun:
             # A mismatch quotes the file, so even reading has to obey the sandbox's paths.
             if access.mode(str(path)) == "hidden":
                 raise PatchError(f"{path} is hidden from the agent, since it may hold secrets.")
+            if path in unsaved and unsaved[path].collides:
+                raise PatchError(f"{self.client_paths.relative(path)} {COLLISION}. Tell them.")
             return read_as_edited(path, unsaved)
 
         def plan(operations: Sequence[Operation], read: Reader) -> list[Change]:

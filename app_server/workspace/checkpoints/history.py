@@ -1,15 +1,17 @@
-"""Give each change on disk to the turns that were running a tool when it happened.
+"""Watches trees while calls run, so that each change on disk can be given to its author.
 
-A tree is scanned before a call and after it. What a scan finds belongs to the calls that were
-already running, so what the user saves between calls belongs to no turn. Our own writes (patches
-and undos) are known exactly, and are kept out of what a scan finds. Recording never fails a call.
-One lock orders scans and writes, but for the first scan of a tree, which is long and no turn's.
+The watched trees are scanned before a call, now and then while it runs, and after it. Our own
+writes (patches and undos) are known exactly, and are kept out of what a scan finds. Recording never
+fails a call. One lock orders scans and writes, but for the first scan of a tree, which is long and
+no turn's.
 """
 
 import logging
+import os
+import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,249 +20,373 @@ from anyio import from_thread, to_thread
 
 from app_server.processes.keepers import Keepers
 from app_server.scope import ServerScope
-from app_server.workspace.checkpoints import FOLDER
-from app_server.workspace.checkpoints.record import Changes, Step, TurnChanges
-from app_server.workspace.checkpoints.repository import Repository, Session
-from app_server.workspace.checkpoints.tree import Tree, TreeSpec
+from app_server.workspace.checkpoints import FOLDER, collection
+from app_server.workspace.checkpoints.authors import Attribution, Elsewhere, name_unseen_writes
+from app_server.workspace.checkpoints.claims import Claims
+from app_server.workspace.checkpoints.journal import Journal, Watch
+from app_server.workspace.checkpoints.recovery import HEARTBEAT_SECONDS, finish_records
+from app_server.workspace.checkpoints.repository import CheckpointError, Repository
+from app_server.workspace.checkpoints.running import Running, claimed_by
+from app_server.workspace.checkpoints.tree import TreeSpec
+from app_server.workspace.checkpoints.trees import Trees
 from app_server.workspace.files import Change
-from app_server.workspace.presentation import text_of
+from app_server.workspace.rollback import roll_back_abandoned
+from protocol.turns import WarningNotification
 
 log = logging.getLogger(__name__)
 
-_IDLE_TREES = 4
-
-
-@dataclass(eq=False)
-class Journal:
-    """A running turn's record."""
-
-    record: TurnChanges
-    max_bytes: int
-    on_failure: Callable[[str], None]
-    epoch: str | None = None  # When it was last saved.
-
-
-@dataclass(eq=False)
-class _Watch:
-    journal: Journal
-    trees: list[Tree]
+# Scans during a command tell its writes from the user's. They get rarer while it keeps writing.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+# What changes during so short a call is taken for its work, even if nothing else says so.
+_BRIEF_NANOSECONDS = 2_000_000_000
+_NO_ROOM = "The disk is nearly full, so undo does not cover some files. It lists those that change."
 
 
 class Checkpoints:
     def __init__(self, server: ServerScope, keepers: Keepers) -> None:
         self.server = server
         self.repository = Repository(server.home.folder(FOLDER), keepers)
-        self.lock = anyio.Lock()
-        self.trees: dict[TreeSpec, Tree] = {}
-        self.first_scans: dict[TreeSpec, anyio.Event] = {}  # Those under way.
-        self.watches: list[_Watch] = []
-        self.tidied_at: int | None = None  # The repository's `bytes_written` then.
+        self.undos = 0
+        self._lock = anyio.Lock()
+        self._running = Running(self.repository.folder / "running")
+        self._trees = Trees(self.repository, self._running)
+        self._first_scans: dict[TreeSpec, anyio.Event] = {}  # Those under way.
+        self._watches: list[Watch] = []
+        self._hold = ExitStack()  # On the repository, for as long as there are watches.
+        self._saves: dict[str, str] = {}
+        self._is_polling = False
+        self._tidied_at: int | None = None  # The repository's `bytes_written` then.
+        server.on_close(self._running.close)
 
     async def warm_up(self, specs: Sequence[TreeSpec], max_bytes: int) -> None:
-        """Take the first scans before a call has to wait for them."""
-        await self._await_first_scans(specs)
+        """Take the first scans, as tasks of the server, so they go on if the turn is stopped."""
+        for spec in specs:
+            if spec not in self._first_scans:
+                self._first_scans[spec] = anyio.Event()
+                self.server.spawn(self._take_first_scan, spec)
+            await self._first_scans[spec].wait()
         self._tidy_soon(max_bytes)
 
-    @asynccontextmanager
-    async def watching(self, journal: Journal, specs: Sequence[TreeSpec]) -> AsyncIterator[None]:
-        """TurnChanges what changes in these trees during the block."""
-        await self._await_first_scans(specs)
-        watch = _Watch(journal, [])
-        with ExitStack() as hold:
-            try:
-                async with self.lock:
-                    await self._attempt(partial(self._begin, watch, specs, hold), journal)
-                yield
-            finally:
-                with anyio.CancelScope(shield=True):
-                    if watch in self.watches:
-                        async with self.lock:
-                            await self._attempt(partial(self._end, watch), journal)
-                        self._tidy_soon(journal.max_bytes)
+    async def prepare(self, specs: Sequence[TreeSpec], max_bytes: int) -> None:
+        """As `warm_up`, but at no cost for trees that this process already has."""
+        if any(spec in self._first_scans or not self._trees.has(spec) for spec in specs):
+            await self.warm_up(specs, max_bytes)
+
+    async def begin(self, watch: Watch, specs: Sequence[TreeSpec], *, observed: bool) -> None:
+        """The caller must `end` the watch, even if this is cancelled."""
+        async with self._lock:
+            await self._attempt(partial(self._begin, watch, specs, observed), watch.journal)
+        if not self._is_polling:
+            self._is_polling = True
+            self.server.spawn(self._poll)
+
+    async def hand_over(self, watch: Watch, journal: Journal) -> None:
+        """From now on the command's writes are another turn's."""
+
+        def hand_over() -> None:
+            if watch in self._watches:
+                self._scan()
+                watch.journal = journal
+                self._running.announce(watch)
+
+        async with self._lock:
+            await self._attempt(hand_over)
+
+    async def settle(self, watch: Watch, *, end: bool = False) -> None:
+        """Record what the call has done so far, and perhaps stop watching it."""
+        with anyio.CancelScope(shield=True):
+            is_brief = time.time_ns() - watch.began < _BRIEF_NANOSECONDS
+            if not self._is_idle(watch):
+                async with self._lock:
+                    await self._attempt(partial(self._settle, watch, is_brief))
+            if end:
+                async with self._lock:
+                    self._end(watch)
+            self._tidy_soon(watch.journal.max_bytes)
+
+    async def note_save(self, path: str, text: str) -> None:
+        """An editor is about to save this. What the file holds until then is not the user's."""
+        if any(not watch.is_observed for watch in self._watches):
+            async with self._lock:
+                await self._catch_up(saving={path: text})
+                self._saves[path] = text
 
     @asynccontextmanager
-    async def writing(self) -> AsyncIterator[set[Path]]:
+    async def writing(self) -> AsyncIterator[set[str]]:
         """For our own writes. No running call is given the paths that the block adds to the set."""
-        written: set[Path] = set()
-        async with self.lock:
+        written: set[str] = set()
+        async with self._lock:
             with anyio.CancelScope(shield=True):
-                await self._catch_up(written)
+                await self._catch_up()
             try:
                 yield written
             finally:
                 with anyio.CancelScope(shield=True):
                     await self._catch_up(written)
 
+    async def bring_up_to_date(self) -> None:
+        """Complete the records, with what running calls and killed servers have done."""
+        async with self._lock:
+            await to_thread.run_sync(self._recover)
+            await self._catch_up()
+
     async def add(self, journal: Journal, done: Sequence[Change]) -> None:
-        """TurnChanges a patch, from inside `writing`."""
+        """Record a patch, from inside `writing`."""
 
         def save() -> None:
             with self.repository.held(), self.repository.session() as session:
-                self._save(session, journal, _stored(session, done))
+                journal.refresh(self.repository, self.undos)
+                sides = (side for change in done for side in (change.before, change.after))
+                if sum(len(side.data) for side in sides if side) <= self.repository.room():
+                    journal.add_patch(session, done)
+                else:
+                    from_thread.run_sync(journal.warn, _NO_ROOM)
+                    for change in done:
+                        journal.leave(str(change.path))
+                journal.save(session)
 
         with anyio.CancelScope(shield=True):
             await self._attempt(save, journal)
         self._tidy_soon(journal.max_bytes)
 
-    async def forget(self, thread_id: str, heir_of: Callable[[str], str | None]) -> None:
+    async def forget(
+        self, thread_id: str, heir_of: Callable[[str], str | None], *, was_last: bool = True
+    ) -> None:
         """Delete a thread's checkpoints, bytes and all, but for turns that another thread has too.
 
-        `heir_of` gives that thread's id for a turn's.
+        `heir_of` gives that thread's id for a turn's. If the thread `was_last` in its workspace,
+        the copy of that goes even if no turn changed anything.
         """
 
         def forget() -> None:
-            turns = self.repository.turn_ids(thread_id)
-            heirs = {turn: heir for turn in turns if (heir := from_thread.run_sync(heir_of, turn))}
-            self.repository.forget(thread_id, heirs)
+            self._recover()
+            with self.repository.held():
+                turns = [each.turn_id for each in self.repository.turns(thread_id)]
+                heirs = {x: heir for x in turns if (heir := from_thread.run_sync(heir_of, x))}
+                if self.repository.forget(thread_id, heirs) or was_last:
+                    collection.request_collection(self.repository)
 
-        async with self.lock:
+        async with self._lock:
             await self._attempt(forget)
-        self.tidied_at = None
-        for ended in list(self.first_scans.values()):  # Each keeps the store from being collected.
+        self._tidied_at = None
+        for ended in list(self._first_scans.values()):  # Each holds the repository.
             await ended.wait()
         await self._tidy(None)
-
-    async def _await_first_scans(self, specs: Sequence[TreeSpec]) -> None:
-        """First scans run as tasks of the server, so they go on if the waiting turn is stopped."""
-        for spec in specs:
-            if spec not in self.first_scans:
-                self.first_scans[spec] = anyio.Event()
-                self.server.spawn(self._take_first_scan, spec)
-            await self.first_scans[spec].wait()
 
     async def _take_first_scan(self, spec: TreeSpec) -> None:
         """If this fails, the call's own scan is the first, and reports the cause."""
         try:
-            if tree := await to_thread.run_sync(self._new_tree, spec):
-                async with self.lock:
-                    self._drop_spare_trees([spec], tree.saved_in)
-                    if self.trees.setdefault(spec, tree) is not tree:
-                        tree.dirty_folders.close()
+            if scanned := await to_thread.run_sync(self._trees.scan_anew, spec):
+                with anyio.CancelScope(shield=True):
+                    async with self._lock:
+                        await self._attempt(partial(self._trees.adopt, *scanned, self._watches))
         finally:
-            self.first_scans.pop(spec).set()
+            self._first_scans.pop(spec).set()
 
-    def _new_tree(self, spec: TreeSpec) -> Tree | None:
-        """None if the tree that we have is still good."""
-        with self.repository.held(), ExitStack() as on_failure:
-            saved_in = self.repository.listings / self.repository.epoch
-            if (known := self.trees.get(spec)) and known.saved_in == saved_in:
-                return None
-            tree = Tree(spec, saved_in)
-            on_failure.callback(tree.dirty_folders.close)
-            with self.repository.session() as session:
-                tree.scan(session.store, from_thread.check_cancelled)
-            tree.save()
-            on_failure.pop_all()
-            return tree
+    async def _poll(self) -> None:
+        pause, beat = _SHORTEST_PAUSE, time.monotonic()
+        try:
+            while self._watches:
+                await anyio.sleep(pause)
+                observed = [watch for watch in self._watches if watch.claims]
+                if time.monotonic() - beat > HEARTBEAT_SECONDS:
+                    beat = time.monotonic()
+                    for file in (watch.file for watch in self._watches if not watch.claims):
+                        with suppress(OSError):
+                            os.utime(file or "")
+                if not any(map(_has_news, observed)):
+                    pause = _SHORTEST_PAUSE
+                    continue
+                began, written = time.monotonic(), self.repository.bytes_written
+                async with self._lock:
+                    await self._catch_up()
+                was_busy = self.repository.bytes_written > written
+                pause = min(pause * 2, _LONGEST_PAUSE) if was_busy else _SHORTEST_PAUSE
+                pause = max(pause, min(time.monotonic() - began, _LONGEST_PAUSE))
+                self._tidy_soon(observed[0].journal.max_bytes)
+        finally:
+            self._is_polling = False
 
-    def _drop_spare_trees(self, wanted: Sequence[TreeSpec], saved_in: Path | None) -> None:
-        idle = [tree for tree in self.trees.values() if not self._watchers(tree)]
-        spare = [tree for tree in idle if tree.spec not in wanted][:-_IDLE_TREES]
-        self._close([tree for tree in idle if tree.saved_in != saved_in or tree in spare])
+    def _is_idle(self, watch: Watch) -> bool:
+        """Whether it is known to have written nothing that is still to be recorded."""
+        if watch.claims is None or self._lock.locked():
+            return False
+        with suppress(OSError):
+            return not (watch.claims.live or watch.claims.has_news)
+        return False
 
-    def _begin(self, watch: _Watch, specs: Sequence[TreeSpec], hold: ExitStack) -> None:
-        hold.enter_context(self.repository.held())
-        saved_in = self.repository.listings / self.repository.epoch
-        self._drop_spare_trees(specs, saved_in)
-        for spec in specs:
-            tree = self.trees.pop(spec) if spec in self.trees else Tree(spec, saved_in)
-            self.trees[spec] = tree  # Last, as the most recently used.
-            watch.trees.append(tree)
-        self._scan(watch.trees)
-        self.watches.append(watch)
+    def _begin(self, watch: Watch, specs: Sequence[TreeSpec], observed: bool) -> None:
+        if not self._watches:
+            self._hold.close()
+            self._hold.enter_context(self.repository.held())
+        watch.trees = self._trees.take(specs, self._watches)
+        self._scan(also=watch)
+        watch.began, watch.file = time.time_ns(), self._running.new_notes()
+        if observed:
+            watch.claims = Claims(watch.file)
+        else:
+            watch.began_count = self.repository.count()
+        self._running.announce(watch)
+        self._watches.append(watch)
+        if any(tree.lacked_room for tree in watch.trees):
+            from_thread.run_sync(watch.journal.warn, _NO_ROOM)
 
-    def _end(self, watch: _Watch) -> None:
-        if watch in self.watches:
-            self._scan(watch.trees)
-            self.watches.remove(watch)
+    def _settle(self, watch: Watch, is_brief: bool) -> None:
+        if watch in self._watches:
+            self._scan(trusted=watch if is_brief and not watch.claims else None)
 
-    async def _catch_up(self, ignored: Collection[Path]) -> None:
-        if watched := [tree for tree in self.trees.values() if self._watchers(tree)]:
-            await self._attempt(partial(self._scan, watched, ignored))
+    def _end(self, watch: Watch) -> None:
+        if watch in self._watches:
+            self._watches.remove(watch)
+        self._running.withdraw(watch)
+        if not self._watches:
+            self._hold.close()
+            self._saves.clear()
 
-    def _scan(self, trees: Sequence[Tree], ignored: Collection[Path] = ()) -> None:
-        with self.repository.session() as session:
-            found: dict[Journal, Changes] = {}
-            # A scan after many changes is long. Stop may cut it short if nobody needs it.
-            needed = any(self._watchers(tree) for tree in trees)
-            check_cancelled = (lambda: None) if needed else from_thread.check_cancelled
+    async def _catch_up(
+        self, ours: Collection[str] = (), saving: dict[str, str] | None = None
+    ) -> None:
+        if self._watches:
+            await self._attempt(partial(self._scan, ours, saving=saving))
+
+    def _scan(
+        self,
+        ours: Collection[str] = (),
+        *,
+        also: Watch | None = None,
+        trusted: Watch | None = None,
+        saving: dict[str, str] | None = None,
+    ) -> None:
+        """Scan every watched tree, and `also` those of a watch that is about to begin."""
+        watches, repository = self._watches, self.repository
+        trees = {tree for watch in [*watches, also] if watch for tree in watch.trees}
+        observed = {watch: watch.claims for watch in watches if watch.claims}
+        journals = {watch.journal for watch in watches}
+        # A scan after many changes is long. Stop may cut it short if nobody needs it.
+        check_cancelled = (lambda: None) if watches else from_thread.check_cancelled
+        for claims in observed.values():
+            claims.before_scan()
+        with repository.session() as session:
+            found = {x: x.scan(session.store, check_cancelled, repository.room()) for x in trees}
+            events: Counter[str] = Counter()
             for tree in trees:
-                changes = tree.scan(session.store, check_cancelled)
-                for journal in self._watchers(tree):
-                    share = found.setdefault(journal, Changes())
-                    share.steps |= {
-                        p: step for p, step in changes.steps.items() if p not in ignored
-                    }
-                    share.uncovered |= changes.uncovered.difference(ignored)
-            for journal, changes in found.items():
-                self._save(session, journal, changes)
+                events |= tree.dirty_folders.writes
+            for journal in journals:
+                journal.refresh(repository, self.undos)
+            for watch, claims in observed.items():
+                claims.after_scan(events)
+                while claims.born:
+                    watch.journal.note_birth(claims.born.pop())
+            for watch in watches if saving else ():
+                watch.typed |= {Path(path): text for path, text in (saving or {}).items()}
+            attribution = Attribution(watches, events, self._saves, self._look_elsewhere)
+            for tree, differences in found.items():
+                for path in ours:
+                    differences.pop(path, None)
+                attribution.assign(tree, differences)
+            for path in [x for x in self._saves if any(x in each for each in found.values())]:
+                del self._saves[path]
+            for watch, claims in observed.items():
+                name_unseen_writes(watch, claims)
+                claims.expire()
+            if trusted and trusted.tentative:
+                trusted.journal.record.doubtful -= trusted.tentative
+                trusted.journal.is_unsaved, trusted.tentative = True, set()
+            for journal in journals:
+                journal.save(session)
         for tree in trees:
-            tree.save()
+            self._trees.save(tree)
 
-    def _save(self, session: Session, journal: Journal, changes: Changes) -> None:
-        if not changes.steps and changes.uncovered <= journal.record.uncovered:
-            return
-        epoch = self.repository.epoch
-        if journal.epoch not in (None, epoch):  # A collection may have taken its bytes.
-            journal.record = self.repository.load(journal.record.turn_id) or journal.record
-        journal.epoch = epoch
-        journal.record.add(changes)
-        session.save(journal.record)
+    def _look_elsewhere(self) -> Elsewhere:
+        found = Elsewhere(set(), set(), set())
+        for call in self._running.calls_elsewhere():
+            if call.observed:
+                found.claimed.update(claimed_by(call))
+            else:
+                found.unobserved_roots.update(str(spec.root) for spec in call.specs)
+        blind = [watch for watch in self._watches if not watch.is_observed]
+        since = min(watch.began_count or watch.began for watch in blind)
+        own = {watch.journal.record.turn_id for watch in blind}
+        with self.repository.session() as session:
+            for turn in self.repository.turns():
+                with suppress(CheckpointError):
+                    if turn.turn_id not in own and session.summary(turn.commit).saved > since:
+                        record = session.record(turn.commit)
+                        steps = {x: record.net(x) for x in record.steps.keys() - record.doubtful}
+                        found.written.update((x, y.after) for x, y in steps.items())
+                        found.written.update((x, y.after) for x, y in record.undone.items())
+        return found
 
-    def _watchers(self, tree: Tree) -> set[Journal]:
-        return {watch.journal for watch in self.watches if tree in watch.trees}
-
-    def _close(self, trees: Sequence[Tree]) -> None:
-        for tree in trees:
-            self.trees.pop(tree.spec).dirty_folders.close()
+    def _recover(self) -> None:
+        roll_back_abandoned(self.server.home)
+        for folder in self._running.abandoned():
+            try:
+                with self.repository.held():
+                    finish_records(self.repository, folder, self._trees.new)
+            except (CheckpointError, OSError) as error:
+                self._warn(f"What a server did before it died cannot be undone: {error}")
 
     async def _attempt(self, job: Callable[[], None], *journals: Journal) -> None:
         try:
             await to_thread.run_sync(job)
         except Exception as error:
             log.exception("checkpoints failed")
-            for journal in {*journals, *(watch.journal for watch in self.watches)}:
-                journal.record.expire()
-                journal.epoch = None
-                journal.on_failure(str(error))
+            for journal in {*journals, *(watch.journal for watch in self._watches)}:
+                journal.give_up(str(error))
             # The trees may name bytes that were never stored.
-            self.watches.clear()
-            self._close(list(self.trees.values()))
+            for watch in list(self._watches):
+                self._end(watch)
+            self._trees.close_all()
 
     def _tidy_soon(self, max_bytes: int) -> None:
-        since = self.tidied_at
+        since = self._tidied_at
         if since is None or self.repository.bytes_written - since > max_bytes // 64:
             self.server.spawn(self._tidy, max_bytes)
 
     async def _tidy(self, max_bytes: int | None) -> None:
         def tidy() -> None:
-            if self.repository.tidy(max_bytes) and max_bytes:
-                self.tidied_at = self.repository.bytes_written
+            self._recover()
+            self.repository.sweep()
+            try:
+                is_done = self._collect_if_due(max_bytes)
+            except (CheckpointError, OSError) as error:
+                self._warn(f"Old checkpoints could not be removed: {error}")
+                is_done = True  # It is tried again once more has been written.
+            if is_done and max_bytes:
+                self._tidied_at = self.repository.bytes_written
 
-        async with self.lock:
-            if not self.watches and self.repository.git_dir.exists():
+        async with self._lock:
+            if self.repository.git_dir.exists():
                 await self._attempt(tidy)
 
+    def _collect_if_due(self, max_bytes: int | None) -> bool:
+        """False if it has to wait for another process."""
+        requested = collection.is_requested(self.repository)
+        if not requested and not (
+            max_bytes and collection.is_too_large(self.repository, max_bytes)
+        ):
+            return True
+        # After a deletion, a copy of a workspace stays only if a call needs it now.
+        kept = self._trees.worth_keeping(self._watches, or_latest=not requested)
+        blobs = {blob for tree in kept for blob in tree.blobs()}
+        self._hold.close()
+        try:
+            epoch = collection.collect(self.repository, max_bytes, blobs, self._warn)
+        finally:
+            if self._watches:
+                self._hold.enter_context(self.repository.held())
+        if epoch is not None:
+            self._trees.keep_only(kept, epoch, self._watches)
+        return epoch is not None
 
-def store_step(session: Session, change: Change) -> Step:
-    before, after = (session.store(c) if c else None for c in (change.before, change.after))
-    return Step(before, after)
+    def _warn(self, message: str) -> None:
+        """From a worker thread, to every client."""
+        log.warning(message)
+        from_thread.run_sync(self.server.broadcast, WarningNotification(message=message))
 
 
-def _stored(session: Session, done: Sequence[Change]) -> Changes:
-    changes = Changes()
-    for change in done:
-        if _was_transcoded(change):
-            changes.uncovered.add(change.path)
-        else:
-            step = store_step(session, change)
-            # A file that gave way to a folder is there twice.
-            first = changes.steps.get(change.path, step)
-            changes.steps[change.path] = Step(first.before, step.after)
-    return changes
-
-
-def _was_transcoded(change: Change) -> bool:
-    """An editor saved a buffer in another encoding, so we know its old text but not its bytes."""
-    before, after = change.before, change.after
-    return bool(before and after and after.is_file and text_of(before) and text_of(after) is None)
+def _has_news(watch: Watch) -> bool:
+    with suppress(OSError):
+        if watch.claims and watch.claims.has_news:
+            return True
+    return any(tree.dirty_folders.has_events for tree in watch.trees)

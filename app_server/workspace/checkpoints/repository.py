@@ -1,10 +1,10 @@
 """The private git repository that holds checkpoints. Every call here blocks.
 
 Git only ever gets bytes on a pipe, with no work tree and nobody's config, so the user's own
-repository, index, hooks, attributes and filters play no part. A turn is a commit that holds its
-record and the blobs that the record names. Other blobs are files as last seen, which a later turn
-may need as its "before"; a collection drops those and starts a new epoch, which tells every
-process to read its files again.
+repository, hooks, attributes and filters play no part. A turn is a commit that holds its record and
+the blobs that the record names. Other blobs are files as last seen, which a later turn may need as
+its "before"; a collection drops those and starts a new epoch, which tells every process to read its
+files again.
 """
 
 import fcntl
@@ -13,26 +13,51 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from app_server.processes.blocking import BlockingChild
 from app_server.processes.child import Launch
 from app_server.processes.keepers import Keepers
 from app_server.processes.programs import find_program
-from app_server.workspace.checkpoints.record import TurnChanges, Version
-from app_server.workspace.files import Content
+from app_server.workspace.checkpoints.record import Step, TurnChanges, Version
+from app_server.workspace.files import Change, Content
 from app_server.workspace.presentation import blob_id
 
-_SETTINGS = ("core.compression=1", "pack.threads=1", "pack.window=0", "gc.autoDetach=false")
+_SETTINGS = (
+    "core.compression=1",
+    "core.bigFileThreshold=1m",  # Git streams a larger blob instead of holding it.
+    "pack.threads=1",
+    "pack.window=0",
+    "gc.autoDetach=false",
+)
+# Of the disk's free space, half is left for others, within these bounds.
+_LEAST_LEFT_FREE, _MOST_LEFT_FREE = 8 << 20, 256 << 20
+_LEFTOVERS = ("objects/pack/tmp_*", "objects/pack/.tmp-*", "objects/*/tmp_obj_*", "fast_import_*")
 
 
 class CheckpointError(Exception):
     """The store cannot be used."""
+
+
+class Saved(NamedTuple):
+    """A turn's commit."""
+
+    thread_id: str
+    turn_id: str
+    commit: str
+
+
+class Summary(NamedTuple):
+    """What a commit's message says, so that turns can be ranked without opening their records."""
+
+    saved: int  # The repository's count when it was last saved.
+    size: int
+    order: int = 0
 
 
 class Repository:
@@ -46,115 +71,112 @@ class Repository:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep any process from collecting meanwhile. The repository is made on first use."""
-        with self._lock(fcntl.LOCK_SH):
+        with self.lock("lock", fcntl.LOCK_SH):
             if not self.git_dir.exists():
-                self._create()
+                draft = self.draft()
+                try:
+                    draft.git_dir.rename(self.git_dir)
+                except OSError:  # Another process was first.
+                    shutil.rmtree(draft.git_dir)
             yield
 
     @property
     def epoch(self) -> str:
         return (self.git_dir / "epoch").read_text()
 
+    def start_epoch(self) -> None:
+        with open(os.open(self.git_dir / "epoch", os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            file.write(secrets.token_hex(8))  # In place, so that it works on a full disk.
+
+    def count(self) -> int:
+        """A number above all that any process has had from here, whatever the clock has done."""
+        with self.lock("count", fcntl.LOCK_EX) as file:
+            number = max(int.from_bytes(os.pread(file, 8, 0)) + 1, time.time_ns())
+            os.pwrite(file, number.to_bytes(8), 0)
+        return number
+
+    def room(self) -> int:
+        """How many more bytes the disk can spare."""
+        free = shutil.disk_usage(self.folder).free
+        return max(0, free - max(_LEAST_LEFT_FREE, min(free // 2, _MOST_LEFT_FREE)))
+
     @contextmanager
     def session(self) -> Iterator["Session"]:
         """What is written in a session is stored, and can be read, once it has ended."""
-        with ExitStack() as processes:
-            yield Session(self, processes)
+        try:
+            with ExitStack() as processes:
+                yield Session(self, processes)
+        except CheckpointError:
+            self.sweep()
+            raise
+
+    def sweep(self) -> None:
+        """Remove what a git that failed or was killed has left, unless one is writing now."""
+        with suppress(OSError), self.lock("writers", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            for pattern in _LEFTOVERS:
+                for leftover in self.git_dir.glob(pattern):
+                    leftover.unlink()
+
+    def turns(self, thread_id: str = "*", turn_id: str = "*") -> list[Saved]:
+        columns = "--format=%(refname:lstrip=2)/%(objectname)"
+        lines = self.run("for-each-ref", columns, _ref(thread_id, turn_id)).split()
+        return [Saved(*line.split("/")) for line in lines]
 
     def load(self, turn_id: str) -> TurnChanges | None:
         """By turn alone, since a fork has its parent's turns."""
-        commits = self._run("for-each-ref", "--format=%(objectname)", _ref("*", turn_id)).split()
+        found = self.turns(turn_id=turn_id)
         with self.session() as session:
-            return session.record(commits[0]) if commits else None
+            return session.record(found[0].commit) if found else None
 
-    def records(self, *, by_last_saved: bool) -> Generator[TurnChanges, None, None]:
-        """Every turn's, the latest first: to have run, or else to have been undone or added to."""
-        if not self.git_dir.exists():
-            return
-        rank = "%(subject)" if by_last_saved else "%(refname:lstrip=-1)"  # Ids grow with time.
-        with self.held(), self.session() as session:
-            turns = self._run("for-each-ref", f"--format={rank} %(objectname)", "refs/turns")
-            for line in sorted(turns.splitlines(), reverse=True):
-                yield session.record(line.split()[-1])
-
-    def turn_ids(self, thread_id: str) -> list[str]:
-        with self.held():
-            names = "--format=%(refname:lstrip=-1)"
-            return self._run("for-each-ref", names, _ref(thread_id, "*")).split()
-
-    def forget(self, thread_id: str, heirs: Mapping[str, str]) -> None:
-        """`heirs` names, for some of its turns, another thread that they pass to."""
-        with self.held():
-            with self.session() as session:
-                for turn_id, heir in heirs.items():
-                    if record := self.load(turn_id):
-                        session.save(replace(record, thread_id=heir))
-            refs = _ref(thread_id, "*")
-            if commands := self._run("for-each-ref", "--format=delete %(refname)", refs):
-                (self.git_dir / "collection-due").touch()
-                self._run("update-ref", "--stdin", feed=commands)
-
-    def tidy(self, max_bytes: int | None) -> bool:
-        """Collect if that is due. False if it has to wait for a process that holds the store."""
-        # Half is kept free for what the next scan of a tree may add.
-        too_large = max_bytes is not None and self._size() > max_bytes // 2
-        if not too_large and not (self.git_dir / "collection-due").exists():
-            return True
-        with suppress(BlockingIOError), self._lock(fcntl.LOCK_EX | fcntl.LOCK_NB):
-            _start_epoch(self.git_dir)
-            shutil.rmtree(self.listings, ignore_errors=True)
-            if max_bytes:
-                self._expire_beyond(max_bytes // 4)
-            self._run("gc", "--quiet", "--prune=now")
-            (self.git_dir / "collection-due").unlink(missing_ok=True)
-            return True
-        return False
-
-    def _size(self) -> int:
-        counts = self._run("count-objects", "-v")
-        return 1024 * sum(map(int, re.findall(r"^size\S*: (\d+)", counts, re.MULTILINE)))
-
-    def _expire_beyond(self, budget: int) -> None:
-        turns = self._run("for-each-ref", "--format=%(subject) %(objectname)", "refs/turns")
+    def forget(self, thread_id: str, heirs: Mapping[str, str]) -> bool:
+        """`heirs` names, for some of its turns, a thread that they pass to. True if it had any."""
         with self.session() as session:
-            for line in sorted(turns.splitlines(), reverse=True):
-                _, size, commit = line.split()
-                if int(size) <= budget:
-                    budget -= int(size)
-                else:
-                    record = session.record(commit)
-                    record.expire()
-                    session.save(record)
+            for turn_id, heir in heirs.items():
+                if record := self.load(turn_id):
+                    session.save(replace(record, thread_id=heir))
+        turns = self.turns(thread_id)
+        if turns:
+            commands = "".join(f"delete {_ref(each.thread_id, each.turn_id)}\n" for each in turns)
+            self.run("update-ref", "--stdin", feed=commands)
+        return bool(turns)
+
+    def files_in_index(self, index: str) -> list[str]:
+        """The paths in another repository's index. Nothing else of that repository is read."""
+        names = _finish(self.start("ls-files", "-z", GIT_INDEX_FILE=index))
+        return os.fsdecode(names).split("\0")[:-1]
 
     @contextmanager
-    def _lock(self, how: int) -> Iterator[None]:
-        with open(self.folder / "lock", "a") as file:
+    def lock(self, name: str, how: int) -> Iterator[int]:
+        file = os.open(self.folder / name, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
             fcntl.flock(file, how)
-            yield
+            yield file
+        finally:
+            os.close(file)
 
-    def _create(self) -> None:
+    def draft(self) -> "Repository":
+        """An empty repository beside this one."""
         draft = Repository(self.folder, self._keepers)
         draft.git_dir = self.folder / f"new-{secrets.token_hex(6)}"
-        draft._run("init", "--quiet", "--bare", "--template=")
-        _start_epoch(draft.git_dir)
-        try:
-            draft.git_dir.rename(self.git_dir)
-        except OSError:  # Another process was first.
-            shutil.rmtree(draft.git_dir)
+        draft.run("init", "--quiet", "--bare", "--template=")
+        draft.start_epoch()
+        return draft
 
-    def _run(self, *arguments: str, feed: str = "") -> str:
-        process = self.start(*arguments)
-        return _finish(process, feed.encode()).decode()
+    def run(self, *arguments: str, feed: str = "") -> str:
+        return _finish(self.start(*arguments), feed.encode()).decode()
 
-    def start(self, *arguments: str) -> BlockingChild:
+    def start(self, *arguments: str, **variables: str) -> BlockingChild:
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         env = {
             "PATH": os.defpath,
             "GIT_DIR": str(self.git_dir),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_CONFIG_GLOBAL": os.devnull,
+            # Or else glibc hands zlib's buffers back to the kernel after every blob.
+            "MALLOC_TRIM_THRESHOLD_": str(4 << 20),
+            "MALLOC_MMAP_THRESHOLD_": str(1 << 20),
         }
-        launch = Launch([_find_git(), *settings, *arguments], self.folder, env)
+        launch = Launch([_find_git(), *settings, *arguments], self.folder, env | variables)
         return BlockingChild(self._keepers, launch)
 
 
@@ -169,57 +191,76 @@ class Session:
         assert content.mode is not None
         if content.is_folder:
             return Version(content.mode)
-        self._write(b"blob\n" + _data(content.data))
+        self._write(b"blob\n", *_data(content.data))
         return Version(content.mode, len(content.data), blob_id(content.data))
 
-    def save(self, record: TurnChanges) -> None:
+    def store_step(self, change: Change) -> Step:
+        before, after = (self.store(x) if x else None for x in (change.before, change.after))
+        return Step(before, after)
+
+    def save(self, record: TurnChanges, rank: int | None = None) -> None:
+        """It becomes the last saved, unless it is given the `rank` that it had."""
         sizes = record.blob_sizes()
-        # The subject lets a collection rank and weigh turns without opening them.
-        subject = f"{time.time_ns():020} {sum(sizes.values())}"
+        if rank is None:
+            rank = self.repository.count()
+        message = f"{rank:020} {sum(sizes.values())} {record.order}"
+        self.keep(_ref(record.thread_id, record.turn_id), sizes, message)
+        self._write(b"M 644 inline record.json\n", *_data(record.to_json()))
+
+    def keep(self, ref: str, blobs: Iterable[str], message: str = "") -> None:
         self._write(
-            f"commit {_ref(record.thread_id, record.turn_id)}\n".encode()
-            + f"committer treadle <> {int(time.time())} +0000\n".encode()
-            + _data(subject.encode())
-            + "".join(f"M 644 {blob} {blob[:2]}/{blob}\n" for blob in sizes).encode()
-            + b"M 644 inline record.json\n"
-            + _data(record.to_json())
+            f"commit {ref}\ncommitter treadle <> {int(time.time())} +0000\n".encode(),
+            *_data(message.encode()),
+            "".join(f"M 644 {blob} {blob[:2]}/{blob}\n" for blob in blobs).encode(),
         )
 
     def content(self, version: Version | None) -> Content | None:
         if version is None:
             return None
-        return Content(self._read(version.blob) if version.blob else b"", version.mode)
+        return Content(self.read(version.blob) if version.blob else b"", version.mode)
 
     def record(self, commit: str) -> TurnChanges:
-        return TurnChanges.from_json(self._read(f"{commit}:record.json"))
+        try:
+            return TurnChanges.from_json(self.read(f"{commit}:record.json"))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise CheckpointError(f"the checkpoint {commit} is damaged") from None
 
-    def _write(self, data: bytes) -> None:
-        self.repository.bytes_written += len(data)
+    def summary(self, commit: str) -> Summary:
+        try:
+            return Summary(*map(int, self.read(commit).partition(b"\n\n")[2].split()))
+        except (ValueError, TypeError):
+            raise CheckpointError(f"the checkpoint {commit} is damaged") from None
+
+    def read(self, name: str) -> bytes:
+        reader = self._reader
+        with suppress(BrokenPipeError):
+            reader.stdin.write(f"{name}\n".encode())
+            reader.stdin.flush()
+        if len(header := reader.stdout.readline().split()) == 3:
+            data = reader.stdout.read(int(header[2]))
+            if reader.stdout.read(1):
+                return data
+        del self._reader  # A damaged object ends git, so the next read gets another.
+        raise CheckpointError(f"{name} is missing or damaged in {self.repository.git_dir}")
+
+    def _write(self, *parts: bytes) -> None:
+        self.repository.bytes_written += sum(map(len, parts))
         # If git has failed, the end of the session reports why.
         with suppress(BrokenPipeError):
-            self._importer[0].write(data)
-
-    def _read(self, name: str) -> bytes:
-        requests, replies = self._reader
-        requests.write(f"{name}\n".encode())
-        requests.flush()
-        header = replies.readline().split()
-        if header[1:2] != [b"blob"]:
-            raise CheckpointError(f"{name} is missing from {self.repository.git_dir}")
-        return replies.read(int(header[2]) + 1)[:-1]
+            self._importer.writelines(parts)
 
     @cached_property
-    def _importer(self) -> tuple[IO[bytes], IO[bytes]]:
-        return self._start("fast-import", "--quiet", "--force", "--depth=0")
-
-    @cached_property
-    def _reader(self) -> tuple[IO[bytes], IO[bytes]]:
-        return self._start("cat-file", "--batch")
-
-    def _start(self, *arguments: str) -> tuple[IO[bytes], IO[bytes]]:
-        process = self.repository.start(*arguments)
+    def _importer(self) -> IO[bytes]:
+        self.processes.enter_context(self.repository.lock("writers", fcntl.LOCK_SH))
+        process = self.repository.start("fast-import", "--quiet", "--force", "--depth=0")
         self.processes.callback(_finish, process)
-        return process.stdin, process.stdout
+        return process.stdin
+
+    @cached_property
+    def _reader(self) -> BlockingChild:
+        process = self.repository.start("cat-file", "--batch")
+        self.processes.callback(process.finish)
+        return process
 
 
 def _find_git() -> str:
@@ -238,12 +279,8 @@ def _finish(process: BlockingChild, feed: bytes = b"") -> bytes:
     return output
 
 
-def _start_epoch(git_dir: Path) -> None:
-    (git_dir / "epoch").write_text(secrets.token_hex(8))
-
-
-def _data(data: bytes) -> bytes:
-    return b"data %d\n%b\n" % (len(data), data)
+def _data(data: bytes) -> tuple[bytes, bytes, bytes]:
+    return b"data %d\n" % len(data), data, b"\n"
 
 
 def _ref(thread_id: str, turn_id: str) -> str:

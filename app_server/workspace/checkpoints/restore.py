@@ -1,190 +1,153 @@
-"""List, undo and redo what a turn did to files.
+"""Carries out an undo or a redo.
 
-Each path is taken by itself. Its recorded change is carried over to what the file or its unsaved
-buffer holds now; where that cannot keep a later edit, the path is a conflict and is not touched.
+Until the records hold all that it removed, it can be rolled back, by us or after a crash.
 """
 
 import errno
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import anyio
 from anyio import to_thread
 
-from app_server.workspace.buffers import Buffers, Unsaved, read_as_edited
-from app_server.workspace.checkpoints.history import Checkpoints, store_step
-from app_server.workspace.checkpoints.record import Step, TurnChanges, is_among, is_folder
-from app_server.workspace.checkpoints.repository import Repository, Session
+from app_server.workspace.buffers import Buffers, Unsaved
+from app_server.workspace.checkpoints.history import Checkpoints
+from app_server.workspace.checkpoints.plan import IN_THE_WAY, Plan, is_only_a_folder, plan_restore
+from app_server.workspace.checkpoints.record import Step, TurnChanges, folders_above
+from app_server.workspace.checkpoints.repository import CheckpointError, Repository, Session
 from app_server.workspace.editing import Edit, EditError
-from app_server.workspace.files import Change, Content, has_other_names
-from app_server.workspace.merging import ConflictError, carry_over
-
-_MAX_LISTED_BYTES = 32 << 20
-# Something else now stands where the path needs to be.
-_IN_THE_WAY = (errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.ELOOP)
+from app_server.workspace.files import Change, has_other_names
+from app_server.workspace.rollback import Rollback
 
 
 @dataclass
 class Outcome:
-    restored: list[Path] = field(default_factory=list)
-    conflicts: list[Path] = field(default_factory=list)
-    skipped: list[Path] = field(default_factory=list)
+    restored: list[Path]
+    conflicts: list[Path]
+    skipped: list[Path]  # It includes the next two, which say why.
+    doubtful: list[Path]
+    only_copies: list[Path]
+    planned: list[Change]  # The changes to files that were to be made.
+    applied: bool  # False for a preview, and if it had to be whole and could not be.
 
 
-async def list_changes(checkpoints: Checkpoints, turn_id: str) -> list[Change | Path]:
-    """Each file as the turn left it, and as it would have been without the turn.
+@dataclass(frozen=True)
+class Order:
+    """What to undo or redo."""
 
-    Files that would make the list too large to send are only named.
-    """
-    async with _opened(checkpoints.repository, turn_id) as (record, session):
-        return await to_thread.run_sync(_net_changes, record, session) if record else []
+    turn_ids: Sequence[str]  # In the order in which they ran.
+    paths: set[str] | None = None
+    redo: bool = False
+    whole: bool = False
+    preview: bool = False
 
 
-async def restore(
-    checkpoints: Checkpoints,
-    buffers: Buffers,
-    turn_id: str,
-    paths: Sequence[Path] | None,
-    *,
-    redo: bool,
-) -> Outcome:
+async def restore(checkpoints: Checkpoints, buffers: Buffers, order: Order) -> Outcome:
     unsaved = await buffers.read()
+    await checkpoints.bring_up_to_date()
     async with checkpoints.writing() as written:
-        # Stopping halfway would leave files undone that the record does not know about.
-        with anyio.CancelScope(shield=True):
-            async with _opened(checkpoints.repository, turn_id) as (record, session):
-                if record is None:
-                    return Outcome()
-                run = _Run(record, session, buffers, unsaved, written, redo)
-                undone = set(record.undone)
-                try:
-                    await run.restore(paths)
-                finally:
-                    if record.undone.keys() != undone:
-                        await to_thread.run_sync(session.save, record)
-    return run.outcome
+        with anyio.CancelScope(shield=True), Rollback(checkpoints.server.home) as rollback:
+            async with opened(checkpoints.repository, order.turn_ids) as (records, session):
+                make_plan = partial(plan_restore, records, order.paths, unsaved, session)
+                plan = await to_thread.run_sync(partial(make_plan, redo=order.redo))
+                run = _Run(plan, buffers, unsaved, rollback, written)
+                planned = [x for x in plan.changes.values() if not is_only_a_folder(x)]
+                applied = not order.preview and not (order.whole and plan.conflicts)
+                applied = applied and await run.write_all(whole=order.whole)
+                if applied:
+                    checkpoints.undos += 1
+                    try:
+                        save = partial(_save, checkpoints.repository, records, run, order)
+                        await to_thread.run_sync(save)
+                    except (CheckpointError, OSError):
+                        await run.write_back(list(run.done))
+                        raise
+    # A folder is listed only if nothing inside it speaks for it.
+    holders = {x for each in records for path in each.steps for x in folders_above(path)}
+    restored = [x for x, done in run.done.items() if not (is_only_a_folder(done) and x in holders)]
+    skipped = plan.skipped | plan.doubtful | plan.only_copies
+    return Outcome(
+        _in_order(restored),
+        _in_order(plan.conflicts),
+        _in_order(skipped),
+        _in_order(plan.doubtful),
+        _in_order(plan.only_copies),
+        sorted(planned, key=lambda change: str(change.path)),
+        applied,
+    )
+
+
+def _in_order(paths: Iterable[str]) -> list[Path]:
+    return list(map(Path, sorted(paths)))
 
 
 @asynccontextmanager
-async def _opened(
-    repository: Repository, turn_id: str
-) -> AsyncIterator[tuple[TurnChanges | None, Session]]:
+async def opened(
+    repository: Repository, turn_ids: Sequence[str]
+) -> AsyncIterator[tuple[list[TurnChanges], Session]]:
+    """The records of those turns that have one."""
     stack = ExitStack()
+
+    def load() -> tuple[list[TurnChanges], Session]:
+        stack.enter_context(repository.held())
+        session = stack.enter_context(repository.session())
+        turns = repository.turns(turn_id=turn_ids[0] if len(turn_ids) == 1 else "*")
+        commits = {turn.turn_id: turn.commit for turn in turns}
+        return [session.record(commits[each]) for each in turn_ids if each in commits], session
+
     try:
-        await to_thread.run_sync(stack.enter_context, repository.held())
-        record = await to_thread.run_sync(repository.load, turn_id)
-        yield record, stack.enter_context(repository.session())
+        yield await to_thread.run_sync(load)
     finally:
         with anyio.CancelScope(shield=True):
             await to_thread.run_sync(stack.close)
 
 
-def _net_changes(record: TurnChanges, session: Session) -> list[Change | Path]:
-    changes: list[Change | Path] = []
-    room = _MAX_LISTED_BYTES
-    for path in sorted(record.steps, key=str):
-        steps = record.steps[path]
-        size = sum(version.size for version in (steps[0].before, steps[-1].after) if version)
-        if size > room:
-            changes.append(path)
-            continue
-        room -= size
-        after = session.content(steps[-1].after)
-        try:
-            before = _through([step.reversed() for step in reversed(steps)], after, session)
-        except ConflictError:
-            before = session.content(steps[0].before)
-        before, after = (None if side and side.is_folder else side for side in (before, after))
-        if before != after:
-            changes.append(Change(path, before, after))
-    return changes
-
-
-def _through(steps: Sequence[Step], content: Content | None, session: Session) -> Content | None:
-    for step in steps:
-        content = carry_over(session.content(step.before), session.content(step.after), content)
-    return content
-
-
 @dataclass
 class _Run:
-    record: TurnChanges
-    session: Session
+    plan: Plan
     buffers: Buffers
     unsaved: Unsaved
-    written: set[Path]
-    redo: bool
-    outcome: Outcome = field(default_factory=Outcome)
+    rollback: Rollback
+    written: set[str]
+    done: dict[str, Change] = field(default_factory=dict)
 
-    async def restore(self, wanted: Sequence[Path] | None) -> None:
-        routes = {path: self._route(path) for path in self._selected(wanted)}
-        # What goes is taken deepest first, and then what comes, outermost first.
-        going = {path for path, steps in routes.items() if _clears_the_way(steps)}
-        recorded = (*self.record.steps, *self.record.uncovered)
-        holders, in_use = _folders_of(recorded), set()
-        for path in [*sorted(going, reverse=True), *sorted(routes.keys() - going)]:
-            verdict = await self._restore_path(path, routes[path])
-            ends = (routes[path][0].before, routes[path][-1].after)
-            if any(end and not is_folder(end) for end in ends):
-                verdict.append(path)
-            elif verdict is not self.outcome.restored:
-                in_use.add(path)
-            elif path not in holders:  # Otherwise what is inside speaks for it.
-                verdict.append(path)
-        # A folder that has been put to other use is no conflict. Once nothing of the turn's is
-        # left to do inside it, it is done with.
-        for path in in_use - _folders_of(self.record.selected(None, undone=self.redo) - in_use):
-            self._mark(path, Step(None, None))
-        self.outcome.skipped += [path for path in self.record.uncovered if is_among(path, wanted)]
-        for paths in vars(self.outcome).values():
-            paths[:] = sorted(set(paths), key=str)
+    async def write_all(self, *, whole: bool) -> bool:
+        """False if it had to be whole, and has been taken back."""
+        plan = self.plan
+        for path, change in plan.changes.items():
+            if path not in plan.parts:  # The other half of its rename has failed.
+                continue
+            try:
+                if done := await self._write(change):
+                    self.done[path] = done
+            except (EditError, OSError) as error:
+                if is_only_a_folder(change):
+                    continue
+                blocked = isinstance(error, EditError) or error.errno in IN_THE_WAY
+                group = plan.group_of(path) & plan.changes.keys()
+                (plan.conflicts if blocked else plan.skipped).update(group)
+                await self.write_back([x for x in self.done if whole or x in group])
+                if whole:
+                    return False
+                for member in group:
+                    plan.parts.pop(member, None)
+        return True
 
-    def _selected(self, wanted: Sequence[Path] | None) -> set[Path]:
-        chosen = self.record.selected(wanted, undone=self.redo)
-        # A folder that came or went with a chosen file does so again.
-        for parent in _folders_of(chosen) & self.record.selected(None, undone=self.redo):
-            steps = self.record.steps[parent]
-            if None in (steps[0].before, steps[-1].after):
-                chosen.add(parent)
-        return chosen
+    async def write_back(self, paths: list[str]) -> None:
+        """A path that cannot be written back stays in `done`, and so is reported and recorded."""
+        for path in reversed(paths):
+            done = self.done[path]
+            with suppress(EditError, OSError):
+                await self._write(Change(done.path, done.after, done.before))
+                del self.done[path]
 
-    def _mark(self, path: Path, step: Step) -> None:
-        if self.redo:
-            del self.record.undone[path]
-        else:
-            self.record.undone[path] = step
-
-    def _route(self, path: Path) -> list[Step]:
-        steps = self.record.steps[path]
-        if not self.redo:
-            return [step.reversed() for step in reversed(steps)]
-        undo = self.record.undone[path]
-        return [undo.reversed()] if undo.before != undo.after else steps
-
-    async def _restore_path(self, path: Path, route: list[Step]) -> list[Path]:
-        """Gives the list of the outcome in which the path belongs."""
-        try:
-            change = await to_thread.run_sync(self._plan, path, route)
-            # Each name of a file has its own record, and they may part ways in going back.
-            done = await self._write(change, in_place=not has_other_names(path))
-        except (ConflictError, EditError):
-            return self.outcome.conflicts
-        except OSError as error:
-            return self.outcome.conflicts if error.errno in _IN_THE_WAY else self.outcome.skipped
-        step = await to_thread.run_sync(store_step, self.session, done) if done else None
-        self._mark(path, step or Step(None, None))
-        return self.outcome.restored
-
-    def _plan(self, path: Path, route: list[Step]) -> Change:
-        current = read_as_edited(path, self.unsaved)
-        return Change(path, current, _through(route, current, self.session))
-
-    async def _write(self, change: Change, *, in_place: bool) -> Change | None:
-        if change.before == change.after:
-            return None
-        edit = Edit(self.buffers, self.unsaved, in_place)
+    async def _write(self, change: Change, *, in_place: bool = True) -> Change | None:
+        # Each name of a file has its own record, and they may part ways in going back.
+        in_place = in_place and not has_other_names(change.path)
+        edit = Edit(self.buffers, self.unsaved, self.rollback, in_place)
         try:
             await edit.make([change])
         except OSError as error:
@@ -192,14 +155,25 @@ class _Run:
             if not in_place or error.errno not in (errno.EACCES, errno.ETXTBSY):
                 raise
             return await self._write(change, in_place=False)
-        self.written.update(done.path for done in edit.done)
+        self.unsaved = edit.unsaved
+        self.written.update(str(done.path) for done in edit.done)
         return next((done for done in edit.done if done.path == change.path), None)
 
 
-def _folders_of(paths: Iterable[Path]) -> set[Path]:
-    return {parent for path in paths for parent in path.parents}
-
-
-def _clears_the_way(route: Sequence[Step]) -> bool:
-    start, end = route[0].before, route[-1].after
-    return end is None or (is_folder(start) and not is_folder(end))
+def _save(repository: Repository, records: list[TurnChanges], run: _Run, order: Order) -> None:
+    marks = [(dict(record.undone), record.tried) for record in records]
+    with repository.session() as session:
+        for path, parts in run.plan.parts.items():
+            for record, part in parts:
+                # With one turn, what was really written is known, formatting and all.
+                part = run.done.get(path, part) if len(parts) == 1 else part
+                if order.redo:
+                    record.undone.pop(path, None)
+                elif part.before != part.after:
+                    record.undone[path] = session.store_step(part)
+                else:
+                    record.undone.setdefault(path, Step(None, None))
+        for record, was in zip(records, marks, strict=True):
+            record.tried = not order.redo and (record.tried or order.paths is None)
+            if (record.undone, record.tried) != was:
+                session.save(record)

@@ -199,7 +199,8 @@ async def _examine(connection: "Connection", job: _Job) -> None:
 def _changed_files(tree: Tree) -> dict[Path, bool]:
     """Servers rely on their client to say what commands and the user have changed."""
     changes = tree.scan(lambda content: Version(0), from_thread.check_cancelled)
-    return {path: os.path.lexists(path) for path in sorted(changes.uncovered | set(changes.steps))}
+    tree.amendments.clear()
+    return {Path(path): os.path.lexists(path) for path in sorted(changes)}
 
 
 def _installed_packages(root: Path) -> list[int]:

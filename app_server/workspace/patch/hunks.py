@@ -1,7 +1,8 @@
 """Apply hunks to a file's bytes, with no I/O.
 
 Only the lines marked '-' go and only those marked '+' come. Every other byte is copied from the
-file, however loosely its line matched: line ends, a BOM, bytes that are not UTF-8.
+file, however loosely its line matched: line ends, a BOM, bytes that are not UTF-8. New lines are
+written in the file's own encoding.
 """
 
 import codecs
@@ -10,13 +11,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from app_server.workspace.patch.matching import NOT_ASCII, Lines
+from app_server.workspace.encodings import encoding_of
+from app_server.workspace.patch.lines import FileLines, View
+from app_server.workspace.patch.matching import NOT_ASCII, NOT_UTF8, Lines
 from app_server.workspace.patch.nearest import excerpt
 from app_server.workspace.patch.placing import Placer
 from app_server.workspace.patch.spacing import respaced
 from app_server.workspace.patch.syntax import Hunk, PatchError
 
 _BOM = "\ufeff"
+_BEYOND_ASCII_IN_UTF8 = re.compile(r"[^\x00-\x7f\udc80-\udcff]")
 
 Tell = Callable[[str], None]
 
@@ -28,30 +32,29 @@ def apply_hunks(data: bytes, hunks: Sequence[Hunk], name: str, tell: Tell | None
         raise PatchError(f"{name} is {kind} text, which a patch cannot edit. Use a command.")
     if b"\0" in data:
         raise PatchError(f"{name} is a binary file, which a patch cannot edit. Use a command.")
-    document = _Document(data.decode(errors="surrogateescape"), name)
+    document = _Document(data, name)
     for hunk in hunks:
         document.apply(hunk)
     if tell:
         for note in [*document.placer.notes(), *document.notes]:
             tell(note)
-    return document.render().encode(errors="surrogateescape")
+    return document.render()
 
 
 class _Document:
     """A file's lines, and the edits to them. Hunks are all matched against the original lines."""
 
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, data: bytes, name: str) -> None:
         self.name = name
-        self.bom = _BOM if text.startswith(_BOM) else ""
-        text = text.removeprefix(self.bom)
-        parts = re.split(r"(\r?\n)" if "\n" in text else r"(\r)", text)
-        self.texts, self.ends = parts[0::2], parts[1::2]
-        self.unterminated = bool(self.texts[-1])
-        if self.unterminated:
-            self.ends.append(self.ends[-1] if self.ends else "\n")
-        else:
-            self.texts.pop()
-        self.lines = Lines(self.texts)
+        self.file = FileLines(data)
+        self.bom = _BOM if self.file.bom else ""
+        self.texts = View(self.file.count, self.file.text)
+        self.ends = View(self.file.count, self.file.end)
+        encoding = encoding_of(data)
+        self.lines = Lines(self.texts, foreign=encoding != "utf-8" and not _is_utf8(self.texts))
+        # A file that has other characters in UTF-8 is UTF-8 with some damage.
+        is_mixed = self.lines.foreign and any(map(_BEYOND_ASCII_IN_UTF8.search, self.texts))
+        self.encoding = "utf-8" if is_mixed else encoding or "utf-8"
         self.removed: set[int] = set()
         self.inserted: defaultdict[int, list[tuple[str, str]]] = defaultdict(list)
         self.placer = Placer(self.lines, name, self.removed)
@@ -77,17 +80,21 @@ class _Document:
                 )
             self._replace(index, run.old, new)
 
-    def render(self) -> str:
-        lines: list[tuple[str, str]] = []
-        for index, line in enumerate(zip(self.texts, self.ends, strict=True)):
-            lines += self.inserted.get(index, ())
-            if index not in self.removed:
-                lines.append(line)
-        lines += self.inserted.get(len(self.texts), ())
+    def render(self) -> bytes:
+        count = len(self.texts)
+        # A stretch that stays is copied whole, but for its last line, which may end the file.
+        marks = sorted({0, count, *self.inserted, *self.removed, *(x + 1 for x in self.removed)})
+        pieces: list[bytes | memoryview] = [self.file.bom]
+        for start, stop in zip(marks, [*marks[1:], count], strict=True):
+            for text, end in self.inserted.get(start, ()):
+                pieces += [_encoded(text), end.encode()]
+            if start < stop and start not in self.removed:
+                last = [_encoded(self.texts[stop - 1]), self.ends[stop - 1].encode()]
+                pieces += [self.file.span(start, stop - 1), *last]
         # An empty last line is nothing but its line end, so it keeps that.
-        if self.unterminated and lines and lines[-1][0]:
-            lines[-1] = (lines[-1][0], "")
-        return self.bom + "".join(text + end for text, end in lines)
+        if self.file.unterminated and len(pieces) > 1 and pieces[-2]:
+            pieces.pop()
+        return b"".join(pieces)
 
     def _replace(self, index: int, old: list[str], new: list[str]) -> None:
         self.removed.update(range(index, index + len(old)))
@@ -111,4 +118,18 @@ class _Document:
                 f"{self.name} is not UTF-8, and the line {text!r} would put U+FFFD in place of its "
                 "own bytes. Leave that line as context, or use a command."
             )
-        return text
+        try:
+            return text.encode(self.encoding).decode(errors="surrogateescape")
+        except UnicodeEncodeError as error:
+            raise PatchError(
+                f"{self.name} is not UTF-8, and its encoding, taken to be {self.encoding}, has no "
+                f"{text[error.start]!r}. Write it as an escape, or convert the file with a command."
+            ) from None
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _is_utf8(texts: Sequence[str]) -> bool:
+    return not any(map(NOT_UTF8.search, texts))

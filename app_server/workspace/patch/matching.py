@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from app_server.workspace.patch.lines import View
+
 NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 _PLAIN_PUNCTUATION = str.maketrans(
@@ -26,10 +28,10 @@ def _without_encoding(line: str) -> str:
 class Lines:
     """A file's lines, without their line ends."""
 
-    def __init__(self, texts: list[str]) -> None:
+    def __init__(self, texts: View, *, foreign: bool) -> None:
         self.texts = texts
-        self.foreign = any(map(NOT_UTF8.search, texts))
-        self.plain = [plain(text) for text in texts]
+        self.foreign = foreign  # Whether some are not UTF-8.
+        self.plain = texts.through(plain)
 
     def matches(self, quoted: Sequence[str]) -> list[int]:
         """The index of each place that has these lines, however loosely."""
@@ -46,15 +48,19 @@ class Lines:
         """The lines that an anchor may name, in groups from the best match to the worst."""
         # An anchor is usually written without its indentation, so a lack of it says nothing.
         if anchor[0].isspace():
-            yield list(_runs([text.rstrip() for text in self.texts], [anchor], str.rstrip))
+            yield list(_runs(self._unpadded, [anchor], str.rstrip))
         yield self.matches([anchor])
         lines, key = (self._unencoded, _without_encoding) if self.foreign else (self.plain, plain)
         part = re.compile(rf"(?<!\w){re.escape(key(anchor).removesuffix(' @@'))}(?!\w)")
         yield [index for index, line in enumerate(lines) if part.search(line)]
 
     @cached_property
-    def _unencoded(self) -> list[str]:
-        return [_without_encoding(text) for text in self.texts]
+    def _unpadded(self) -> View:
+        return self.texts.through(str.rstrip)
+
+    @cached_property
+    def _unencoded(self) -> View:
+        return self.texts.through(_without_encoding)
 
     def _differ_only_where_foreign(self, quoted: Sequence[str], index: int) -> bool:
         """The model can spell a line that is UTF-8, so there its letters do count."""
@@ -64,11 +70,5 @@ class Lines:
         )
 
 
-def _runs(lines: list[str], quoted: Sequence[str], key: Callable[[str], str]) -> Iterator[int]:
-    wanted = [key(text) for text in quoted]
-    first, count = wanted[0], len(wanted)
-    return (
-        index
-        for index, line in enumerate(lines)
-        if line == first and lines[index : index + count] == wanted
-    )
+def _runs(lines: View, quoted: Sequence[str], key: Callable[[str], str]) -> Iterator[int]:
+    return lines.runs([key(text) for text in quoted])

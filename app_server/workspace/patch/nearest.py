@@ -27,7 +27,7 @@ def nearest_lines(lines: Lines, quoted: Sequence[str], within: range, near: int)
     return f"The nearest lines, from line {first + 1}, are:\n{excerpt(shown)}"
 
 
-def _likeliest_start(lines: list[str], wanted: list[str], order: list[int]) -> int:
+def _likeliest_start(lines: Sequence[str], wanted: list[str], order: list[int]) -> int:
     """Let each line that the file does have vote for where the hunk starts, the long ones most."""
     offsets = {text: offset for offset, text in enumerate(wanted) if text}
     votes: Counter[int] = Counter()

@@ -8,10 +8,12 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from app_server.workspace.encodings import encoding_of
 from app_server.workspace.files import Change, Content
 from app_server.workspace.patch.hunks import Tell, apply_hunks
 from app_server.workspace.patch.syntax import Add, Delete, Operation, PatchError, Update
 from app_server.workspace.paths import real_entry
+from app_server.workspace.presentation import with_text
 
 _MAX_LINKS = 40
 
@@ -60,6 +62,8 @@ class _Draft:
         replaced = self.before[path]
         mode = replaced.mode if replaced and replaced.is_file else None
         self.after[path] = Content(operation.text.encode(), mode)
+        if replaced and replaced.is_file and encoding_of(replaced.data) not in (None, "utf-8"):
+            self.after[path] = with_text(replaced, operation.text)
 
     def delete(self, operation: Delete) -> None:
         path = self.locate(self.cwd / operation.path)

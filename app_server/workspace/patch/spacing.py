@@ -22,7 +22,7 @@ _Pair = tuple[str, str]
 _Reading = dict[str, str]
 
 
-def respaced(run: Run, quoted: list[str], texts: list[str], start: int) -> list[str] | None:
+def respaced(run: Run, quoted: list[str], texts: Sequence[str], start: int) -> list[str] | None:
     """The run's new lines as they belong in `texts`, where its hunk matched at `start`."""
     found = texts[start : start + len(quoted)]
     if found == quoted or not any(text.strip() for text in run.new):
@@ -64,7 +64,7 @@ def _with_own_gaps(new: list[str], old: list[str], replaced: list[str]) -> list[
     return new
 
 
-def _reading(run: Run, quoted: list[str], texts: list[str], start: int) -> _Reading | None:
+def _reading(run: Run, quoted: list[str], texts: Sequence[str], start: int) -> _Reading | None:
     pairs = {
         offset: (indent_of(text), indent_of(texts[start + offset]))
         for offset, text in enumerate(quoted)
@@ -104,7 +104,7 @@ def _reading(run: Run, quoted: list[str], texts: list[str], start: int) -> _Read
 
 
 def _is_only_context_wrong(
-    indents: list[str], everywhere: list[_Pair], replaced: list[_Pair], texts: list[str]
+    indents: list[str], everywhere: list[_Pair], replaced: list[_Pair], texts: Sequence[str]
 ) -> bool:
     if any(written != own for written, own in replaced):
         return False
@@ -153,7 +153,7 @@ def _is_orderly(pairs: Sequence[_Pair]) -> bool:
     return all(a[0] < b[0] and a[1] < b[1] for a, b in pairwise(depths))
 
 
-def _translate(indents: list[str], pairs: list[_Pair], texts: list[str]) -> _Reading | None:
+def _translate(indents: list[str], pairs: list[_Pair], texts: Sequence[str]) -> _Reading | None:
     if all(written == own for written, own in pairs):
         return {indent: indent for indent in indents}
     if not _is_orderly(pairs):
@@ -164,7 +164,7 @@ def _translate(indents: list[str], pairs: list[_Pair], texts: list[str]) -> _Rea
     return _extrapolate(indents, known, texts)
 
 
-def _extrapolate(indents: list[str], known: _Reading, texts: list[str]) -> _Reading | None:
+def _extrapolate(indents: list[str], known: _Reading, texts: Sequence[str]) -> _Reading | None:
     """Work out levels that no quoted line has, if the patch is evenly shifted or scaled."""
     unit = _unit_of(texts)
     written_with = set("".join([*known, *indents]))
@@ -193,14 +193,14 @@ def _extrapolate(indents: list[str], known: _Reading, texts: list[str]) -> _Read
     return {indent: unit[0] * int(width) for indent, width in result.items()}
 
 
-def _unit_of(texts: list[str]) -> str:
+def _unit_of(texts: Sequence[str]) -> str:
     """What the file most often adds to go one level deeper."""
     indents = [indent_of(text) for text in texts if text.strip()]
     steps = Counter(b.removeprefix(a) for a, b in pairwise(indents) if b != a and b.startswith(a))
     return min(steps, key=lambda step: (-steps[step], len(step)), default="")
 
 
-def _can_start(indent: str, texts: list[str], index: int) -> bool:
+def _can_start(indent: str, texts: Sequence[str], index: int) -> bool:
     """Say whether a line with this indentation could come at `index`, after the lines above."""
     above = first_filled(texts, range(index - 1, -1, -1))
     below = first_filled(texts, range(index, len(texts)))

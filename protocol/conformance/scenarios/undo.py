@@ -30,7 +30,7 @@ def restore(rig: Rig, turn: Turn, verb: str = "undo", **params: object) -> Json:
     """The lists of the reply that are not empty, with paths relative to the workspace."""
     ids = {"threadId": turn.thread.id, "turnId": turn.id}
     reply = rig.server.request(f"treadle/turn/{verb}", **ids, **params)
-    expect_equal(sorted(reply), ["conflicts", "restored", "skipped"])
+    expect_equal(sorted(reply.keys() - {"doubtful"}), ["conflicts", "restored", "skipped"])
     return {
         kind: [str(Path(path).relative_to(rig.workspace)) for path in paths]
         for kind, paths in reply.items()

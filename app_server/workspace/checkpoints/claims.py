@@ -1,0 +1,198 @@
+"""The paths that one sandboxed command may be changing now, from its keeper's notes. It blocks.
+
+A note says only that a call was about to be made. Its claim lasts until the command has surely
+finished with the path, and a scan has seen the result. A later change there is someone else's.
+"""
+
+import os
+import stat
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from app_server.processes.keeper import notes
+from app_server.processes.keeper.main import list_processes
+from app_server.workspace.checkpoints.record import folders_above
+from app_server.workspace.checkpoints.tree import Difference
+
+_CALL_NANOSECONDS = 1_000_000_000  # By when a call is over, if inotify has not said so sooner.
+
+
+class Note(NamedTuple):
+    """A call, and what was at its path before it. The inode is 0 where nothing was."""
+
+    kind: bytes
+    time: int
+    inode: int
+    mode: int
+    links: int
+    size: int
+    modified: int
+    path: str
+
+
+@dataclass(slots=True)
+class Claim:
+    first: Note | None  # None if a scan has looked at the path since.
+    time: int
+    # Its calls, less the closes, renames and removals that inotify has counted there.
+    balance: int = 0
+
+
+class Claims:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.live: dict[str, Claim] = {}
+        self.is_incomplete = False
+        self.origins: dict[str, str] = {}  # For each path that was renamed to: its first name.
+        self.born: list[str] = []  # Paths where nothing was, since this list was last emptied.
+        self._folders: set[str] = set()  # Those that were renamed, from or to.
+        self._inodes: dict[int, str] = {}  # Files that were written, and have other names.
+        self._renames: list[tuple[str, str]] = []
+        self._held: set[str] = set()
+        self._still_held: set[str] = set()
+        self._keeper = self._offset = self._scan_began = 0
+
+    @property
+    def has_news(self) -> bool:
+        """Whether a scan could find something of this command's, or end a claim."""
+        status = self.file.stat()
+        has_grown = status.st_size > max(self._offset, notes.HEADER.size)
+        return has_grown or not self.live.keys() <= self._held or _is_incomplete(status)
+
+    def before_scan(self) -> None:
+        self._scan_began = time.time_ns()
+        self.read()
+        self._held = self._open_files() if self.live else set()
+        for path in self._held:
+            if path not in self.live and self._under_renamed_folder(path):
+                self.live[path] = Claim(None, self._scan_began, 1)
+
+    def after_scan(self, events: Counter[str]) -> None:
+        """This takes from `events` those that the command's own calls explain."""
+        self._still_held = self._open_files() & self._held if self._held else set()
+        self.read()
+        for source, target in self._renames:
+            self._explain(source, events, keep=0)
+            # A file that is renamed while open is closed under its new name.
+            self.live[target].balance += self.live[source].balance
+            self.live[source].balance = 0
+        self._renames.clear()
+        for path in self.live.keys() & events.keys():
+            self._explain(path, events, keep=int(path in self._still_held))
+
+    def expire(self) -> None:
+        for path, claim in list(self.live.items()):
+            wait = _CALL_NANOSECONDS if claim.balance else 0
+            if claim.time + wait < self._scan_began and path not in self._held:
+                del self.live[path]
+            elif claim.time < self._scan_began and (path in self._held or not claim.balance):
+                claim.first = None
+        self._folders &= self.live.keys()
+        self._inodes = {inode: path for inode, path in self._inodes.items() if path in self.live}
+        self.origins = {path: was for path, was in self.origins.items() if path in self.live}
+
+    def covers(self, path: str, difference: Difference) -> bool:
+        if path in self.live or self._under_renamed_folder(path):
+            return True
+        return any(entry and entry.inode in self._inodes for entry in difference)
+
+    def came_second(self, path: str, difference: Difference) -> bool:
+        """Whether someone else changed the path after the last scan, but before the command did."""
+        claim, before = self.live.get(path), difference.before
+        if claim is None or (note := claim.first) is None:
+            return False
+        claim.first = None
+        if stat.S_ISDIR(note.mode) or note.links > 1 or self._under_renamed_folder(path):
+            return False
+        if before and (before.is_folder or before.has_other_names or before.inode in self._inodes):
+            return False
+        seen = (before.inode, before.modified, before.size) if before else (0, 0, 0)
+        return seen != (note.inode, note.modified, note.size)
+
+    def origin_of(self, path: str) -> str | None:
+        for step in (path, *folders_above(path)) if self.origins else ():
+            if step in self.origins:
+                return self.origins[step] + path.removeprefix(step)
+        return None
+
+    def read(self) -> None:
+        source = ""
+        for note in self._new_notes():
+            path = note.path
+            if (claim := self.live.get(path)) is None:
+                claim = self.live[path] = Claim(note, 0)
+                if not note.inode:
+                    self.born.append(path)
+            claim.time = note.time
+            claim.balance += 1
+            if note.kind == notes.MOVE_FROM:
+                source = path
+                if stat.S_ISDIR(note.mode):
+                    self._folders.add(path)
+            elif note.kind == notes.MOVE_TO:
+                self._renames.append((source, path))
+                self.origins[path] = self.origin_of(source) or source
+                self.origins.pop(source, None)
+                if source in self._folders:
+                    self._folders.add(path)
+            elif note.kind != notes.REMOVE and note.links > 1 and stat.S_ISREG(note.mode):
+                self._inodes[note.inode] = path
+
+    def _new_notes(self) -> Iterator[Note]:
+        with self.file.open("rb") as file:
+            self.is_incomplete = _is_incomplete(os.fstat(file.fileno()))
+            file.seek(self._offset)
+            data, at = file.read(), 0
+        if not self._offset and len(data) >= notes.HEADER.size:
+            (self._keeper,), at = notes.HEADER.unpack_from(data), notes.HEADER.size
+        done = at
+        while (start := at + notes.NOTE.size) <= len(data):
+            *facts, length = notes.NOTE.unpack_from(data, at)
+            if (at := start + length) > len(data):
+                break
+            note = Note._make([*facts, os.fsdecode(data[start:at])])
+            yield note
+            if note.kind != notes.MOVE_FROM:  # The halves of a rename are read together.
+                done = at
+        self._offset += done
+
+    def _explain(self, path: str, events: Counter[str], keep: int) -> None:
+        claim = self.live[path]
+        explained = max(0, min(events[path], claim.balance - keep))
+        claim.balance -= explained
+        events[path] -= explained
+
+    def _under_renamed_folder(self, path: str) -> bool:
+        return bool(self._folders) and not self._folders.isdisjoint(folders_above(path))
+
+    def _open_files(self) -> set[str]:
+        """What the command's processes can write to with no further note."""
+        if not os.path.exists(f"/proc/{self._keeper}"):
+            return set()
+        children: dict[int, list[int]] = {}
+        for pid, parent in list_processes():
+            children.setdefault(parent, []).append(pid)
+        tree = children.pop(self._keeper, [])
+        for pid in tree:
+            tree += children.pop(pid, [])
+        return {path for pid in tree for path in _writable_by(pid)}
+
+
+def _writable_by(pid: int) -> Iterator[str]:
+    with suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                if os.lstat(link := f"/proc/{pid}/fd/{name}").st_mode & stat.S_IWUSR:
+                    yield os.readlink(link)
+        with open(f"/proc/{pid}/maps", "rb") as maps:
+            shared = [line.split(maxsplit=5) for line in maps if b" rw-s " in line]
+        yield from (os.fsdecode(columns[-1].rstrip(b"\n")) for columns in shared)
+
+
+def _is_incomplete(status: os.stat_result) -> bool:
+    return stat.S_IMODE(status.st_mode) == notes.INCOMPLETE
