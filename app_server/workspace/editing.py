@@ -111,7 +111,9 @@ class Edit:
             after = _carried(change, before) if change.after else before
             if after is None or (text := text_of(after)) is None:
                 raise EditError(path, "has unsaved changes, and can be replaced only by text")
-            await to_thread.run_sync(self.rollback.expect, [Change(path, before, after)])
+            await to_thread.run_sync(
+                self.rollback.expect, [Change(path, before, after, by_editor=True)]
+            )
             try:
                 written = await self.buffers.write(buffer, text)
             except EditorError as error:

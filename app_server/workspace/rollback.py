@@ -69,7 +69,7 @@ class Rollback:
         before, after = (
             (len(x.data), x.mode) if x else None for x in (change.before, change.after)
         )
-        marshal.dump((str(change.path), before, after), self._file)
+        marshal.dump((str(change.path), before, after, change.by_editor), self._file)
         self._file.writelines(side.data for side in sides)
 
     @cached_property
@@ -111,13 +111,15 @@ def _read(file: IO[bytes]) -> Iterator[Change]:
 
     with suppress(EOFError, ValueError):  # An entry that is cut short was never acted on.
         while True:
-            path, before, after = marshal.load(file)
-            yield Change(Path(path), content(before), content(after))
+            path, before, after, by_editor = marshal.load(file)
+            yield Change(Path(path), content(before), content(after), by_editor=by_editor)
 
 
 def _take_back(change: Change, token: str) -> None:
     path, before, after = change.path, change.before, change.after
     current = read_content(path)
+    if change.by_editor and not (current and after and current.data == after.data):
+        return  # The editor had not saved it.
     if current is None or _is_part_written(current, change):
         wanted = before
     elif after and after.is_folder and current.is_folder and not before:

@@ -1,11 +1,19 @@
 """`treadle undo`, after turns of `treadle exec`."""
 
 import subprocess
+import sys
 
 import pytest
 
 from protocol.conformance.replies import Hold, patch, run, say
-from protocol.conformance.scenarios.undo import work
+from protocol.conformance.scenarios.undo import UNDO, begin_waiting, work
+
+AN_HOUR_AHEAD = """
+import runpy, time
+now = time.time_ns
+time.time_ns = lambda: now() + 3600 * 10**9
+runpy.run_module("app_server", run_name="__main__")
+"""
 
 
 @pytest.fixture
@@ -31,6 +39,42 @@ def test_it_steps_back_through_turns_and_forward_again(rig, shell):
     assert shell("undo")[0] == 1
     assert shell("undo", "--redo") == (0, "Redo: Count on.\n  restored: sub/a\n")
     assert [rig.read("sub/a"), rig.read("b")] == ["two\n", None]
+
+
+def test_it_shows_what_it_takes_back(rig, treadle):
+    rig.write("a", "one\n")
+    work(rig, run("echo two > a"))
+    for options, text in ((["--dry-run"], "two\n"), ([], "one\n")):
+        diff = subprocess.check_output(
+            [treadle, "undo", *options], cwd=rig.workspace, env=rig.env, text=True
+        )
+        assert (diff.endswith("@@ -1 +1 @@\n-two\n+one\n"), rig.read("a")) == (True, text)
+
+
+def test_it_takes_the_turn_that_was_killed(rig, shell):
+    rig.write("notes", "mine\n")
+    work(rig, run("touch good"))
+    begin_waiting(rig, "rm notes")
+    rig.server.kill()
+    assert shell("undo") == (0, "Undo: Go.\n  restored: notes\n")
+    assert [rig.read("notes"), rig.read("good")] == ["mine\n", ""]
+
+
+def test_a_turn_that_cannot_be_taken_back_is_not_passed_over_in_silence(rig, shell):
+    work(rig, run("touch good"))
+    work(rig, run("truncate -s 9M big"))
+    assert shell("undo") == (1, "Undo: Go.\n  not covered: big\n")
+    assert shell("undo") == (0, "Undo: Go.\n  restored: good\n")
+
+
+def test_a_clock_that_is_set_back_does_not_change_the_order(rig, shell):
+    command = list(rig.command)
+    rig.command[:] = [sys.executable, "-c", AN_HOUR_AHEAD, "app-server"]
+    work(rig, run("touch first"))
+    rig.command[:] = command
+    rig.restart(treadle=UNDO)
+    work(rig, run("touch second"))
+    assert shell("undo") == (0, "Undo: Go.\n  restored: second\n")
 
 
 def test_it_says_what_stands_in_the_way(rig, shell):

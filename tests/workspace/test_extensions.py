@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from protocol.conformance.expect import (
     expect_equal,
     expect_in,
@@ -171,16 +173,23 @@ def test_a_failed_buffer_write_fails_the_patch_and_spares_the_disk(rig):
     assert [rig.read("a"), rig.read("b")] == ["saved\n", None]
 
 
-def test_undo_does_not_change_the_encoding_that_the_editor_saves_in(rig):
-    a = Editor(rig, undo=True).open("a", "", "é\none\n")
+@pytest.mark.parametrize(
+    ("letter", "encoding", "verdict", "line"),
+    [("é", "latin-1", "restored", "one"), ("ж", "koi8-r", "skipped", "two")],
+)
+def test_undo_does_not_change_the_encoding_that_the_editor_saves_in(
+    rig, letter, encoding, verdict, line
+):
+    a = Editor(rig, undo=True).open("a", "", f"{letter}\none\n")
 
     def save(params):
-        a.write_text(params["after"], "latin-1")
+        a.write_text(params["after"], encoding)
+        rig.server.answers[READ] = {"buffers": []}
         return {"written": True}
 
     rig.server.answers[WRITE] = save
-    assert restore(rig, work(rig, patch(EDIT_A))) == {"skipped": ["a"]}
-    assert a.read_bytes() == b"\xe9\ntwo\n"
+    assert restore(rig, work(rig, patch(EDIT_A))) == {verdict: ["a"]}
+    assert a.read_bytes() == f"{letter}\n{line}\n".encode(encoding)
 
 
 def test_a_buffer_that_is_saved_during_the_patch_is_patched_on_disk(rig):
@@ -207,3 +216,41 @@ def test_what_the_editor_formats_as_it_saves_is_undone_too(rig):
     rig.server.answers[WRITE] = save
     assert restore(rig, work(rig, patch(EDIT_A))) == {"restored": ["a"]}
     assert rig.read(a) == "one\nx=1\n"
+
+
+def test_a_command_and_unsaved_typing_are_merged(rig):
+    editor = Editor(rig)
+    a = editor.open("a", LINES, LINES.replace("last", "typed"))
+    work(rig, run("sed -i s/one/two/ a"), patch("*** Update File: a\n@@\n-two\n+three"))
+    assert "-two" not in "".join(rig.model.requests[1].messages("user"))
+    assert (rig.read(a), editor.unsaved) == ("three\n\nmiddle\n\ntyped\n", {})
+
+
+def test_an_editor_that_will_not_save_over_a_commands_change_keeps_its_buffer(rig):
+    editor = Editor(rig)
+    a = editor.open("a", LINES, typed := LINES.replace("last", "typed"))
+    rig.server.answers[WRITE] = {"written": False}
+    turn = work(rig, run("sed -i s/one/two/ a"), patch("*** Update File: a\n@@\n-two\n+three"))
+    assert turn.item("fileChange")["status"] == "completed"
+    assert (rig.read(a), editor.unsaved) == (LINES.replace("one", "three"), {a: typed})
+
+
+def test_a_command_that_collides_with_unsaved_typing_is_told_as_such(rig):
+    editor = Editor(rig)
+    a = editor.open("a", "one\n", "typed\n")
+    work(rig, run("echo two > a"), patch("*** Update File: a\n@@\n-two\n+three", "p"))
+    assert "changed on disk in the same place" in rig.model.last.output("p")
+    assert "They have not reverted anything" in rig.model.last.text
+    assert (rig.read(a), editor.unsaved) == ("two\n", {a: "typed\n"})
+
+
+def test_a_windows_1252_file_is_reviewed_edited_and_undone_as_text(rig):
+    a = rig.write("a", old := "café €\none\n".encode("cp1252"))
+    rig.start(treadle={"review": True, **UNDO}).answers[APPROVAL] = accept({a: "café €\n“ü”\n"})
+    turn = propose(rig, EDIT_A).finish()
+    [shown] = turn.sent(APPROVAL)[0]["treadle"]["files"]
+    assert shown == {"path": str(a), "before": "café €\none\n", "after": "café €\ntwo\n"}
+    assert a.read_bytes() == "café €\n“ü”\n".encode("cp1252")
+    assert "+“ü”" in turn.item("fileChange")["changes"][0]["diff"]
+    assert changes(turn)[0]["after"] == "café €\n“ü”\n"
+    assert (restore(rig, turn), a.read_bytes()) == ({"restored": ["a"]}, old)

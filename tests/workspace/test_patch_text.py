@@ -29,6 +29,7 @@ CASES = {
     "every line": (b"a\n", "-a", b""),
     "context that is not UTF-8": (b"caf\xe9\nx\n", " caf\ufffd\n-x\n+y", b"caf\xe9\ny\n"),
     "a line that is not UTF-8": (b"caf\xe9=1\n", "-café=1\n+café=2", b"caf\xe9=2\n"),
+    "new lines in Windows-1252": (b"caf\xe9\n", " café\n+“€ü”", b"caf\xe9\n\x93\x80\xfc\x94\n"),
     "trailing space": (b"a  \nb\n", " a\n-b\n+c", b"a  \nc\n"),
     "indentation": (b"\ta\n\tb\n", "     a\n-    b\n+\tc", b"\ta\n\tc\n"),
     "typography": ("“a”\u00a0— b\nc\n".encode(), ' "a" - b\n-c', "“a”\u00a0— b\n".encode()),
@@ -63,6 +64,7 @@ def test_hunks_change_only_what_they_name(data, hunks, expected):
         ("a\n".encode("utf-32"), "-a", "f is UTF-32 text"),
         (b"a\n\0", "-a", "f is a binary file"),
         (b"caf\xe9\n", "+th\ufffd", "f is not UTF-8"),
+        (b"caf\xe9\n", "+甲", "taken to be windows-1252, has no '甲'"),
         ("#甲\n#乙\n".encode("gbk"), "-#乙", "in more than one place"),
         ("#甲\n".encode() + b"\xff\n", "-#乙", "does not have these lines"),
         (CLASSES, "@@ def f():\n   def f():\n-    x", "in more than one place"),
@@ -152,8 +154,12 @@ def random_edit(rng):
             "i": [f" {seen}", *(f"+{line}" for line in new)],
         }[action]
         result += [(text, end)] * (action in "kci")
-        result += [(line.encode(), end) for line in new] * (action in "ri")
+        result += [(line, end) for line in new] * (action in "ri")
     bom = rng.choice([b"", b"\xef\xbb\xbf"])
+    whole = bom + b"\n".join(text for text, _ in lines)
+    is_latin = not whole.isascii() and whole.decode(errors="ignore").isascii()
+    encoding = "latin-1" if is_latin else "utf-8"
+    result = [(x if isinstance(x, bytes) else x.encode(encoding), end) for x, end in result]
     before, after = (bom + b"".join(a + b for a, b in side) for side in (lines, result))
     if len(ends) == 1 and rng.random() < 0.4:
         before, after = before.removesuffix(ends[0]), after.removesuffix(ends[0])

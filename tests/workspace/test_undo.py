@@ -102,15 +102,15 @@ def test_a_write_through_a_hard_link_in_another_folder_is_seen(rig):
 
 
 def test_what_only_comes_into_view_is_not_deleted(rig):
-    rig.write(".gitignore", "build\n.env\nvendor\n")
-    for name in ("build/deep/out", ".env", "vendor/lib"):
+    rig.write(".gitignore", "build\n.env\nnode_modules\n")
+    for name in ("build/deep/out", ".env", "node_modules/lib"):
         rig.write(name, "mine\n")
-    turn = work(rig, run("mv .env settings; mv vendor third; : > .gitignore"))
-    skipped = [".env", "settings", "third", "vendor"]
-    assert restore(rig, turn) == {"restored": [".gitignore"], "skipped": skipped}
-    assert [rig.read(name) for name in ("build/deep/out", "settings", "third/lib")] == [
-        "mine\n"
-    ] * 3
+    turn = work(rig, run("mv .env settings; mv node_modules third; : > .gitignore"))
+    assert restore(rig, turn) == {
+        "restored": [".env", ".gitignore", "settings"],
+        "skipped": ["node_modules", "third", "third/lib"],
+    }
+    assert [rig.read(name) for name in ("build/deep/out", ".env", "third/lib")] == ["mine\n"] * 3
 
 
 def test_a_file_that_moved_into_a_folder_of_its_own_name_comes_back(rig):
@@ -132,9 +132,10 @@ def test_ignore_rules_are_read_as_git_reads_them(rig):
     rig.write(".gitignore", "/src/deep/out\n**/cache/\n*.o\n[bad\n")
     rig.write("src/.gitignore", "!keep.o\n")
     rig.write(".git/info/exclude", "local\n")
-    ignored = ["src/deep/a.o", "src/deep/cache", "src/deep/local", "src/deep/out"]
+    ignored = ["src/deep/a.o", "src/deep/cache/a", "src/deep/local", "src/deep/out"]
     covered = ["src/deep/a.txt", "src/deep/keep.o", "src/out"]
-    turn = work(rig, run(f"mkdir -p src/deep/cache; touch {' '.join(ignored + covered)}"))
+    # Only a large file is left out for being ignored.
+    turn = work(rig, run(f"mkdir -p src/deep/cache; truncate -s 2M {' '.join(ignored + covered)}"))
     assert restore(rig, turn) == {"restored": covered, "skipped": ignored}
 
 

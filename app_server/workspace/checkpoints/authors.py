@@ -52,6 +52,10 @@ class Attribution:
         mine: dict[Watch, list[str]] = {w: [] for w in self.watches if tree in w.trees}
         for path, difference in differences.items() if mine else ():
             authors, doubtful = self._observed_authors(path, difference)
+            for watch in authors if doubtful and difference.after is None else ():
+                # What someone else had just written there went before any scan saw it.
+                size = difference.before.size if difference.before else 0
+                watch.journal.record.lost.setdefault(path, size)
             if not authors:
                 authors, doubtful = self._possible_authors(path, difference)
             for watch in authors:
@@ -114,6 +118,9 @@ def name_unseen_writes(watch: Watch, claims: Claims) -> None:
             continue
         tree = next((tree for tree in watch.trees if is_among(path, (tree.root,))), None)
         part = tree.left_out_part(path) if tree else path
+        if part is None and note.inode and tree and not tree.entry(path):
+            # Someone else made it, and the command removed it, between two scans.
+            part = None if stat.S_ISDIR(note.mode) or claims.origin_of(path) else path
         if part is None or (part.endswith("/.git") and not _HISTORY.search(path)):
             continue
         is_listed = is_among(part, journal.record.uncovered)

@@ -90,7 +90,6 @@ def plan_restore(
     plan = Plan(groups=_renames(records))
     uncovered = {path for record in records for path in record.uncovered}
     plan.skipped = {path for path in uncovered if is_among(path, wanted)}
-    only_copies = set() if redo else _only_copies(records, session)
     for path in _chosen(records, wanted, plan):
         touching = [record for record in records if path in record.steps]
         if path in uncovered:
@@ -100,11 +99,12 @@ def plan_restore(
             if not named and any(path in x.doubtful and path not in x.undone for x in touching):
                 plan.conflicts.discard(path)
                 plan.doubtful.add(path)
-            elif path in only_copies and path not in plan.conflicts:
-                plan.only_copies.add(path)
     _hold_back(plan)
     _find_obstacles(plan)
+    if not redo:
+        plan.only_copies = _only_copies(records, plan, session) & plan.changes.keys()
     _hold_back(plan)
+    _find_obstacles(plan)
     # What goes is taken deepest first, and then what comes, outermost first.
     going = {path for path, change in plan.changes.items() if _clears_the_way(change)}
     order = [*sorted(going, reverse=True), *sorted(plan.changes.keys() - going)]
@@ -236,13 +236,19 @@ def _copied_and_removed(record: TurnChanges) -> list[tuple[str, str]]:
     ]
 
 
-def _only_copies(records: Sequence[TurnChanges], session: Session) -> set[str]:
+def _only_copies(records: Sequence[TurnChanges], plan: Plan, session: Session) -> set[str]:
     """The files that commands wrote which may hold what is left of a file that we cannot restore.
 
     They may if together they grew enough to hold most of it. One that is named after it, or is not
     text and so may be compressed, may whatever its size.
     """
     lost = {path: size for record in records for path, size in record.lost.items()}
+    for record in records:
+        for path in (plan.conflicts | plan.doubtful | plan.skipped) & record.steps.keys():
+            before, after = record.net(path)
+            is_moved = path in plan.groups
+            if before and before.size and not is_moved and not (after and after.size):
+                lost[path] = before.size
     grown: dict[str, tuple[int, Step]] = {}
     for record in records if lost else ():
         moved = {target for _, target in record.moves}

@@ -1,0 +1,191 @@
+"""Whose a change is: the agent's, the user's, another thread's, or in doubt."""
+
+import sys
+
+import pytest
+
+from protocol.conformance.expect import eventually
+from protocol.conformance.replies import Hold, call, patch, run, say
+from protocol.conformance.scenarios.undo import (
+    LINES,
+    UNDO,
+    begin_waiting,
+    changes,
+    release,
+    restore,
+    wait_for_release,
+    work,
+)
+
+UNOBSERVED = "danger-full-access"
+WAYS_TO_WRITE = f"""
+ln -s d link; echo x > link/through; rm link
+(cd d && echo x > ../d/./dotted)
+ln -s d/dangling pointer; echo x > pointer; rm pointer
+exec 3< d; echo x > /dev/fd/3/by-descriptor
+echo x > /tmp/made; mv /tmp/made d/moved-in
+ln -s $PWD/d /tmp/way; echo x > /tmp/way/from-tmp
+{sys.executable} -S -c "
+import os
+os.truncate('d/cut', 1)
+os.fchmod(os.open('d/mode', os.O_RDONLY), 0o700)
+os.rename('old', 'new', src_dir_fd=3, dst_dir_fd=3)"
+"""
+
+
+def test_every_way_to_write_is_observed(rig):
+    old = ["d/cut", "d/mode", "d/old"]
+    for name in old:
+        rig.write(name, "one\n")
+    new = ["by-descriptor", "dangling", "dotted", "from-tmp", "moved-in", "new", "through"]
+    turn = work(rig, run(WAYS_TO_WRITE))
+    assert restore(rig, turn) == {"restored": sorted([*old, *(f"d/{name}" for name in new)])}
+
+
+def test_a_file_that_is_held_open_stays_the_commands(rig):
+    turn = begin_waiting(rig, "exec 3> log; echo one >&3", "echo two >&3")
+    assert changes(turn)[0]["after"] == "one\n"
+    assert changes(turn)[0]["after"] == "one\n"  # The second look would end an ordinary claim.
+    assert (restore(rig, release(rig, turn)), rig.read("log")) == ({"restored": ["log"]}, None)
+
+
+def test_the_users_edit_between_two_of_a_commands_is_merged_around(rig):
+    rig.write("a", LINES)
+    turn = begin_waiting(rig, "sed -i s/one/two/ a", "echo end >> a")
+    changes(turn)
+    rig.write("a", "two\n\nmine\n\nlast\n")
+    changes(turn)
+    assert restore(rig, release(rig, turn)) == {"restored": ["a"]}
+    assert rig.read("a") == "one\n\nmine\n\nlast\n"
+
+
+@pytest.mark.parametrize("scripts", [("echo agent >> a", ":"), (":", "echo agent >> a")])
+def test_a_save_at_the_same_moment_as_a_commands_write_is_never_taken_back(rig, scripts):
+    a = rig.write("a", LINES)
+    turn = begin_waiting(rig, *scripts)
+    a.write_text(a.read_text().replace("one", "mine"))
+    outcome = restore(rig, release(rig, turn))
+    assert "mine" in rig.read(a)
+    assert ("agent" in rig.read(a)) == (outcome == {"doubtful": ["a"], "skipped": ["a"]})
+
+
+def test_a_change_in_doubt_is_left_unless_it_is_named(rig):
+    turn = begin_waiting(rig, "exec 3>> a; echo agent >&3")
+    with (a := rig.workspace / "a").open("a") as file:
+        file.write("mine\n")
+    changes(turn)
+    listed = release(rig, turn).thread.request("treadle/turn/changes", turnId=turn.id)
+    file = {"path": str(a), "before": None, "after": "agent\nmine\n"}
+    assert listed == {"files": [], "doubtful": [file]}
+    for paths in (None, [rig.workspace]):
+        assert restore(rig, turn, paths=paths) == {"doubtful": ["a"], "skipped": ["a"]}
+    assert (restore(rig, turn, paths=[a]), rig.read(a)) == ({"restored": ["a"]}, None)
+    assert (restore(rig, turn, "redo"), rig.read(a)) == ({"restored": ["a"]}, "agent\nmine\n")
+
+
+@pytest.mark.parametrize("sandbox", ["workspace-write", UNOBSERVED])
+@pytest.mark.parametrize("second_server", [False, True])
+def test_another_threads_work_is_not_taken_back(rig, sandbox, second_server):
+    waiting = begin_waiting(rig, "touch ours", sandbox=sandbox)
+    if second_server:
+        rig.start(treadle=UNDO)
+    other = work(rig, patch("*** Add File: patched\n+x"), run("touch commanded"))
+    release(rig, waiting)
+    assert restore(rig, waiting) == {"restored": ["ours"]}
+    assert restore(rig, other) == {"restored": ["commanded", "patched"]}
+
+
+def test_a_long_unobserved_command_is_given_only_what_it_names(rig):
+    turn = begin_waiting(rig, "touch ours", "sleep 2", sandbox=UNOBSERVED)
+    rig.write("mine", "mine\n")
+    expected = {"restored": ["ours"], "doubtful": ["mine"], "skipped": ["mine"]}
+    assert restore(rig, release(rig, turn)) == expected
+
+
+def test_an_editor_that_reports_its_saves_leaves_nothing_in_doubt(rig):
+    rig.start(treadle={"saves": True, **UNDO})
+    turn = begin_waiting(rig, "touch ou''rs", "sleep 2", sandbox=UNOBSERVED)
+    for name, saved in (("mine", "mine\n"), ("formatted", "Mine.\n")):
+        rig.server.request("treadle/buffers/saving", path=rig.workspace / name, text="mine\n")
+        rig.write(name, saved)
+    expected = {"restored": ["ours"], "doubtful": ["formatted"], "skipped": ["formatted"]}
+    assert restore(rig, release(rig, turn)) == expected
+
+
+@pytest.mark.parametrize("sandbox", ["workspace-write", UNOBSERVED])
+def test_what_is_moved_or_packed_out_of_a_bulk_folder_stays(rig, sandbox):
+    rig.write(".gitignore", "data\n")
+    for number in range(501):
+        rig.write(f"data/{number}", f"result {number}\n")
+    rig.start(treadle=UNDO)
+    thread = rig.thread(sandbox=sandbox, approvalPolicy="never")
+    for script in ("mv data/1 kept; echo x >> kept", "base64 data/2 > kept; rm data/2"):
+        rig.model.script(run(script))
+        assert restore(rig, thread.run()) == {"skipped": ["data", "kept"]}
+        (rig.workspace / "kept").unlink()
+
+
+def test_a_lost_file_does_not_hold_back_unrelated_edits(rig):
+    rig.write("big", bytes(9 << 20))
+    turn = work(rig, run("rm big; echo new > a; truncate -s 9M scratch"), run("rm scratch"))
+    assert restore(rig, turn) == {"restored": ["a"], "skipped": ["big"]}
+
+
+def test_a_rename_whose_new_name_was_edited_keeps_one_name(rig):
+    rig.write("old", "one\n")
+    turn = work(rig, run("mv old new"))
+    rig.write("new", "mine\n")
+    assert restore(rig, turn) == {"conflicts": ["new", "old"]}
+    assert [rig.read("old"), rig.read("new")] == [None, "mine\n"]
+
+
+def test_a_commands_writes_go_to_the_turn_that_types_into_it(rig):
+    first = work(rig, run("touch a; read word; touch $word", tty=True, yield_time_ms=1000))
+    eventually(lambda: rig.read("a") == "", "the first file")
+    session = first.sent("item/started")[1]["item"]["processId"]
+    typing = {"session_id": int(session), "chars": "b\n", "yield_time_ms": 30_000}
+    rig.model.script(call("write_stdin", typing))
+    assert restore(rig, first.thread.run()) == {"restored": ["b"]}
+    assert restore(rig, first) == {"restored": ["a"]}
+
+
+def test_what_a_command_writes_after_its_turn_is_still_that_turns(rig):
+    turn = work(rig, run(f"({wait_for_release(rig)}; touch late) >/dev/null &"))
+    rig.write("mine", "")
+    rig.write(rig.outside / "go", "")
+    eventually(lambda: rig.read("late") == "", "the late file")
+    assert restore(rig, turn) == {"restored": ["late"]}
+
+
+def test_recording_goes_on_when_the_client_unsubscribes(rig):
+    rig.start(treadle=UNDO)
+    rig.model.script([hold := Hold(), run("touch a")], patch("*** Add File: b\n+b"), say("."))
+    turn = rig.thread(sandbox="workspace-write").begin()
+    hold.wait_reached()
+    turn.thread.request("thread/unsubscribe")
+    hold.release()
+    eventually(lambda: turn.thread.turns()[0]["status"] == "completed", "the turn's end")
+    assert restore(rig, turn) == {"restored": ["a", "b"]}
+
+
+def test_the_files_decide_what_stands_undone(rig):
+    a = rig.write("a", "one\n")
+    turn = work(rig, run("echo two > a"))
+
+    def undone():
+        return turn.thread.request("treadle/turn/changes", turnId=turn.id).get("undone")
+
+    a.write_text("one\n")
+    assert (undone(), restore(rig, turn)) == ([str(a)], {})
+    assert (restore(rig, turn, "redo"), undone()) == ({"restored": ["a"]}, None)
+    assert restore(rig, turn) == {"restored": ["a"]}
+    a.write_text("two\n")
+    assert (undone(), restore(rig, turn)) == (None, {"restored": ["a"]})
+
+
+def test_a_file_that_git_comes_to_track_is_covered(rig):
+    rig.write(".gitignore", "build\n")
+    rig.write("build/deep/a", "one\n")
+    work(rig, run("true"))
+    rig.git("add", "--force", "build/deep/a")
+    assert restore(rig, work(rig, run("rm build/deep/a"))) == {"restored": ["build/deep/a"]}
