@@ -17,6 +17,8 @@ class Extensions(Wire):
     review: bool = False
     saves: bool = False
     undo: bool = False
+    providers: bool = False
+    cost: bool = False
 
 
 class InitializeCapabilities(Wire):

@@ -40,7 +40,7 @@ from protocol.threads import (
     ThreadStatus,
     ThreadStatusChangedNotification,
 )
-from protocol.turns import ThreadTokenUsageUpdatedNotification, Turn, WarningNotification
+from protocol.turns import Turn, WarningNotification
 
 NOTHING = Submission([], [])
 NO_OPTIONS = TurnOptions()
@@ -100,13 +100,10 @@ class LoadedThread:
         layers = load_layers(self._server, self.settings.cwd, self.settings.config)
         usage = self.conversation.usage
         if usage.turn_id:
-            client.emit(
-                ThreadTokenUsageUpdatedNotification(
-                    thread_id=self.id, turn_id=usage.turn_id, token_usage=usage.reading
-                )
-            )
-        # A client that knows our extensions asks the user about a project's content itself.
-        asked = {x.how_to_accept for x in layers.contents if x.digest and client.extensions}
+            client.emit(usage.notification(self.id, usage.turn_id))
+        # An editor that knows our extensions asks the user about a project's content itself.
+        asks = client.extensions & {"buffers", "review", "undo"}
+        asked = {x.how_to_accept for x in layers.contents if x.digest and asks}
         for warning in layers.warnings:
             if warning not in asked:
                 client.emit(WarningNotification(thread_id=self.id, message=warning))
@@ -138,7 +135,8 @@ class LoadedThread:
     ) -> ActiveTurn:
         """Give input to the active turn, or else to a new one. `check_active` may refuse."""
         config, changed = self.config(settings), settings != self.settings
-        masks = await self.services.secrets.glance(settings, config)
+        texts = filter(None, map(text_of, submission.items))
+        masks = await self.services.secrets.look_for(texts, settings, config)
         submission = submission._replace(records=masked(submission.records, masks))
         async with self._between_turn_ends():
             check_active(active := self.active)
