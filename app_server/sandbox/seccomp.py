@@ -140,6 +140,7 @@ def supervising_program(*, writes: bool = False) -> bytes:
     return _assemble(checks)
 
 
+@cache
 def supervised_calls() -> dict[int, str]:
     numbers = {name: number_of(name) for name in (*SUPERVISED, *CALLS)}
     return {number: name for name, number in numbers.items() if number is not None}

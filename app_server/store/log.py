@@ -146,6 +146,13 @@ class Log:
                 self.cut(end - _ERASE_BATCH)
             await anyio.lowlevel.checkpoint()
 
+    def arrival_of(self, turn: str) -> int:
+        """A number that orders turns across all logs. It is 0 for one that this log lacks."""
+        query = (
+            "SELECT min(id) FROM entries INDEXED BY entries_by_turn WHERE thread = ? AND turn = ?"
+        )
+        return self.database.run(query, self.key, turn)[0][0] or 0
+
     def end(self) -> int:
         """A position after every entry that there is now."""
         query = "SELECT max(position) FROM entries WHERE thread = ?"

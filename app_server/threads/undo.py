@@ -81,8 +81,7 @@ class Undo:
             row = store.find(turn.thread_id)
             if row is None or project_root(config, Path(row.cwd)) != root:
                 return None
-            entries = Log(store.database, row.key).read("turn", "dropped", turn=turn.turn_id)
-            return entries[0].position if entries else 0
+            return Log(store.database, row.key).arrival_of(turn.turn_id)
 
         def ranked(session: Session) -> Iterator[tuple[int, int, Saved]]:
             for turn in repository.turns():

@@ -76,7 +76,7 @@ def test_a_store_opens_whole_and_goes_on(rig, version):
     expect_order(request.text, *said, "Go on.")
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_checkpoints_can_be_undone_and_redone(rig, version):
     stem = Path(__file__).parent / f"formats/checkpoints-{version}"
     sql, commits = (

@@ -96,7 +96,7 @@ def test_another_threads_work_is_not_taken_back(rig, sandbox, second_server):
 
 
 def test_a_long_unobserved_command_is_given_only_what_it_names(rig):
-    turn = begin_waiting(rig, "touch ours", "sleep 2", sandbox=UNOBSERVED)
+    turn = begin_waiting(rig, "touch ours", "cat mine; sleep 2", sandbox=UNOBSERVED)
     rig.write("mine", "mine\n")
     expected = {"restored": ["ours"], "doubtful": ["mine"], "skipped": ["mine"]}
     assert restore(rig, release(rig, turn)) == expected

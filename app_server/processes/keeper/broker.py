@@ -45,8 +45,10 @@ class Broker:
         self._listener = listener
         self._supervision = supervision
         self._recorded: dict[str, int] = {}  # Holding a socket's file keeps its inode from reuse.
-        self._writes = WriteNotes(*supervision.writes) if supervision.writes else None
-        if self._writes:
+        self._writes: WriteNotes | None = None
+        if supervision.writes:
+            with suppress(OSError):  # The server has given up recording, and has said so.
+                self._writes = WriteNotes(*supervision.writes)
             with suppress(
                 OSError
             ):  # Since Linux 6.6, caller and keeper can take turns on one core.
@@ -67,8 +69,9 @@ class Broker:
                 self._listen(call_id, thread, arguments[0])
             elif name == "connect":
                 self._start_connect(call_id, thread, arguments[:3])
-            elif self._writes:
-                self._writes.note(name, thread, arguments)
+            else:
+                if self._writes:
+                    self._writes.note(name, thread, arguments)
                 self._answer(call_id, 0, CONTINUE)
 
     def forget(self) -> None:
@@ -167,8 +170,10 @@ class Broker:
             raise
 
     def _answer(self, call_id: int, error: int, flags: int = 0) -> None:
-        with suppress(OSError):  # The caller has been killed.
+        try:
             fcntl.ioctl(self._listener, SEND, RESPONSE.pack(call_id, 0, -error, flags))
+        except OSError:
+            return  # The caller has been killed.
 
 
 def _identity(status: os.stat_result) -> str:

@@ -27,10 +27,9 @@ from app_server.processes.keeper.notes import (
 )
 
 AT_FDCWD, RENAME_NOREPLACE = 0xFFFFFF9C, 1
-LONGEST_PATH, MOST_LINKS = 4096, 40
+USUAL_PATH, LONGEST_PATH, MOST_LINKS = 128, 4096, 40
 SPAN = struct.Struct("PN")
-# Bubblewrap builds the sandbox under /newroot.
-OF_NO_INTEREST = (b"/dev/null", b"/dev/tty", b"/newroot/")
+OF_NO_INTEREST = (b"/dev/null", b"/dev/tty")
 # These mean another thing to each process.
 OWN_PATHS = {
     b"/proc/self/": b"",
@@ -53,9 +52,14 @@ class WriteNotes:
         self._descriptors = os.open("/proc/self/fd", os.O_PATH)
         self._buffer = ctypes.create_string_buffer(LONGEST_PATH)
         self._ours = SPAN.pack(ctypes.addressof(self._buffer), LONGEST_PATH)
+        self._builder = 0
         self._append(HEADER.pack(os.getpid()))
 
     def note(self, call: str, thread: int, arguments: list[int]) -> None:
+        # The first caller is bubblewrap, which builds the sandbox and then only waits in it.
+        self._builder = self._builder or thread
+        if thread == self._builder:
+            return
         try:
             if CALLS[call][0] == MOVE_FROM:
                 self._note_move(call, thread, arguments)
@@ -123,22 +127,26 @@ class WriteNotes:
     def _path_of(self, descriptor: int) -> bytes:
         return os.readlink(b"%d" % descriptor, dir_fd=self._descriptors).rstrip(b"/")
 
-    def _read(self, thread: int, pointer: int) -> bytes:
+    def _read(self, thread: int, pointer: int, size: int = USUAL_PATH) -> bytes:
         """The string there. A read that runs into unmapped memory gives what comes before it."""
-        theirs = SPAN.pack(pointer, LONGEST_PATH)
+        theirs = SPAN.pack(pointer, size)
         if libc.process_vm_readv(thread, self._ours, _ONE, theirs, _ONE, _ZERO) < 0:
             error = OSError(ctypes.get_errno(), "the caller's memory cannot be read")
             if isinstance(error, PermissionError):
                 os.fchmod(self._file, INCOMPLETE)
             raise error
-        return self._buffer.value
+        text = self._buffer.value
+        is_whole = len(text) < size or size == LONGEST_PATH
+        return text if is_whole else self._read(thread, pointer, LONGEST_PATH)
 
     def _append(self, data: bytes) -> None:
-        with suppress(OSError):
-            if os.write(self._file, data) == len(data):
-                return
-        os.fchmod(self._file, INCOMPLETE)
-        self._roots = ()  # What came after half a note could not be read.
+        try:
+            written = os.write(self._file, data)
+        except OSError:
+            written = 0
+        if written < len(data):
+            os.fchmod(self._file, INCOMPLETE)
+            self._roots = ()  # What came after half a note could not be read.
 
 
 _ZERO, _ONE = ctypes.c_long(0), ctypes.c_long(1)

@@ -72,9 +72,9 @@ class Attribution:
             if watch.claims and watch.claims.covers(path, difference):
                 authors[watch.journal] = watch
                 came_second.append(watch.claims.came_second(path, difference))
-        is_file = not any(entry and entry.is_folder for entry in difference)
-        contested = is_file and (len(authors) > 1 or self.events[path] > 0 or all(came_second))
-        return list(authors.values()), contested
+        contested = len(authors) > 1 or self.events.get(path) or all(came_second)
+        doubtful = contested and not any(entry and entry.is_folder for entry in difference)
+        return list(authors.values()), bool(doubtful)
 
     def _possible_authors(self, path: str, difference: Difference) -> tuple[list[Watch], bool]:
         blind = [w for w in self.watches if not w.is_observed and _sees(w, path)]
@@ -156,7 +156,8 @@ def _link_renames(watch: Watch, differences: Differences) -> None:
     }
     may_have_moved = not watch.is_observed and bool(_MAY_MOVE.search(watch.script))
     stranded: set[str] = set()
-    for path in sorted(differences):
+    could_have_renamed = watch.claims.origins if watch.claims and watch.is_observed else True
+    for path in sorted(differences) if could_have_renamed else ():
         before, after = differences[path]
         if not (watch.is_observed or after is None or after.version) and after.is_folder:
             journal.lose(path, 0)  # Nothing says what went from it.

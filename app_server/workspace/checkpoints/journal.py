@@ -10,11 +10,17 @@ from pathlib import Path
 
 from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.coverage import DERIVED
-from app_server.workspace.checkpoints.record import Step, TurnChanges
+from app_server.workspace.checkpoints.record import Step, TurnChanges, folders_above
 from app_server.workspace.checkpoints.repository import Repository, Session
 from app_server.workspace.checkpoints.tree import Difference, Tree
 from app_server.workspace.encodings import encoding_of
 from app_server.workspace.files import Change
+
+# What follows a redirection, or a program that changes the files that it is given.
+_TARGETS = re.compile(
+    r">\s*([^\s<>|&;()]+)"
+    r"|\b(?:chmod|cp|g?unzip|gzip|ln|mkdir|mv|rm|rmdir|sed -i|tee|touch|truncate)\b([^\n<>|&;()]*)"
+)
 
 
 @dataclass(eq=False)
@@ -31,7 +37,9 @@ class Journal:
         """A collection or an undo may have changed the record since it was last saved."""
         now = repository.epoch, undos
         if self._seen not in (None, now) and self.record.order:
+            named = self.record.uncovered
             self.record = repository.load(self.record.turn_id) or self.record
+            self.record.uncovered |= named - self.record.steps.keys()
         self._seen = now
 
     def save(self, session: Session) -> None:
@@ -41,9 +49,9 @@ class Journal:
             self.is_unsaved = False
 
     def give_up(self, cause: str) -> None:
-        """The record may name bytes that were never stored."""
+        """The record may name bytes that were never stored, so it goes back to the saved one."""
         self.record.expire()
-        self._seen = None
+        self._seen = "", 0
         self.warn(f"File changes cannot be recorded for undo: {cause}")
 
     def note_birth(self, path: str) -> None:
@@ -119,11 +127,14 @@ class Watch:
         return self.claims is not None and not self.claims.is_incomplete
 
     def names(self, path: str) -> bool:
+        """Whether the script plainly writes this path."""
         return not self._words.isdisjoint(_tails(path))
 
     @cached_property
     def _words(self) -> set[str]:
-        return set(map(os.path.normpath, re.findall(r"[^\s'\"<>|&;()=]+", self.script)))
+        targets = " ".join("".join(found) for found in _TARGETS.findall(self.script))
+        words = map(os.path.normpath, re.findall(r"[^\s'\"=]+", targets))
+        return {path for word in words for path in (word, *folders_above(word))}
 
 
 def _tails(path: str) -> list[str]:

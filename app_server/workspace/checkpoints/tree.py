@@ -296,29 +296,29 @@ class _Scan:
             return BULK
         if old and old.is_folder and is_a_folder and old.zone != SOURCE:
             return old.zone
-        is_crowded = place.zone == IGNORED and place.is_crowded
-        if is_crowded or self.tree.ignored_count >= coverage.MAX_IGNORED_ENTRIES:
+        is_full = self.tree.ignored_count >= coverage.MAX_IGNORED_ENTRIES
+        if place.zone == IGNORED and (place.is_crowded or is_full):
             return BULK
         if is_a_folder:
-            return BULK if coverage.is_bulk(path) else IGNORED
+            return BULK if is_full or coverage.is_bulk(path) else IGNORED
         return BULK if status.st_size > coverage.MAX_IGNORED_FILE_BYTES else IGNORED
 
     def _fits(self, name: str, size: int, zone: int, old: Entry | None) -> bool:
-        spec = self.tree.spec
-        had = old.version.size if old and old.version else None
-
-        def fits(left: int, budget: int) -> bool:
-            return size + coverage.room_to_leave(name, size, budget, zone) * (had is None) <= left
-
-        left = spec.max_bytes - self.tree.byte_count - self.growth + (had or 0)
-        if size > spec.max_file_bytes or not fits(left, spec.max_bytes):
+        spec, version = self.tree.spec, old and old.version
+        left = (
+            spec.max_bytes - self.tree.byte_count - self.growth + (version.size if version else 0)
+        )
+        spare = 0 if version else coverage.room_to_leave(name, size, spec.max_bytes, zone)
+        if size > spec.max_file_bytes or size + spare > left:
             return False
+        if self.room >= spec.max_bytes:
+            return True
+        spare = 0 if version else coverage.room_to_leave(name, size, self.room_at_first, zone)
         # Trying again at each scan what the disk had no room for would fill it bit by bit.
-        is_retry = old and had is None and old.size == size and old.zone == zone
-        if not fits(self.room, self.room_at_first) or (is_retry and self.room < spec.max_bytes):
-            self.tree.lacked_room = True
-            return False
-        return True
+        is_retry = old and not version and old.size == size and old.zone == zone
+        fits = size + spare <= self.room and not is_retry
+        self.tree.lacked_room |= not fits
+        return fits
 
     def _compare(self, path: str, before: Entry | None, after: Entry | None) -> None:
         if before and after and before.version and after.version:

@@ -65,6 +65,11 @@ export interface ClientRequests {
   "mcpServer/resource/read": { params: McpResourceReadParams; response: McpResourceReadResponse };
   "mcpServer/oauth/login": { params: McpServerOauthLoginParams; response: McpServerOauthLoginResponse };
   "config/mcpServer/reload": { params: McpServerRefreshParams; response: McpServerRefreshResponse };
+  "treadle/buffers/saving": { params: BuffersSavingParams; response: BuffersSavingResponse };
+  "treadle/thread/accept": { params: ThreadAcceptParams; response: ThreadAcceptResponse };
+  "treadle/thread/changes": { params: ThreadChangesParams; response: ThreadChangesResponse };
+  "treadle/thread/undo": { params: ThreadUndoParams; response: ThreadUndoResponse };
+  "treadle/thread/redo": { params: ThreadRedoParams; response: ThreadRedoResponse };
   "treadle/turn/changes": { params: TurnChangesParams; response: TurnChangesResponse };
   "treadle/turn/undo": { params: TurnUndoParams; response: TurnUndoResponse };
   "treadle/turn/redo": { params: TurnRedoParams; response: TurnRedoResponse };
@@ -133,6 +138,11 @@ export interface ServerNotifications {
 /** Accept, and from now on allow commands that start with these words. */
 export interface AcceptWithAmendment {
   acceptWithExecpolicyAmendment: ExecpolicyAmendment;
+}
+
+export interface AcceptedFile {
+  path: string;
+  text: string | null;
 }
 
 export interface AccountLoginCompletedNotification {
@@ -213,6 +223,7 @@ export interface BaseBranchTarget {
 export interface Buffer {
   path: string;
   text: string;
+  base?: string | null;
 }
 
 export interface BuffersReadParams {
@@ -223,11 +234,19 @@ export interface BuffersReadResponse {
   buffers: Buffer[];
 }
 
+export interface BuffersSavingParams {
+  path: string;
+  text: string;
+}
+
+export type BuffersSavingResponse = Record<string, never>;
+
 export interface BuffersWriteParams {
   threadId: string;
   path: string;
   before: string;
   after: string;
+  disk?: string | null;
 }
 
 export interface BuffersWriteResponse {
@@ -253,7 +272,7 @@ export interface CancelLoginAccountResponse {
   status: "canceled" | "notFound";
 }
 
-/** A file that is not UTF-8 text on one side or both. */
+/** A file that is not text on one side or both. */
 export interface ChangedBinary {
   path: string;
   binary: true;
@@ -590,6 +609,7 @@ export interface Extensions {
   buffers?: boolean;
   grants?: boolean;
   review?: boolean;
+  saves?: boolean;
   undo?: boolean;
   providers?: boolean;
   cost?: boolean;
@@ -1561,6 +1581,14 @@ export interface Thread {
   turns: Turn[];
 }
 
+export interface ThreadAcceptParams {
+  threadId: string;
+  paths?: string[];
+  files?: AcceptedFile[];
+}
+
+export type ThreadAcceptResponse = Record<string, never>;
+
 export interface ThreadArchiveParams {
   threadId: string;
 }
@@ -1595,6 +1623,17 @@ export interface ThreadBackgroundTerminalsTerminateParams {
 
 export interface ThreadBackgroundTerminalsTerminateResponse {
   terminated: boolean;
+}
+
+export interface ThreadChangesParams {
+  threadId: string;
+}
+
+export interface ThreadChangesResponse {
+  files: (ChangedText | ChangedBinary)[];
+  doubtful?: (ChangedText | ChangedBinary)[] | null;
+  undone?: string[] | null;
+  skipped?: string[] | null;
 }
 
 export interface ThreadClosedNotification {
@@ -1756,6 +1795,22 @@ export interface ThreadReadParams {
 
 export interface ThreadReadResponse {
   thread: Thread;
+}
+
+export interface ThreadRedoParams {
+  threadId: string;
+  fromTurnId: string;
+  paths?: string[] | null;
+  preview?: boolean;
+}
+
+export interface ThreadRedoResponse {
+  restored: string[];
+  conflicts: string[];
+  skipped: string[];
+  doubtful?: string[] | null;
+  applied: boolean;
+  files?: (ChangedText | ChangedBinary)[] | null;
 }
 
 export interface ThreadResumeParams {
@@ -1967,6 +2022,23 @@ export interface ThreadUnarchivedNotification {
   threadId: string;
 }
 
+/** For a turn and all that came after it. */
+export interface ThreadUndoParams {
+  threadId: string;
+  fromTurnId: string;
+  paths?: string[] | null;
+  preview?: boolean;
+}
+
+export interface ThreadUndoResponse {
+  restored: string[];
+  conflicts: string[];
+  skipped: string[];
+  doubtful?: string[] | null;
+  applied: boolean;
+  files?: (ChangedText | ChangedBinary)[] | null;
+}
+
 export interface ThreadUnsubscribeParams {
   threadId: string;
 }
@@ -2012,8 +2084,12 @@ export interface TurnChangesParams {
   turnId: string;
 }
 
+/** The optional lists are left out when they are empty. */
 export interface TurnChangesResponse {
   files: (ChangedText | ChangedBinary)[];
+  doubtful?: (ChangedText | ChangedBinary)[] | null;
+  undone?: string[] | null;
+  skipped?: string[] | null;
 }
 
 export interface TurnCompletedNotification {
@@ -2057,6 +2133,7 @@ export interface TurnRedoResponse {
   restored: string[];
   conflicts: string[];
   skipped: string[];
+  doubtful?: string[] | null;
 }
 
 export interface TurnStartParams {
@@ -2119,6 +2196,7 @@ export interface TurnUndoResponse {
   restored: string[];
   conflicts: string[];
   skipped: string[];
+  doubtful?: string[] | null;
 }
 
 export interface TurnsPage {
