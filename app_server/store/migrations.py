@@ -52,4 +52,5 @@ MIGRATIONS: Sequence[Sequence[str]] = [
             INSERT INTO search (search, rowid, text) VALUES ('delete', old.id, old.text);
         END""",
     ],
+    [],  # Entries of the kind `dropped`.
 ]

@@ -43,11 +43,13 @@ def fill(rig):
         say("I used them all."),
         say("Here.\n<proposed_plan>\nDig.\n</proposed_plan>"),
         say("No faults."),
+        say("Very well."),
         say("Cut", Hold()),
     )
     thread.run("Use every tool.", toolOutput={"name": "build", "output": "It builds."})
     thread.run("Plan.", collaborationMode={"mode": "plan", "settings": {"model": "gpt-5.5"}})
     thread.open_turn("review/start", target={"type": "uncommittedChanges"}).finish()
+    thread.request("thread/revert", beforeTurnId=thread.run("Never mind.").id)
     thread.request("thread/name/set", name="Everything")
     thread.begin("The last question.").wait("item/agentMessage/delta")
     rig.server.kill()

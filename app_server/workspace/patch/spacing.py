@@ -24,7 +24,7 @@ _Reading = dict[str, str]
 
 def respaced(run: Run, quoted: list[str], texts: Sequence[str], start: int) -> list[str] | None:
     """The run's new lines as they belong in `texts`, where its hunk matched at `start`."""
-    found = texts[start : start + len(quoted)]
+    found = list(texts[start : start + len(quoted)])
     if found == quoted or not any(text.strip() for text in run.new):
         return run.new
     replaced = found[run.offset : run.offset + len(run.old)]
