@@ -94,7 +94,7 @@ class Undo:
 
         def search() -> Saved | None:
             with repository.held(), repository.session() as session:
-                turns = [turn for _, _, turn in sorted(ranked(session), reverse=True)]
+                turns = _latest_first(list(ranked(session)))
                 is_due = _can_be_redone if redo else _can_be_undone
                 return next(
                     (x for x in turns if is_due(session.record(x.commit), paths, session)), None
@@ -133,6 +133,19 @@ class Undo:
         for turn_id in sorted(set(await to_thread.run_sync(recorded)) - set(logged)):
             logged.insert(sum(other < turn_id for other in logged), turn_id)
         return logged
+
+
+def _latest_first(ranked: list[tuple[int, int, Saved]]) -> list[Saved]:
+    """By the repository's count and then the place in the log.
+
+    A checkpoint of the first format has no count, and if its turn was reverted no place either.
+    Then it follows the turn whose id comes before its own.
+    """
+    keyed, previous = [], 0
+    for count, place, turn in sorted(ranked, key=lambda each: each[2].turn_id):
+        previous = place or previous
+        keyed.append((count, previous, turn.turn_id, turn))
+    return [turn for *_, turn in sorted(keyed, reverse=True)]
 
 
 def _can_be_undone(record: TurnChanges, paths: set[str] | None, session: Session) -> bool:

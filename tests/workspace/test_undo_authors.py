@@ -139,6 +139,13 @@ def test_a_rename_whose_new_name_was_edited_keeps_one_name(rig):
     assert [rig.read("old"), rig.read("new")] == [None, "mine\n"]
 
 
+def test_a_new_file_that_a_later_turn_moved_is_a_conflict(rig):
+    first, second = work(rig, run("echo one > a")), work(rig, run("mv a b"))
+    assert restore(rig, first) == {"conflicts": ["a"]}
+    assert restore(rig, second) == {"restored": ["a", "b"]}
+    assert restore(rig, first) == {"restored": ["a"]}
+
+
 def test_a_commands_writes_go_to_the_turn_that_types_into_it(rig):
     first = work(rig, run("touch a; read word; touch $word", tty=True, yield_time_ms=1000))
     eventually(lambda: rig.read("a") == "", "the first file")

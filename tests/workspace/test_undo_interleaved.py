@@ -31,6 +31,8 @@ class World:
         rig.git("init", "--quiet", "--template=", "nested")
         rig.start(treadle=UNDO)
         self.threads = [rig.thread(sandbox="workspace-write", approvalPolicy="never") for _ in "ab"]
+        for thread in self.threads:
+            thread.run()  # Only a thread with a turn is stored.
 
     def line(self, author):
         self.count += 1
@@ -114,13 +116,16 @@ def test_undo_loses_nothing_of_anyone_elses_and_lists_what_it_leaves(rig, seed):
     order = list(enumerate(world.turns))[::-1]
     if seed % 2:
         rng.shuffle(order)
-    at_the_end = world.lines()
+    at_the_end, left_by_others = world.lines(), set()
     for number, turn in order:
         own, before = f"turn{number}-", world.lines()
         outcome, after = restore(rig, turn), world.lines()
         assert {x for x in before.keys() - after.keys() if not x.startswith(own)} == set(), outcome
         listed = [*outcome.get("skipped", ()), *outcome.get("conflicts", ())]
-        for line in (line for line in after if line.startswith(own)):
+        # A copy that a later turn made of a line is that turn's to take back or to list.
+        copies = {x for x, places in after.items() if places <= left_by_others}
+        left_by_others.update(listed)
+        for line in (line for line in after.keys() - copies if line.startswith(own)):
             # Another turn may have moved it since, so it is listed where it was written.
             places = after[line] | world.written_to[line]
             assert any(f"{x}/".startswith(f"{y}/") for x in places for y in listed), (line, outcome)
@@ -128,5 +133,4 @@ def test_undo_loses_nothing_of_anyone_elses_and_lists_what_it_leaves(rig, seed):
         before = world.lines()
         restore(rig, turn, "redo")
         assert before.keys() <= world.lines().keys()
-    # Out of order, a turn's file may be made again although a later turn had moved it on.
-    assert world.lines().keys() == at_the_end.keys() if seed % 2 else world.lines() == at_the_end
+    assert world.lines() == at_the_end

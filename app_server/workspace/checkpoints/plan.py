@@ -8,6 +8,7 @@ keep a later edit, the path is a conflict. The two names of a rename share one f
 import errno
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -99,6 +100,8 @@ def plan_restore(
             if not named and any(path in x.doubtful and path not in x.undone for x in touching):
                 plan.conflicts.discard(path)
                 plan.doubtful.add(path)
+    if not redo:
+        plan.conflicts |= _removed_by_other_turns(records, plan, session)
     _hold_back(plan)
     _find_obstacles(plan)
     if not redo:
@@ -159,6 +162,27 @@ def _plan_path(
     if content != current:
         plan.changes[path] = Change(file, current, content)
     return content != current
+
+
+def _removed_by_other_turns(
+    records: Sequence[TurnChanges], plan: Plan, session: Session
+) -> set[str]:
+    """A new file that a later turn has moved or removed is absent, but does not stand undone."""
+    absent = {
+        path
+        for path, [(record, change), *_] in plan.parts.items()
+        if change.before is None and path not in record.undone
+        if (made := record.net(path).after) and not is_folder(made)
+    }
+    removed: set[str] = set()
+    own = {record.turn_id for record in records}
+    for turn in session.repository.turns() if absent else ():
+        with suppress(CheckpointError):
+            if turn.turn_id not in own and session.summary(turn.commit).saved > records[0].order:
+                other = session.record(turn.commit)
+                standing = absent & other.steps.keys() - other.undone.keys()
+                removed |= {path for path in standing if other.net(path).after is None}
+    return removed
 
 
 def _hold_back(plan: Plan) -> None:
