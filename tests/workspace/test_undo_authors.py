@@ -42,6 +42,13 @@ def test_every_way_to_write_is_observed(rig):
     assert restore(rig, turn) == {"restored": sorted([*old, *(f"d/{name}" for name in new)])}
 
 
+def test_a_commands_own_writes_in_new_folders_are_not_in_doubt(rig):
+    script = """mkdir -p d/e; cd d/e; echo 1 > a; sed -i s/1/2/ a; echo 3 >> a
+    exec 3> b; mv b c; exec 3>&-; cp a f; rm f; cp -a a f
+    cd ..; mv e g; echo 4 >> g/a; sleep 0.3"""
+    assert restore(rig, work(rig, run(script))) == {"restored": ["d/g/a", "d/g/c", "d/g/f"]}
+
+
 def test_a_file_that_is_held_open_stays_the_commands(rig):
     turn = begin_waiting(rig, "exec 3> log; echo one >&3", "echo two >&3")
     assert changes(turn)[0]["after"] == "one\n"
@@ -57,6 +64,13 @@ def test_the_users_edit_between_two_of_a_commands_is_merged_around(rig):
     changes(turn)
     assert restore(rig, release(rig, turn)) == {"restored": ["a"]}
     assert rig.read("a") == "one\n\nmine\n\nlast\n"
+
+
+def test_a_save_in_a_folder_that_a_command_has_just_made_is_never_taken_back(rig):
+    turn = begin_waiting(rig, "mkdir -p d/e; echo agent > d/e/a; echo agent > d/e/b")
+    rig.write("d/e/a", "mine\n")
+    assert restore(rig, release(rig, turn))["restored"] == ["d/e/b"]
+    assert rig.read("d/e/a") == "mine\n"
 
 
 @pytest.mark.parametrize("scripts", [("echo agent >> a", ":"), (":", "echo agent >> a")])

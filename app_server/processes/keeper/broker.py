@@ -58,7 +58,7 @@ class Broker:
         """Answer calls until the command's last process has gone."""
         waiting = select.poll()
         waiting.register(self._listener, select.POLLIN)
-        while any(events & select.POLLIN for _, events in waiting.poll()):
+        while self._await_call(waiting):
             notification = bytearray(NOTIFICATION.size)
             try:
                 fcntl.ioctl(self._listener, RECEIVE, notification)
@@ -73,6 +73,12 @@ class Broker:
                 if self._writes:
                     self._writes.note(name, thread, arguments)
                 self._answer(call_id, 0, CONTINUE)
+
+    def _await_call(self, waiting: "select.poll") -> bool:
+        while not (ready := waiting.poll(self._writes.pause if self._writes else None)):
+            if self._writes:
+                self._writes.check()
+        return bool(ready[0][1] & select.POLLIN)
 
     def forget(self) -> None:
         if self._writes:

@@ -7,6 +7,7 @@ import struct
 # (0 if it is absent), mode, links, size and time of change before the call, and the path's length.
 HEADER, NOTE = struct.Struct("q"), struct.Struct("cqQIQqqI")
 WRITE, CHMOD, CREATE, REMOVE, MOVE_FROM, MOVE_TO = b"w", b"m", b"c", b"r", b"f", b"t"
+CONTESTED = b"x"  # Not a call: someone else has written the path too.
 INCOMPLETE = 0o400  # The file's mode once a note is missing. Setting it needs no disk space.
 
 # For each call: its kind, and which arguments are the folder, the path and the flags of an open.

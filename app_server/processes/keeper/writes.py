@@ -13,21 +13,25 @@ import time
 from contextlib import suppress
 
 from app_server.processes.keeper.libc import libc
+from app_server.processes.keeper.new_folders import NewFolders
 from app_server.processes.keeper.notes import (
     CALLS,
     CHMOD,
+    CONTESTED,
     CREATE,
     HEADER,
     INCOMPLETE,
     MOVE_FROM,
     MOVE_TO,
     NOTE,
+    REMOVE,
     WRITE,
     WRITING,
 )
 
 AT_FDCWD, RENAME_NOREPLACE = 0xFFFFFF9C, 1
 USUAL_PATH, LONGEST_PATH, MOST_LINKS = 128, 4096, 40
+CHECK_AFTER_CALLS, SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 512, 2, 50
 SPAN = struct.Struct("PN")
 OF_NO_INTEREST = (b"/dev/null", b"/dev/tty")
 # These mean another thing to each process.
@@ -53,6 +57,7 @@ class WriteNotes:
         self._buffer = ctypes.create_string_buffer(LONGEST_PATH)
         self._ours = SPAN.pack(ctypes.addressof(self._buffer), LONGEST_PATH)
         self._builder = 0
+        self._new_folders = NewFolders()
         self._append(HEADER.pack(os.getpid()))
 
     def note(self, call: str, thread: int, arguments: list[int]) -> None:
@@ -60,6 +65,8 @@ class WriteNotes:
         self._builder = self._builder or thread
         if thread == self._builder:
             return
+        if self._new_folders.unchecked > CHECK_AFTER_CALLS:
+            self.check()
         try:
             if CALLS[call][0] == MOVE_FROM:
                 self._note_move(call, thread, arguments)
@@ -68,8 +75,20 @@ class WriteNotes:
         except OSError:  # The path leads nowhere, so the call fails too.
             return
 
+    @property
+    def pause(self) -> int | None:
+        """After how many milliseconds with no call to `check`."""
+        if self._new_folders.unchecked:
+            return SHORTEST_PAUSE_MS
+        return LONGEST_PAUSE_MS if self._new_folders.is_watching else None
+
+    def check(self) -> None:
+        for path in self._new_folders.written_by_others():
+            self._append(_encode(CONTESTED, path, None))
+
     def end(self) -> None:
         """The file's time then says until when the command may have written."""
+        self.check()
         with suppress(OSError):
             os.utime(self._file, ns=(now := time.time_ns(), now))
 
@@ -90,6 +109,10 @@ class WriteNotes:
             can_succeed = (status is None) == (kind == CREATE)
         if can_succeed and real.startswith(self._roots):
             self._append(_encode(kind, real, status))
+            if kind in (WRITE, REMOVE):
+                self._new_folders.expect_write(real)
+            elif call in ("mkdir", "mkdirat"):
+                self._new_folders.expect_folder(real)
 
     def _note_move(self, call: str, thread: int, arguments: list[int]) -> None:
         if call == "rename":
@@ -103,6 +126,10 @@ class WriteNotes:
         inside = source[0].startswith(self._roots) and target[0].startswith(self._roots)
         if source[1] and inside and not refused:
             self._append(_encode(MOVE_FROM, *source) + _encode(MOVE_TO, *target))
+            self._new_folders.expect_write(source[0])
+            self._new_folders.expect_write(target[0], source=source[0])
+            if stat.S_ISDIR(source[1].st_mode):
+                self._new_folders.forget()
 
     def _resolve(self, thread: int, start: int, path: bytes, *, follow: bool) -> Target:
         path = _through_proc(thread, start & 0xFFFFFFFF, path)

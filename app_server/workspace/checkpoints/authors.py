@@ -110,6 +110,16 @@ class Attribution:
         return self.look_elsewhere()
 
 
+def doubt_contested(journal: Journal, claims: Claims) -> None:
+    while claims.contested:
+        path, journal.is_unsaved = claims.contested.pop(), True
+        if path in journal.record.steps:
+            journal.record.doubtful.add(path)
+        elif not os.path.lexists(path):  # It has gone again, with what the other wrote.
+            journal.record.lost.setdefault(path, 0)
+            journal.record.doubtful |= {to for to, was in claims.origins.items() if was == path}
+
+
 def name_unseen_writes(watch: Watch, claims: Claims) -> None:
     """List what a command has changed where no scan looks, such as deep in a bulk folder."""
     journal = watch.journal

@@ -50,6 +50,7 @@ class Claims:
         self.is_incomplete = False
         self.origins: dict[str, str] = {}  # For each path that was renamed to: its first name.
         self.born: list[str] = []  # Paths where nothing was, since this list was last emptied.
+        self.contested: list[str] = []  # Claimed paths that someone else wrote too, likewise.
         self._folders: set[str] = set()  # Those that were renamed, from or to.
         self._inodes: dict[int, str] = {}  # Files that were written, and have other names.
         self._renames: list[tuple[str, str]] = []
@@ -124,6 +125,9 @@ class Claims:
         source = ""
         for note in self._new_notes():
             path = note.path
+            if note.kind == notes.CONTESTED:
+                self.contested += [path] * (path in self.live)
+                continue
             if (claim := self.live.get(path)) is None:
                 claim = self.live[path] = Claim(note, 0)
                 if not note.inode:

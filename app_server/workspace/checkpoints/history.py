@@ -21,7 +21,12 @@ from anyio import from_thread, to_thread
 from app_server.processes.keepers import Keepers
 from app_server.scope import ServerScope
 from app_server.workspace.checkpoints import FOLDER, collection
-from app_server.workspace.checkpoints.authors import Attribution, Elsewhere, name_unseen_writes
+from app_server.workspace.checkpoints.authors import (
+    Attribution,
+    Elsewhere,
+    doubt_contested,
+    name_unseen_writes,
+)
 from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.journal import Journal, Watch
 from app_server.workspace.checkpoints.recovery import HEARTBEAT_SECONDS, finish_records
@@ -288,6 +293,7 @@ class Checkpoints:
                 del self._saves[path]
             for watch, claims in observed.items():
                 name_unseen_writes(watch, claims)
+                doubt_contested(watch.journal, claims)
                 claims.expire()
             if trusted and trusted.tentative:
                 trusted.journal.record.doubtful -= trusted.tentative

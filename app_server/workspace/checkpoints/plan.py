@@ -100,8 +100,11 @@ def plan_restore(
             if not named and any(path in x.doubtful and path not in x.undone for x in touching):
                 plan.conflicts.discard(path)
                 plan.doubtful.add(path)
-    if not redo:
-        plan.conflicts |= _removed_by_other_turns(records, plan, session)
+    removed = _removed_by_other_turns(records, plan, session)
+    if redo:
+        _leave_alone(plan, removed)
+    else:
+        plan.conflicts |= removed
     _hold_back(plan)
     _find_obstacles(plan)
     if not redo:
@@ -186,15 +189,19 @@ def _removed_by_other_turns(
 
 
 def _hold_back(plan: Plan) -> None:
-    """Leave alone each path that cannot go, and the other names of the same file."""
     for verdict in (plan.conflicts, plan.doubtful, plan.only_copies, plan.skipped):
-        seen: set[str] = set()
-        for path in list(verdict):
-            for member in plan.group_of(path) if path not in seen else ():
-                seen.add(member)
-                plan.parts.pop(member, None)
-                if plan.changes.pop(member, None):
-                    verdict.add(member)
+        _leave_alone(plan, verdict)
+
+
+def _leave_alone(plan: Plan, paths: set[str]) -> None:
+    """The other names of the same files are left too, and are added to `paths`."""
+    seen: set[str] = set()
+    for path in list(paths):
+        for member in plan.group_of(path) if path not in seen else ():
+            seen.add(member)
+            plan.parts.pop(member, None)
+            if plan.changes.pop(member, None):
+                paths.add(member)
 
 
 def _find_obstacles(plan: Plan) -> None:

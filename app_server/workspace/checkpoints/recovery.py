@@ -7,7 +7,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from app_server.workspace.checkpoints.authors import Attribution, Elsewhere, name_unseen_writes
+from app_server.workspace.checkpoints.authors import (
+    Attribution,
+    Elsewhere,
+    doubt_contested,
+    name_unseen_writes,
+)
 from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.journal import Journal, Watch
 from app_server.workspace.checkpoints.listings import Listing, read_listings
@@ -55,6 +60,7 @@ def finish_records(repository: Repository, folder: Path, new_tree: NewTree) -> N
         for watch in watches:
             if watch.claims:
                 name_unseen_writes(watch, watch.claims)
+                doubt_contested(watch.journal, watch.claims)
             watch.journal.save(session)
 
 
