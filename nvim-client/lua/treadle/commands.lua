@@ -4,6 +4,7 @@ local account = require('treadle.account')
 local async = require('treadle.async')
 local changes = require('treadle.changes')
 local chats = require('treadle.chats')
+local completion = require('treadle.completion')
 local context = require('treadle.context')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
@@ -58,6 +59,12 @@ local function shown()
   local chat = chats.current()
   panel.show(chat)
   return chat
+end
+
+---@param chat treadle.Chat
+---@param message string
+local function send_with_cursor(chat, message)
+  prompt.send(chat, message, context.cursor(chat, panel.file_window()))
 end
 
 --- Sends context at once if the user said what to do with it, and otherwise adds it to the prompt.
@@ -147,7 +154,7 @@ SUBCOMMANDS.ask = {
     if call.range then
       SUBCOMMANDS.add.run(call)
     elseif call.text then
-      prompt.send(shown(), call.text)
+      send_with_cursor(shown(), call.text)
     else
       SUBCOMMANDS.open.run(call)
     end
@@ -158,6 +165,7 @@ SUBCOMMANDS.send = {
   run = function()
     local chat = existing()
     local draft = prompt.draft(chat)
+    completion.close()
     if draft == '' then
       if #chat.requests > 0 then
         requests.answer(chat)
@@ -171,7 +179,7 @@ SUBCOMMANDS.send = {
       local words = vim.split(rest, '%s+', { trimempty = true })
       subcommand.run({ text = rest ~= '' and vim.trim(rest) or nil, words = words })
     else
-      prompt.send(chat, draft)
+      send_with_cursor(chat, draft)
     end
   end,
 }

@@ -47,21 +47,35 @@ function M.append(chat, paragraph)
   M.set(chat, (draft ~= '' and draft .. '\n\n' or '') .. paragraph)
 end
 
---- Returns messages that the agent has not seen to the prompt: the chosen ones, or else all.
+--- Returns the chosen messages, which the agent has not seen, to the prompt.
 ---@param chat treadle.Chat
----@param chosen? fun(message: treadle.Message): boolean
+---@param chosen fun(message: treadle.Message): boolean
 function M.take_back(chat, chosen)
   for message in vim.iter(vim.list_slice(chat.outbox)):rev() do
-    if not chosen or chosen(message) then
+    if chosen(message) then
       M.set(chat, vim.trim(chat:withdraw(message.id) .. '\n\n' .. M.draft(chat)))
     end
+  end
+end
+
+--- Empties the outbox when the server has ended. A message that it took is stored in the thread,
+--- and would go twice if it also came back to the prompt.
+---@param chat treadle.Chat
+function M.settle_outbox(chat)
+  M.take_back(chat, function(message)
+    return not message.turn
+  end)
+  for _, message in ipairs(vim.list_slice(chat.outbox)) do
+    chat:withdraw(message.id)
+    chat:notice('Sent: ' .. text.label(message.draft, 60))
   end
 end
 
 --- Starts a turn, or steers the one that is running.
 ---@param chat treadle.Chat
 ---@param draft string
-function M.send(chat, draft)
+---@param cursor? string Goes after the draft, but not back into the prompt with it.
+function M.send(chat, draft, cursor)
   local id = ('nvim-%d-%.0f'):format(vim.fn.getpid(), vim.uv.hrtime())
   local message = { id = id, draft = draft }
   chat.outbox[#chat.outbox + 1] = message
@@ -71,7 +85,9 @@ function M.send(chat, draft)
   chat:status_changed()
   async.run(function()
     chat.load()
-    local params = { input = context.inputs(chat, draft), clientUserMessageId = id }
+    local input = context.inputs(chat, draft)
+    input[#input + 1] = cursor and { type = 'text', text = cursor }
+    local params = { input = input, clientUserMessageId = id }
     message.turn = chat:request('turn/start', params).turn.id
   end, function(failure)
     if failure then

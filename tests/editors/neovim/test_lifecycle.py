@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from protocol.conformance.expect import eventually
-from protocol.conformance.replies import Hold, patch, run, say
+from protocol.conformance.replies import Hold, http_error, patch, run, say, usage
 
 from .editor import on_both_versions
 
@@ -38,6 +38,21 @@ def test_a_crash_loses_nothing(editor, model, rig):
     assert "First answer." in model.last.text
 
 
+def test_a_message_that_the_server_took_before_a_crash_goes_once(editor, model, rig):
+    model.script(run("touch x", escalate="Why"), say("Back again."))
+    editor.ask("First.")
+    editor.respond("Run `touch x`", None)
+    editor.keys("Steer left.<C-s>")
+    taken = "return (require('treadle.chats').all()[1].outbox[1] or {}).turn"
+    editor.until(lambda: editor.lua(taken), "the server to take the message")
+    os.kill(editor.server_pid(), signal.SIGKILL)
+    editor.sees("The server stopped")
+    assert editor.prompt == ""
+    editor.keys("Go on.<C-s>")
+    editor.sees("Back again.")
+    assert editor.chat.count("Steer left.") == model.last.text.count("Steer left.") == 1
+
+
 def test_a_restart_before_the_first_turn_keeps_the_settings(editor, model):
     editor.open()
     editor.command("Treadle model my-model")
@@ -63,6 +78,27 @@ def test_another_neovim_resumes_the_thread_and_undoes_its_edit(editor, launch, m
     later.command("Treadle undo")
     later.sees("Undone: new.txt.")
     assert rig.read("new.txt") is None
+
+
+def test_undone_turns_are_remembered_after_a_restart(editor, launch, model, rig):
+    for turns, name in enumerate("abc", 1):
+        model.script(patch(f"*** Add File: {name}.txt\n+new"), say("Added."))
+        editor.ask("Add one.")
+        editor.finishes(turns)
+    editor.command("Treadle undo")
+    editor.sees("Undone: c.txt.")
+    editor.quit()
+
+    later = launch()
+    later.command("Treadle resume")
+    later.sees("Added.")
+    for command, report in [
+        ("undo", "Undone: b.txt."),
+        ("redo", "Redone: b.txt."),
+        ("redo", "Redone: c.txt."),
+    ]:
+        later.command(f"Treadle {command}")
+        later.sees(report)
 
 
 @pytest.mark.parametrize("end", ["quit", "kill"])
@@ -101,6 +137,14 @@ def test_threads_are_picked_searched_forked_and_archived(editor, model):
     (label,) = editor.is_asked("Threads")["labels"]
     editor.respond("Threads", label)
     editor.sees("Pears.")
+
+
+def test_archiving_keeps_the_draft(editor):
+    editor.ask("One.")
+    editor.finishes()
+    editor.keys("Half a thought<Esc>:Treadle archive<CR>")
+    editor.is_told("The thread is archived.")
+    assert (editor.chat, editor.prompt) == ("# Treadle", "Half a thought")
 
 
 def test_a_chat_in_the_background_goes_on(editor, model):
@@ -143,6 +187,36 @@ def test_compact_and_review_run_as_turns(editor, model):
     editor.command("Treadle review Look for races.")
     editor.sees("Nothing to find.")
     assert editor.chat.count("Nothing to find.") == 1
+
+
+def test_a_failed_compaction_is_not_shown_as_done(editor, model):
+    model.script(say("Hello."), http_error(400, "No summary."))
+    editor.ask("Hi.")
+    editor.finishes()
+    editor.ask("/compact")
+    editor.sees("No summary.")
+    assert "✗ Compact the conversation" in editor.chat
+
+
+def test_a_fork_of_a_planning_thread_is_shown_as_planning(editor):
+    editor.ask("/plan")
+    editor.until(lambda: "planning" in editor.title, "plan mode")
+    editor.ask("Hi.")
+    editor.finishes()
+    origin = editor.shown("chat")
+    editor.command("Treadle fork")
+    editor.until(lambda: editor.shown("chat") != origin, "the fork")
+    assert "planning" in editor.title
+
+
+def test_the_context_meter_is_not_shown_for_another_model(editor, model):
+    model.script([say("Hello."), usage(1000)])
+    editor.ask("Hi.")
+    editor.finishes()
+    assert "context" in editor.title
+    editor.command("Treadle model other-model")
+    editor.until(lambda: "other-model" in editor.title, "the model in the window bar")
+    assert "context" not in editor.title
 
 
 def test_a_missing_executable_is_explained_and_the_message_kept(editor):

@@ -22,8 +22,10 @@ export class Changes {
   ) {}
 
   async list(chat: Chat, turnId: string): Promise<ChangedFile[]> {
-    const known = chat.transcript.changesOf(turnId);
-    if (known) return known;
+    return chat.transcript.changesOf(turnId) ?? this.listAfresh(chat, turnId);
+  }
+
+  private async listAfresh(chat: Chat, turnId: string): Promise<ChangedFile[]> {
     const files = await Promise.all((await this.fetch(chat, turnId)).map(summarise));
     chat.transcript.setChanges(turnId, files);
     this.changed();
@@ -86,12 +88,14 @@ export class Changes {
     const review: Review = {
       label: "changes",
       endsWithEditor: true,
-      files: reviewable.map(({ path, base }) =>
-        this.reviews.createFile(path, base, vscode.Uri.file(path)),
+      files: reviewable.map(({ path, base, now }) =>
+        this.reviews.createFile(path, base, now, vscode.Uri.file(path)),
       ),
       decided: (file: FileReview, verdict) => {
         if (verdict === "accept") return;
         chat.remarks.add(`The user rejected some or all of your changes to ${file.path}.`);
+        // If this fails, the list only stays as it was.
+        this.listAfresh(chat, turnId).catch(() => undefined);
       },
       finished: () => void this.reviews.end(review),
     };
@@ -137,7 +141,7 @@ async function comparison(change: wire.ChangedFile) {
   const now = await currentText(change.path);
   if (now === null) return null;
   const base = baselineOf(asEdited(change.before), asEdited(change.after), now);
-  return base === now ? null : { path: change.path, base };
+  return base === now ? null : { path: change.path, base, now };
 }
 
 async function summarise(change: wire.ChangedFile): Promise<ChangedFile> {

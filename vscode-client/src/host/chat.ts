@@ -1,10 +1,10 @@
 // One open thread: its transcript, draft, running turn and open questions.
-// Nothing that the user wrote is lost: a message that the model never saw goes back to the draft.
+// Nothing that the user wrote is lost: a message that the server never took goes back to the draft.
 
 import { randomUUID } from "node:crypto";
 
 import type * as wire from "../shared/wire";
-import type { Answer, ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
+import type { Answer, Away, ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
 import { messageOf } from "../shared/words";
 import { fromInputs, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
@@ -45,10 +45,10 @@ export class Chat {
   unread = false;
   name: string | null;
   /**
-   * Another server has opened the thread, so the transcript and settings may be out of date.
+   * Set while this server lacks the thread, when the transcript and settings may be out of date.
    * Only something that the user does takes it back, or two windows would pass it to and fro.
    */
-  elsewhere: boolean;
+  away: Away | null;
   private takingBack: Promise<void> | null = null;
   private turn: (NonNullable<ChatState["turn"]> & { id: string }) | null = null;
   private steerable = true;
@@ -65,7 +65,7 @@ export class Chat {
     this.name = opened.thread.name;
     this.transcript = new Transcript(opened.thread.turns);
     this.settings = opened.settings;
-    this.elsewhere = opened.elsewhere;
+    this.away = opened.away;
   }
 
   get busy(): boolean {
@@ -76,11 +76,15 @@ export class Chat {
     return this.transcript.isEmpty && !this.busy;
   }
 
+  get hasDraft(): boolean {
+    return this.draft.text.trim() !== "" || this.draft.attachments.length > 0;
+  }
+
   get state(): ChatState {
     return {
       threadId: this.threadId,
       settings: this.settings,
-      elsewhere: this.elsewhere && !this.turn,
+      away: this.turn ? null : this.away,
       turn: this.turn,
       prompts: [...this.prompts].map(([key, prompt]) => ({ ...prompt.content(), key })),
       outbox: this.outbox.map(({ id, message, queued }) => ({ id, text: message.text, queued })),
@@ -97,9 +101,10 @@ export class Chat {
     return { threadId: this.threadId, title, status };
   }
 
-  /** The draft, after whatever was sent but not yet seen by the model. */
-  get unseen(): Message {
-    return joined([...this.outbox.map((entry) => entry.message), this.draft]);
+  /** The draft, after the messages that the server has not taken. It stores those that it has. */
+  get unsent(): Message {
+    const waiting = this.outbox.filter((entry) => !entry.turnId);
+    return joined([...waiting.map((entry) => entry.message), this.draft]);
   }
 
   setDraft(draft: Message): void {
@@ -121,7 +126,7 @@ export class Chat {
 
   /** Makes the thread this window's again, with what was added meanwhile. Call it before a change. */
   async takeBack(): Promise<void> {
-    if (!this.elsewhere || this.turn) return;
+    if (!this.away || this.turn) return;
     this.takingBack ??= resumeThread(this.request, this.threadId)
       .then((opened) => this.catchUp(opened))
       .finally(() => (this.takingBack = null));
@@ -232,9 +237,11 @@ export class Chat {
     } else if (method === "thread/name/updated") {
       this.name = params.threadName;
     } else if (method === "thread/settings/updated") {
+      // The meter was read against the other model's window.
+      if (params.threadSettings.model !== this.settings.model) this.usage = null;
       this.settings = settingsOf(params.threadSettings);
     } else if (method === "thread/closed") {
-      this.elsewhere = true;
+      this.away = "elsewhere";
     }
     this.listener.changed();
   }
@@ -242,7 +249,8 @@ export class Chat {
   serverEnded(): void {
     this.turn = null;
     this.transcript.abandon();
-    this.giveBack(() => true);
+    this.giveBack((entry) => !entry.turnId);
+    this.outbox = [];
   }
 
   private catchUp({ thread, settings }: Opened): void {
@@ -250,7 +258,7 @@ export class Chat {
     this.transcript = new Transcript(thread.turns);
     this.name = thread.name;
     this.settings = settings;
-    this.elsewhere = false;
+    this.away = null;
     this.listener.changed();
   }
 
@@ -269,6 +277,7 @@ export class Chat {
       });
       entry.turnId = turn.id;
       this.remarks.heard(remarks);
+      this.listener.changed();
     } catch (error) {
       this.giveBack((other) => other === entry);
       this.note("error", `The message was not sent. ${messageOf(error)}`);
@@ -316,7 +325,9 @@ function joined(messages: Message[]): Message {
   const [only] = messages;
   if (only && messages.length === 1) return only;
   const texts = messages.map((message) => message.text).filter(Boolean);
-  return { text: texts.join("\n\n"), attachments: messages.flatMap((each) => each.attachments) };
+  const inputs = messages.flatMap((message) => message.attachments);
+  const distinct = new Map(inputs.map((input) => [JSON.stringify(input), input]));
+  return { text: texts.join("\n\n"), attachments: [...distinct.values()] };
 }
 
 function settingsOf(settings: wire.ThreadSettings): Settings {

@@ -37,10 +37,12 @@ export class Chats {
 
   get shelved(): ShelvedChat[] {
     return [...this.open.values()].map((chat) => ({
+      id: chat.threadId,
       threadId: chat.transcript.isEmpty ? null : chat.threadId,
       current: chat === this.current,
-      draft: chat.unseen,
+      draft: chat.unsent,
       steps: chat.steps,
+      planning: chat.settings.planning,
     }));
   }
 
@@ -52,6 +54,7 @@ export class Chats {
       const chat = await this.reopen(entry.threadId);
       chat.setDraft(entry.draft);
       chat.steps = entry.steps;
+      if (entry.planning && chat.unused && !chat.away) await chat.setPlanning(true);
       restored.push(chat);
       if (entry.current) current = chat;
     }
@@ -87,13 +90,18 @@ export class Chats {
     return chat;
   }
 
+  /** Its draft moves to a new thread. */
   async archive(threadId: string): Promise<void> {
     const chat = this.open.get(threadId);
     chat?.requireIdle();
     await this.server.request("thread/archive", { threadId });
+    if (chat && (chat === this.current || chat.hasDraft)) {
+      const successor = await this.start();
+      successor.setDraft(chat.draft);
+      if (chat === this.current) this.current = successor;
+    }
     this.open.delete(threadId);
-    if (chat === this.current) await this.create();
-    else await this.listRecent();
+    await this.listRecent();
   }
 
   /** Full access is never remembered: each thread has to be given it. */
@@ -104,9 +112,8 @@ export class Chats {
   private show(chat: Chat): void {
     this.current = chat;
     for (const other of this.open.values()) {
-      const drafted = other.draft.text.trim() || other.draft.attachments.length;
-      const running = other.transcript.isLive && !other.elsewhere;
-      const needed = other.busy || other.unread || running || drafted;
+      const running = other.transcript.isLive && !other.away;
+      const needed = other.busy || other.unread || running || other.hasDraft;
       if (other !== chat && !needed) this.close(other);
     }
     this.listener.changed();
@@ -142,7 +149,8 @@ export class Chats {
     } catch (error) {
       if (!(error instanceof BusyElsewhere)) throw error;
     }
-    if (retries === 0) return this.adopt(await readThread(this.server.request, threadId));
+    if (retries === 0)
+      return this.adopt(await readThread(this.server.request, threadId, "elsewhere"));
     await delay(RETRY_MS);
     return this.load(threadId, retries - 1);
   }
@@ -152,8 +160,11 @@ export class Chats {
     try {
       return await this.load(threadId, RELOAD_RETRIES);
     } catch (error) {
-      this.server.warn(`The last thread could not be resumed.\n${messageOf(error)}`);
-      return this.start();
+      // Its draft stays with it, unless it cannot even be read.
+      const copy = await readThread(this.server.request, threadId, "unresumed").catch(() => null);
+      const chat = copy ? this.adopt(copy) : await this.start();
+      chat.note("warning", `The last thread could not be resumed. ${messageOf(error)}`);
+      return chat;
     }
   }
 
