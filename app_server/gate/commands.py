@@ -154,7 +154,7 @@ class CommandEffect(ApprovableEffect):
     def recording(
         self, recorder: Recorder, policy: Policy, access: Access
     ) -> AbstractAsyncContextManager[object]:
-        return recorder.watching(policy) if access.writable_roots else nullcontext()
+        return recorder.preparing(policy) if access.writable_roots else nullcontext()
 
     def _writes_only_projects_git(self, policy: Policy) -> bool:
         return self._wishes.git_belongs_to(project_root(policy.config, policy.settings.cwd))
@@ -207,7 +207,7 @@ class InputEffect(ApprovableEffect):
         self, recorder: Recorder, policy: Policy, access: Access
     ) -> AbstractAsyncContextManager[object]:
         writes = self.running_with.writable_roots
-        return recorder.watching(policy) if writes else nullcontext()
+        return recorder.preparing(policy) if writes else nullcontext()
 
 
 def command_request(

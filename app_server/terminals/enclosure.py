@@ -10,6 +10,7 @@ import anyio
 
 from app_server.config.schema import Config
 from app_server.config.trust import project_root
+from app_server.gate.recorder import CommandRecording
 from app_server.guard.guards import Guards
 from app_server.guard.watch import Identity, identity
 from app_server.network.ports import Ports
@@ -44,7 +45,12 @@ class Enclosure:
 
     @asynccontextmanager
     async def start(
-        self, launch: Launch, access: Access, config: Config, proxy: Proxy | None = None
+        self,
+        launch: Launch,
+        access: Access,
+        config: Config,
+        proxy: Proxy | None = None,
+        recording: CommandRecording | None = None,
     ) -> AsyncIterator[Running]:
         """Without a `proxy`, a command whose policy has no network reaches no host."""
         async with AsyncExitStack() as stack:
@@ -64,6 +70,11 @@ class Enclosure:
                 if proxy and backend != "landlock" and not access.network:
                     inner = stack.enter_context(ExitStack())
                     launch = await self._with_proxy(launch, proxy, backend == "bubblewrap", inner)
+            if recording:
+                chosen = await self._sandbox.choose() if access.confined else None
+                observable = bool(chosen and chosen.name == "bubblewrap" and chosen.supervises)
+                writes = await stack.enter_async_context(recording.running(observable=observable))
+                extras = extras._replace(writes=writes)
             keys = _hold(exposable(access), stack) if backend == "bubblewrap" else {}
             child = await stack.enter_async_context(self._sandbox.spawn(launch, access, extras))
             if keys:
@@ -78,6 +89,8 @@ class Enclosure:
                     # A server runs until it is stopped, while the user goes on with their own git.
                     if not launch.terminal and (child.returncode or 0) <= LAST_PLAIN_EXIT:
                         await guarded.claim()
+                if recording:
+                    await recording.settle()
 
             yield Running(child, settle)
 
