@@ -3,6 +3,7 @@
 import re
 
 from app_server.workspace.patch.blocks import indent_of
+from app_server.workspace.patch.lines import View
 from app_server.workspace.patch.matching import Lines
 from app_server.workspace.patch.nearest import excerpt, nearest_lines
 from app_server.workspace.patch.syntax import PatchError
@@ -15,7 +16,8 @@ def replace_text(text: str, old: str, new: str, name: str, *, everywhere: bool) 
     pattern = re.compile(_LINE_END.pattern.join(map(re.escape, _LINE_END.split(old))))
     matches = list(pattern.finditer(text))
     if not matches:
-        lines = Lines(_LINE_END.split(text) if text else [])
+        texts = _LINE_END.split(text) if text else []
+        lines = Lines(View(len(texts), texts.__getitem__), foreign=False)
         nearest = nearest_lines(lines, _LINE_END.split(old), range(len(lines.texts)), 0)
         raise PatchError(f"old_string is not in {name}, exactly as you gave it. {nearest}")
     # A second match may overlap the first, or begin at the LF of the first's CRLF.
