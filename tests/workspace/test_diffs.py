@@ -1,5 +1,6 @@
 """Diffs and merges, with git as the judge of what a diff means."""
 
+import difflib
 import random
 import subprocess
 
@@ -73,3 +74,15 @@ def test_a_merge_keeps_both_sides_or_nothing(ours, theirs, merged):
         return letters and "".join(f"{letter}\n" for letter in letters).encode()
 
     assert merge_lines(lines("abcde"), lines(ours), lines(theirs)) == lines(merged)
+
+
+def test_a_diff_of_a_large_file_has_the_right_lines_and_numbers():
+    for seed in range(60):
+        rng = random.Random(seed)
+        old = [f"line {number}{'x' * rng.randrange(60)}\n" for number in range(1500)]
+        new = list(old)
+        for _ in range(rng.randint(1, 2)):
+            at = rng.choice([0, len(new) - 1, rng.randrange(len(new))])
+            new[at : at + rng.randrange(3)] = [f"new {rng.random()}\n"] * rng.randrange(2)
+        expected = "".join(list(difflib.unified_diff(old, new))[2:])
+        assert unified_hunks("".join(old).encode(), "".join(new).encode()) == expected, seed

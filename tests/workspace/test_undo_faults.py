@@ -125,3 +125,13 @@ def test_a_command_that_keeps_running_does_not_stop_collection(rig):
     assert b"private words" not in stored(rig)
     rig.write(rig.outside / "go", "")
     assert (restore(rig, waiting.finish()), rig.read("a")) == ({"restored": ["a"]}, "one\n")
+
+
+def test_an_undo_that_is_killed_is_whole_or_absent(rig):
+    turn = work(rig, run("mkdir d; for n in $(seq 100 399); do echo $n > d/$n; done"))
+    rig.server.post("treadle/thread/undo", threadId=turn.thread.id, fromTurnId=turn.id)
+    eventually(lambda: not (rig.workspace / "d/399").exists(), "the undo to begin")
+    rig.restart(kill=True, treadle=UNDO)
+    assert len(list(rig.workspace.glob("d/*"))) in (0, 300)
+    restore(rig, turn)
+    assert len(restore(rig, turn, "redo")["restored"]) == 300
