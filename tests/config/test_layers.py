@@ -197,7 +197,8 @@ def test_a_profile_adds_folders_and_network(disk):
     ("table", "fragment"),
     [
         ('extends = ":workspace"\nfilesystem."~/a" = "deny"', '`permissions.p.filesystem."~/a"`'),
-        ('extends = ":workspace"\nnetwork.domains.a = "allow"', "`permissions.p.network.domains`"),
+        ('extends = ":workspace"\nnetwork.domains.a = "ask"', "`permissions.p.network.domains`"),
+        ('extends = ":workspace"\nnetwork.mode = "limited"', "`permissions.p.network.mode`"),
         ('extends = ":read-only"\nfilesystem."/a" = "write"', '`permissions.p.filesystem."/a"`'),
         ("network.enabled = true", "no `extends`"),
         ('extends = "p"', "extends itself"),

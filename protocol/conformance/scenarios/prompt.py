@@ -159,13 +159,16 @@ def tools_are_offered(rig: Rig) -> None:
 
 @scenario("PROMPT-10", "treadle")
 def an_unknown_model_gets_plain_tools(rig: Rig) -> None:
-    """A model of unknown name gets only function tools, among them `apply_patch`, `update_plan`
-    with `plan` and `explanation`, and `shell` with `command`, `workdir` and `timeout_ms`."""
+    """A model of unknown name gets only function tools, among them `read`, `edit`, `write`,
+    `update_plan` with `plan` and `explanation`, and `shell` with `command`, `workdir` and
+    `timeout_ms`."""
     rig.thread(model="some-open-model").run()
     tools = rig.model.last.tools
     expect_equal({tool["type"] for tool in tools.values()}, {"function"})
     for name, parameters in {
-        "apply_patch": [],
+        "read": ["path", "offset", "limit"],
+        "edit": ["path", "old_string", "new_string", "replace_all"],
+        "write": ["path", "content"],
         "update_plan": ["plan", "explanation"],
         "shell": ["command", "workdir", "timeout_ms"],
     }.items():
