@@ -86,9 +86,5 @@ def test_no_command_or_other_tool_is_given_a_mask(rig):
         call("look", {"text": MASK}),
     )
     ready_thread(rig, s, sandbox="workspace-write", dynamicTools=[CLIENT_TOOL]).run()
-    refusals = [
-        text
-        for text in rig.model.last.outputs
-        if "Nothing was done: [secret:API_KEY] is a mask" in text
-    ]
+    refusals = [text for text in rig.model.last.outputs if "is a mask that hides" in text]
     assert (len(refusals), rig.read(".env"), s.called) == (5, ENV, [])
