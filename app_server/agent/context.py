@@ -40,7 +40,6 @@ async def prepare(turn: AgentTurn) -> None:
 
 async def update_context(turn: AgentTurn) -> None:
     await turn.conversation.open_history(turn.spec.settings.provider)
-    await turn.scope.thread.secrets.glance(turn.spec.settings, turn.spec.config)
     history = turn.history
     head = history.head
     if head is None or not _can_keep(head, turn):
@@ -124,7 +123,7 @@ def _chosen_instructions(turn: AgentTurn) -> str | None:
 
 def _permissions(turn: AgentTurn) -> str:
     policy, thread = policy_of(turn), turn.scope.thread
-    access, weaker = policy.access(), policy.config.sandbox_fallback == "weaker"
+    access, weaker = policy.outline(), policy.config.sandbox_fallback == "weaker"
     guards = describe_permissions(policy.settings, access, thread.server.sandbox.expected, weaker)
     return "\n".join([guards, *describe_allowances(policy, access, thread.grants)])
 

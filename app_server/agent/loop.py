@@ -54,6 +54,8 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
 
 
 async def run_compaction(turn: AgentTurn) -> None:
+    # For any other turn, this was done when its input came.
+    await turn.scope.thread.secrets.glance(turn.spec.settings, turn.spec.config)
     await prepare(turn)
     await turn.conversation.take_in_inbox()
     await compact(turn)

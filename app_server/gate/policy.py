@@ -7,7 +7,7 @@ from app_server.config.permissions import host_keys
 from app_server.config.schema import Config
 from app_server.gate.decision import Action, Grant, Verdict, decide
 from app_server.home import Home
-from app_server.sandbox.access import Access, thread_access
+from app_server.sandbox.access import Access, thread_outline, with_guards
 from app_server.sandbox.temp import TempFolders
 from app_server.settings import Settings
 from protocol.policy import ReadOnly, WorkspaceWrite
@@ -32,9 +32,13 @@ class Policy(NamedTuple):
 
     def access(self, more: Iterable[Grant] = ()) -> Access:
         """As the disk now stands: a `.git` that has just been made is protected too."""
+        return with_guards(self.outline(more), self.home)
+
+    def outline(self, more: Iterable[Grant] = ()) -> Access:
+        """Quicker, and only for describing the policy: it hides and protects nothing."""
         granted = {*(() if self.only_looks else self.granted), *more}
         folders = sorted(grant.subject for grant in granted if grant.kind == "folder")
-        access = thread_access(self.settings, self.home, self.temp, folders)
+        access = thread_outline(self.settings, self.temp, folders)
         if not access.confined:
             return access
         ports = (int(grant.subject) for grant in granted if grant.kind == "hostPort")

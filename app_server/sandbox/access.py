@@ -128,12 +128,16 @@ class Access(NamedTuple):
 UNCONFINED = Access({"/": "write"}, Path("/"), network=True, confined=False)
 
 
-def thread_access(
-    settings: Settings, home: Home, temp: TempFolders | None = None, granted: Iterable[str] = ()
+def thread_outline(
+    settings: Settings, temp: TempFolders | None = None, granted: Iterable[str] = ()
 ) -> Access:
     """`granted` are more folders that the user lets the thread write."""
     roots = settings.workspace_roots if isinstance(settings.sandbox, WorkspaceWrite) else []
-    return access_for(settings.sandbox, settings.cwd, home, temp, [*roots, *granted])
+    return outline_for(settings.sandbox, settings.cwd, temp, [*roots, *granted])
+
+
+def thread_access(settings: Settings, home: Home) -> Access:
+    return with_guards(thread_outline(settings), home)
 
 
 def access_for(
@@ -144,6 +148,13 @@ def access_for(
     more_roots: Iterable[str] = (),
 ) -> Access:
     """The rules as the disk now stands. `cwd` is the thread's, never one that the model chose."""
+    return with_guards(outline_for(policy, cwd, temp, more_roots), home)
+
+
+def outline_for(
+    policy: SandboxPolicy, cwd: Path, temp: TempFolders | None, more_roots: Iterable[str]
+) -> Access:
+    """The writable roots and the network alone: enough to describe a policy, not to enforce it."""
     if not isinstance(policy, ReadOnly | WorkspaceWrite):
         return UNCONFINED
     named = [str(cwd), *policy.writable_roots] if isinstance(policy, WorkspaceWrite) else []
@@ -151,16 +162,23 @@ def access_for(
     wants_tmp = isinstance(policy, WorkspaceWrite) and not policy.exclude_slash_tmp
     own_tmp = bool(wants_tmp and temp and temp.mounted and {"/", TMP}.isdisjoint(roots))
     rules: dict[str, Mode] = {"/": "read"}
-    access = Access(rules, cwd, policy.network_access, temp=temp, own_tmp=own_tmp)
-    shared, user = os.path.realpath(home.shared), os.path.realpath(os.path.expanduser("~"))
     rules |= dict.fromkeys(roots, "write")
+    return Access(rules, cwd, policy.network_access, temp=temp, own_tmp=own_tmp)
+
+
+def with_guards(outline: Access, home: Home) -> Access:
+    if not outline.confined:
+        return outline
+    rules, cwd, temp = dict(outline.rules), outline.cwd, outline.temp
+    access, roots = outline._replace(rules=rules), [x for x in rules if rules[x] == "write"]
+    shared, user = os.path.realpath(home.shared), os.path.realpath(os.path.expanduser("~"))
     rules |= dict.fromkeys([shared, *_resolve_all(user, HIDDEN)], "hidden")
     for path in (f"{shared}/skills", *_resolve_all(user, READABLE), os.path.realpath(cwd)):
         # A workspace may lie inside the home, where some clients keep their worktrees.
         if access.mode(path) == "hidden":
             rules.setdefault(path, "read")
     if temp:
-        rules |= dict.fromkeys([temp.tmpdir, *[temp.tmp] * own_tmp], "write")
+        rules |= dict.fromkeys([temp.tmpdir, *[temp.tmp] * outline.own_tmp], "write")
     git_roots = [root for root in roots if os.path.exists(f"{root}/HEAD")]
     # A root's ancestors count too, for a workspace that is part of a repository in another root.
     for folder in {folder for root in roots for folder in (root, *ancestors(root))}:
