@@ -1,6 +1,7 @@
 """Whose a change is: the agent's, the user's, another thread's, or in doubt."""
 
 import sys
+import time
 
 import pytest
 
@@ -81,6 +82,77 @@ def test_a_save_at_the_same_moment_as_a_commands_write_is_never_taken_back(rig, 
     outcome = restore(rig, release(rig, turn))
     assert "mine" in rig.read(a)
     assert ("agent" in rig.read(a)) == (outcome == {"doubtful": ["a"], "skipped": ["a"]})
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "chmod +x a",
+        "rm a; ln b a",
+        "python -c \"import os; os.truncate('a', 1)\"",
+        "python -c \"import os; os.open('a', os.O_CREAT)\"",
+        "python -c \"import os; os.open('a', os.O_CREAT | os.O_EXCL | os.O_WRONLY)\"",
+    ],
+)
+def test_a_save_just_after_a_call_that_closes_no_writer_is_never_taken_back(rig, script):
+    a, _ = rig.write("a", "one\n"), rig.write("b", "other\n")
+    turn = begin_waiting(rig, script.replace("python", sys.executable) + " 2>/dev/null")
+    a.write_text("mine\n")
+    restore(rig, release(rig, turn))
+    assert rig.read(a) == "mine\n"
+
+
+def test_a_call_that_failed_does_not_explain_a_later_save(rig):
+    a = rig.write("a", "one\n")
+    turn = begin_waiting(rig, "rmdir a 2>/dev/null")
+    time.sleep(0.25)
+    changes(turn)
+    a.write_text("mine\n")
+    restore(rig, release(rig, turn))
+    assert rig.read(a) == "mine\n"
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "sed -i s/one/two/ new/a new/e/b",
+        "mkdir new/f; echo x > new/f/c",
+        "rm new/a; mv new/e/b new/e/c",
+        "echo x >> new/a; mv new newer",
+        "mkdir d; echo x > d/a",
+    ],
+)
+def test_work_in_a_folder_that_was_just_renamed_is_taken_back(rig, then):
+    files = [rig.write(name, "one\n") for name in ("d/a", "d/e/b")]
+    assert list(restore(rig, work(rig, run(f"mv d new; {then}")))) == ["restored"]
+    assert [rig.read(file) for file in files] == ["one\n", "one\n"]
+    assert sorted(path.name for path in rig.workspace.iterdir()) == [".git", "d"]
+
+
+def test_a_rename_is_one_change_though_the_file_is_then_replaced(rig):
+    rig.write("old", "one\n")
+    turn = work(rig, run("mv old new; sed -i s/one/two/ new"))
+    assert restore(rig, turn, paths=[rig.workspace / "new"]) == {"restored": ["new", "old"]}
+
+
+@pytest.mark.parametrize(
+    ("then", "kept"),
+    [("sed -i s/only/last/ d/a", "d/a"), ("gzip d/a", "d/a.gz"), ("mv d e", "e/a")],
+)
+def test_what_is_moved_out_of_a_build_folder_stays_whatever_follows(rig, then, kept):
+    rig.write(".gitignore", "build\n")
+    rig.write("build/a", "the only copy\n")
+    rig.write("d/other", "other\n")
+    assert kept in restore(rig, work(rig, run(f"mv build/a d; {then}")))["skipped"]
+    assert (rig.workspace / kept).exists()
+
+
+def test_a_change_in_a_folder_that_then_comes_into_view_is_listed(rig):
+    rig.write(".gitignore", "build\n")
+    rig.write("build/a", "one\n")
+    turn = work(rig, run("echo two >> build/a; : > .gitignore"))
+    # A scan between the two writes names the folder instead.
+    assert restore(rig, turn)["skipped"] in (["build/a"], ["build"])
 
 
 def test_a_change_in_doubt_is_left_unless_it_is_named(rig):

@@ -7,6 +7,8 @@ import struct
 # (0 if it is absent), mode, links, size and time of change before the call, and the path's length.
 HEADER, NOTE = struct.Struct("q"), struct.Struct("cqQIQqqI")
 WRITE, CHMOD, CREATE, REMOVE, MOVE_FROM, MOVE_TO = b"w", b"m", b"c", b"r", b"f", b"t"
+# The kinds whose end inotify reports. CHMOD stands for any change in place that closes no writer.
+REPORTED = (WRITE, REMOVE, MOVE_FROM, MOVE_TO)
 CONTESTED = b"x"  # Not a call: someone else has written the path too.
 INCOMPLETE = 0o400  # The file's mode once a note is missing. Setting it needs no disk space.
 
@@ -16,7 +18,7 @@ CALLS: dict[str, tuple[bytes, int | None, int | None, int | None]] = {
     "openat": (WRITE, 0, 1, 2),
     "openat2": (WRITE, 0, 1, None),
     "creat": (WRITE, None, 0, None),
-    "truncate": (WRITE, None, 0, None),
+    "truncate": (CHMOD, None, 0, None),
     "chmod": (CHMOD, None, 0, None),
     "fchmod": (CHMOD, 0, None, None),
     "fchmodat": (CHMOD, 0, 1, None),

@@ -94,7 +94,7 @@ class WriteNotes:
 
     def _note_change(self, call: str, thread: int, arguments: list[int]) -> None:
         kind, folder, name, flags = CALLS[call]
-        how = os.O_CREAT if flags is None else arguments[flags]
+        how = os.O_CREAT | os.O_WRONLY if flags is None else arguments[flags]
         if call == "openat2":
             self._read(thread, arguments[2])
             (how,) = struct.unpack_from("Q", self._buffer)
@@ -105,6 +105,8 @@ class WriteNotes:
         real, status = self._resolve(thread, start, path, follow=kind in (WRITE, CHMOD))
         if kind == WRITE:
             can_succeed = stat.S_ISREG(status.st_mode) if status else bool(how & os.O_CREAT)
+            if not how & os.O_ACCMODE or (status and how & os.O_EXCL):
+                kind = CHMOD
         else:
             can_succeed = (status is None) == (kind == CREATE)
         if can_succeed and real.startswith(self._roots):

@@ -130,7 +130,8 @@ def name_unseen_writes(watch: Watch, claims: Claims) -> None:
         part = tree.left_out_part(path) if tree else path
         if part is None and note.inode and tree and not tree.entry(path):
             # Someone else made it, and the command removed it, between two scans.
-            part = None if stat.S_ISDIR(note.mode) or claims.origin_of(path) else path
+            was_moved_here = claim.former or claims.origin_of(path)
+            part = None if stat.S_ISDIR(note.mode) or was_moved_here else path
         if part is None or (part.endswith("/.git") and not _HISTORY.search(path)):
             continue
         is_listed = is_among(part, journal.record.uncovered)
@@ -140,7 +141,9 @@ def name_unseen_writes(watch: Watch, claims: Claims) -> None:
         if not is_listed:
             journal.leave(part)
         if could_be_lost and size < note.size:
-            journal.lose(path, note.size, part)
+            # What is taken out of a folder that tools make again is no longer theirs to make.
+            came_into_view = tree and claim.moved_to and not tree.left_out_part(claim.moved_to)
+            journal.lose(path, note.size, None if came_into_view else part)
 
 
 def _size_if_changed(note: Note) -> int | None:
@@ -183,7 +186,9 @@ def _link_renames(watch: Watch, differences: Differences) -> None:
             is_old = after.modified < watch.began - _CLOCK_TICK
             from_out_of_view = is_old and may_have_moved
         else:
-            is_known = origin in record.steps and origin not in record.uncovered
+            # A folder that was made again under its old name has no step.
+            is_refilled = after.is_folder and any(origin in x.listings for x in watch.trees)
+            is_known = (origin in record.steps or is_refilled) and origin not in record.uncovered
             is_new = is_among(origin, journal.born) and not is_among(origin, record.uncovered)
             from_out_of_view = not (is_known or is_new or origin in journal.born or origin == path)
             if is_known and not after.is_folder:

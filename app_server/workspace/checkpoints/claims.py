@@ -20,6 +20,8 @@ from app_server.workspace.checkpoints.record import folders_above
 from app_server.workspace.checkpoints.tree import Difference
 
 _CALL_NANOSECONDS = 1_000_000_000  # By when a call is over, if inotify has not said so sooner.
+# An event that comes later than this, for a file that is not held open, may be someone else's.
+_EVENT_NANOSECONDS = 200_000_000
 
 
 class Note(NamedTuple):
@@ -39,8 +41,11 @@ class Note(NamedTuple):
 class Claim:
     first: Note | None  # None if a scan has looked at the path since.
     time: int
-    # Its calls, less the closes, renames and removals that inotify has counted there.
+    # The closes, renames and removals that its calls cause, less those that inotify has counted.
     balance: int = 0
+    is_unconfirmed: bool = False  # Whether no event will say that its last call is over.
+    former: str = ""  # Its name before a folder above it was renamed, which inotify still uses.
+    moved_to: str = ""
 
 
 class Claims:
@@ -77,6 +82,9 @@ class Claims:
         """This takes from `events` those that the command's own calls explain."""
         self._still_held = self._open_files() & self._held if self._held else set()
         self.read()
+        for path, claim in self.live.items() if self._folders else ():
+            if claim.former:
+                self._explain(path, events, keep=int(path in self._still_held), name=claim.former)
         for source, target in self._renames:
             self._explain(source, events, keep=0)
             # A file that is renamed while open is closed under its new name.
@@ -88,10 +96,13 @@ class Claims:
 
     def expire(self) -> None:
         for path, claim in list(self.live.items()):
-            wait = _CALL_NANOSECONDS if claim.balance else 0
+            is_overdue = claim.time + _EVENT_NANOSECONDS < self._scan_began
+            if claim.balance and is_overdue and path not in self._held:
+                claim.balance, claim.is_unconfirmed = 0, True
+            wait = _CALL_NANOSECONDS if claim.balance or claim.is_unconfirmed else 0
             if claim.time + wait < self._scan_began and path not in self._held:
                 del self.live[path]
-            elif claim.time < self._scan_began and (path in self._held or not claim.balance):
+            elif claim.time < self._scan_began and (path in self._held or not wait):
                 claim.first = None
         self._folders &= self.live.keys()
         self._inodes = {inode: path for inode, path in self._inodes.items() if path in self.live}
@@ -129,23 +140,41 @@ class Claims:
                 self.contested += [path] * (path in self.live)
                 continue
             if (claim := self.live.get(path)) is None:
-                claim = self.live[path] = Claim(note, 0)
-                if not note.inode:
-                    self.born.append(path)
+                claim = self._claim(note)
             claim.time = note.time
-            claim.balance += 1
+            claim.is_unconfirmed = note.kind not in notes.REPORTED
+            claim.balance += not claim.is_unconfirmed
             if note.kind == notes.MOVE_FROM:
                 source = path
                 if stat.S_ISDIR(note.mode):
                     self._folders.add(path)
             elif note.kind == notes.MOVE_TO:
-                self._renames.append((source, path))
-                self.origins[path] = self.origin_of(source) or source
-                self.origins.pop(source, None)
-                if source in self._folders:
-                    self._folders.add(path)
+                self._rename(source, note)
             elif note.kind != notes.REMOVE and note.links > 1 and stat.S_ISREG(note.mode):
                 self._inodes[note.inode] = path
+
+    def _claim(self, note: Note) -> Claim:
+        claim = self.live[note.path] = Claim(note, 0)
+        folder, _, name = note.path.rpartition("/")
+        if self._folders and (origin := self.origin_of(folder)):
+            claim.former = f"{origin}/{name}"
+        if not note.inode:
+            self.born.append(note.path)
+            if claim.former and claim.former not in self.live:
+                self.born.append(claim.former)
+        return claim
+
+    def _rename(self, source: str, note: Note) -> None:
+        target, claim = note.path, self.live[source]
+        self._renames.append((source, target))
+        claim.moved_to = claim.moved_to or target
+        # A file that is rewritten by way of a new one, as by `sed -i`, keeps its origin.
+        is_draft = claim.first and not claim.first.inode and source not in self.origins
+        if not (is_draft and note.inode and self.origin_of(target)):
+            self.origins[target] = self.origin_of(source) or source
+        self.origins.pop(source, None)
+        if source in self._folders:
+            self._folders.add(target)
 
     def _new_notes(self) -> Iterator[Note]:
         with self.file.open("rb") as file:
@@ -165,11 +194,11 @@ class Claims:
                 done = at
         self._offset += done
 
-    def _explain(self, path: str, events: Counter[str], keep: int) -> None:
-        claim = self.live[path]
-        explained = max(0, min(events[path], claim.balance - keep))
+    def _explain(self, path: str, events: Counter[str], keep: int, name: str = "") -> None:
+        claim, name = self.live[path], name or path
+        explained = max(0, min(events[name], claim.balance - keep))
         claim.balance -= explained
-        events[path] -= explained
+        events[name] -= explained
 
     def _under_renamed_folder(self, path: str) -> bool:
         return bool(self._folders) and not self._folders.isdisjoint(folders_above(path))

@@ -79,6 +79,7 @@ class Tree:
         self.amendments: Amendments = {}  # Since whoever keeps the listings last took them.
         self.dirty_folders = DirtyFolders()
         self.unwatched: set[str] = set()
+        self.newly_in_view: set[str] = set()  # Folders that the last scan read and did not compare.
         self.entry_count = self.ignored_count = self.byte_count = self.files_read = 0
         self.lacked_room = False  # Whether a file was left out because the disk is nearly full.
         self.all_in_doubt = True
@@ -105,6 +106,8 @@ class Tree:
 
     def left_out_part(self, path: str) -> str | None:
         """The path, or the folder above it, that is left out. None if a change there is seen."""
+        if path.rpartition("/")[0] in self.newly_in_view:
+            return path
         for step in (path, *folders_above(path)):
             if entry := self.entry(step):
                 return None if entry.version else step
@@ -166,7 +169,7 @@ class _Scan:
         tree, root = self.tree, self.tree.root
         written = tree.dirty_folders.drain()
         everything = written is None or tree.all_in_doubt or root not in tree.listings
-        tree.all_in_doubt = False
+        tree.all_in_doubt, tree.newly_in_view = False, set()
         for folder in written or ():
             self._queue(folder)
         for path in tree.tracked.refresh() if tree.tracked else ():
@@ -217,6 +220,8 @@ class _Scan:
             self.growth = 0
         tree.set_listing(folder, listing)
         tree.watch_entries(folder)
+        if silent:
+            tree.newly_in_view.add(folder)
         new, prefix = listing.entries, folder.rstrip("/")
         amended = (tree.amendments.get(folder) or (0, {}))[1]
         tree.amendments[folder] = listing.stamp, amended
