@@ -107,6 +107,11 @@ def test_an_edit_needs_exactly_one_match(rig):
     assert rig.read("a") == "z = 1\ny = 2\nz = 1\n"
 
 
+def test_a_folders_name_is_not_written_as_a_file(rig):
+    assert "names a folder" in outputs(rig, write("new/", "x"))[0]
+    assert rig.read("new") is None
+
+
 def test_they_pass_the_gate_and_can_be_undone(rig):
     rig.write("a", "old\n")
     rig.start(treadle={"undo": True}).decide("decline")

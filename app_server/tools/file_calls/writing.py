@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from app_server.errors import ToolError
 from app_server.model.items import Call, CallOutput, ModelItem, Text
 from app_server.tools.base import ToolContext, ToolResult
 from app_server.tools.file_calls.arguments import EditArguments, WriteArguments
@@ -61,6 +62,8 @@ async def write(context: ToolContext, call_id: str, arguments: WriteArguments) -
 async def _rewrite(
     context: ToolContext, call_id: str, name: str, change: Callable[[str | None], str]
 ) -> ToolResult:
+    if name.endswith("/"):
+        raise ToolError(f"{name} names a folder. Give a file's path; its folders are made for it.")
     operation = Rewrite(os.path.expanduser(name), change)
     return await PatchRun(context, call_id).run(operation, context.settings.cwd)
 
