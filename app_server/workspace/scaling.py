@@ -3,6 +3,7 @@
 This imports Pillow and can take seconds, so it is loaded on first use and run in a worker thread.
 """
 
+import zlib
 from io import BytesIO
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ MAX_DECODED_PIXELS = 85_000_000
 MAX_DECODED_SIDE = 100_000
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _TOO_LARGE = (
     f"Too large to decode: the limits are {MAX_DECODED_PIXELS // 1_000_000} megapixels, and "
     f"{MAX_DECODED_SIDE:,} pixels a side"
@@ -33,6 +35,7 @@ class Fitted(NamedTuple):
 
 def fit_image(data: bytes) -> Fitted:
     """An image that fits is returned as it came. Raises `OSError`, with the cause in `strerror`."""
+    data = _without_damaged_notes(data)
     try:
         with Image.open(BytesIO(data), formats=_FORMATS) as image:
             if (
@@ -47,6 +50,20 @@ def fit_image(data: bytes) -> Fitted:
         raise OSError(0, "Not a PNG, JPEG, GIF or WebP image, or a damaged one") from None
     except Exception as error:  # Pillow's decoders raise many kinds of error over bad bytes.
         raise OSError(0, f"The image is damaged ({error})") from None
+
+
+def _without_damaged_notes(data: bytes) -> bytes:
+    """Viewers pass over an optional part of a PNG that has a wrong checksum, but Pillow refuses."""
+    if not data.startswith(_PNG_SIGNATURE):
+        return data
+    kept, at = [_PNG_SIGNATURE], len(_PNG_SIGNATURE)
+    while at < len(data) and data[at + 4 : at + 8] != b"IDAT":
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]
+        is_optional = chunk[4:5].islower()
+        if not is_optional or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        at += len(chunk)
+    return b"".join([*kept, data[at:]])
 
 
 def _fit(image: Image.Image, data: bytes) -> Fitted:
