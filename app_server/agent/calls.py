@@ -27,7 +27,7 @@ async def run_calls(turn: AgentTurn, calls: list[Call]) -> None:
             await _run_together(turn, group)
             continue
         for call in group:
-            turn.history.append([Record(item=await _run(turn, call))])
+            turn.history.append([Record(item=await _run(turn, call, only_reads=parallel))])
 
 
 async def _run_together(turn: AgentTurn, calls: list[Call]) -> None:
@@ -36,7 +36,7 @@ async def _run_together(turn: AgentTurn, calls: list[Call]) -> None:
 
     async def run(index: int) -> None:
         async with slots:
-            outputs[index] = await _run(turn, calls[index])
+            outputs[index] = await _run(turn, calls[index], only_reads=True)
 
     try:
         async with anyio.create_task_group() as tasks:
@@ -55,7 +55,7 @@ def _is_parallel(turn: AgentTurn, call: Call) -> bool:
         return False
 
 
-async def _run(turn: AgentTurn, call: Call) -> CallOutput:
+async def _run(turn: AgentTurn, call: Call, *, only_reads: bool) -> CallOutput:
     await anyio.lowlevel.checkpoint_if_cancelled()
     await turn.scope.drain()
     await turn.conversation.log.database.caught_up()  # A call is stored before it takes effect.
@@ -63,7 +63,7 @@ async def _run(turn: AgentTurn, call: Call) -> CallOutput:
     secrets.note_paths(call.arguments, settings.cwd)
     await secrets.look(settings, config)  # The call may print a secret and then replace it.
     output = await _output_of(turn, call)
-    note = turn.repeats.count(call, failed=output.failed, only_reads=_is_parallel(turn, call))
+    note = turn.repeats.count(call, failed=output.failed, only_reads=only_reads)
     return _masked(
         output.model_copy(update={"content": _with_note(output.content, note)}), secrets.masks
     )

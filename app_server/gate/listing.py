@@ -1,4 +1,4 @@
-"""A thread's grants and a project's rules, as the one list that clients and the model are given."""
+"""A thread's grants and a project's rules, as the one list that clients are given."""
 
 import hashlib
 from collections.abc import Iterable

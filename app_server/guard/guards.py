@@ -65,7 +65,7 @@ class Guards:
             await self._check(earlier)
         entries = await self._entries(access)
         access, absent = await self._protect(access, entries)
-        access = await self.separate_packages(access, report)
+        access = await self._separate_packages(access, report)
         await self._keep_histories(access, [] if enforced else entries)
         watch = Watch(access, entries, absent, enforced=enforced)
         self._watches[watch] = report
@@ -78,7 +78,7 @@ class Guards:
             finally:
                 del self._watches[watch]
 
-    async def separate_packages(self, access: Access, report: Report) -> Access:
+    async def _separate_packages(self, access: Access, report: Report) -> Access:
         """A folder of packages that stays linked to the user's cache becomes read-only."""
         for root in _surveyed_roots(access):
             for folder in (*(await self._surveys.of(root)).venvs, *linked_node_modules(root)):

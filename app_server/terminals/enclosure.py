@@ -54,9 +54,10 @@ class Enclosure:
     ) -> AsyncIterator[Running]:
         """Without a `proxy`, a command whose policy has no network reaches no host."""
         async with AsyncExitStack() as stack:
-            extras, guarded, backend = Extras(), None, ""
+            extras, guarded, backend, observable = Extras(), None, "", False
             if access.confined:
-                backend = (await self._sandbox.choose()).name
+                chosen = await self._sandbox.choose()
+                backend, observable = chosen.name, chosen.name == "bubblewrap" and chosen.supervises
                 weaker = backend == "landlock" and config.sandbox_fallback == "weaker"
                 extras = Extras(self._loopback, project_root(config, access.cwd), weaker)
                 if backend != "landlock" or weaker:
@@ -71,8 +72,6 @@ class Enclosure:
                     inner = stack.enter_context(ExitStack())
                     launch = await self._with_proxy(launch, proxy, backend == "bubblewrap", inner)
             if recording:
-                chosen = await self._sandbox.choose() if access.confined else None
-                observable = bool(chosen and chosen.name == "bubblewrap" and chosen.supervises)
                 writes = await stack.enter_async_context(recording.running(observable=observable))
                 extras = extras._replace(writes=writes)
             keys = _hold(exposable(access), stack) if backend == "bubblewrap" else {}

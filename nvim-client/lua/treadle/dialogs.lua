@@ -53,7 +53,7 @@ local input = {
 }
 
 ---@param title string
-local function about_running_command(title, params)
+local function about_command(title, params)
   local script = text.fenced(text.lines(render.script(params.command or '')))
   return vim.list_extend(heading(title, params.reason), script)
 end
@@ -64,7 +64,7 @@ local connection = {
   kind = 'command',
   outright = plain_decision,
   describe = function(params)
-    return about_running_command('Let this command connect?', params)
+    return about_command('Let this command connect?', params)
   end,
   ask = function(params)
     local host = params.networkApprovalContext.host
@@ -88,7 +88,7 @@ local port = {
   kind = 'command',
   outright = plain_decision,
   describe = function(params)
-    return about_running_command("Open this command's port?", params)
+    return about_command("Open this command's port?", params)
   end,
   ask = function(params)
     local choices = { { label = 'Open it', value = 'accept' }, DECLINE, CANCEL }
@@ -103,8 +103,7 @@ local command = {
   describe = function(params, chat)
     local elsewhere = params.cwd and params.cwd ~= chat.cwd
     local place = elsewhere and ' in ' .. text.code(text.relative(params.cwd, chat.cwd)) or ''
-    local script = text.fenced(text.lines(render.script(params.command or '')))
-    return vim.list_extend(heading(('Run this command%s?'):format(place), params.reason), script)
+    return about_command(('Run this command%s?'):format(place), params)
   end,
   ask = function(params)
     local choices = {
