@@ -53,4 +53,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         END""",
     ],
     [],  # Entries of the kind `dropped`.
+    [
+        "ALTER TABLE threads ADD COLUMN goal TEXT",
+    ],
 ]

@@ -1,6 +1,7 @@
 """Have the real server fill a store, and dump it to `formats/VERSION.sql`.
 
-Run `python -m tests.store.write_format` once for each new format. An old dump is never remade.
+Run `python -m tests.store.write_format` for each new format. A released format's dump is never
+remade. To remake that of an unreleased one, delete it first.
 """
 
 import json
