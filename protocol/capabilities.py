@@ -47,6 +47,42 @@ class CollaborationModeListResponse(Wire):
     data: list[CollaborationModeMask]
 
 
+class AppsListParams(Wire):
+    pass
+
+
+class AppsListResponse(Wire):
+    """Always empty, as are the next three: Treadle has no apps or plugins."""
+
+    data: list[Any] = []
+    next_cursor: str | None = None
+
+
+class AppsInstalledParams(Wire):
+    pass
+
+
+class AppsInstalledResponse(Wire):
+    apps: list[Any] = []
+
+
+class PluginInstalledParams(Wire):
+    pass
+
+
+class PluginInstalledResponse(Wire):
+    marketplaces: list[Any] = []
+    marketplace_load_errors: list[Any] = []
+
+
+class PluginListParams(Wire):
+    pass
+
+
+class PluginListResponse(PluginInstalledResponse):
+    featured_plugin_ids: list[str] = []
+
+
 class ExperimentalFeatureListParams(Wire):
     pass
 

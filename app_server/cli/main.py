@@ -5,8 +5,7 @@ import os
 import sys
 from importlib import import_module
 
-from app_server import __version__
-from protocol import PROTOCOL_VERSION
+from app_server.cli import VERSION
 
 # The module of each subcommand, and its line in the help.
 SUBCOMMANDS = {
@@ -42,7 +41,7 @@ def main() -> int:
     while arguments and arguments[0].startswith("-"):
         option = arguments.pop(0)
         if option in ("-V", "--version"):
-            print(f"treadle (protocol {PROTOCOL_VERSION}) {__version__}")
+            print(VERSION)
             return 0
         if option in ("-h", "--help"):
             print(_usage())

@@ -39,6 +39,26 @@ async def collaboration_mode_list(
     )
 
 
+async def app_list(request: Request, params: wire.AppsListParams) -> wire.AppsListResponse:
+    return wire.AppsListResponse()
+
+
+async def app_installed(
+    request: Request, params: wire.AppsInstalledParams
+) -> wire.AppsInstalledResponse:
+    return wire.AppsInstalledResponse()
+
+
+async def plugin_list(request: Request, params: wire.PluginListParams) -> wire.PluginListResponse:
+    return wire.PluginListResponse()
+
+
+async def plugin_installed(
+    request: Request, params: wire.PluginInstalledParams
+) -> wire.PluginInstalledResponse:
+    return wire.PluginInstalledResponse()
+
+
 async def experimental_feature_list(
     request: Request, params: wire.ExperimentalFeatureListParams
 ) -> wire.ExperimentalFeatureListResponse:
@@ -66,6 +86,10 @@ def _summary(config: Config, name: str, cwd: Path) -> wire.PermissionProfileSumm
 
 
 ROUTES: list[Route[Any]] = [
+    Route("app/list", wire.AppsListParams, app_list),
+    Route("app/installed", wire.AppsInstalledParams, app_installed),
+    Route("plugin/list", wire.PluginListParams, plugin_list),
+    Route("plugin/installed", wire.PluginInstalledParams, plugin_installed),
     Route("permissionProfile/list", wire.PermissionProfileListParams, permission_profile_list),
     Route("collaborationMode/list", wire.CollaborationModeListParams, collaboration_mode_list),
     Route(

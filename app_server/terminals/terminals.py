@@ -66,7 +66,8 @@ class Terminals:
         shell, *_, script = launch.argv
         return CommandExecutionItem(
             id=item_id,
-            command=shlex.join([shell, "-c", script]),  # The form that clients know how to unwrap.
+            # Clients unwrap only this form. The command does get the login shell's environment.
+            command=shlex.join([shell, "-lc", script]),
             cwd=str(launch.cwd),
             process_id=self._new_id(),
             source=source,

@@ -1,13 +1,14 @@
 """How the peer's clients start a server and what they send first, each in its own words."""
 
 import re
+import shlex
 import subprocess
 
 import pytest
 
 from protocol.conformance.expect import expect_like
 from protocol.conformance.mcp_fixture import McpFixture, offered, ready_thread, tool
-from protocol.conformance.replies import say
+from protocol.conformance.replies import run, say
 
 # Each sets the model to `chosen`, if it sets anything.
 COMMAND_LINES = {
@@ -47,6 +48,7 @@ def test_version_gates_find_the_protocols_version_first(rig, treadle):
     introduction = rig.server.initialized
     for text in (output("--version"), introduction["userAgent"]):
         assert re.search(r"\d+\.\d+\.\d+", text)[0] == "0.173.0"
+    assert output("--version").startswith("treadle (compatible with codex-cli 0.173.0) ")
     assert introduction["userAgent"].split("/")[1].startswith("0.173.0 ")
     assert "serverInfo" not in introduction  # The Python SDK would trust its version instead.
     assert "--listen" in output("app-server", "--help")
@@ -67,6 +69,16 @@ def test_what_clients_need_before_their_first_thread(rig):
         bare = server.send({"id": method, "method": method})
         assert "result" in server.reply_to(bare).data
     assert server.request("mcpServerStatus/list")["data"] == []
+    assert server.request("app/list", limit=50) == {"data": [], "nextCursor": None}
+    assert server.request("app/installed") == {"apps": []}
+    for method in ("plugin/list", "plugin/installed"):
+        assert server.request(method, cwds=[rig.workspace])["marketplaces"] == []
+
+
+def test_a_command_is_shown_in_the_wrapper_that_clients_take_off(rig):
+    rig.model.script(run("echo 'a b'"))
+    (item,) = rig.thread().run().items("commandExecution")
+    assert shlex.split(item["command"])[1:] == ["-lc", "echo 'a b'"]
 
 
 def test_settings_that_come_with_each_turn(rig):

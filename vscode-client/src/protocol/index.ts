@@ -48,6 +48,10 @@ export interface ClientRequests {
   "skills/extraRoots/set": { params: SkillsExtraRootsSetParams; response: SkillsExtraRootsSetResponse };
   "permissionProfile/list": { params: PermissionProfileListParams; response: PermissionProfileListResponse };
   "collaborationMode/list": { params: CollaborationModeListParams; response: CollaborationModeListResponse };
+  "app/list": { params: AppsListParams; response: AppsListResponse };
+  "app/installed": { params: AppsInstalledParams; response: AppsInstalledResponse };
+  "plugin/list": { params: PluginListParams; response: PluginListResponse };
+  "plugin/installed": { params: PluginInstalledParams; response: PluginInstalledResponse };
   "experimentalFeature/list": { params: ExperimentalFeatureListParams; response: ExperimentalFeatureListResponse };
   "hooks/list": { params: HooksListParams; response: HooksListResponse };
   "fs/readFile": { params: FsReadFileParams; response: FsReadFileResponse };
@@ -205,6 +209,20 @@ export interface ApiKeyAccount {
 /** Allow or deny this host, now and from now on. */
 export interface ApplyNetworkAmendment {
   applyNetworkPolicyAmendment: NetworkAmendmentChoice;
+}
+
+export type AppsInstalledParams = Record<string, never>;
+
+export interface AppsInstalledResponse {
+  apps: unknown[];
+}
+
+export type AppsListParams = Record<string, never>;
+
+/** Always empty, as are the next three: Treadle has no apps or plugins. */
+export interface AppsListResponse {
+  data: unknown[];
+  nextCursor: string | null;
 }
 
 export interface BackgroundTerminal {
@@ -1203,6 +1221,21 @@ export interface PlanItem {
 export interface PlanStep {
   step: string;
   status: "pending" | "inProgress" | "completed";
+}
+
+export type PluginInstalledParams = Record<string, never>;
+
+export interface PluginInstalledResponse {
+  marketplaces: unknown[];
+  marketplaceLoadErrors: unknown[];
+}
+
+export type PluginListParams = Record<string, never>;
+
+export interface PluginListResponse {
+  marketplaces: unknown[];
+  marketplaceLoadErrors: unknown[];
+  featuredPluginIds: string[];
 }
 
 /** The `treadle` member of a question about opening a port to the user's browser. */
