@@ -36,7 +36,7 @@ async def compact(turn: AgentTurn) -> None:
         history, conversation = turn.history, turn.conversation
         head = await new_head(turn)
         records = reset.records
-        records += missing_context(turn, head, {x.topic: x for x in records if x.topic})
+        records += await missing_context(turn, head, {x.topic: x for x in records if x.topic})
         records += _plan(turn)
         records += _request_in_progress(turn, records)
         history.reset(Reset(records=records, provider=reset.provider))

@@ -3,10 +3,9 @@
 Nothing already sent is edited. When a part of the context changes, its new text is appended.
 """
 
-import time
 from collections.abc import Mapping
-from html import escape
 
+from app_server.agent.environment import describe_environment
 from app_server.agent.history import ContextTopic, Head, Record, Topic
 from app_server.agent.instruction_files import find_instructions
 from app_server.agent.prompts import prompt, tagged
@@ -15,7 +14,6 @@ from app_server.agent.tool_context import policy_of, tool_context
 from app_server.agent.turn import AgentTurn
 from app_server.gate.briefing import describe_allowances
 from app_server.model.items import Message, Role, message
-from app_server.processes.environment import user_shell
 from app_server.sandbox.permissions import describe_permissions
 from app_server.text import read_text
 from protocol.errors import RpcError
@@ -44,7 +42,7 @@ async def update_context(turn: AgentTurn) -> None:
     head = history.head
     if head is None or not _can_keep(head, turn):
         history.set_head(head := await new_head(turn))
-    history.append(missing_context(turn, head, history.topics))
+    history.append(await missing_context(turn, head, history.topics))
 
 
 async def announce_changes(turn: AgentTurn) -> None:
@@ -73,25 +71,27 @@ async def new_head(turn: AgentTurn) -> Head:
     )
 
 
-def missing_context(turn: AgentTurn, head: Head, told: Mapping[Topic, Record]) -> list[Record]:
+async def missing_context(
+    turn: AgentTurn, head: Head, told: Mapping[Topic, Record]
+) -> list[Record]:
     """The messages that the model lacks, given the latest that it was `told` on each topic."""
     settings = turn.spec.settings
     base = _chosen_instructions(turn)
     mode = settings.mode_instructions or (prompt("plan_mode") if settings.mode == "plan" else "")
     developer = settings.developer_instructions or turn.spec.config.developer_instructions
     masks = turn.scope.thread.secrets.masks
+    said = {topic: x.item.text for topic, x in told.items() if isinstance(x.item, Message)}
     texts = {
         "base": base and base != head.instructions and prompt("new_instructions", text=base),
         "permissions": tagged("permissions instructions", masks.apply(_permissions(turn))),
         "developer": developer and masks.apply(developer),
         "mode": mode and tagged("collaboration_mode", masks.apply(mode)),
         "instructions": masks.apply(_project_instructions(turn)),
-        "environment": _environment(turn),
+        "environment": await describe_environment(turn, said.get("environment")),
     }
     missing = []
     for topic, (role, withdrawal) in TOPICS.items():
-        item = told[topic].item if topic in told else None
-        before = item.text if isinstance(item, Message) else None
+        before = said.get(topic)
         text = texts[topic] or (before and withdrawal)
         if text and text != before:
             missing.append(Record(item=message(role, text), topic=topic))
@@ -140,13 +140,3 @@ def _project_instructions(turn: AgentTurn) -> str:
     listing = skills_section(skills, max_chars=min(8000, turn.endpoint.dialect.window // 8))
     parts = files.text and tagged("project_instructions", files.text), listing
     return "\n\n".join(filter(None, parts))
-
-
-def _environment(turn: AgentTurn) -> str:
-    facts = {
-        "cwd": str(turn.spec.settings.cwd),
-        "shell": user_shell().rpartition("/")[2],
-        "current_date": time.strftime("%Y-%m-%d"),
-    }
-    lines = (f"  <{name}>{escape(value, quote=False)}</{name}>" for name, value in facts.items())
-    return tagged("environment_context", "\n".join(lines))

@@ -63,6 +63,11 @@ class LoginEnvironment:
         self._variables = dict(os.environ)
         self._ready: anyio.Event | None = None
 
+    @property
+    def so_far(self) -> Mapping[str, str]:
+        """Without waiting: the server's own, until the login shell has answered."""
+        return self._variables
+
     async def variables(self) -> Mapping[str, str]:
         if self._ready is None:
             self._ready = anyio.Event()

@@ -17,7 +17,8 @@ async def ask_git(keepers: Keepers, cwd: Path | str, *arguments: str) -> str:
     """What it prints, which is nothing if it is missing. Raises `OSError` if it gives no answer."""
     if not (git := find_program("git")):
         return ""
-    env = {"HOME": str(Path.home())}  # A library path may lead into the workspace.
+    # A library path may lead into the workspace. With no protocol, a partial clone fetches nothing.
+    env = {"HOME": str(Path.home()), "GIT_ALLOW_PROTOCOL": ""}
     launch = Launch([git, *arguments], Path(cwd), env, stdin="closed", stderr="discard")
     with anyio.move_on_after(PATIENCE_SECONDS):
         async with spawn(keepers, launch) as child:
