@@ -33,6 +33,7 @@ async def run_user_command(turn: AgentTurn, script: str, timeout: float) -> None
     finally:
         with anyio.CancelScope(shield=True):
             masks = await secrets.look(spec.settings, spec.config)
-            result = await report(terminals, terminal, policy, OUTPUT_BYTES, masks)
+            save = None if "shell" in spec.toolset.withheld else turn.scope.thread.save_output
+            result = await report(terminals, terminal, policy, OUTPUT_BYTES, masks, save)
         told = f"<user_shell_command>\n$ {script}\n{result}\n</user_shell_command>"
         spec.conversation.tell(masks.apply(told))

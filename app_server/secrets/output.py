@@ -9,7 +9,7 @@ from itertools import takewhile
 from operator import eq
 from pathlib import Path
 
-from app_server.excerpts import Capture, left_out
+from app_server.excerpts import Capture, Kept
 from app_server.sandbox.access import Access
 from app_server.secrets.masks import LONGEST_LEAD, Masks, Spelling
 
@@ -19,35 +19,35 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class UnreadOutput:
-    def __init__(self, kept_bytes: int, access: Access) -> None:
-        self._kept_bytes = kept_bytes
+    def __init__(self, head_bytes: int, tail_bytes: int, access: Access) -> None:
+        self._room = head_bytes, tail_bytes
         self._access = access
-        self._capture = Capture(kept_bytes)
+        self._capture = Capture(*self._room)
         self._before = ""  # The end of what has been read.
 
     def add(self, text: str, size: int) -> None:
         self._capture.add(text, size)
 
-    def read(self, limit: int, masks: Masks, *, more_to_come: bool) -> str:
-        """What has come since the last read, within `limit` bytes."""
-        capture, self._capture = self._capture, Capture(self._kept_bytes)
-        ends, size = [_without_colour_in_secrets(x, masks) for x in capture.ends()], capture.size
+    def read(self, masks: Masks, *, more_to_come: bool) -> Kept:
+        """What has come since the last read."""
+        kept, self._capture = self._capture.kept(), Capture(*self._room)
+        ends = [
+            _without_colour_in_secrets(x, masks) for x in (kept.start, kept.end) if x is not None
+        ]
         longest = max((len(each.text) for each in masks.spellings), default=0)
-        before = self._before
+        before, remembered = self._before, longest + LONGEST_LEAD
         if more_to_come and (unfinished := self._unfinished_secret(before + ends[-1], masks)):
             held = ends[-1][-len(unfinished) :]  # Its first characters may have been read.
             ends[-1] = ends[-1].removesuffix(held)
             self._capture.add(held, len(held.encode()))
-        self._before = (before + ends[-1])[-(longest + LONGEST_LEAD) :]
+        self._before = (before + ends[-1][-remembered:])[-remembered:]
         shown = self._mask(ends[0], masks, before)
-        if len(ends) == 2:
-            # The capture's own cut may have split a secret, so the text next to it goes too.
-            head = shown[: max(len(shown) - longest, 0)].encode()[: limit // 2]
-            tail = self._mask(ends[1], masks)[longest:].encode()
-            return left_out(head, tail[max(len(tail) - limit // 2, 0) :], size)
-        fitted = Capture(limit)
-        fitted.add(shown, size)
-        return fitted.text()
+        if len(ends) == 1:
+            return Kept(shown, kept.size)
+        # The capture's own cut may have split a secret, so the text next to it goes too.
+        at, tail = max(len(shown) - longest, 0), self._mask(ends[1], masks)
+        lost_lines = kept.lost_lines + shown.count("\n", at) + tail.count("\n", 0, longest)
+        return Kept(shown[:at], kept.size, tail[longest:], lost_lines)
 
     def _mask(self, text: str, masks: Masks, before: str = "") -> str:
         """Also where the command has printed only the start of a long token, as `cut` does."""

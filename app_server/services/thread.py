@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from app_server.audience import Audience
+from app_server.excerpts import Kept
 from app_server.gate.decision import Grant
 from app_server.sandbox.temp import TempFolders
 from app_server.secrets.known import KnownSecrets
@@ -35,6 +36,11 @@ class ThreadServices(ThreadScope):
         self.has_run_commands = False
         if self.ephemeral:
             self.on_close(TempFolders(server.home, thread_id, mounted=False).remove)
+
+    def save_output(self, kept: Kept) -> str:
+        from app_server.sandbox.saved_output import save_output
+
+        return save_output(self.server.sandbox.temp_of(self.id), kept)
 
     @cached_property
     def terminals(self) -> "Terminals":

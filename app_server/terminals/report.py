@@ -2,6 +2,7 @@
 
 import re
 
+from app_server.excerpts import Save, excerpt
 from app_server.sandbox.permissions import may_escalate
 from app_server.secrets.masks import Masks
 from app_server.terminals.terminal import Terminal
@@ -48,13 +49,19 @@ TIMED_OUT = "It timed out and was ended. Raise `timeout_ms`, or leave it running
 
 
 async def report(
-    terminals: Terminals, terminal: Terminal, policy: ApprovalPolicy, limit: int, masks: Masks
+    terminals: Terminals,
+    terminal: Terminal,
+    policy: ApprovalPolicy,
+    limit: int,
+    masks: Masks,
+    save: Save | None,
 ) -> str:
     lingers = terminal.may_be_serving and terminal.finished.is_set() and await terminal.is_running()
+    kept = terminal.read(masks)
+    if terminal.interactive:  # Taking out the codes may join the two halves of a secret.
+        kept = kept.map(lambda text: masks.apply(TERMINAL_CONTROL.sub("", text)))
     # Some model servers end a string at NUL.
-    output = terminal.read(limit, masks).replace("\0", "\u2400")
-    if terminal.interactive:
-        output = TERMINAL_CONTROL.sub("", output)
+    output = excerpt(kept, limit, save).replace("\0", "\u2400")
     terminals.ports.notice(output)
     notes = list(map(masks.apply, terminal.thread.take_notes()))
     if not terminal.finished.is_set():

@@ -8,11 +8,12 @@ from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 import anyio
 
 from app_server.errors import ToolError
-from app_server.excerpts import Capture
+from app_server.excerpts import Capture, Kept, excerpt
 from app_server.gate.recorder import CommandRecording
 from app_server.processes.capture import relay
 from app_server.processes.child import TIMED_OUT, Child, Launch
 from app_server.sandbox.access import Access
+from app_server.sandbox.saved_output import FILE_BYTES
 from app_server.secrets.masks import Masks
 from app_server.secrets.output import UnreadOutput
 from app_server.terminals.enclosure import Running
@@ -63,7 +64,8 @@ class Terminal:
         self.thread = turn.thread
         self._about = {"thread_id": turn.thread.id, "turn_id": turn.id, "item_id": item.id}
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._whole, self._unread = Capture(KEPT_BYTES), UnreadOutput(KEPT_BYTES, access)
+        self._whole = Capture(KEPT_BYTES // 2, KEPT_BYTES // 2)
+        self._unread = UnreadOutput(FILE_BYTES, KEPT_BYTES // 2, access)
         self._stream_budget = STREAMED_BYTES
         self._ending = False
         self._finished_at = 0.0
@@ -79,9 +81,9 @@ class Terminal:
         likely = not vanishing or MAY_LEAVE_JOBS.search(self.item.command)
         return not self.gone.is_set() and bool(likely)
 
-    def read(self, limit: int, masks: Masks) -> str:
+    def read(self, masks: Masks) -> Kept:
         """The output since the last read."""
-        return self._unread.read(limit, masks, more_to_come=not self.finished.is_set())
+        return self._unread.read(masks, more_to_come=not self.finished.is_set())
 
     def end(self) -> None:
         self._ending = True
@@ -176,9 +178,9 @@ class Terminal:
             return
         self._finished_at = time.monotonic()
         self.item.status = "completed" if self.item.exit_code == 0 else "failed"
-        self.item.aggregated_output = self._whole.text() or None
+        self.item.aggregated_output = excerpt(self._whole.kept(), KEPT_BYTES) or None
         self.item.duration_ms = round((self._finished_at - began) * 1000)
-        self._whole = Capture(0)
+        self._whole = Capture(0, 0)
         try:
             open_item.close()
         finally:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from app_server.errors import ToolError
-from app_server.excerpts import shorten
+from app_server.excerpts import Save, shorten
 from app_server.model.items import Part
 from app_server.secrets.masks import Masks
 from app_server.tools.base import ToolContext
@@ -19,11 +19,17 @@ async def current_masks(context: ToolContext) -> Masks:
 
 async def fit_text(context: ToolContext, text: str) -> str:
     """Within the model's limit. It is masked first, since half a secret is not recognised."""
-    return shorten((await current_masks(context)).apply(text), context.dialect.output_limit)
+    masked = (await current_masks(context)).apply(text)
+    return shorten(masked, context.dialect.output_limit, _save(context))
 
 
 async def fit_parts(parts: Sequence[Part], context: ToolContext) -> list[Part]:
-    return fit(parts, context.dialect, await current_masks(context))
+    return fit(parts, context.dialect, await current_masks(context), _save(context))
+
+
+def _save(context: ToolContext) -> Save | None:
+    """A file is of no use to a model that has no tool to read it."""
+    return None if "shell" in context.withheld else context.turn.thread.save_output
 
 
 def refuse_masks(context: ToolContext, text: str) -> None:

@@ -126,7 +126,7 @@ def test_a_first_message_waits_for_the_login_shells_secrets(rig):
 def test_output_that_is_cut_to_size(rig, copies):
     code = f"print(open('.env').read().split('=')[-1] * {copies})"
     execute(rig, rig.thread(), python(code), max_output_tokens=36)
-    assert "middle of the output left out" in rig.model.last.last_text
+    assert " left out; " in rig.model.last.last_text
 
 
 def test_output_that_the_command_has_cut_or_coloured(rig):

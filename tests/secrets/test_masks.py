@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from app_server.excerpts import excerpt
 from app_server.sandbox.access import UNCONFINED
 from app_server.secrets.formats import assignments
 from app_server.secrets.masks import Masks
@@ -115,10 +116,11 @@ def test_no_cut_or_poll_shows_more_than_three_characters_of_a_secret():
         text = "".join(generator.choices([TOKEN, " ", "é\n"], k=generator.randint(1, 40)))
         cuts = sorted(generator.choices(range(len(text)), k=generator.randint(0, 5)))
         output, limit = (
-            UnreadOutput(generator.randint(200, 600), UNCONFINED),
+            UnreadOutput(generator.randint(100, 300), generator.randint(100, 300), UNCONFINED),
             generator.randint(0, 200),
         )
         for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):
             output.add(text[start:end], end - start)
-            shown = output.read(limit, masks, more_to_come=end < len(text))
+            kept = output.read(masks, more_to_come=end < len(text))
+            shown = excerpt(kept, limit) + kept.start  # The second is what a file would hold.
             assert not any(piece in shown for piece in pieces), shown

@@ -144,7 +144,8 @@ async def _result(context: ToolContext, terminal: Terminal, tokens: int | None) 
     policy = context.gate.policy().settings.approval_policy
     limit = min(tokens * 4, most) if tokens else most
     masks = await current_masks(context)
-    text = await report(context.turn.thread.terminals, terminal, policy, limit, masks)
+    thread = context.turn.thread
+    text = await report(thread.terminals, terminal, policy, limit, masks, thread.save_output)
     return text_result(text, failed=terminal.failed)
 
 
