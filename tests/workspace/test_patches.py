@@ -155,3 +155,12 @@ def test_a_patch_cannot_read_the_hosts_processes(rig):
     apply(rig, f"*** Update File: /proc/{os.getpid()}/status\n@@\n-Pid:")
     assert "verification failed" in rig.model.last.output("p1")
     assert "PPid" not in rig.model.last.output("p1")
+
+
+def test_a_hunk_s_line_number_and_heading_reach_the_plan(rig):
+    twins = "def a():\n    return 1\n\ndef b():\n    return 1\n"
+    hints = {"numbered": "@@ -5 +5 @@", "headed": "@@ -2 +2 @@ def b():"}
+    for name in hints:
+        rig.write(name, twins)
+    apply(rig, *(f"*** Update File: {x}\n{hints[x]}\n-    return 1\n+    return 2" for x in hints))
+    assert [rig.read(name) for name in hints] == [twins.removesuffix("1\n") + "2\n"] * 2

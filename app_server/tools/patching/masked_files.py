@@ -11,7 +11,7 @@ from pathlib import Path
 from app_server.secrets.masks import MASK, Masks
 from app_server.workspace.files import Change, Content
 from app_server.workspace.patch.plan import Reader
-from app_server.workspace.patch.syntax import Hunk, Operation, PatchError, Update
+from app_server.workspace.patch.syntax import Operation, PatchError, Update
 
 Plan = Callable[[Sequence[Operation], Reader], list[Change]]
 
@@ -43,10 +43,11 @@ def _as_seen(operation: Operation, masks: Masks) -> Operation:
     if not isinstance(operation, Update):
         return operation
     hunks = [
-        Hunk(
-            [masks.apply(anchor) for anchor in hunk.anchors],
-            [(mark, text if mark == "+" else masks.apply(text)) for mark, text in hunk.lines],
-            hunk.at_end,
+        replace(
+            hunk,
+            anchors=[masks.apply(anchor) for anchor in hunk.anchors],
+            lines=[(mark, text if mark == "+" else masks.apply(text)) for mark, text in hunk.lines],
+            heading=masks.apply(hunk.heading),
         )
         for hunk in operation.hunks
     ]
