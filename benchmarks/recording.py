@@ -1,8 +1,8 @@
 """What recording for undo adds to a command, and what undo and a patch cost."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -22,23 +22,28 @@ Rows = Iterator[tuple[str, float]]
 
 def idle(rig: Rig) -> Rows:
     threads = _without_and_with_undo(rig)
-    times = [[_command(rig, thread, "true")[0] for thread in threads] for _ in range(41)]
+    times = [[_command(rig, thread, "true")[0] for thread in threads] for _ in range(101)]
     yield "a command that writes nothing (ms)", median(pair[0] for pair in times)
     yield "with undo (ms)", median(pair[1] for pair in times)
 
 
-def many(rig: Rig) -> Rows:
-    plain, recorded = _without_and_with_undo(rig)
-    yield f"a command that writes {FILES:,} files (ms)", _command(rig, plain, WRITE_MANY)[0]
-    shutil.move(rig.workspace / "out", rig.outside)
-    took, turn = _command(rig, recorded, WRITE_MANY)
-    yield "with undo (ms)", took
-    paths = sorted(rig.workspace.glob("out/*/*"))[::10]
-    ids = {"threadId": recorded.id, "turnId": turn.id}
-    yield (
-        f"undo of {len(paths):,} of them by name (ms)",
-        time_request(rig, "treadle/turn/undo", **ids, paths=paths),
-    )
+def many(_: Rig) -> Rows:
+    """Each sample has a server and a workspace of its own, which stay until the last is taken."""
+    times: list[float] = []
+    with ExitStack() as rigs:
+        for extensions in ({}, {"undo": True}) * 5:
+            rig = rigs.enter_context(bench_rig(TREADLE))
+            rig.start(treadle=extensions)
+            took, turn = _command(rig, thread := warm_thread(rig), WRITE_MANY)
+            times.append(took)
+        yield f"a command that writes {FILES:,} files (ms)", median(times[::2])
+        yield "with undo (ms)", median(times[1::2])
+        paths = sorted(rig.workspace.glob("out/*/*"))[::10]
+        ids = {"threadId": thread.id, "turnId": turn.id}
+        yield (
+            f"undo of {len(paths):,} of them by name (ms)",
+            time_request(rig, "treadle/turn/undo", **ids, paths=paths),
+        )
 
 
 def memory(rig: Rig) -> Rows:

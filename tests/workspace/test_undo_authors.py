@@ -102,9 +102,27 @@ def test_a_save_just_after_a_call_that_closes_no_writer_is_never_taken_back(rig,
     assert rig.read(a) == "mine\n"
 
 
+@pytest.mark.parametrize(
+    ("script", "name"),
+    [
+        ("rmdir a", "a"),
+        ("unlink a/", "a"),
+        ("echo x > .codex/config.toml", ".codex/config.toml"),
+        ("rm .codex/config.toml", ".codex/config.toml"),
+        ("mv .codex/config.toml .codex/other", ".codex/config.toml"),
+    ],
+)
+def test_a_call_that_failed_does_not_explain_a_save_just_after_it(rig, script, name):
+    file = rig.write(name, "# one\n")
+    turn = begin_waiting(rig, f"({script}) 2>/dev/null")
+    file.write_text("# mine\n")
+    restore(rig, release(rig, turn))
+    assert rig.read(file) == "# mine\n"
+
+
 def test_a_call_that_failed_does_not_explain_a_later_save(rig):
     a = rig.write("a", "one\n")
-    turn = begin_waiting(rig, "rmdir a 2>/dev/null")
+    turn = begin_waiting(rig, f"mkdir d; {sys.executable} -Sc \"import os; os.rename('a', 'd')\"")
     time.sleep(0.25)
     changes(turn)
     a.write_text("mine\n")
@@ -147,10 +165,37 @@ def test_what_is_moved_out_of_a_build_folder_stays_whatever_follows(rig, then, k
     assert (rig.workspace / kept).exists()
 
 
-def test_a_change_in_a_folder_that_then_comes_into_view_is_listed(rig):
+@pytest.mark.parametrize("sandbox", ["workspace-write", UNOBSERVED])
+def test_a_copy_of_what_then_goes_from_a_build_folder_stays(rig, sandbox):
+    rig.write(".gitignore", "build\n")
+    rig.start(treadle=UNDO)
+    thread = rig.thread(sandbox=sandbox, approvalPolicy="never")
+    copy = f"{sys.executable} -S -c \"open('a', 'w').write(open('build/a').read())\""
+    cases = [
+        (["cp build/a kept; rm build/a"], "kept"),
+        (["ln build/a kept", "rm -r build"], "kept"),
+        (["cp build/a $TMPDIR/x; rm build/a", "cp $TMPDIR/x kept"], "kept"),
+        (["tar czf kept.tgz build && rm -r build"], "kept.tgz"),
+        (["mv build/a kept; sed -i s/only/last/ kept"], "kept"),
+        *[([f"{copy}; rm -r build"], "a")] * (sandbox != UNOBSERVED),
+    ]
+    for scripts, kept in cases:
+        rig.write("build/a", "the only copy\n")
+        rig.model.script(*map(run, scripts))
+        assert restore(rig, thread.run()) == {"skipped": sorted(["build", kept])}, scripts
+        (rig.workspace / kept).unlink()
+    rig.write("build/a", "made by a tool\n")
+    rig.model.script(run("rm -r build; ls build 2>&1 >/dev/null; echo a new source file > b"))
+    assert restore(rig, thread.run()) == {"restored": ["b"], "skipped": ["build"]}
+
+
+@pytest.mark.parametrize("sandbox", ["workspace-write", UNOBSERVED])
+def test_a_change_in_a_folder_that_then_comes_into_view_is_listed(rig, sandbox):
     rig.write(".gitignore", "build\n")
     rig.write("build/a", "one\n")
-    turn = work(rig, run("echo two >> build/a; : > .gitignore"))
+    rig.start(treadle=UNDO)
+    rig.model.script(run("echo two >> build/a; : > .gitignore"))
+    turn = rig.thread(sandbox=sandbox, approvalPolicy="never").run()
     # A scan between the two writes names the folder instead.
     assert restore(rig, turn)["skipped"] in (["build/a"], ["build"])
 

@@ -64,7 +64,7 @@ class World:
                 f"mkdir -p made/{new} && echo {line} > made/{new}/x",
                 f"mv {name} {new} && echo {line} >> {new}",
                 f"gzip {name}",
-                f"cp {name} {new} && rm {name}" if "build" not in name else f"mv {name} {new}",
+                f"cp {name} {new} && rm {name}",
                 f"git status --short >/dev/null; git show HEAD:a > {new}; echo {line} >> {new}",
             ]
         )

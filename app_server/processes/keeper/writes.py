@@ -5,6 +5,7 @@ observe: the call proceeds whatever happens here, and may still fail.
 """
 
 import ctypes
+import errno
 import fcntl
 import os
 import stat
@@ -72,7 +73,7 @@ class WriteNotes:
                 self._note_move(call, thread, arguments)
             else:
                 self._note_change(call, thread, arguments)
-        except OSError:  # The path leads nowhere, so the call fails too.
+        except OSError:  # The path leads nowhere or is read-only, so the call fails too.
             return
 
     @property
@@ -105,7 +106,8 @@ class WriteNotes:
         real, status = self._resolve(thread, start, path, follow=kind in (WRITE, CHMOD))
         if kind == WRITE:
             can_succeed = stat.S_ISREG(status.st_mode) if status else bool(how & os.O_CREAT)
-            if not how & os.O_ACCMODE or (status and how & os.O_EXCL):
+            may_fail = status and (how & os.O_EXCL or not status.st_mode & stat.S_IWUSR)
+            if may_fail or not how & os.O_ACCMODE:
                 kind = CHMOD
         else:
             can_succeed = (status is None) == (kind == CREATE)
@@ -143,7 +145,10 @@ class WriteNotes:
                 status = os.lstat(name, dir_fd=parent)
                 is_link = follow and stat.S_ISLNK(status.st_mode)
                 link = os.readlink(name, dir_fd=parent) if is_link else b""
+                if stat.S_ISREG(status.st_mode):
+                    _refuse_if_read_only(parent, name)
             except FileNotFoundError:
+                _refuse_if_read_only(parent, b".")
                 return real, None
             finally:
                 os.close(parent)
@@ -179,6 +184,12 @@ class WriteNotes:
 
 
 _ZERO, _ONE = ctypes.c_long(0), ctypes.c_long(1)
+
+
+def _refuse_if_read_only(folder: int, name: bytes) -> None:
+    """By the caller's mounts. A note of such a call could be taken to explain the user's save."""
+    if libc.faccessat(folder, name, os.W_OK, 0) and ctypes.get_errno() == errno.EROFS:
+        raise OSError(errno.EROFS, "the sandbox keeps it read-only")
 
 
 def _through_proc(thread: int, start: int, path: bytes) -> bytes:

@@ -67,12 +67,13 @@ class Attribution:
 
     def _observed_authors(self, path: str, difference: Difference) -> tuple[list[Watch], bool]:
         authors: dict[Journal, Watch] = {}
-        came_second = []
+        came_second, contradicted = [], False
         for watch in self.watches:
             if watch.claims and watch.claims.covers(path, difference):
                 authors[watch.journal] = watch
                 came_second.append(watch.claims.came_second(path, difference))
-        contested = len(authors) > 1 or self.events.get(path) or all(came_second)
+                contradicted |= watch.claims.contradicts(path, difference)
+        contested = len(authors) > 1 or self.events.get(path) or all(came_second) or contradicted
         doubtful = contested and not any(entry and entry.is_folder for entry in difference)
         return list(authors.values()), bool(doubtful)
 
@@ -118,6 +119,15 @@ def doubt_contested(journal: Journal, claims: Claims) -> None:
         elif not os.path.lexists(path):  # It has gone again, with what the other wrote.
             journal.record.lost.setdefault(path, 0)
             journal.record.doubtful |= {to for to, was in claims.origins.items() if was == path}
+
+
+def name_writes_now_in_view(watch: Watch) -> None:
+    """List the recent files of folders that have come into view, and that no scan could compare."""
+    for tree in watch.trees:
+        for folder in tree.newly_in_view & tree.listings.keys():
+            for name, entry in tree.listings[folder].entries.items():
+                if not entry.is_folder and entry.modified > watch.began - _CLOCK_TICK:
+                    watch.journal.leave(f"{folder}/{name}")
 
 
 def name_unseen_writes(watch: Watch, claims: Claims) -> None:

@@ -44,6 +44,7 @@ class Claim:
     # The closes, renames and removals that its calls cause, less those that inotify has counted.
     balance: int = 0
     is_unconfirmed: bool = False  # Whether no event will say that its last call is over.
+    is_removal: bool = False  # Whether its last call, if that succeeded, left nothing there.
     former: str = ""  # Its name before a folder above it was renamed, which inotify still uses.
     moved_to: str = ""
 
@@ -113,6 +114,13 @@ class Claims:
             return True
         return any(entry and entry.inode in self._inodes for entry in difference)
 
+    def contradicts(self, path: str, difference: Difference) -> bool:
+        """Whether a changed file is where the command had tried to leave none."""
+        claim = self.live.get(path)
+        if not (claim and claim.is_removal and difference.after):
+            return False
+        return claim.time < self._scan_began and not self._under_renamed_folder(path)
+
     def came_second(self, path: str, difference: Difference) -> bool:
         """Whether someone else changed the path after the last scan, but before the command did."""
         claim, before = self.live.get(path), difference.before
@@ -144,6 +152,7 @@ class Claims:
             claim.time = note.time
             claim.is_unconfirmed = note.kind not in notes.REPORTED
             claim.balance += not claim.is_unconfirmed
+            claim.is_removal = note.kind in (notes.REMOVE, notes.MOVE_FROM)
             if note.kind == notes.MOVE_FROM:
                 source = path
                 if stat.S_ISDIR(note.mode):

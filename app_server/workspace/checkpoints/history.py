@@ -26,6 +26,7 @@ from app_server.workspace.checkpoints.authors import (
     Elsewhere,
     doubt_contested,
     name_unseen_writes,
+    name_writes_now_in_view,
 )
 from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.journal import Journal, Watch
@@ -295,6 +296,9 @@ class Checkpoints:
                 name_unseen_writes(watch, claims)
                 doubt_contested(watch.journal, claims)
                 claims.expire()
+            for watch in watches:
+                if not watch.is_observed:
+                    name_writes_now_in_view(watch)
             if trusted and trusted.tentative:
                 trusted.journal.record.doubtful -= trusted.tentative
                 trusted.journal.is_unsaved, trusted.tentative = True, set()

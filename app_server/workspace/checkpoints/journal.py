@@ -1,7 +1,6 @@
 """A turn's record while it is being written, and the calls that add to it."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,17 +9,12 @@ from pathlib import Path
 
 from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.coverage import DERIVED
-from app_server.workspace.checkpoints.record import Step, TurnChanges, folders_above
+from app_server.workspace.checkpoints.record import Step, TurnChanges
 from app_server.workspace.checkpoints.repository import Repository, Session
+from app_server.workspace.checkpoints.scripts import Names, sources_in, targets_in
 from app_server.workspace.checkpoints.tree import Difference, Tree
 from app_server.workspace.encodings import encoding_of
 from app_server.workspace.files import Change
-
-# What follows a redirection, or a program that changes the files that it is given.
-_TARGETS = re.compile(
-    r">\s*([^\s<>|&;()]+)"
-    r"|\b(?:chmod|cp|g?unzip|gzip|ln|mkdir|mv|rm|rmdir|sed -i|tee|touch|truncate)\b([^\n<>|&;()]*)"
-)
 
 
 @dataclass(eq=False)
@@ -31,6 +25,9 @@ class Journal:
     # Paths where nothing was when the turn came, so that nothing is lost if they go again.
     born: set[str] = field(default_factory=set)
     is_unsaved: bool = False
+    copied: Names = field(default_factory=Names)  # What its commands plainly copy or pack.
+    # The names and sizes of files that went from folders which tools make again.
+    _discarded: set[tuple[str, int]] = field(default_factory=set)
     _seen: tuple[str, int] | None = None  # The repository's epoch and our count of undos.
 
     def refresh(self, repository: Repository, undos: int) -> None:
@@ -44,6 +41,7 @@ class Journal:
 
     def save(self, session: Session) -> None:
         if self.is_unsaved:
+            self._leave_copies_of_discarded()
             self.record.order = self.record.order or session.repository.count()
             session.save(self.record)
             self.is_unsaved = False
@@ -84,10 +82,26 @@ class Journal:
         self.record.uncovered.add(path)
 
     def lose(self, path: str, size: int, part: str | None = None) -> None:
-        """`part` is the folder above it that is left out, if it is in one."""
-        if path not in self.born and os.path.basename(part or path) not in (*DERIVED, ".git"):
-            self.is_unsaved = True
+        """`part` is the folder above it that is left out, if it is in one.
+
+        What tools make again is no loss, unless the turn has first taken a copy of it.
+        """
+        top = part or path
+        if path in self.born or os.path.basename(top) == ".git":
+            return
+        self.is_unsaved = True
+        is_derived = os.path.basename(top) in DERIVED
+        if not is_derived or self.copied.has(path) or self.copied.has_folder_of(path, top):
             self.record.lost.setdefault(path, size)
+        elif size:
+            self._discarded.add((os.path.basename(path), size))
+
+    def _leave_copies_of_discarded(self) -> None:
+        record = self.record
+        for path in record.steps.keys() - record.patched if self._discarded else ():
+            after = record.net(path).after
+            if after and (os.path.basename(path), after.size) in self._discarded:
+                record.uncovered.add(path)
 
     def add_patch(self, session: Session, done: Sequence[Change]) -> None:
         record = self.record
@@ -122,24 +136,22 @@ class Watch:
     # Paths that are in doubt only because the user may have had time to save them.
     tentative: set[str] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        self.journal.copied.add(sources_in(self.script))
+
     @property
     def is_observed(self) -> bool:
         return self.claims is not None and not self.claims.is_incomplete
 
     def names(self, path: str) -> bool:
         """Whether the script plainly writes this path."""
-        return not self._words.isdisjoint(_tails(path))
+        return self._targets.has(path)
 
     @cached_property
-    def _words(self) -> set[str]:
-        targets = " ".join("".join(found) for found in _TARGETS.findall(self.script))
-        words = map(os.path.normpath, re.findall(r"[^\s'\"=]+", targets))
-        return {path for word in words for path in (word, *folders_above(word))}
-
-
-def _tails(path: str) -> list[str]:
-    """The ways in which a command could spell the path, from some folder above it."""
-    return [path, *(path[found.end() :] for found in re.finditer("/", path))]
+    def _targets(self) -> Names:
+        names = Names()
+        names.add(targets_in(self.script))
+        return names
 
 
 def _was_transcoded(change: Change) -> bool:

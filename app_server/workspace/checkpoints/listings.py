@@ -32,7 +32,7 @@ Amendments = dict[str, tuple[int, dict[str, Entry | None]] | None]
 
 
 def to_line(listings: dict[str, Listing] | Amendments) -> bytes:
-    return json.dumps(listings, separators=(",", ":")).encode() + b"\n"
+    return json.dumps(listings, separators=(",", ":"), check_circular=False).encode() + b"\n"
 
 
 def read_listings(file: Path) -> dict[str, Listing]:

@@ -91,7 +91,7 @@ class TurnChanges:
         # The standard library's JSON can carry a name that is not UTF-8; pydantic's cannot.
         members = dict(vars(self))
         members |= {"thread": members.pop("thread_id"), "turn": members.pop("turn_id")}
-        return json.dumps(members, default=sorted).encode()
+        return json.dumps(members, default=sorted, check_circular=False).encode()
 
     @classmethod
     def from_json(cls, data: bytes) -> Self:

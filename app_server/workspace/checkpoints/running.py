@@ -67,12 +67,15 @@ class Running:
     def keep(self, tree: Tree) -> None:
         """Call this once the bytes and the changes that a scan found are safe."""
         amendments, tree.amendments = tree.amendments, {}
-        file, room = self._own / key_of(tree.spec), self._room_to_amend.get(tree, 0)
+        room = self._room_to_amend.get(tree, 0)
+        if room > 0 and not amendments:
+            return
+        file = self._own / key_of(tree.spec)
         if room <= 0:
             size = file.with_suffix(".draft").write_bytes(to_line(tree.listings))
             file.with_suffix(".draft").replace(file)
             self._room_to_amend[tree] = max(size, _LEAST_WORTH_REWRITING)
-        elif amendments:
+        else:
             with file.open("ab") as lines:
                 self._room_to_amend[tree] -= lines.write(to_line(amendments))
 
