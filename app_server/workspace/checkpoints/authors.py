@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from app_server.workspace.checkpoints.claims import Claims, Note
 from app_server.workspace.checkpoints.journal import Journal, Watch
-from app_server.workspace.checkpoints.record import Version, is_among
+from app_server.workspace.checkpoints.record import Version, folders_above, is_among
 from app_server.workspace.checkpoints.tree import Difference, Tree
 from app_server.workspace.files import read_content
 from app_server.workspace.presentation import text_of
@@ -138,10 +138,11 @@ def name_unseen_writes(watch: Watch, claims: Claims) -> None:
             continue
         tree = next((tree for tree in watch.trees if is_among(path, (tree.root,))), None)
         part = tree.left_out_part(path) if tree else path
-        if part is None and note.inode and tree and not tree.entry(path):
-            # Someone else made it, and the command removed it, between two scans.
-            was_moved_here = claim.former or claims.origin_of(path)
-            part = None if stat.S_ISDIR(note.mode) or was_moved_here else path
+        is_unseen = part is None and note.inode and tree and not tree.entry(path)
+        if is_unseen and not (stat.S_ISDIR(note.mode) or claim.former or claims.origin_of(path)):
+            # It went with a folder that was left out. Or else someone made it, and the command
+            # removed it, between two scans.
+            part = next((x for x in folders_above(path) if x in journal.record.uncovered), path)
         if part is None or (part.endswith("/.git") and not _HISTORY.search(path)):
             continue
         is_listed = is_among(part, journal.record.uncovered)
