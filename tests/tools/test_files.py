@@ -226,3 +226,16 @@ def test_a_test_that_fails_between_changes_is_no_repeat(rig):
     steps = [[call("shell", {"command": "false"}), write(f"f{n}", "x")] for n in range(9)]
     said = outputs(rig, *(step for pair in steps for step in pair))
     assert (len(said), any("has now failed" in x for x in said)) == (18, False)
+
+
+def test_write_follows_a_dangling_link_as_far_as_the_sandbox_allows(rig):
+    (rig.workspace / "link").symlink_to("real/new.txt")
+    (rig.workspace / "out").symlink_to(rig.outside / "new.txt")
+    calls = read("link"), edit("link", "a", "b"), write("link", "text"), write("out", "text")
+    said = outputs(rig, *calls, approvalPolicy="never")
+    dangling = f"link is a link to {rig.workspace}/real/new.txt, which does not exist."
+    assert [text.splitlines()[0] for text in said[:2]] == [dangling] * 2
+    assert "A real/new.txt" in said[2]
+    assert ((rig.workspace / "link").is_symlink(), rig.read("link")) == (True, "text")
+    assert "Success" not in said[3]
+    assert list(rig.outside.iterdir()) == []

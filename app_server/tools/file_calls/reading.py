@@ -33,7 +33,8 @@ async def read(context: ToolContext, call_id: str, arguments: ReadArguments) -> 
         if "view" in context.withheld:
             raise ToolError("Viewing images is turned off in this conversation.")
         return await show_image(context, call_id, path)
-    real, command = (await command_view(context)).follow(path), shlex.join(["read", name])
+    view = await command_view(context)
+    real, command = view.follow(path), shlex.join(["read", name])
     action = ReadAction(command=command, name=path.name, path=os.path.normpath(path))
     item = CommandExecutionItem(id=call_id, command=command, cwd=str(cwd), command_actions=[action])
     async with context.gate.admit(ReadEffect(real)):
@@ -42,6 +43,10 @@ async def read(context: ToolContext, call_id: str, arguments: ReadArguments) -> 
             context.turn.thread.secrets.note_unsaved(unsaved)
             masks, item.exit_code = await current_masks(context), 1
             try:
+                if os.path.islink(view.locate(path)) and not (
+                    real in unsaved or os.path.lexists(real)
+                ):
+                    raise ToolError(f"{name} is a link to {real}, which does not exist.")
                 text = await to_thread.run_sync(_masked_text, real, name, unsaved, masks)
                 shown = page(text, arguments.offset, arguments.limit, context.dialect.output_limit)
             except ToolError as error:

@@ -77,7 +77,10 @@ class _Draft:
     def update(self, operation: Update) -> None:
         path = self.locate(self.cwd / operation.path)
         if operation.hunks:
-            target, content = self._behind_links(path, operation.path)
+            target = self._behind_links(path, operation.path)
+            if target != path and self._content(target) is None:
+                raise _dangling(operation.path, target)
+            content = self._existing(target, operation.path)
             data = apply_hunks(content.data, operation.hunks, operation.path, self.tell)
             self.after[target] = Content(data, content.mode)
         content = self._existing(path, operation.path)
@@ -94,10 +97,14 @@ class _Draft:
 
     def rewrite(self, operation: Rewrite) -> None:
         path, name = self.locate(self.cwd / operation.path), operation.path
-        if self._content(path) is None:
-            self.after[path] = Content(operation.change(None).encode())
+        target = self._behind_links(path, name)
+        if self._content(target) is None:
+            try:
+                self.after[target] = Content(operation.change(None).encode())
+            except PatchError as error:
+                raise error if target == path else _dangling(name, target) from None
             return
-        target, content = self._behind_links(path, name)
+        content = self._existing(target, name)
         if (before := decoded(content.data)) is None:
             raise PatchError(f"{name} is not a text file that this tool can edit. Use a command.")
         mark = codecs.BOM_UTF8 * content.data.startswith(codecs.BOM_UTF8)
@@ -133,10 +140,15 @@ class _Draft:
             raise PatchError(f"{name} is a folder, and a patch changes only files.")
         return content
 
-    def _behind_links(self, path: Path, name: str) -> tuple[Path, Content]:
+    def _behind_links(self, path: Path, name: str) -> Path:
+        """Where the links lead, whether or not anything is there."""
         for _ in range(_MAX_LINKS):
-            content = self._existing(path, name)
-            if not content.is_link:
-                return path, content
+            content = self._content(path)
+            if content is None or not content.is_link:
+                return path
             path = self.locate(path.parent / os.fsdecode(content.data))
         raise PatchError(f"{name} is a link that leads in a circle.")
+
+
+def _dangling(name: str, target: Path) -> PatchError:
+    return PatchError(f"{name} is a link to {target}, which does not exist.")
