@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 class Home(NamedTuple):
     shared: Path
+    # A script can ask to run without the user's `config.toml`, or without any rule files.
+    reads_config: bool = True
+    reads_rules: bool = True
 
     @property
     def private(self) -> Path:

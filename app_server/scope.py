@@ -16,6 +16,7 @@ from app_server.home import Home
 
 if TYPE_CHECKING:
     from protocol.base import Wire
+    from protocol.threads import ThreadSource
 
 Arguments = TypeVarTuple("Arguments")
 CloseHook = Callable[[], Awaitable[None] | None]
@@ -90,6 +91,7 @@ class ServerScope(Scope):
         super().__init__()
         self.home = home
         self.overrides = overrides  # The `key=value` texts given with `-c`.
+        self.thread_source: ThreadSource = "vscode"  # That of the threads which it creates.
         self.listeners: list[Callable[[Wire], None]] = []
 
     def broadcast(self, notification: "Wire") -> None:

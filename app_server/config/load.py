@@ -60,9 +60,10 @@ def load_layers(
 ) -> LoadedConfig:
     """`own_file` stands in for our `config.toml`, so that a write can be checked beforehand."""
     shared, own = config_paths(server.home)
+    read = read_config_file if server.home.reads_config else lambda path: b""
     lower: tuple[Layer, ...] = (
-        parse_layer("user", shared, read_config_file(shared)),
-        parse_layer("user", own, read_config_file(own) if own_file is None else own_file),
+        parse_layer("user", shared, read(shared)),
+        parse_layer("user", own, read(own) if own_file is None else own_file),
     )
     upper: tuple[Layer, ...] = ()
     if server.overrides:

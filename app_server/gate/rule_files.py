@@ -47,6 +47,8 @@ def load_rules(home: Home, config: Config, cwd: Path, *, in_project: bool = True
 
 def written_rules(home: Home, config: Config, cwd: Path) -> tuple[list[Written], list[str]]:
     """Those that hold in `cwd`, and what could not be read."""
+    if not home.reads_rules:
+        return [], []
     texts, faults = accepted_rules(config, cwd), []
     for path in _rule_files(home):
         try:

@@ -1,5 +1,6 @@
 """HTTP with one provider. Every failure leaves here as a `ModelError` that holds no key."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -18,6 +19,12 @@ from app_server.model.providers import Provider
 _CONNECT_TIMEOUT = 15.0
 _LONGEST_ERROR = 1 << 16
 _HEADERS = {"user-agent": f"treadle/{__version__}", "content-type": "application/json"}
+
+
+def _originator() -> dict[str, str]:
+    """The program that runs us, if it names itself as it would to Codex."""
+    name = os.environ.get("CODEX_INTERNAL_ORIGINATOR_OVERRIDE", "").strip()
+    return {"originator": name} if name and name.isascii() and name.isprintable() else {}
 
 
 class Connection:
@@ -79,7 +86,7 @@ class Connection:
         request = httpx.Request(
             "GET" if body is None else "POST",
             url,
-            headers=_HEADERS | headers | authorization.headers,
+            headers=_HEADERS | _originator() | headers | authorization.headers,
             content=body,
             extensions={"timeout": limits},
         )

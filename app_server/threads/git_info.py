@@ -7,7 +7,8 @@ from pathlib import Path
 
 import anyio
 
-from app_server.processes.git import ask_git
+from app_server.config.trust import is_in_repository
+from app_server.processes.git import PATIENCE_SECONDS, ask_git
 from app_server.processes.keepers import Keepers
 from app_server.store import catalog
 from app_server.threads.thread import LoadedThread
@@ -17,7 +18,16 @@ DELAY_SECONDS = 0.3  # So that it does not compete with the first request.
 
 
 async def note_git_info(thread: LoadedThread) -> None:
-    await anyio.sleep(DELAY_SECONDS)
+    """A thread that closes sooner, as that of `treadle exec` may, waits for this."""
+    try:
+        await anyio.sleep(DELAY_SECONDS)
+    finally:
+        if is_in_repository(thread.settings.cwd):
+            with anyio.move_on_after(PATIENCE_SECONDS, shield=True):
+                await _note(thread)
+
+
+async def _note(thread: LoadedThread) -> None:
     # With keepers of its own, a thread that runs no command is left with no process.
     info = None
     with closing(Keepers()) as keepers, suppress(OSError):

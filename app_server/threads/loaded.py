@@ -81,8 +81,9 @@ class LoadedThreads:
         store = None if ephemeral else self._server.store
         database, now = store.database if store else Database(None), now_ms()
         place = str(settings.cwd), settings.provider, settings.model
+        kind = self._server.thread_source
         async with database.transaction():
-            row = catalog.add(database, ThreadRow(new_id(), *place, now, now, now))
+            row = catalog.add(database, ThreadRow(new_id(), *place, now, now, now, source=kind))
         log = Log(database, row.key)
         claim = Claim(store, row.id, log)
         async with claim.taken():

@@ -2,8 +2,6 @@
 
 import json
 import os
-import pty
-import select
 import signal
 import subprocess
 import tomllib
@@ -15,73 +13,6 @@ from protocol.conformance.expect import PATIENCE
 from protocol.conformance.replies import Hold, call, http_error, patch, run, say
 
 ATTACK = "\x1b]52;c;aGk=\x07\x1b[2J\x9b2J\u202e"
-
-
-@pytest.fixture
-def execute(rig, treadle):
-    def execute(*arguments, stdin="", cwd=rig.workspace):
-        command = [treadle, "exec", *map(str, arguments)]
-        return subprocess.run(
-            command, cwd=cwd, env=rig.env, input=stdin, capture_output=True, text=True
-        )
-
-    return execute
-
-
-class Screen:
-    """A run on a pseudo-terminal."""
-
-    def __init__(self, rig, command):
-        self.text, self._seen = "", 0
-        self._master, slave = pty.openpty()
-        env = rig.env | {"TERM": "xterm", "NO_COLOR": ""}
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
-        self.process = subprocess.Popen(command, cwd=rig.workspace, env=env, **streams)
-        os.close(slave)
-
-    def wait_for(self, text):
-        while text not in self.text[self._seen :]:
-            assert self._read(), f"no {text!r} in {self.text!r}"
-        self._seen = self.text.index(text, self._seen) + len(text)
-
-    def type(self, text):
-        os.write(self._master, text.encode())
-
-    def reply(self, question, text):
-        self.wait_for(question)
-        self.type(text + "\n")
-
-    def finish(self):
-        while self._read():
-            pass
-        return self.process.wait(PATIENCE)
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._master)
-
-    def _read(self):
-        assert select.select([self._master], [], [], PATIENCE)[0], self.text
-        try:
-            data = os.read(self._master, 65536)
-        except OSError:
-            return False
-        self.text += data.decode(errors="replace")
-        return bool(data)
-
-
-@pytest.fixture
-def on_screen(rig, treadle):
-    screens = []
-
-    def start(*arguments):
-        screens.append(Screen(rig, [treadle, "exec", *arguments]))
-        return screens[-1]
-
-    yield start
-    for screen in screens:
-        screen.close()
 
 
 def test_the_answer_goes_to_stdout_and_the_work_to_stderr(rig, execute):
@@ -128,9 +59,9 @@ def test_without_a_terminal_approvals_are_declined_and_no_trust_is_given(rig, ex
     assert not (rig.home / "treadle/config.toml").exists()
 
 
-def test_json_has_the_servers_messages_and_the_task_can_come_from_stdin(rig, execute):
+def test_notifications_has_the_servers_messages_and_the_task_can_come_from_stdin(rig, execute):
     rig.model.script(say(ATTACK))
-    result = execute("--json", "--model", "other", stdin="From stdin.")
+    result = execute("--notifications", "--model", "other", stdin="From stdin.")
     events = [json.loads(line) for line in result.stdout.splitlines()]
     assert (events[0]["method"], events[-1]["method"]) == ("thread/started", "turn/completed")
     assert events[-1]["params"]["turn"]["items"][0]["text"] == ATTACK
@@ -148,7 +79,7 @@ def test_a_run_that_cannot_ask_says_that_the_projects_config_is_not_in_use(rig, 
 
 def test_piped_input_is_added_to_the_task(rig, execute):
     execute("Review this.", stdin="-old\n+new\n")
-    assert "Review this.\n\n-old\n+new\n" in rig.model.last.text
+    assert "Review this.\n\n<stdin>\n-old\n+new\n</stdin>" in rig.model.last.text
 
 
 def test_a_pipe_that_stays_open_and_silent_does_not_hang_it(rig, treadle):
@@ -208,6 +139,37 @@ def test_a_closed_stdout_ends_the_run_quietly(rig, treadle):
         assert b"Error" not in process.stderr.read()
     assert process.returncode == 141
 
+    for redirection, status, said in [
+        (">&-", 141, "stdout is closed"),
+        (">/dev/full", 1, "cannot write to stdout: No space left"),
+        ("2>&- <&-", 0, "Done."),
+        ("2>/dev/full", 0, "Done."),
+    ]:
+        shell = ["sh", "-c", f'"$@" {redirection}', "sh", *command]
+        done = subprocess.run(shell, capture_output=True, text=True, **options)
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+        assert said in done.stdout + done.stderr
+
+
+def test_it_ends_with_the_jobs_that_it_stops_and_the_files_that_changed(rig, execute):
+    rig.write("old", "x\n")
+    rig.write("kept", "x\n")
+    rig.git("add", ".")
+    rig.git("commit", "-m", "First.")
+    rig.model.script(
+        patch("*** Add File: patched\n+x"),
+        run("rm old; echo y >>kept"),
+        run("sleep 600", yield_time_ms=1),
+    )
+    lines = execute("-s", "workspace-write", "Go.").stderr.splitlines()
+    assert "Stopping a running job: sleep 600" in lines
+    assert lines[-5] == "Changed files (`treadle undo` takes them back):"
+    assert sorted(lines[-4:-1]) == ["  added    patched", "  changed  kept", "  deleted  old"]
+
+    assert "Changed files" not in execute("Answer at once.").stderr
+    commit = {"sha": rig.git("rev-parse", "HEAD").strip(), "branch": "main", "originUrl": None}
+    assert [x["gitInfo"] for x in rig.server.request("thread/list")["data"]] == [commit] * 2
+
 
 def test_trust_and_project_config_are_asked_once(rig, on_screen):
     rig.write(".codex/config.toml", 'model = "of-project"')
@@ -240,6 +202,42 @@ def test_approvals_take_only_what_is_typed_after_the_question(rig, on_screen):
     screen.reply("Run this?", "n")
     screen.reply("Run this?", "y")
     assert (screen.finish(), os.listdir(rig.outside)) == (0, ["yes"])
+
+
+def test_always_covers_the_offered_prefix_and_a_no_carries_its_reason(rig, on_screen):
+    def make(folder, name, escalate="Why."):
+        command = f"mkdir -p {folder / name}"
+        return run(command, name, escalate, prefix_rule=["mkdir", "-p"])
+
+    rig.trust()
+    rig.configure(approval_policy="untrusted")
+    rig.model.script(
+        make(rig.workspace, "a", ""),
+        run("mkdir -p b"),
+        run("mkdir -p c; touch d", "chained"),
+        make(rig.outside, "wider"),
+        patch("*** Add File: e\n+x", "patch"),
+    )
+    screen = on_screen("Go.")
+    screen.wait_for("cover all that starts: mkdir -p")
+    screen.reply("Run this?", "a")
+    screen.wait_for("Allowed for this run: mkdir -p b")
+    screen.wait_for("│ mkdir -p c; touch d")
+    screen.reply("Run this?", "yes, but only c")
+    screen.reply("Run this?", "No, leave d alone.")
+    screen.wait_for("outside the sandbox")
+    screen.reply("Run this?", "s")
+    screen.reply("Make these changes?", "n not yet")
+    assert screen.finish() == 0
+    assert sorted(os.listdir(rig.workspace)) == [".git", "a", "b"]
+    assert rig.model.last.output("chained").endswith("The user said: leave d alone.")
+    assert rig.model.last.output("patch").endswith("The user said: not yet")
+
+    rig.model.script(make(rig.outside, "later"))
+    assert (on_screen("Again.").finish(), sorted(os.listdir(rig.outside))) == (
+        0,
+        ["later", "wider"],
+    )
 
 
 def test_input_to_a_running_command_is_what_the_question_is_about(rig, on_screen):

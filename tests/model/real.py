@@ -11,7 +11,7 @@ NOTE = "The spare key is under the blue flowerpot."
 def read_the_note(rig, treadle, *arguments):
     """Runs the task with `treadle exec`. Returns each request's token usage, and stderr."""
     rig.write("notes.txt", f"{NOTE}\n")
-    command = [treadle, "exec", "--json", *arguments, TASK]
+    command = [treadle, "exec", "--notifications", *arguments, TASK]
     done = subprocess.run(
         command, cwd=rig.workspace, env=rig.env, input="", capture_output=True, text=True
     )

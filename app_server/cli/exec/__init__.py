@@ -3,124 +3,84 @@
 The answer goes to stdout, and all else to stderr.
 """
 
-import argparse
-import json
-import os
-import select
 import sys
-from pathlib import Path
-from typing import get_args
 
 import anyio
 
-from app_server.cli.exec.session import FAILED, Task, run_task
-from app_server.cli.exec.terminal import Terminal
+from app_server.cli.exec.options import Options, UsageError, parse_options
+from app_server.cli.exec.session import FAILED, run_task
+from app_server.cli.exec.task import Task, read_task
+from app_server.cli.exec.terminal import StdoutError, Terminal
 from app_server.config.load import load_config
+from app_server.config.trust import is_in_repository
 from app_server.home import find_home
 from app_server.logs import log_to_file
 from app_server.model.embedded.weights import WeightsError, fetch_weights, require_extra
 from app_server.model.events import ModelError
 from app_server.model.providers import EMBEDDED_ID, NO_MODEL, is_configured
 from app_server.server import Server
-from app_server.text import decode
 from protocol.errors import RpcError
-from protocol.policy import SandboxMode
 
+BAD_ARGUMENTS = 2
 STDOUT_CLOSED = 141  # As a shell reports SIGPIPE.
-MAX_TASK_BYTES = 1 << 20
-STDIN_SECONDS = 3
 STARTER_NOTE = (
     "It shows the plumbing and cannot code. For a capable model, set a provider's API key, "
     "run `treadle login`, or pass --oss."
 )
+# Codex's SDK matches the first five words.
+OUTSIDE_GIT = (
+    "Not inside a trusted directory: {} is in no git repository. "
+    "To run there, add --skip-git-repo-check."
+)
 
 
 def main(argv: list[str], overrides: list[str]) -> int:
-    parser = _parser()
-    options = parser.parse_args(argv)
-    if options.cd and not options.cd.is_dir():
-        parser.error(f"--cd: {options.cd} is not a folder")
     terminal = Terminal()
-    text = _task_text(parser, options.task, terminal)
-    cwd = (options.cd or Path()).resolve()
-    overrides = [*overrides, *options.config]
-    if options.profile:
-        overrides.append(f"profile={json.dumps(options.profile)}")
-    server = Server(find_home(), overrides)
-    log_to_file(server.home)
+    if sys.stdout is None:
+        terminal.error("stdout is closed. To discard the answer, send it to /dev/null.")
+        return STDOUT_CLOSED
     try:
-        provider = _choose_provider(options, server, cwd, terminal)
-        task = Task(
-            text=text,
-            cwd=cwd,
-            move=options.cd is not None,
-            model=options.model,
-            provider=provider,
-            sandbox=options.sandbox,
-            resume=options.resume,
-            as_json=options.json,
-        )
-        return anyio.run(run_task, server, task, terminal)
+        options = parse_options(argv)
+        terminal = Terminal(options.color, may_ask=options.output != "json")
+        return _run(read_task(options, terminal), overrides, terminal)
+    except UsageError as error:
+        terminal.error(f"{error}\nSee `treadle exec --help`.")
+        return BAD_ARGUMENTS
     except (RpcError, ModelError, WeightsError) as error:
         terminal.error(str(error))
         return FAILED
-    except BrokenPipeError:
-        # Python flushes stdout once more on its way out, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return STDOUT_CLOSED
+    except StdoutError as error:
+        if isinstance(error.__cause__, BrokenPipeError):
+            return STDOUT_CLOSED
+        terminal.error(str(error))
+        return FAILED
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="treadle exec",
-        description="Run one task. The answer goes to stdout, and the agent's work to stderr.",
+def _run(task: Task, overrides: list[str], terminal: Terminal) -> int:
+    options = task.options
+    if _needs_git(options) and not is_in_repository(task.cwd):
+        raise RpcError(OUTSIDE_GIT.format(task.cwd))
+    home = find_home()._replace(
+        reads_config=not options.ignore_user_config, reads_rules=not options.ignore_rules
     )
-    add = parser.add_argument
-    add("task", nargs="?", metavar="TASK", help="what to do; piped input is added to it")
-    add("-m", "--model", help="the model to use")
-    add("--oss", action="store_true", help="use a local server: `oss_provider`, by default Ollama")
-    add("-s", "--sandbox", choices=get_args(SandboxMode), help="what commands may touch")
-    add("-C", "--cd", type=Path, metavar="DIR", help="work in this folder")
-    add("--resume", metavar="ID|last", help="continue a thread, or this folder's latest")
-    add("--json", action="store_true", help="print the server's messages, one JSON object a line")
-    add("-p", "--profile", metavar="NAME", help="use this config profile")
-    add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key")
-    return parser
+    server = Server(home, [*overrides, *options.overrides])
+    # Editors list what a person ran, but not the many threads of a program.
+    if options.output == "json":
+        server.thread_source = "exec"
+    log_to_file(home)
+    return anyio.run(run_task, server, task, _choose_provider(task, server, terminal), terminal)
 
 
-def _task_text(parser: argparse.ArgumentParser, argument: str | None, terminal: Terminal) -> str:
-    if argument in (None, "-"):
-        parts, read = [], sys.stdin is not None and (argument == "-" or not sys.stdin.isatty())
-    else:
-        parts, read = [str(argument)], _has_piped_input(terminal)
-    if read:
-        if len(data := sys.stdin.buffer.read(MAX_TASK_BYTES + 1)) > MAX_TASK_BYTES:
-            parser.error("stdin holds more than 1 MiB")
-        parts.append(decode(data))
-    text = "\n\n".join(part for part in parts if part.strip())
-    if not text:
-        parser.error("give a task, as an argument or on stdin")
-    return text
+def _needs_git(options: Options) -> bool:
+    return options.follows_codex and not (options.skip_git_repo_check or options.bypass)
 
 
-def _has_piped_input(terminal: Terminal) -> bool:
-    """A script may hand down a pipe that nobody writes to or closes, so the wait is bounded."""
-    if sys.stdin is None or sys.stdin.isatty():
-        return False
-    if select.select([sys.stdin], [], [], STDIN_SECONDS)[0]:
-        return True
-    terminal.note(f"Nothing came on stdin in {STDIN_SECONDS} seconds, so it is not read.")
-    return False
-
-
-def _choose_provider(
-    options: argparse.Namespace, server: Server, cwd: Path, terminal: Terminal
-) -> str | None:
+def _choose_provider(task: Task, server: Server, terminal: Terminal) -> str | None:
     """The provider to name, if not the configured one. The embedded model is fetched here."""
-    home, config = server.home, load_config(server, cwd)
-    provider = config.oss_provider if options.oss else None
+    options, home, config = task.options, server.home, load_config(server, task.cwd)
+    provider = options.local_provider or (config.oss_provider if options.oss else None)
     # A named model or a stored thread says that the user means a particular one.
-    if not (provider or options.model or options.resume or is_configured(config, home)):
+    if not (provider or options.model or options.continues or is_configured(config, home)):
         try:
             require_extra()
         except WeightsError as error:

@@ -21,9 +21,11 @@ DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Display:
-    def __init__(self, terminal: Terminal, cwd: Path) -> None:
+    def __init__(self, terminal: Terminal, cwd: Path, *, holds_answer: bool) -> None:
+        """`holds_answer` keeps all but the last message off stdout, which must be one JSON text."""
         self._terminal = terminal
-        self._cwd = cwd
+        self.cwd = cwd
+        self._holds_answer = holds_answer
         self._streamed: dict[str, str] = {}
         self._commentary: set[str] = set()
         self._outputs: dict[str, Output] = {}
@@ -55,10 +57,12 @@ class Display:
             case turns.WarningNotification(message=message):
                 self._terminal.line(message, "yellow", "warning: ")
 
-    def finish(self) -> None:
-        """Show what is held back of commands that are still running."""
+    def finish(self, answer: str) -> None:
+        """Show what has been held back."""
         for output in self._outputs.values():
             output.finish()
+        if self._holds_answer:
+            self._terminal.answer(answer)
         self._terminal.end_line()
 
     def change(self, change: items.FileUpdateChange) -> None:
@@ -114,11 +118,13 @@ class Display:
 
     def _say(self, item_id: str, text: str) -> None:
         self._streamed[item_id] = self._streamed.get(item_id, "") + text
-        write = self._terminal.aside if item_id in self._commentary else self._terminal.answer
-        write(text.replace("\r\n", "\n"))
+        if item_id in self._commentary:
+            self._terminal.aside(text.replace("\r\n", "\n"))
+        elif not self._holds_answer:
+            self._terminal.answer(text.replace("\r\n", "\n"))
 
     def _relative(self, path: str) -> str:
-        return path.removeprefix(f"{self._cwd}/")
+        return path.removeprefix(f"{self.cwd}/")
 
 
 class Output:

@@ -1,12 +1,16 @@
-"""What `treadle exec` asks its user. With no terminal to ask on, the answer is always no."""
+"""The approvals that `treadle exec` asks for. With no terminal to ask on, the answer is no."""
 
 import json
 import shlex
-from pathlib import Path
+from typing import NamedTuple
 
-from app_server.cli.exec.display import script_of
+from app_server.cli.exec.display import Display, script_of
 from app_server.cli.exec.terminal import Terminal
+from app_server.gate.decision import OUTSIDE
+from protocol import items
 from protocol.approvals import (
+    AcceptWithAmendment,
+    ApplyNetworkAmendment,
     CommandExecutionRequestApprovalParams,
     CommandExecutionRequestApprovalResponse,
     Decision,
@@ -15,123 +19,142 @@ from protocol.approvals import (
 )
 from protocol.base import Wire
 from protocol.client import Client, Event
-from protocol.config import (
-    ConfigReadParams,
-    ConfigReadResponse,
-    ConfigValueWriteParams,
-    ConfigValueWriteResponse,
-)
 from protocol.editor import Remark, Settlement
 from protocol.errors import METHOD_NOT_FOUND, RpcError
 from protocol.mcp import McpServerElicitationRequestParams, McpServerElicitationRequestResponse
 
+ALWAYS, SAVE = "always in this run", "save as a rule"
 DECISIONS: dict[str, Decision] = {
     "yes": "accept",
-    "always in this run": "acceptForSession",
+    ALWAYS: "acceptForSession",
+    SAVE: "accept",
     "no": "decline",
     "quit": "cancel",
 }
 
 
-async def ask_about_trust(client: Client, terminal: Terminal, cwd: Path) -> None:
-    """Ask once whether a project is trusted, and about each new version of its own config."""
-    read = await client.request(ConfigReadParams(cwd=str(cwd)), ConfigReadResponse)
-    if (project := read.treadle) is None:
-        return
-    trust = project.trust
-    if trust is None:
-        terminal.line(project.root, "bold", "New project: ")
-        terminal.note("If you trust it, the agent may edit files and run sandboxed commands there.")
-        terminal.note("If not, it asks you first. Your answer is saved.")
-        answer = await terminal.choose("Trust it?", ["yes", "no"])
-        if answer is None:
-            return
-        trust = "trusted" if answer == "yes" else "untrusted"
-        await _record(client, project.root, trust_level=trust)
-    for content in project.pending if trust == "trusted" else ():
-        for file in content.files:
-            terminal.line(file.path, "bold")
-            terminal.line(file.text.rstrip("\n"), prefix="  │ ")
-        terminal.note("These files of the project can start programs and loosen the sandbox.")
-        if await terminal.choose("Use them?", ["yes", "no"]) == "yes":
-            await _record(client, content.folder, accepted_content=content.digest)
+class Reply(NamedTuple):
+    choice: str
+    remark: Remark | None = None
+
+    @property
+    def decision(self) -> Decision:
+        return DECISIONS[self.choice]
 
 
-async def warn_of_unused_content(client: Client, terminal: Terminal, cwd: str) -> None:
-    """The server leaves this to a client that can ask, but not every run does ask."""
-    read = await client.request(ConfigReadParams(cwd=cwd), ConfigReadResponse)
-    for content in read.treadle.pending if read.treadle else ():
-        message = (
-            f"The config and rules in {content.folder}/.codex are not in use. In a trusted "
-            "project, `treadle exec` on a terminal asks about them when it starts a new thread."
-        )
-        terminal.line(message, "yellow", "warning: ")
+class Prefix(NamedTuple):
+    """Commands that start with these words, and need just these rights."""
+
+    words: list[str]
+    leaves_sandbox: bool
+    permissions: Wire | None
+
+    def covers(self, other: "Prefix") -> bool:
+        return self == other._replace(words=other.words[: len(self.words)])
 
 
-async def answer_request(client: Client, terminal: Terminal, request: Event, cwd: Path) -> None:
-    reply: Wire
-    remark = None if terminal.interactive else Remark(unasked=True)
-    match request.params:
-        case CommandExecutionRequestApprovalParams() as asked:
-            decision = await _decide_command(terminal, asked, cwd)
-            reply = CommandExecutionRequestApprovalResponse(decision=decision, treadle=remark)
-        case FileChangeRequestApprovalParams() as asked:
-            decision = await _decide(terminal, "Make these changes?", asked.reason)
-            settlement = Settlement(unasked=True) if remark else None
-            reply = FileChangeRequestApprovalResponse(decision=decision, treadle=settlement)
-        case McpServerElicitationRequestParams() as asked:
-            reply = (await _answer_mcp(terminal, asked)).model_copy(update={"treadle": remark})
-        case _:
-            error = RpcError(f"treadle exec cannot answer {request.method}", METHOD_NOT_FOUND)
-            await client.refuse(request, error)
-            return
-    await client.answer(request, reply)
+class Questions:
+    def __init__(self, client: Client, terminal: Terminal, display: Display) -> None:
+        self._client = client
+        self._terminal = terminal
+        self._display = display
+        self._allowed: list[Prefix] = []
+        self._unseen: dict[str, items.FileChangeItem] = {}
+
+    def note_unseen(self, event: Wire | None) -> None:
+        """Whoever is asked to approve a patch must be shown it, if they have not been."""
+        match event:
+            case items.ItemStartedNotification(item=items.FileChangeItem() as item):
+                self._unseen[item.id] = item
+            case items.ItemCompletedNotification(item=item):
+                self._unseen.pop(item.id, None)
+
+    async def answer(self, request: Event, *, is_ours: bool) -> None:
+        response: Wire
+        if not is_ours:
+            self._terminal.line("A sub-agent asks:", "bold")
+        match request.params:
+            case CommandExecutionRequestApprovalParams() as asked:
+                response = await self._answer_command(asked)
+            case FileChangeRequestApprovalParams() as asked:
+                response = await self._answer_patch(asked)
+            case McpServerElicitationRequestParams() as asked:
+                response = await self._answer_mcp(asked)
+            case _:
+                error = RpcError(f"treadle exec cannot answer {request.method}", METHOD_NOT_FOUND)
+                await self._client.refuse(request, error)
+                return
+        await self._client.answer(request, response)
+
+    async def _answer_command(
+        self, asked: CommandExecutionRequestApprovalParams
+    ) -> CommandExecutionRequestApprovalResponse:
+        prefix, script = _prefix_of(asked), script_of(asked.command or "")
+        if prefix and any(allowed.covers(prefix) for allowed in self._allowed):
+            self._terminal.note(f"  Allowed for this run: {script}")
+            return CommandExecutionRequestApprovalResponse(decision="accept")
+        offered = asked.available_decisions or ["acceptForSession"]
+        rules = [x for x in offered if isinstance(x, AcceptWithAmendment | ApplyNetworkAmendment)]
+        lasting = [ALWAYS] * ("acceptForSession" in offered) + [SAVE] * bool(rules)
+        if asked.approval_id:  # The reason holds the input, host or port that is approved.
+            question = "Type it?" if asked.kind == "writeStdin" else "Allow it?"
+            reply = await self._ask(question, f"Running: {script}", asked.reason or "", lasting)
+        else:
+            is_here = asked.cwd in (None, str(self._display.cwd))
+            place = "" if is_here else f" (in {shlex.quote(asked.cwd or '')})"
+            reach = prefix and f"Always and save cover all that starts: {shlex.join(prefix.words)}"
+            reason = "\n".join(filter(None, (asked.reason, reach)))
+            reply = await self._ask(f"Run this{place}?", reason, script, lasting)
+        if prefix and reply.choice == ALWAYS:
+            self._allowed.append(prefix)
+        decision = rules[0] if reply.choice == SAVE else reply.decision
+        return CommandExecutionRequestApprovalResponse(decision=decision, treadle=reply.remark)
+
+    async def _answer_patch(
+        self, asked: FileChangeRequestApprovalParams
+    ) -> FileChangeRequestApprovalResponse:
+        if self._terminal.interactive and (item := self._unseen.get(asked.item_id)):
+            for change in item.changes:
+                self._display.change(change)
+        reply = await self._ask("Make these changes?", asked.reason, "", [ALWAYS])
+        settlement = Settlement(**dict(reply.remark)) if reply.remark else None
+        return FileChangeRequestApprovalResponse(decision=reply.decision, treadle=settlement)
+
+    async def _answer_mcp(
+        self, asked: McpServerElicitationRequestParams
+    ) -> McpServerElicitationRequestResponse:
+        if asked.mode != "form" or (asked.requested_schema or {}).get("properties"):
+            self._terminal.line(asked.message, "yellow", "  ")
+            self._terminal.note("Declined: `treadle exec` cannot show a server's forms and links.")
+            return McpServerElicitationRequestResponse(
+                action="decline", treadle=Remark(unasked=True)
+            )
+        arguments = (asked.meta or {}).get("tool_params")
+        subject = json.dumps(arguments, ensure_ascii=False, indent=2) if arguments else ""
+        reply = await self._ask("Allow it?", asked.message, subject, [ALWAYS])
+        if (decision := reply.decision) == "decline" or decision == "cancel":
+            return McpServerElicitationRequestResponse(action=decision, treadle=reply.remark)
+        meta = {"persist": "session"} if reply.choice == ALWAYS else None
+        return McpServerElicitationRequestResponse(action="accept", content={}, meta=meta)
+
+    async def _ask(
+        self, question: str, reason: str | None, subject: str, lasting: list[str]
+    ) -> Reply:
+        terminal = self._terminal
+        if not terminal.interactive:
+            terminal.note("Declined: this needs approval, and there is no terminal to ask on.")
+            return Reply("no", Remark(unasked=True))
+        if reason:
+            terminal.line(reason, "yellow", "  ")
+        # Last, so that nothing can push what is being approved off the screen.
+        if subject:
+            terminal.line(subject, "bold", "  │ ")
+        choice, words = await terminal.choose(question, ["yes", *lasting, "no", "quit"], "no")
+        return Reply(choice or "no", Remark(reason=words) if words else None)
 
 
-async def _decide_command(
-    terminal: Terminal, asked: CommandExecutionRequestApprovalParams, cwd: Path
-) -> Decision:
-    script = script_of(asked.command or "")
-    if asked.kind == "writeStdin":  # What is approved is the input, and the reason holds that.
-        return await _decide(terminal, "Type it?", f"Running: {script}", asked.reason or "")
-    if asked.approval_id:  # About a host or a port of a command that is running.
-        return await _decide(terminal, "Allow it?", f"Running: {script}", asked.reason or "")
-    place = f" (in {shlex.quote(asked.cwd)})" if asked.cwd not in (None, str(cwd)) else ""
-    return await _decide(terminal, f"Run this{place}?", asked.reason, script)
-
-
-async def _answer_mcp(
-    terminal: Terminal, asked: McpServerElicitationRequestParams
-) -> McpServerElicitationRequestResponse:
-    if asked.mode != "form" or (asked.requested_schema or {}).get("properties"):
-        terminal.line(asked.message, "yellow", "  ")
-        terminal.note("Declined: `treadle exec` cannot show an MCP server's forms and links.")
-        return McpServerElicitationRequestResponse(action="decline")
-    arguments = (asked.meta or {}).get("tool_params")
-    subject = json.dumps(arguments, ensure_ascii=False, indent=2) if arguments else ""
-    decision = await _decide(terminal, "Allow it?", asked.message, subject)
-    if decision == "decline" or decision == "cancel":
-        return McpServerElicitationRequestResponse(action=decision)
-    meta = {"persist": "session"} if decision == "acceptForSession" else None
-    return McpServerElicitationRequestResponse(action="accept", content={}, meta=meta)
-
-
-async def _decide(
-    terminal: Terminal, question: str, reason: str | None, subject: str = ""
-) -> Decision:
-    if not terminal.interactive:
-        terminal.note("Declined: this needs approval, and there is no terminal to ask on.")
-        return "decline"
-    if reason:
-        terminal.line(reason, "yellow", "  ")
-    # Last, so that nothing can push what is being approved off the screen.
-    if subject:
-        terminal.line(subject, "bold", "  │ ")
-    return DECISIONS[await terminal.choose(question, list(DECISIONS)) or "no"]
-
-
-async def _record(client: Client, folder: str, **keys: str) -> None:
-    edit = ConfigValueWriteParams(
-        key_path="projects", value={folder: keys}, merge_strategy="upsert"
-    )
-    await client.request(edit, ConfigValueWriteResponse)
+def _prefix_of(asked: CommandExecutionRequestApprovalParams) -> Prefix | None:
+    """The server offers words only if a rule for them would cover the whole command line."""
+    if not (words := asked.proposed_execpolicy_amendment):
+        return None
+    return Prefix(words, (asked.reason or "").endswith(OUTSIDE), asked.additional_permissions)

@@ -3,57 +3,47 @@
 The first Ctrl-C stops the turn in good order, so that the thread can be resumed. A second leaves.
 """
 
-import json
 import signal
 from collections.abc import AsyncIterator
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
 from app_server import __version__
+from app_server.cli.exec.activity import Activity, interrupt
 from app_server.cli.exec.display import Display, describe
-from app_server.cli.exec.questions import answer_request, ask_about_trust, warn_of_unused_content
+from app_server.cli.exec.events import Events
+from app_server.cli.exec.opening import open_thread
+from app_server.cli.exec.questions import Questions
+from app_server.cli.exec.summary import closing_line, heading, show_changes
+from app_server.cli.exec.task import Task
 from app_server.cli.exec.terminal import Terminal
+from app_server.cli.exec.trust import ask_about_trust, give_trust, unused_content
 from app_server.server import Server
 from app_server.serving import serving_in_process
-from protocol import catalog, handshake, threads, turns
+from protocol import handshake, items, threads, turns
 from protocol.client import Client, DisconnectedError, Event
 from protocol.errors import RpcError
-from protocol.inputs import TextInput
-from protocol.policy import SandboxMode
 
-FAILED, INTERRUPTED = 1, 130
+FAILED = 1
+SIGNALLED = 128  # Plus the signal's number, as a shell reports it.
+LAST_OUTPUT_SECONDS = 2
 
 HANDSHAKE = handshake.InitializeParams(
     client_info=handshake.ClientInfo(name="treadle_exec", version=__version__),
     capabilities=handshake.InitializeCapabilities(
-        treadle=handshake.Extensions(undo=True, cost=True)
+        experimental_api=True, treadle=handshake.Extensions(undo=True, cost=True)
     ),
 )
 
 
-@dataclass(frozen=True)
-class Task:
-    text: str
-    cwd: Path
-    move: bool  # Whether a resumed thread leaves its own folder for `cwd`.
-    model: str | None
-    provider: str | None
-    sandbox: SandboxMode | None
-    resume: str | None
-    as_json: bool
-
-
-async def run_task(server: Server, task: Task, terminal: Terminal) -> int:
-    with anyio.open_signal_receiver(signal.SIGINT) as signals:
+async def run_task(server: Server, task: Task, provider: str | None, terminal: Terminal) -> int:
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         try:
             async with serving_in_process(server) as transport:
                 client = Client(transport.to_client, transport.to_server)
-                return await Session(client, terminal, task).run(signals)
+                return await Session(client, terminal, task).run(server, provider, signals)
         except ExceptionGroup as group:
             cause: BaseException = group
             while isinstance(cause, BaseExceptionGroup):
@@ -66,112 +56,117 @@ class Session:
         self._client = client
         self._terminal = terminal
         self._task = task
-        self._stop: turns.TurnInterruptParams | None = None  # Set once there is a turn to stop.
-        self._status = INTERRUPTED
+        self._activity: Activity | None = None  # Set once there is a turn to stop.
+        self._signal: int = signal.SIGINT  # Answering `quit` counts as Ctrl-C.
         self._question = anyio.CancelScope()
 
-    async def run(self, interrupts: AsyncIterator[int]) -> int:
+    async def run(self, server: Server, provider: str | None, signals: AsyncIterator[int]) -> int:
+        client, terminal, task = self._client, self._terminal, self._task
+        outcome = "interrupted"
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._on_interrupts, interrupts, tasks)
-            await self._client.request(HANDSHAKE, handshake.InitializeResponse)
-            opened = await self._open_thread()
-            await warn_of_unused_content(self._client, self._terminal, opened.cwd)
-            self._status = await self._run_turn(opened)
+            tasks.start_soon(self._on_signals, signals, tasks)
+            await client.request(HANDSHAKE, handshake.InitializeResponse)
+            if task.options.trust:
+                await give_trust(client, task.cwd)
+            elif terminal.interactive and server.home.reads_config and not task.options.continues:
+                await ask_about_trust(client, terminal, task.cwd)
+            outcome = await self._work_in(
+                await open_thread(client, server, task, provider, terminal)
+            )
             tasks.cancel_scope.cancel()
-        self._terminal.end_line()
-        return self._status
+        terminal.end_line()
+        return {"completed": 0, "interrupted": SIGNALLED + self._signal}.get(outcome, FAILED)
 
-    async def _on_interrupts(self, interrupts: AsyncIterator[int], tasks: TaskGroup) -> None:
-        async def stop(params: turns.TurnInterruptParams) -> None:
-            with suppress(RpcError):  # The turn had just ended by itself.
-                await self._client.request(params, turns.TurnInterruptResponse)
-
-        await anext(interrupts)
-        if self._stop:
+    async def _on_signals(self, signals: AsyncIterator[int], tasks: TaskGroup) -> None:
+        self._signal = await anext(signals)
+        if activity := self._activity:
             self._question.cancel()
-            tasks.start_soon(stop, self._stop)
-            await anext(interrupts)
+            tasks.start_soon(interrupt, self._client, activity.thread_id, activity.turn.id)
+            await anext(signals)
         tasks.cancel_scope.cancel()
 
-    async def _open_thread(self) -> threads.OpenedThread:
+    async def _work_in(self, opened: threads.OpenedThread) -> turns.TurnStatus:
+        task, terminal, thread = self._task, self._terminal, opened.thread
+        output = task.options.output
+        display = Display(terminal, Path(opened.cwd), holds_answer=task.schema is not None)
+        if output == "text":
+            terminal.note(heading(opened))
+        warnings = [*task.warnings, *await unused_content(self._client, opened.cwd)]
+        if task.options.add_dir and opened.sandbox.type == "readOnly":
+            terminal.note("--add-dir has no effect, since the sandbox is read-only.")
+        turn = await self._start_turn(thread.id)
+        # A turn that cannot start leaves stdout empty.
+        events = Events(terminal, thread.id) if output == "json" else None
+        for message in warnings:
+            (events or display).show(turns.WarningNotification(message=message))
+        if turn is None:
+            terminal.note(f"Thread {thread.id}")
+            return "completed"
+        activity = self._activity = Activity(thread.id, turn)
+        shown = display if output == "text" else events
+        await self._follow(activity, shown, Questions(self._client, terminal, display))
+        await self._wind_up(activity, shown)
+        turn, answer = activity.turn, activity.answer * (activity.turn.status == "completed")
+        if shown is display:
+            display.finish(answer)
+        if task.answer_file:
+            task.answer_file.write(answer)
+        if events:
+            events.finish(turn)
+        if turn.error:
+            terminal.error(describe(turn.error))
+        if shown is display:
+            if activity.used_tools:
+                await show_changes(self._client, terminal, opened, turn.id)
+            terminal.note(closing_line(thread, turn, display.usage))
+        return turn.status
+
+    async def _start_turn(self, thread_id: str) -> turns.Turn | None:
         task = self._task
-        options = {"model": task.model, "model_provider": task.provider, "sandbox": task.sandbox}
-        chosen: dict[str, Any] = {name: value for name, value in options.items() if value}
-        if task.resume is None:
-            if self._terminal.interactive:
-                await ask_about_trust(self._client, self._terminal, task.cwd)
-            start = threads.ThreadStartParams(cwd=str(task.cwd), **chosen)
-            return await self._client.request(start, threads.ThreadStartResponse)
-        resume = threads.ThreadResumeParams(
-            thread_id=await self._latest_thread() if task.resume == "last" else task.resume,
-            cwd=str(task.cwd) if task.move else None,
-            exclude_turns=True,
-            **chosen,
+        if task.review:
+            review = turns.ReviewStartParams(thread_id=thread_id, target=task.review)
+            return (await self._client.request(review, turns.ReviewStartResponse)).turn
+        if not task.input:
+            return None
+        start = turns.TurnStartParams(
+            thread_id=thread_id, input=task.input, output_schema=task.schema
         )
-        return await self._client.request(resume, threads.ThreadResumeResponse)
+        return (await self._client.request(start, turns.TurnStartResponse)).turn
 
-    async def _latest_thread(self) -> str:
-        query = catalog.ThreadListParams(cwd=str(self._task.cwd), sort_key="updated_at", limit=1)
-        found = await self._client.request(query, catalog.ThreadListResponse)
-        if not found.data:
-            raise RpcError(f"there is no thread to resume in {self._task.cwd}")
-        return found.data[0].id
-
-    async def _run_turn(self, opened: threads.OpenedThread) -> int:
-        thread_id, cwd = opened.thread.id, Path(opened.cwd)
-        display = Display(self._terminal, cwd)
-        if not self._task.as_json:
-            self._terminal.note(f"{opened.model} on {opened.model_provider}, {_access(opened)}")
-        start = turns.TurnStartParams(thread_id=thread_id, input=[TextInput(text=self._task.text)])
-        turn = (await self._client.request(start, turns.TurnStartResponse)).turn
-        self._stop = turns.TurnInterruptParams(thread_id=thread_id, turn_id=turn.id)
-        while turn.status == "inProgress":
+    async def _follow(
+        self, activity: Activity, shown: Display | Events | None, questions: Questions
+    ) -> None:
+        while activity.turn.status == "inProgress":
             event = await anext(self._client)
-            if self._task.as_json:
-                _print_json(event)
-            # Whoever is asked to approve something must have seen it.
-            if not self._task.as_json or (self._terminal.interactive and _proposes_changes(event)):
-                display.show(event.params)
+            activity.take(event)
+            is_shown = shown is not None and activity.is_ours(event)
+            if shown is None:
+                self._terminal.record(_as_sent(event))
+            elif is_shown:
+                shown.show(event.params)
+            if not is_shown:
+                questions.note_unseen(event.params)
             if event.id is not None and not self._question.cancel_called:
                 with anyio.CancelScope() as self._question:
-                    await answer_request(self._client, self._terminal, event, cwd)
-            if isinstance(event.params, turns.TurnCompletedNotification):
-                turn = event.params.turn
-        display.finish()
-        return self._conclude(thread_id, turn, display.usage)
+                    await questions.answer(event, is_ours=activity.is_ours(event))
 
-    def _conclude(
-        self,
-        thread_id: str,
-        turn: turns.Turn,
-        spent: turns.ThreadTokenUsageUpdatedNotification | None,
-    ) -> int:
-        if turn.error:
-            self._terminal.error(describe(turn.error))
-        if not self._task.as_json:
-            facts = ["Stopped"] if turn.status == "interrupted" else []
-            if spent:
-                usage = spent.token_usage.total
-                facts.append(
-                    f"{usage.input_tokens:,} tokens in ({usage.cached_input_tokens:,} cached), "
-                    f"{usage.output_tokens:,} out"
-                )
-                if cost := spent.treadle:
-                    facts.append(f"{'At least ' if cost.partial else ''}${cost.cost_usd:.4f}")
-            self._terminal.note(". ".join([*facts, f"Thread {thread_id}"]))
-        return {"completed": 0, "interrupted": INTERRUPTED}.get(turn.status, FAILED)
+    async def _wind_up(self, activity: Activity, shown: Display | Events | None) -> None:
+        """Stop what the turn has left running, and show how its commands ended."""
+        await activity.stop_the_rest(self._client, self._terminal)
+        with anyio.move_on_after(LAST_OUTPUT_SECONDS):
+            while activity.open_commands or activity.other_turns:
+                event = await anext(self._client)
+                match event.params:
+                    case items.ItemCompletedNotification(item=item) if (
+                        item.id in activity.open_commands
+                    ):
+                        activity.take(event)
+                        if shown:
+                            shown.show(event.params)
+                    case turns.TurnCompletedNotification():
+                        activity.take(event)
 
 
-def _access(opened: threads.OpenedThread) -> str:
-    names = {"readOnly": "read-only", "workspaceWrite": "workspace-write"}
-    return f"{names.get(opened.sandbox.type, 'no sandbox')}, in {opened.cwd}"
-
-
-def _proposes_changes(event: Event) -> bool:
-    return event.method == "item/started" and event.raw["item"]["type"] == "fileChange"
-
-
-def _print_json(event: Event) -> None:
-    """In ASCII, which keeps control characters escaped here too."""
+def _as_sent(event: Event) -> dict[str, object]:
     identity = {} if event.id is None else {"id": event.id}
-    print(json.dumps({**identity, "method": event.method, "params": event.raw}), flush=True)
+    return {**identity, "method": event.method, "params": event.raw}

@@ -55,7 +55,8 @@ def parameters_of(spec: FunctionSpec | CustomSpec, dialect: Dialect) -> Json:
 
 
 def named_schema(schema: Json) -> Json:
-    return {"name": "output", "strict": True, "schema": schema}
+    """Programs that were written for Codex look for this name."""
+    return {"name": "codex_output_schema", "strict": True, "schema": schema}
 
 
 def with_schema(prompt: Prompt) -> str:
