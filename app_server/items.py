@@ -8,6 +8,7 @@ from app_server.audience import Audience
 from app_server.ids import now_ms
 from app_server.store.log import Log
 from app_server.store.timeline import Timeline, fail_if_unfinished
+from protocol.asides import Aside, TurnAsideNotification
 from protocol.history import ThreadItemEntry
 from protocol.items import ItemCompletedNotification, ItemStartedNotification, ThreadItem
 
@@ -58,8 +59,21 @@ class Items:
 
         return show
 
+    def add_aside(self, turn_id: str, aside: Aside) -> None:
+        told = TurnAsideNotification(thread_id=self._thread_id, turn_id=turn_id, aside=aside)
+        self._timeline.add_aside(told)
+        self._audience.emit(told)
+
+    def store_progress(self) -> int:
+        """Store the text that is being streamed, in case of a crash. Returns its size in bytes."""
+        return sum(
+            self._timeline.save_progress(position, entry)
+            for position, entry in self.in_progress().items()
+            if entry.item.type in ("agentMessage", "plan", "reasoning")
+        )
+
     def in_progress(self) -> dict[int, ThreadItemEntry]:
-        """The open items as they now stand, by position. The log has them as they began."""
+        """The open items as they now stand, by position. The log may be behind."""
         for _, refresh in self._open.values():
             refresh()
         return {position: entry for position, (entry, _) in self._open.items()}

@@ -1,17 +1,21 @@
 """The scopes of a loaded thread and of one of its turns: what any layer may know of either."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+
+import anyio
 
 from app_server.audience import Audience, Reply
 from app_server.ids import new_id
 from app_server.items import Item, Items
 from app_server.scope import Scope
+from app_server.store.database import StoreError
 from app_server.store.log import Log
 from protocol.base import Wire
 from protocol.turns import WarningNotification
 
 MOST_NOTES = 20
+STORE_SECONDS, STORED_BYTES_A_SECOND = 0.25, 100_000
 
 
 class ThreadScope(Scope):
@@ -67,6 +71,8 @@ class TurnScope(Scope):
         self.thread = thread
         # Its tasks are cancelled however it ends. This says that the user stopped it.
         self.interrupted = False
+        self._is_storing_soon = False
+        self._stored_bytes = 0
 
     def interrupt(self) -> None:
         self.interrupted = True
@@ -79,6 +85,19 @@ class TurnScope(Scope):
         the block open past the end of the turn.
         """
         return self.thread.items.open(self.id, item)
+
+    def store_progress_soon(self) -> None:
+        """For each piece of streamed text."""
+        if not self._is_storing_soon:
+            self._is_storing_soon = True
+            self.spawn(self._store_progress)
+
+    async def _store_progress(self) -> None:
+        # Each time rewrites all the text so far, so a long one is stored more rarely.
+        await anyio.sleep(max(STORE_SECONDS, self._stored_bytes / STORED_BYTES_A_SECOND))
+        self._is_storing_soon = False
+        with suppress(StoreError):  # The item's completion will report it.
+            self._stored_bytes = self.thread.items.store_progress()
 
     def emit(self, notification: Wire) -> None:
         self.thread.audience.emit(notification)

@@ -12,6 +12,7 @@ class ClientInfo(Wire):
 class Extensions(Wire):
     """Treadle's extensions for editors."""
 
+    asides: bool = False
     buffers: bool = False
     grants: bool = False
     review: bool = False

@@ -167,6 +167,7 @@ SERVER_NOTIFICATIONS = {
     "turn/plan/updated": Method("turns", "TurnPlanUpdated"),
     "error": Method("turns", "Error"),
     "warning": Method("turns", "Warning"),
+    "treadle/turn/aside": Method("asides", "TurnAside", extension="asides"),
     "treadle/ports/changed": Method("grants", "PortsChanged", extension="grants"),
     "item/started": Method("items", "ItemStarted"),
     "item/completed": Method("items", "ItemCompleted"),

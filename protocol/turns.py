@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from protocol.asides import TurnAsides
 from protocol.base import AbsolutePath, Omittable, Wire
 from protocol.inputs import UserInput
 from protocol.items import InTurn, ThreadItem
@@ -38,6 +39,7 @@ class Turn(Wire):
     started_at: int | None = None
     completed_at: int | None = None
     duration_ms: int | None = None
+    treadle: Omittable[TurnAsides] = None  # For clients with the `asides` extension.
 
 
 class Environment(Wire):

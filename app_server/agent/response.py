@@ -17,6 +17,7 @@ from app_server.agent.turn import AgentTurn
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import Delta, Event, Finished, Paused, ReasoningDropped, Started, Usage
 from app_server.model.items import Call, Message, ModelItem, Reasoning, message
+from protocol.asides import Abandoned
 
 # One read may bring hundreds of events. Other threads must not wait for them all.
 EVENTS_PER_PAUSE = 64
@@ -75,6 +76,7 @@ class _Stream:
         self._turn = turn
         self._present = present
         self._open: dict[str, Streamed] = {}
+        self._attempt: list[Streamed] = []  # All that this attempt has shown, finished or not.
         self._held: list[ModelItem] = []
         self._events = 0
         self.spoke = self.paused = False
@@ -82,8 +84,10 @@ class _Stream:
     async def take(self, event: Event) -> None:
         if isinstance(event, Delta):
             self._open[event.key].add(event)
+            self._turn.scope.store_progress_soon()
         elif isinstance(event, Started):
             self._open[event.key] = self._present(self._turn, event)
+            self._attempt.append(self._open[event.key])
         elif isinstance(event, Finished):
             self._take_item(event)
         elif isinstance(event, Paused):
@@ -91,7 +95,7 @@ class _Stream:
         elif isinstance(event, ReasoningDropped):
             self._turn.scope.thread.warn_once(DROPPED.format(reason=event.reason))
         else:
-            self.abandon(keep_text=False)
+            self._start_again()
             self._turn.report_retry(event)
         self._events += 1
         if self._events % EVENTS_PER_PAUSE == 0:
@@ -122,6 +126,13 @@ class _Stream:
             said += [message("assistant", text) for x in unfinished if (text := x.partial_text())]
             self._held = [*said] if keep_text else []
             self._release()
+
+    def _start_again(self) -> None:
+        self.abandon(keep_text=False)
+        shown, self._attempt = [x for each in self._attempt for x in each.item_ids], []
+        if shown:
+            scope = self._turn.scope
+            scope.thread.items.add_aside(scope.id, Abandoned(item_ids=shown))
 
     def _take_item(self, event: Finished) -> None:
         self._open[event.key].finish(event.item)

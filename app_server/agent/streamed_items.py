@@ -34,6 +34,7 @@ class Streamed:
     def __init__(self, turn: AgentTurn) -> None:
         self._turn = turn
         self._items = ExitStack()
+        self.item_ids: list[str] = []
 
     def add(self, delta: Delta) -> None:
         pass
@@ -49,6 +50,7 @@ class Streamed:
 
     def _open(self, item: Item, refresh: Callable[[], None] = lambda: None) -> Item:
         scope = self._turn.scope
+        self.item_ids.append(item.id)
         return self._items.enter_context(scope.thread.items.open(scope.id, item, refresh))
 
     def _address(self, item_id: str) -> dict[str, Any]:

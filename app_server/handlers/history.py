@@ -17,14 +17,14 @@ from protocol.history import (
 
 
 async def thread_read(request: Request, params: ThreadReadParams) -> ThreadReadResponse:
-    view = await request.server.threads.view(params.thread_id)
+    view = (await request.server.threads.view(params.thread_id)).for_client(request.client)
     return ThreadReadResponse(thread=await view.describe(with_turns=params.include_turns))
 
 
 async def thread_turns_list(
     request: Request, params: ThreadTurnsListParams
 ) -> ThreadTurnsListResponse:
-    view = await request.server.threads.view(params.thread_id)
+    view = (await request.server.threads.view(params.thread_id)).for_client(request.client)
     return ThreadTurnsListResponse(**dict(view.turns_page(params, params.cursor)))
 
 

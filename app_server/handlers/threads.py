@@ -37,7 +37,7 @@ async def thread_start(request: Request, params: ThreadStartParams) -> ThreadSta
 
 async def thread_resume(request: Request, params: ThreadResumeParams) -> ThreadResumeResponse:
     async with request.server.threads.resume(params) as thread:
-        view = view_of(thread)
+        view = view_of(thread).for_client(request.client)
         described = await view.describe(with_turns=not params.exclude_turns)
         page = params.initial_turns_page
         return ThreadResumeResponse(
@@ -50,7 +50,8 @@ async def thread_resume(request: Request, params: ThreadResumeParams) -> ThreadR
 
 async def thread_fork(request: Request, params: ThreadForkParams) -> ThreadForkResponse:
     async with request.server.threads.fork(params) as thread:
-        described = await view_of(thread).describe(with_turns=not params.exclude_turns)
+        view = view_of(thread).for_client(request.client)
+        described = await view.describe(with_turns=not params.exclude_turns)
         opened = _opened(request, thread, described)
         _announce_start(request, described)
         return ThreadForkResponse(**opened)

@@ -18,6 +18,7 @@ Kind = Literal[
     # The editor's view.
     "turn",
     "item",
+    "aside",
     "opened",
     "dropped",  # A turn that a revert took away, whose file changes can still be undone.
     # The model's view.

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from app_server.store.log import END, Entry, Kind, Log
+from protocol.asides import PlacedAside, TurnAsideNotification, TurnAsides
 from protocol.errors import RpcError
 from protocol.history import ThreadItemEntry
 from protocol.items import AgentMessageItem, ThreadItem, UserMessageItem
@@ -24,6 +25,7 @@ class Timeline:
         *,
         live: bool = True,
         in_progress: Mapping[int, ThreadItemEntry] | None = None,
+        with_asides: bool = False,
     ) -> None:
         """Unless the thread is `live` in some process, a turn with no end was cut by a crash.
 
@@ -32,6 +34,7 @@ class Timeline:
         self._in_progress = in_progress or {}
         self._log = log
         self._live = live
+        self._with_asides = with_asides
 
     def add_turn(self, turn: Turn) -> int:
         return self._log.append("turn", turn.to_json(), turn.id)
@@ -44,6 +47,23 @@ class Timeline:
 
     def save_item(self, position: int, entry: ThreadItemEntry) -> None:
         self._log.rewrite(position, entry.to_json(), text_of(entry.item))
+
+    def save_progress(self, position: int, entry: ThreadItemEntry) -> int:
+        """Of an open item, which is not searched yet. Returns how many bytes that took."""
+        self._log.rewrite(position, data := entry.to_json())
+        return len(data)
+
+    def add_aside(self, aside: TurnAsideNotification) -> None:
+        self._log.append("aside", aside.to_json(), aside.turn_id)
+
+    def cut_answer(self) -> str:
+        """What the model had said so far, if the log ends in a message that never completed."""
+        entry, turn = self._log.latest("item"), self._log.latest("turn")
+        if entry and turn and entry.turn == turn.turn:
+            stored = self._log.parse(entry, ThreadItemEntry)
+            if stored.completed_at_ms is None and isinstance(stored.item, AgentMessageItem):
+                return stored.item.text
+        return ""
 
     def end_cut_turn(self) -> bool:
         """Mark the last turn interrupted if it never ended, and say whether it was so."""
@@ -105,7 +125,7 @@ class Timeline:
             turn.status = "interrupted"
         turn.items_view = view
         if view == "full":
-            turn.items = [self.item(each).item for each in self._log.read("item", turn=turn.id)]
+            self._fill(turn)
         elif view == "summary":
             turn.items = self._summary(turn.id)
         return turn
@@ -117,6 +137,16 @@ class Timeline:
         if stored.completed_at_ms is None and not (self._live and self._still_open(entry)):
             fail_if_unfinished(stored.item)
         return stored
+
+    def _fill(self, turn: Turn) -> None:
+        turn.items, asides = [], []
+        for entry in self._log.read("item", "aside", turn=turn.id):
+            if entry.kind == "item":
+                turn.items.append(self.item(entry).item)
+            elif self._with_asides:
+                aside = self._log.parse(entry, TurnAsideNotification).aside
+                asides.append(PlacedAside(items_before=len(turn.items), aside=aside))
+        turn.treadle = TurnAsides(asides=asides) if asides else None
 
     def _still_open(self, entry: Entry) -> bool:
         """An item from before the present writer opened the thread died with its process."""

@@ -151,6 +151,8 @@ class ActiveTurn:
         self.ended.set()
 
 
-def note_interruption(conversation: Conversation) -> None:
+def note_interruption(conversation: Conversation, cut_answer: str = "") -> None:
+    """`cut_answer` is what the user has read of a message that a crash kept from the history."""
+    said = [Record(item=message("assistant", cut_answer))] if cut_answer.strip() else []
     note = Record(item=message("user", prompt("interrupted")), topic="interruption")
-    conversation.inbox.store([note])
+    conversation.inbox.store([*said, note])

@@ -70,8 +70,8 @@ class LoadedThread:
         self._on_change = on_change
         self._failed = False
         self._published = self.status
-        if Timeline(log).end_cut_turn():
-            note_interruption(self.conversation)
+        if (timeline := Timeline(log)).end_cut_turn():
+            note_interruption(self.conversation, timeline.cut_answer())
         claim.sign()
 
     @property

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from app_server.client import Client
 from app_server.services.server import ServerServices
 from app_server.store.catalog import ThreadRow
 from app_server.store.log import Log
@@ -20,11 +21,17 @@ class View(NamedTuple):
     log: Log
     live: bool  # Whether some server may be at work on it.
     loaded: LoadedThread | None
+    with_asides: bool = False
+
+    def for_client(self, client: Client) -> "View":
+        return self._replace(with_asides="asides" in client.extensions)
 
     @property
     def timeline(self) -> Timeline:
         in_progress = self.loaded.services.items.in_progress() if self.loaded else None
-        return Timeline(self.log, live=self.live, in_progress=in_progress)
+        return Timeline(
+            self.log, live=self.live, in_progress=in_progress, with_asides=self.with_asides
+        )
 
     async def describe(self, *, with_turns: bool) -> Thread:
         """For a thread that is at work this does not wait, so that no notification is missed."""
@@ -33,7 +40,9 @@ class View(NamedTuple):
             thread.turns = self.timeline.turns()
         elif with_turns:
             thread.turns = await self.log.database.in_background(
-                lambda database: Timeline(Log(database, self.log.key), live=self.live).turns()
+                lambda database: Timeline(
+                    Log(database, self.log.key), live=self.live, with_asides=self.with_asides
+                ).turns()
             )
         return thread
 

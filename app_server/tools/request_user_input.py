@@ -7,12 +7,16 @@ from app_server.errors import ToolError
 from app_server.model.items import Frozen
 from app_server.tools.base import Tool, ToolContext, ToolResult, text_result
 from app_server.tools.masking import fit_text
+from protocol.asides import Answered, AnsweredQuestion
 from protocol.client_tools import (
+    Answer,
     Question,
     QuestionOption,
     ToolRequestUserInputParams,
     ToolRequestUserInputResponse,
 )
+
+_NO_ANSWER = Answer(answers=[])
 
 
 class _Question(Frozen):
@@ -41,6 +45,11 @@ async def _run(context: ToolContext, call_id: str, arguments: _Arguments) -> Too
         reply = await turn.ask(params, ToolRequestUserInputResponse)
     except AskError as error:
         raise ToolError(f"The user could not be asked ({error}). Ask in a message.") from None
+    answered = [
+        AnsweredQuestion(question=x.question, answers=reply.answers.get(x.id, _NO_ANSWER).answers)
+        for x in questions
+    ]
+    turn.thread.items.add_aside(turn.id, Answered(questions=answered))
     return text_result(await fit_text(context, reply.to_json().decode()))
 
 

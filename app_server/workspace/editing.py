@@ -53,15 +53,10 @@ class Edit:
         """Raises `EditError` or `OSError`."""
         sources = {change.moved_from for change in changes}
         in_editor = [change for change in changes if change.path in self.unsaved]
-        for change in in_editor:
-            if self.unsaved[change.path].collides:
-                raise EditError(change.path, COLLISION)
-            if change.after is None and change.path not in sources:
-                raise EditError(change.path, "has unsaved changes, which deleting it would lose")
         try:
             if in_editor:
                 # So that a conflict which can be seen now leaves the editor alone.
-                await to_thread.run_sync(self._rebase, changes)
+                await to_thread.run_sync(self._check, changes)
             for change in in_editor:
                 await self._write_buffer(change)
             rest = [c for c in changes if c.path not in self._saved or c.path in sources]
@@ -71,6 +66,28 @@ class Edit:
                 await self._write_back(buffer, done)
             raise
         self.done[:] = [done for done in self.done if done.path not in sources] + on_disk
+
+    def obstacles(self, changes: Sequence[Change]) -> dict[Path, EditError]:
+        """Why each change that cannot be made now cannot. The two halves of a move go together."""
+        planned = {change.path: change for change in changes}
+        sources = {change.moved_from for change in changes}
+        found: dict[Path, EditError] = {}
+        for change in (change for change in changes if change.path not in sources):
+            group = [change, *([planned[change.moved_from]] if change.moved_from else [])]
+            try:
+                self._check(group)
+            except EditError as error:
+                found |= {each.path: error for each in group}
+        return found
+
+    def _check(self, changes: Sequence[Change]) -> None:
+        sources = {change.moved_from for change in changes}
+        for change in (change for change in changes if change.path in self.unsaved):
+            if self.unsaved[change.path].collides:
+                raise EditError(change.path, COLLISION)
+            if change.after is None and change.path not in sources:
+                raise EditError(change.path, "has unsaved changes, which deleting it would lose")
+        self._rebase(changes)
 
     def _rebase(self, changes: Sequence[Change]) -> list[Change]:
         current = {change.path: read_as_edited(change.path, self.unsaved) for change in changes}

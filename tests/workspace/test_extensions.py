@@ -254,3 +254,21 @@ def test_a_windows_1252_file_is_reviewed_edited_and_undone_as_text(rig):
     assert "+“ü”" in turn.item("fileChange")["changes"][0]["diff"]
     assert changes(turn)[0]["after"] == "café €\n“ü”\n"
     assert (restore(rig, turn), a.read_bytes()) == ({"restored": ["a"]}, old)
+
+
+def test_one_files_conflict_keeps_the_decisions_in_the_others(rig):
+    a, b = rig.write("a", "one\n"), rig.write("b", "one\n")
+    rig.start(treadle={"review": True})
+    turn = propose(rig, "\n".join(f"*** Update File: {name}\n@@\n-one\n+two" for name in "ab"))
+    request = turn.wait(APPROVAL)
+    b.write_text("saved meanwhile\n")
+    rig.server.answer(request, accept({a: "chosen for a\n", b: "chosen for b\n"}))
+    changes = turn.finish().item("fileChange")["changes"]
+    assert (rig.read(a), rig.read(b)) == ("chosen for a\n", "saved meanwhile\n")
+    assert [change["path"] for change in changes] == [str(a)]
+    [warning] = turn.sent("warning")
+    assert warning["message"] == "b was not written: it has been changed since, in the same place."
+    told = rig.model.last.output("p1")
+    assert told.startswith("Updated only these files:\nM a\n")
+    assert "b was NOT written" in told
+    assert "+chosen for b" in told

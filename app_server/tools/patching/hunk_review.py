@@ -3,10 +3,12 @@
 A reply only chooses the text of files that the request named. It cannot add a path.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from app_server.workspace.diffs import unified_hunks
+from app_server.workspace.editing import EditError
 from app_server.workspace.files import Change, Content
 from app_server.workspace.paths import ClientPaths
 from app_server.workspace.presentation import text_of, with_text
@@ -41,13 +43,22 @@ def _chosen_content(change: Change, text: str | None) -> Content | None:
 
 
 def describe_revision(
-    proposed: Sequence[Change], accepted: Sequence[Change], client_paths: ClientPaths
+    proposed: Sequence[Change],
+    accepted: Sequence[Change],
+    unwritten: Mapping[Path, EditError],
+    client_paths: ClientPaths,
 ) -> str:
     outcomes = {change.path: change.after for change in accepted}
-    lines = ["The user revised the patch before accepting it. Keep to their version.\n"]
+    opening = "The user revised the patch before accepting it. Keep to their version.\n"
+    lines = [opening] if accepted != proposed else []
     for change in proposed:
         name = client_paths.relative(change.path)
-        if change.path not in outcomes:
+        if error := unwritten.get(change.path):
+            sides = (change.before, outcomes[change.path])
+            diff = unified_hunks(*(side.data if side else b"" for side in sides))
+            cause = f"{client_paths.relative(error.path)} {error}"
+            lines.append(f"{name} was NOT written, since {cause}. The user had accepted:\n{diff}")
+        elif change.path not in outcomes:
             lines.append(f"{name}: they dropped your change.\n")
         elif (outcome := outcomes[change.path]) is None and change.after:
             lines.append(f"{name}: they deleted the file.\n")

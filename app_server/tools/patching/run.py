@@ -5,7 +5,7 @@ was approved, to the real paths that were checked.
 """
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -71,7 +71,8 @@ class PatchRun:
                     if permit.approved:  # The user may have typed while deciding.
                         unsaved = await self.buffers.read()
                     edit = Edit(self.buffers, unsaved, rollback, done=effect.done)
-                    done = await self._write(edit, accepted)
+                    left = await self._left_out(edit, accepted) if effect.revision else {}
+                    done = await self._write(edit, [x for x in accepted if x.path not in left])
             item.status = "completed"
             with anyio.CancelScope(shield=True):
                 if list(map(_bytes, done)) != list(map(_bytes, proposed)):
@@ -80,10 +81,10 @@ class PatchRun:
                 diff = await to_thread.run_sync(turn.diff.add, done, root)
         turn.emit(TurnDiffUpdatedNotification(thread_id=turn.thread.id, turn_id=turn.id, diff=diff))
         parts = [
-            self._summary(done),
+            self._summary(done, is_whole=not left),
             *self.notes,
             await describe_new_errors(context, done, self.client_paths),
-            await self._describe_revision(proposed, accepted),
+            await self._describe_revision(proposed, accepted, left),
         ]
         return text_result(await fit_text(context, "\n".join(filter(None, parts))))
 
@@ -121,6 +122,17 @@ class PatchRun:
         effect.mark_declined()
         raise ToolError(f"patch rejected by user, who dropped every change. {_UNCHANGED}")
 
+    async def _left_out(self, edit: Edit, accepted: list[Change]) -> dict[Path, EditError]:
+        """After a review hunk by hunk, one file's conflict must not cost the others' decisions."""
+        with suppress(OSError):  # Writing will fail too, and say why.
+            left = await to_thread.run_sync(edit.obstacles, accepted)
+            if len(left) < len(accepted):
+                for error in set(left.values()):
+                    name = self.client_paths.relative(error.path)
+                    self.context.turn.thread.warn(f"{name} was not written: it {error}.")
+                return left
+        return {}
+
     async def _write(self, edit: Edit, changes: list[Change]) -> list[Change]:
         try:
             await edit.make(changes)
@@ -139,9 +151,11 @@ class PatchRun:
             return f"{self.client_paths.relative(Path(error.filename))}: {error.strerror}."
         return str(error)
 
-    def _summary(self, done: Sequence[Change]) -> str:
+    def _summary(self, done: Sequence[Change], *, is_whole: bool) -> str:
         sources = {change.moved_from for change in done}
-        lines = ["Success. Updated the following files:"]
+        lines = [
+            "Success. Updated the following files:" if is_whole else "Updated only these files:"
+        ]
         for change in done:
             if change.path not in sources:
                 mark = "D" if not change.after else "M" if change.before else "A"
@@ -149,10 +163,12 @@ class PatchRun:
                 lines.append(f"{mark} {self.client_paths.relative(self.view.as_seen(change.path))}")
         return "\n".join([*lines, ""])
 
-    async def _describe_revision(self, proposed: list[Change], accepted: list[Change]) -> str:
-        if accepted == proposed:
+    async def _describe_revision(
+        self, proposed: list[Change], accepted: list[Change], left: dict[Path, EditError]
+    ) -> str:
+        if accepted == proposed and not left:
             return ""
-        describe = partial(describe_revision, proposed, accepted, self.client_paths)
+        describe = partial(describe_revision, proposed, accepted, left, self.client_paths)
         return await to_thread.run_sync(describe)
 
 

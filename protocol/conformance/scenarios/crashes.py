@@ -86,3 +86,25 @@ def a_cut_turn_is_not_shown_as_running(rig: Rig) -> None:
         turn.wait("item/agentMessage/delta")
         page = rig.restart(kill=kill).request("thread/turns/list", threadId=turn.thread.id)
         expect_like(page["data"], [{"id": turn.id, "status": "interrupted"}])
+
+
+@scenario("CRASH-7", "treadle")
+def a_half_written_answer_survives(rig: Rig) -> None:
+    """A message is stored as it streams, so after a crash the user and the model both have it."""
+    rig.model.script(say("Half an ans", Hold()))
+    writer = rig.start()
+    turn = rig.thread().begin("Tell me")
+    turn.wait("item/agentMessage/delta")
+    reader, expected = rig.start(), [["Tell me", "Half an ans"]]
+
+    def is_stored() -> bool:
+        stored = reader.request("thread/read", threadId=turn.thread.id, includeTurns=True)
+        return dialogue(stored["thread"]["turns"]) == expected
+
+    eventually(is_stored, "the text to be stored")
+    writer.kill()
+    thread = rig.resume(turn.thread)
+    expect_equal(dialogue(thread.turns()), expected)
+    thread.run()
+    expect_equal(rig.model.last.messages("assistant"), ["Half an ans"])
+    expect_prefixes(rig.model.requests)

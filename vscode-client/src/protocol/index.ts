@@ -115,6 +115,7 @@ export interface ServerNotifications {
   "turn/plan/updated": TurnPlanUpdatedNotification;
   "error": ErrorNotification;
   "warning": WarningNotification;
+  "treadle/turn/aside": TurnAsideNotification;
   "treadle/ports/changed": PortsChangedNotification;
   "item/started": ItemStartedNotification;
   "item/completed": ItemCompletedNotification;
@@ -137,6 +138,12 @@ export interface ServerNotifications {
   "fs/changed": FsChangedNotification;
   "mcpServer/startupStatus/updated": McpServerStatusUpdatedNotification;
   "mcpServer/oauthLogin/completed": McpServerOauthLoginCompletedNotification;
+}
+
+/** A response broke off and is being asked for again. These items were that attempt's. */
+export interface Abandoned {
+  type: "abandoned";
+  itemIds: string[];
 }
 
 /** Accept, and from now on allow commands that start with these words. */
@@ -199,6 +206,17 @@ export interface AgentMessageItem {
 }
 
 export interface Answer {
+  answers: string[];
+}
+
+/** The user has answered `item/tool/requestUserInput`. */
+export interface Answered {
+  type: "answered";
+  questions: AnsweredQuestion[];
+}
+
+export interface AnsweredQuestion {
+  question: string;
   answers: string[];
 }
 
@@ -624,6 +642,7 @@ export interface ExperimentalFeatureListResponse {
 
 /** Treadle's extensions for editors. */
 export interface Extensions {
+  asides?: boolean;
   buffers?: boolean;
   grants?: boolean;
   review?: boolean;
@@ -1202,6 +1221,11 @@ export interface PermissionProfileSummary {
   id: string;
   description: string | null;
   allowed: boolean;
+}
+
+export interface PlacedAside {
+  itemsBefore: number;
+  aside: Abandoned | Answered;
 }
 
 export interface PlanDeltaNotification {
@@ -2110,6 +2134,17 @@ export interface Turn {
   startedAt: number | null;
   completedAt: number | null;
   durationMs: number | null;
+  treadle?: TurnAsides | null;
+}
+
+export interface TurnAsideNotification {
+  threadId: string;
+  turnId: string;
+  aside: Abandoned | Answered;
+}
+
+export interface TurnAsides {
+  asides: PlacedAside[];
 }
 
 export interface TurnChangesParams {
