@@ -8,6 +8,7 @@ import anyio
 from app_server.audience import Audience, Reply
 from app_server.ids import new_id
 from app_server.items import Item, Items
+from app_server.lineage import Lineage
 from app_server.scope import Scope
 from app_server.store.database import StoreError
 from app_server.store.log import Log
@@ -35,8 +36,14 @@ class ThreadScope(Scope):
         self.ephemeral = log.database.path is None
         # Work that outlasts its turn runs in this block, which keeps the thread in this server.
         self.at_work = at_work
-        self._warned: set[str] = set()
+        self.lineage: Lineage | None = None  # Set for a sub-agent.
+        self.warned: set[str] = set()
         self._notes: dict[str, None] = {}
+
+    @property
+    def session_id(self) -> str:
+        """The id of the user's own thread: this one, or the one that a sub-agent descends from."""
+        return self.lineage.root_id if self.lineage else self.id
 
     def warn(self, message: str) -> None:
         self.audience.emit(WarningNotification(thread_id=self.id, message=message))
@@ -57,8 +64,8 @@ class ThreadScope(Scope):
 
     def warn_once(self, message: str) -> None:
         """For what stays true from turn to turn."""
-        if message not in self._warned:
-            self._warned.add(message)
+        if message not in self.warned:
+            self.warned.add(message)
             self.warn(message)
 
 
@@ -73,6 +80,8 @@ class TurnScope(Scope):
         self.interrupted = False
         self._is_storing_soon = False
         self._stored_bytes = 0
+        # The user's turn, for which a sub-agent's works. Any other turn is its own root.
+        self.root = self
 
     def interrupt(self) -> None:
         self.interrupted = True

@@ -28,9 +28,10 @@ class ThreadListParams(ThreadQuery):
     search_term: str | None = None
     included_thread_ids: ThreadIds | None = None
     excluded_thread_ids: ThreadIds | None = None
-    # No thread of ours has a parent, project or section, so these match nothing.
+    # Sub-agents are listed only with one of these, or if `sourceKinds` names them.
     parent_thread_id: str | None = None
     ancestor_thread_id: str | None = None
+    # No thread of ours has a project or section, or is attached to one, so these match nothing.
     attached_to_thread_id: str | None = None
     project_id: str | None = None
     section_id: str | None = None

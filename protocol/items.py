@@ -165,6 +165,32 @@ class DynamicToolCallItem(Wire):
     duration_ms: int | None = None
 
 
+AgentTool = Literal["spawnAgent", "sendInput", "wait", "closeAgent", "resumeAgent"]
+AgentStatus = Literal[
+    "pendingInit", "running", "interrupted", "completed", "errored", "shutdown", "notFound"
+]
+
+
+class AgentState(Wire):
+    status: AgentStatus
+    message: str | None = None  # Its last answer, or the error that ended it.
+
+
+class CollabAgentToolCallItem(Wire):
+    """The agent starts, writes to, waits for, closes or resumes sub-agents."""
+
+    type: Literal["collabAgentToolCall"] = "collabAgentToolCall"
+    id: str
+    tool: AgentTool
+    status: CallStatus = "inProgress"
+    sender_thread_id: str
+    receiver_thread_ids: list[str] = []
+    prompt: str | None = None
+    model: str | None = None
+    reasoning_effort: str | None = None
+    agents_states: dict[str, AgentState] = {}
+
+
 class FunctionCallOutputItem(Wire):
     """A tool's output that the client sent as a turn's input."""
 
@@ -224,6 +250,7 @@ ThreadItem = Annotated[
     | FileChangeItem
     | McpToolCallItem
     | DynamicToolCallItem
+    | CollabAgentToolCallItem
     | FunctionCallOutputItem
     | WebSearchItem
     | ImageViewItem

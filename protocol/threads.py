@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from protocol.base import AbsolutePath, Wire
 from protocol.client_tools import DynamicToolSpec
@@ -40,6 +40,24 @@ class GitInfo(Wire):
     origin_url: str | None = None
 
 
+class ThreadSpawn(Wire):
+    model_config = ConfigDict(alias_generator=None)
+
+    parent_thread_id: str
+    depth: int
+    agent_path: str | None = None
+    agent_nickname: str | None = None
+    agent_role: str | None = None
+
+
+class SpawnedAgent(Wire):
+    thread_spawn: Annotated[ThreadSpawn, Field(alias="thread_spawn")]
+
+
+class SubAgentSource(Wire):
+    sub_agent: SpawnedAgent
+
+
 class Thread(Wire):
     """Times are in seconds since the epoch. `turns` is filled only where a request asks for it."""
 
@@ -60,7 +78,13 @@ class Thread(Wire):
     path: str | None = None
     cwd: str
     cli_version: str
-    source: ThreadSource
+    source: ThreadSource | SubAgentSource
+    # These four are set for a sub-agent, whose `sessionId` is the id of its first ancestor.
+    thread_source: str | None = None
+    parent_thread_id: str | None = None
+    agent_nickname: str | None = None
+    agent_role: str | None = None
+    can_accept_direct_input: bool | None = None
     git_info: GitInfo | None = None
     turns: list[Turn] = []
 

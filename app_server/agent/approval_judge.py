@@ -90,10 +90,11 @@ def _brief(turn: AgentTurn, action: ReviewedAction, detail: str, room: int) -> s
     calls = [
         f"{item.name} {item.arguments}" for item in turn.history.items() if isinstance(item, Call)
     ]
-    # Only what the user really said, and not all that the model sees in their role.
+    # Only what the user really said, and not all that the model sees in their role. A
+    # sub-agent's task is another model's words, which must not pass for the user's.
     requests = [
         record.item.text
-        for record in turn.history.records
+        for record in (turn.users_history or turn.history).records
         if record.topic in ("request", "earlier request") and isinstance(record.item, Message)
     ]
     # The action is the agent's own text. What it wrote is not masked in the detail either, or it

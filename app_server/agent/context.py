@@ -79,6 +79,10 @@ async def missing_context(
     base = _chosen_instructions(turn)
     mode = settings.mode_instructions or (prompt("plan_mode") if settings.mode == "plan" else "")
     developer = settings.developer_instructions or turn.spec.config.developer_instructions
+    if lineage := turn.scope.thread.lineage:
+        duties = prompt("sub_agent", nickname=lineage.nickname)
+        limits = prompt("read_only_agent") if lineage.read_only else ""
+        developer = "\n\n".join(filter(None, (developer, duties, limits, lineage.instructions)))
     masks = turn.scope.thread.secrets.masks
     said = {topic: x.item.text for topic, x in told.items() if isinstance(x.item, Message)}
     texts = {
@@ -105,9 +109,10 @@ def _can_keep(head: Head, turn: AgentTurn) -> bool:
         return False
     search = next((spec for spec in head.tools if spec.type == "web_search"), None)
     wanted = settings.provider, settings.model, toolset.search_spec(dialect)
-    return (head.provider, head.model, search) == wanted and head.withheld == sorted(
-        toolset.withheld
-    )
+    # A sub-agent keeps its parent's tools, and so its cache. Those that it lacks refuse its calls.
+    listed, now = frozenset(head.withheld), toolset.withheld
+    same_tools = listed <= now if turn.scope.thread.lineage else listed == now
+    return (head.provider, head.model, search) == wanted and same_tools
 
 
 def _chosen_instructions(turn: AgentTurn) -> str | None:

@@ -84,6 +84,7 @@ class History:
         self.log = log
         self.provider = provider
         self.head: Head | None = None
+        self.sent = 0  # How many of the records the latest request held.
         self.render_cache = RenderCache()
         self._ids: set[str] = set()  # They outlast a reset, as the editor's items do.
         self._clear()

@@ -5,6 +5,7 @@ import anyio
 from app_server.agent.calls import run_calls
 from app_server.agent.compaction import compact, token_limit
 from app_server.agent.context import announce_changes, prepare, update_context
+from app_server.agent.delegation import attend_to_agents, gather_agents
 from app_server.agent.inquiry import Inquiry, ask_model
 from app_server.agent.remedies import Repairs, SizeTest
 from app_server.agent.response import Response, request_response
@@ -33,6 +34,7 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
     while True:
         if turn.latest_spec() != turn.spec:
             await prepare(turn)
+        await attend_to_agents(turn)
         compacted = await _make_room(turn)
         try:
             response = await ask_model(turn, _NextResponse(turn, present))
@@ -43,6 +45,8 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
         finally:
             turn.report_usage()
         if not (response.calls or response.paused or turn.conversation.inbox.needs_answer):
+            if await gather_agents(turn):
+                continue
             if not response.spoke:
                 turn.scope.thread.warn(SILENCE)
             return

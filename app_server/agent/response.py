@@ -41,7 +41,7 @@ async def request_response(
     history, conversation = turn.history, turn.conversation
     _complete_input(turn)
     prompt = turn.prompt(history.items(), turn.spec.output_schema)
-    estimate = history.tokens()
+    estimate, history.sent = history.tokens(), len(history.records)
     stream = _Stream(turn, present)
     try:
         with conversation.inbox.until_the_user_speaks():

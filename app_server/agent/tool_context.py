@@ -37,7 +37,10 @@ def gate_of(turn: AgentTurn) -> Gate:
 def policy_of(turn: AgentTurn) -> Policy:
     spec, thread = turn.latest_spec(), turn.scope.thread
     widening = frozenset(grant for grant in thread.grants if grant.kind in ("folder", "hostPort"))
-    temp, withheld = thread.server.sandbox.temp_of(thread.id), frozenset(spec.toolset.withheld)
+    temp, withheld = (
+        thread.server.sandbox.temp_of(thread.session_id),
+        frozenset(spec.toolset.withheld),
+    )
     return Policy(spec.settings, spec.config, thread.server.home, temp, widening, withheld)
 
 

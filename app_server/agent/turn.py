@@ -38,6 +38,7 @@ class AgentTurn:
         self.spec = latest_spec()  # The one that the model's present request was made from.
         self.conversation = self.spec.conversation
         self.repeats = Repeats()
+        self.users_history: History | None = None  # For a sub-agent, that of the user's thread.
         self.last_message: AgentMessageItem | None = None
 
     @property

@@ -1,5 +1,7 @@
 """The tokens and money that a thread has spent, and how full its model's window is."""
 
+from collections.abc import Callable
+
 from app_server.model.events import Usage
 from app_server.store.log import Log
 from protocol.base import Omittable
@@ -28,6 +30,8 @@ class UsageMeter:
         self._cost = stored.cost if stored else None
         self._unsaved = self._measured = self._unreported = self._missed_one = False
         self.turn_id = entry.turn if entry else None  # The latest turn that spent any.
+        # A sub-agent's parent is told of each request here, with None for one that went uncounted.
+        self.pass_on: Callable[[Usage | None], None] | None = None
 
     @property
     def reading(self) -> ThreadTokenUsage:
@@ -48,12 +52,16 @@ class UsageMeter:
             self._cost = ThreadCost(cost_usd=dollars, partial=partial or spent.cost is None)
         sums = {name: count + getattr(self._total, name) for name, count in _counts(spent)}
         self._total, self._unsaved = TokenCounts(**sums), True
+        if self.pass_on:
+            self.pass_on(spent)
 
     def miss_request(self) -> None:
         """One was dropped before its provider had counted it, so the cost is too low."""
         self._missed_one = True
         if self._cost and not self._cost.partial:
             self._cost, self._unsaved = ThreadCost(cost_usd=self._cost.cost_usd, partial=True), True
+        if self.pass_on:
+            self.pass_on(None)
 
     def measure(self, history: Usage) -> None:
         self._last = _counts(history)

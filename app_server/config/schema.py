@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
+from app_server.config.agents import AgentKeys
 from app_server.config.editor import EditorKeys
 from app_server.config.mcp import McpKeys
 from app_server.config.providers import ProviderKeys
@@ -38,6 +39,7 @@ class Features(Section):
 
     shell_tool: bool = True
     view_image: bool = True
+    multi_agent: bool = True
 
     def disabled(self) -> list[str]:
         return [name for name in Features.model_fields if not getattr(self, name)]
@@ -70,6 +72,7 @@ class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
     project_doc_fallback_filenames: list[PathText] = []
     skills: SkillSettings = Field(default_factory=SkillSettings)
     features: FeatureKeys = Field(default_factory=FeatureKeys)
+    agents: AgentKeys = Field(default_factory=AgentKeys)
     thread_unload_delay_secs: float = 60
 
     @field_validator("web_search", mode="before")

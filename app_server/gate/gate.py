@@ -100,6 +100,7 @@ class Gate(NamedTuple):
             self.grants.update(verdict.subjects)
         if decision == "cancel":
             self.turn.interrupt()
+            self.turn.root.interrupt()  # A sub-agent's question was put in that turn's name.
         if decision in ("decline", "cancel"):
             if remark and remark.unasked:
                 raise DeclinedError(NOBODY_ASKED)

@@ -31,6 +31,7 @@ class Recorder:
         self.checkpoints = checkpoints
         self._buffers = buffers
         self._journal: Journal | None = None
+        self.owner = self  # For a sub-agent, the recorder of the turn that its changes belong to.
         self._was_wanted = "undo" in turn.thread.audience.extensions
         self._specs: tuple[Policy, list[TreeSpec]] | None = None
 
@@ -38,7 +39,7 @@ class Recorder:
     def is_wanted(self) -> bool:
         """Once it is, it stays so for the turn, even if that client leaves."""
         self._was_wanted |= "undo" in self.turn.thread.audience.extensions
-        return self._was_wanted
+        return self._was_wanted or self.owner._was_wanted
 
     async def warm_up(self, policy: Policy) -> None:
         """Copy the workspace while the model thinks, if commands may write to it."""
@@ -100,6 +101,8 @@ class Recorder:
         from app_server.workspace.checkpoints.journal import Journal
         from app_server.workspace.checkpoints.record import TurnChanges
 
+        if self.owner is not self:
+            return self.owner.journal(policy)
         if self._journal is None:
             thread, limit = self.turn.thread, policy.config.checkpoints.max_bytes
             self._journal = Journal(TurnChanges(thread.id, self.turn.id), limit, thread.warn_once)

@@ -41,8 +41,7 @@ _SORT_COLUMNS: dict[str | None, SortColumn] = {
 
 async def thread_list(request: Request, params: ThreadListParams) -> ThreadListResponse:
     listing = request.server.threads.listing
-    relatives = params.parent_thread_id, params.ancestor_thread_id, params.attached_to_thread_id
-    if any((*relatives, params.project_id, params.section_id)):
+    if any((params.attached_to_thread_id, params.project_id, params.section_id)):
         return ThreadListResponse(data=[])
     cwds = [params.cwd] if isinstance(params.cwd, str) else params.cwd
     selection = _selection(params)._replace(
@@ -50,8 +49,12 @@ async def thread_list(request: Request, params: ThreadListParams) -> ThreadListR
         excluded_ids=params.excluded_thread_ids or (),
         cwds=None if cwds is None else [os.path.abspath(cwd) for cwd in cwds],
         providers=params.model_providers or None,
+        parent=params.parent_thread_id,
+        ancestor=params.ancestor_thread_id,
         title=params.search_term,
     )
+    if (selection.parent or selection.ancestor) and not params.source_kinds:
+        selection = selection._replace(sources=None)
     page = listing.select(selection)
     return ThreadListResponse(
         data=[listing.describe(row) for row in page.rows],
@@ -133,13 +136,14 @@ async def thread_delete(request: Request, params: ThreadDeleteParams) -> ThreadD
 
 
 def _selection(query: ThreadQuery) -> Selection:
+    kinds = query.source_kinds or ["cli", "vscode"]
     return Selection(
         limit=page_size(query.limit),
         sort=_SORT_COLUMNS.get(query.sort_key, "created_ms"),
         descending=query.sort_direction != "asc",
         cursor=query.cursor,
         archived=bool(query.archived),
-        sources=query.source_kinds or ("cli", "vscode"),
+        sources=["subAgentThreadSpawn" if kind == "subAgent" else kind for kind in kinds],
     )
 
 

@@ -19,7 +19,11 @@ from protocol.turns import (
 
 
 async def turn_start(request: Request, params: TurnStartParams) -> TurnStartResponse:
-    return TurnStartResponse(turn=Turn(id=await request.server.threads.submit(params)))
+    turn_id = await request.server.threads.submit(params)
+    thread = request.server.threads.loaded.find(params.thread_id)
+    if thread and thread.services.lineage:  # Clients write to a sub-agent without resuming it.
+        thread.subscribers.add(request.client)
+    return TurnStartResponse(turn=Turn(id=turn_id))
 
 
 async def turn_steer(request: Request, params: TurnSteerParams) -> TurnSteerResponse:

@@ -11,6 +11,7 @@ from app_server.gate.decision import Grant
 from app_server.sandbox.temp import TempFolders
 from app_server.secrets.known import KnownSecrets
 from app_server.services.server import ServerServices
+from app_server.services.team import Team
 from app_server.store.log import Log
 from app_server.thread_scope import ThreadScope
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class ThreadServices(ThreadScope):
+    new_team: Callable[[], Team]  # Set by whatever loads the thread, since that loads others too.
+
     def __init__(
         self,
         server: ServerServices,
@@ -34,6 +37,7 @@ class ThreadServices(ThreadScope):
         self.server = server
         self.grants: set[Grant] = set()
         self.has_run_commands = False
+        self.has_team = False
         if self.ephemeral:
             self.on_close(TempFolders(server.home, thread_id, mounted=False).remove)
 
@@ -50,6 +54,11 @@ class ThreadServices(ThreadScope):
         server, self.has_run_commands = self.server, True
         enclosure = Enclosure(self, server.sandbox, server.guards, self.alert)
         return Terminals(self, enclosure, server.login_environment, self.grants)
+
+    @cached_property
+    def team(self) -> Team:
+        self.has_team = True
+        return self.new_team()
 
     @cached_property
     def secrets(self) -> KnownSecrets:

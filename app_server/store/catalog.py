@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from app_server.lineage import Lineage
 from app_server.store.database import Database
 from protocol.errors import RpcError
 from protocol.threads import ThreadSource
@@ -11,6 +12,8 @@ from protocol.threads import ThreadSource
 PREVIEW_CHARACTERS = 500
 _TRIGRAM = 3
 _HOLDS = "text NOTNULL AND instr(folded(text), folded(?))"
+_DESCENDS = """id IN (WITH RECURSIVE below (id) AS (SELECT id FROM threads WHERE parent = ?
+    UNION SELECT threads.id FROM threads JOIN below ON parent = below.id) SELECT id FROM below)"""
 
 SortColumn = Literal["created_ms", "updated_ms", "recency_ms"]
 
@@ -30,7 +33,12 @@ class ThreadRow(NamedTuple):
     source: ThreadSource = "vscode"  # What the peer calls every editor, and its clients filter by.
     forked_from: str | None = None
     git_info: str | None = None  # JSON.
+    parent: str | None = None  # Set for a sub-agent, as is the next.
+    lineage: str | None = None  # JSON.
     key: int = 0  # Given when it is added, and never reused.
+
+    def read_lineage(self) -> Lineage | None:
+        return Lineage.model_validate_json(self.lineage) if self.lineage else None
 
 
 _COLUMNS = ", ".join(ThreadRow._fields)
@@ -49,6 +57,8 @@ class Selection(NamedTuple):
     cwds: Sequence[str] | None = None
     providers: Sequence[str] | None = None
     sources: Sequence[str] | None = None
+    parent: str | None = None
+    ancestor: str | None = None
     title: str | None = None
     text: str | None = None
 
@@ -82,6 +92,12 @@ def remove(database: Database, key: int) -> None:
     with database.together():
         database.write("DELETE FROM entries WHERE thread = ?", key)
         database.write("DELETE FROM threads WHERE key = ?", key)
+
+
+def descendants(database: Database, thread_id: str) -> list[ThreadRow]:
+    """Its sub-agents and theirs, oldest first."""
+    query = f"SELECT {_COLUMNS} FROM threads WHERE {_DESCENDS} AND +listed = 1 ORDER BY key"
+    return list(map(ThreadRow._make, database.run(query, thread_id)))
 
 
 def fork_with_turn(database: Database, turn_id: str) -> str | None:
@@ -132,12 +148,16 @@ def _conditions(selection: Selection) -> list[tuple[Any, ...]]:
         ("id", selection.ids),
         ("cwd", selection.cwds),
         ("provider", selection.providers),
-        ("source", selection.sources),
+        ("iif(parent ISNULL, source, 'subAgentThreadSpawn')", selection.sources),
     ):
         if allowed is not None:
             conditions.append((f"{column} IN {members}", json.dumps(allowed)))
     if selection.excluded_ids:
         conditions.append((f"id NOT IN {members}", json.dumps(selection.excluded_ids)))
+    if selection.parent:
+        conditions.append(("parent = ?", selection.parent))
+    if selection.ancestor:
+        conditions.append((_DESCENDS, selection.ancestor))
     if selection.title:
         conditions.append(("instr(folded(coalesce(name, preview)), folded(?))", selection.title))
     if selection.text:

@@ -55,5 +55,8 @@ MIGRATIONS: Sequence[Sequence[str]] = [
     [],  # Entries of the kind `dropped`.
     [
         "ALTER TABLE threads ADD COLUMN goal TEXT",
+        "ALTER TABLE threads ADD COLUMN parent TEXT",
+        "ALTER TABLE threads ADD COLUMN lineage TEXT",
+        "CREATE INDEX threads_by_parent ON threads (parent) WHERE parent NOTNULL",
     ],
 ]

@@ -112,7 +112,8 @@ class Terminals:
         await self.hosts.answered()
         alive = [each for each in self._by_id.values() if each.may_be_serving]
         confined = [each for each in alive if each.access.confined and not each.access.network]
-        if confined and not gate.policy().only_looks:
+        # A sub-agent's commands end with its turn, so nobody could use their ports.
+        if confined and not gate.policy().only_looks and gate.turn.root is gate.turn:
             await self.ports.offer(gate, confined[-1].item)
 
     def _latest_gate(self) -> Gate:
@@ -141,6 +142,13 @@ class Terminals:
                     f"A running command keeps the access that it was started with until you end "
                     f"it: {terminal.item.command}"
                 )
+
+    async def stop_all(self) -> None:
+        terminals = list(self._by_id.values())
+        for terminal in terminals:
+            terminal.end()
+        for terminal in terminals:
+            await terminal.stop()
 
     def find(self, name: str) -> Terminal | None:
         return self._by_id.get(name)

@@ -56,7 +56,7 @@ class ActiveTurn:
         self.spec = spec  # Replaced whole when the client changes something. The loop reads it.
         self.options = options
         self.ended = anyio.Event()
-        self._agent = AgentTurn(self.scope, lambda: self.spec)
+        self.agent = AgentTurn(self.scope, lambda: self.spec)
         self._log = spec.conversation.log
         self._started_ms = now_ms()
         self._working = True
@@ -70,6 +70,11 @@ class ActiveTurn:
         return not self._working or self.scope.cancelled
 
     @property
+    def result(self) -> Turn | None:
+        """The turn as `turn/completed` gave it, once it has ended."""
+        return self._turn if self.ended.is_set() else None
+
+    @property
     def steerable(self) -> bool:
         return self.kind in ("regular", "shell")
 
@@ -80,7 +85,7 @@ class ActiveTurn:
 
         async def run() -> None:
             try:
-                await job(self._agent)
+                await job(self.agent)
             finally:
                 done.set()
 
@@ -109,10 +114,10 @@ class ActiveTurn:
         """The job, then what was added meanwhile: the user's commands, and input for the model."""
         inbox = self.spec.conversation.inbox
         try:
-            await job(self._agent)
+            await job(self.agent)
             await self._log.database.caught_up()
             while self._user_jobs or (self.steerable and inbox.needs_answer):
-                await (self._user_jobs.pop(0).wait() if self._user_jobs else run_turn(self._agent))
+                await (self._user_jobs.pop(0).wait() if self._user_jobs else run_turn(self.agent))
                 await self._log.database.caught_up()
         finally:
             self._working = False
@@ -141,7 +146,7 @@ class ActiveTurn:
             catalog.update(self._log.database, self._log.key, updated_ms=now)
 
     def _tell_end(self) -> None:
-        agent, turn = self._agent, self._turn
+        agent, turn = self.agent, self._turn
         agent.report_usage()
         if turn.error:
             self.scope.emit(ErrorNotification(**agent.address, error=turn.error, will_retry=False))

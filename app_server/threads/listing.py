@@ -1,6 +1,7 @@
 """Finding and organising stored threads. Any server may do this to any thread, loaded or not."""
 
 from collections.abc import Mapping
+from contextlib import AsyncExitStack
 
 from app_server.services.server import ServerServices
 from app_server.store import catalog
@@ -58,8 +59,13 @@ class Listing:
         store = self._server.store
         if store.existing(thread_id).archived:
             raise no_rollout(thread_id)
-        async with self._loaded.taken_out(thread_id) as row, store.database.transaction():
-            catalog.update(store.database, row.key, archived=True)
+        async with self._loaded.taken_out(thread_id) as row, AsyncExitStack() as family:
+            children = catalog.descendants(store.database, thread_id)
+            for child in children:
+                await family.enter_async_context(self._loaded.taken_out(child.id))
+            async with store.database.transaction():
+                for each in (row, *children):
+                    catalog.update(store.database, each.key, archived=True)
 
     async def unarchive(self, thread_id: str) -> Thread:
         store = self._server.store
@@ -67,7 +73,8 @@ class Listing:
             row = store.find(check_id(thread_id, "session"))
             if row is None or not row.archived:
                 raise RpcError(f"no archived rollout found for thread id {thread_id}")
-            catalog.update(store.database, row.key, archived=False)
+            for each in (row, *catalog.descendants(store.database, thread_id)):
+                catalog.update(store.database, each.key, archived=False)
         return self.describe(row)
 
     async def _existing(self, thread_id: str) -> View:

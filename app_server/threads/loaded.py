@@ -4,8 +4,9 @@ An idle thread goes to whichever server opens it. The one that had it then unloa
 clients. If one of them goes on to use it, it is loaded again, with its newer history.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 import anyio
@@ -13,8 +14,10 @@ import anyio
 from app_server.client import Client
 from app_server.config.schema import Config
 from app_server.ids import new_id, now_ms
+from app_server.lineage import Lineage
 from app_server.rpc.queues import Queues
 from app_server.services.server import ServerServices
+from app_server.services.team import Team
 from app_server.settings import Settings
 from app_server.store import catalog
 from app_server.store.catalog import ThreadRow
@@ -49,8 +52,11 @@ class _HandedOver(NamedTuple):
 
 
 class LoadedThreads:
-    def __init__(self, server: ServerServices, queues: Queues) -> None:
+    def __init__(
+        self, server: ServerServices, queues: Queues, new_team: Callable[[LoadedThread], Team]
+    ) -> None:
         self._server = server
+        self._new_team = new_team
         self._queues = queues
         self._threads: dict[str, LoadedThread] = {}
         self._handed_over: dict[str, _HandedOver] = {}
@@ -75,15 +81,22 @@ class LoadedThreads:
 
     @asynccontextmanager
     async def created(
-        self, settings: Settings, *, ephemeral: bool, source: ForkSource | None = None
+        self,
+        settings: Settings,
+        *,
+        ephemeral: bool,
+        source: ForkSource | None = None,
+        lineage: Lineage | None = None,
     ) -> AsyncIterator[LoadedThread]:
         """A new thread, for the block to subscribe to."""
         store = None if ephemeral else self._server.store
         database, now = store.database if store else Database(None), now_ms()
         place = str(settings.cwd), settings.provider, settings.model
-        kind = self._server.thread_source
+        row = ThreadRow(new_id(), *place, now, now, now, source=self._server.thread_source)
+        if lineage:
+            row = row._replace(parent=lineage.parent_id, lineage=lineage.to_json().decode())
         async with database.transaction():
-            row = catalog.add(database, ThreadRow(new_id(), *place, now, now, now, source=kind))
+            row = catalog.add(database, row)
         log = Log(database, row.key)
         claim = Claim(store, row.id, log)
         async with claim.taken():
@@ -156,9 +169,15 @@ class LoadedThreads:
         return thread
 
     async def unload(self, thread: LoadedThread) -> None:
+        watchers, status = thread.watchers, InactiveStatus(type="notLoaded")
         await self._stop(thread)
-        status = InactiveStatus(type="notLoaded")
-        self._server.broadcast(ThreadStatusChangedNotification(thread_id=thread.id, status=status))
+        for emit in watchers:
+            emit(ThreadStatusChangedNotification(thread_id=thread.id, status=status))
+
+    def keep(self, child: LoadedThread, parent: LoadedThread | None) -> None:
+        """Keep a sub-agent in memory for as long as its parent has it open."""
+        child.parent = parent
+        self._update_idle_timer(child)
 
     def unsubscribe(self, thread_id: str, client: Client) -> bool:
         """False if the client was not subscribed."""
@@ -208,14 +227,17 @@ class LoadedThreads:
         await self._close(thread)
 
     async def _close(self, thread: LoadedThread) -> None:
+        watchers = thread.watchers
         await self.unload(thread)
-        self._server.broadcast(ThreadClosedNotification(thread_id=thread.id))
+        for emit in watchers:
+            emit(ThreadClosedNotification(thread_id=thread.id))
 
     @asynccontextmanager
     async def _started(self, thread: LoadedThread) -> AsyncIterator[None]:
         """Run the thread. If the block fails before anyone follows it, it is unloaded again."""
         ready = anyio.Event()
         self._threads[thread.id] = thread
+        thread.services.new_team = partial(self._new_team, thread)
         self._server.spawn(self._own, thread, ready)
         if not (self._watching_handovers or thread.services.ephemeral):
             self._watching_handovers = True
@@ -259,7 +281,7 @@ class LoadedThreads:
 
     def _update_idle_timer(self, thread: LoadedThread) -> None:
         """Start the timer that unloads a thread with no subscribers, or cancel it."""
-        if thread.subscribers.clients or thread.services.cancelled:
+        if thread.subscribers.clients or thread.parent or thread.services.cancelled:
             if timer := self._idle_timers.pop(thread.id, None):
                 timer.cancel()
         elif thread.id not in self._idle_timers:

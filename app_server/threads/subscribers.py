@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 from pydantic import ValidationError
 
-from app_server.audience import AskError, Reply
+from app_server.audience import AskError, Audience, Reply
 from app_server.client import Client
 from protocol.base import Wire, explain
 from protocol.methods import Method, method_of
@@ -45,9 +45,13 @@ class Subscribers:
         self._on_change = on_change
         self._questions: list[_Question] = []
         self.clients: list[Client] = []
+        # While a sub-agent works for its parent, this leads to the clients of the user's thread.
+        self.relay: Audience | None = None
 
     @property
     def extensions(self) -> frozenset[str]:
+        if self.relay:
+            return self.relay.extensions
         return frozenset().union(*(client.extensions for client in self.clients))
 
     @property
@@ -82,12 +86,18 @@ class Subscribers:
     def emit(self, notification: Wire) -> None:
         for client in self.clients:
             client.emit(notification)
+        if self.relay:
+            self.relay.emit(notification)
 
     async def drain(self) -> None:
         for client in tuple(self.clients):
             await client.drain()
+        if self.relay:
+            await self.relay.drain()
 
     async def ask(self, params: Wire, reply: type[Reply]) -> Reply:
+        if self.relay:
+            return await self.relay.ask(params, reply)
         name, method = method_of(type(params))
         able = [x for x in self.clients if method.extension in (None, *x.extensions)]
         if not able and not method.for_user:

@@ -28,6 +28,7 @@ from app_server.store.log import Log
 from app_server.store.store import no_rollout
 from app_server.store.timeline import Timeline, text_of
 from app_server.threads.active_turn import ActiveTurn, Job, TurnKind, TurnOptions, note_interruption
+from app_server.threads.agent_states import note_cut_agents
 from app_server.threads.claim import Claim
 from app_server.threads.rewinding import rewind
 from app_server.threads.shown_settings import settings_updated
@@ -63,8 +64,11 @@ class LoadedThread:
         self.settings = settings
         self.subscribers = Subscribers(thread_id, self._changed)
         self.services = ThreadServices(server, thread_id, log, self.subscribers, claim.kept)
+        self.services.lineage = self.row.read_lineage()
         self.conversation = Conversation(log)
         self.active: ActiveTurn | None = None
+        # The thread that has this one open as a sub-agent. It keeps this one in memory.
+        self.parent: LoadedThread | None = None
         self.closed = anyio.Event()
         self._server = server
         self._on_change = on_change
@@ -72,6 +76,7 @@ class LoadedThread:
         self._published = self.status
         if (timeline := Timeline(log)).end_cut_turn():
             note_interruption(self.conversation, timeline.cut_answer())
+            note_cut_agents(thread_id, self.conversation)
         claim.sign()
 
     @property
@@ -90,6 +95,13 @@ class LoadedThread:
         if row := catalog.find(self.log.database, self.id):
             return row
         raise no_rollout(self.id)
+
+    @property
+    def watchers(self) -> list[Callable[[Wire], None]]:
+        """Who is told of its status. A client could take a sub-agent's for its own thread's."""
+        if self.services.lineage:
+            return [client.emit for client in self.subscribers.clients]
+        return self._server.listeners
 
     def config(self, settings: Settings | None = None) -> Config:
         settings = settings or self.settings
@@ -124,6 +136,13 @@ class LoadedThread:
             config = self.config(settings)
             async with self.log.database.transaction():
                 self._store_settings(settings)
+            self._adopt(settings, config)
+
+    def impose(self, settings: Settings) -> None:
+        """As `change_settings`, for a change that cannot wait for the store's lock."""
+        if settings != self.settings:
+            config = self.config(settings)
+            self._store_settings(settings)
             self._adopt(settings, config)
 
     async def submit(
@@ -208,6 +227,8 @@ class LoadedThread:
         if options.service_tier:
             settings = settings.model_copy(update={"service_tier": options.service_tier})
         toolset = toolset_for(settings, config)
+        if lineage := self.services.lineage:
+            toolset = toolset.for_sub_agent(lineage, config)
         return TurnSpec(settings, config, self.conversation, toolset, options.output_schema)
 
     def _store_settings(self, settings: Settings) -> None:
@@ -241,6 +262,8 @@ class LoadedThread:
             if thread_access(before, self._server.home).exceeds(access):
                 self.services.grants.clear()
                 self.services.terminals.restrict(access, active.id if active else None)
+            if self.services.has_team:
+                self.services.team.follow_settings()
 
     def _launch(self, turn: ActiveTurn, job: Job) -> None:
         """Start the turn's task. It first runs at the caller's next await, after the reply."""
@@ -263,5 +286,6 @@ class LoadedThread:
         if (status := self.status) != self._published:
             self._published = status
             changed = ThreadStatusChangedNotification(thread_id=self.id, status=status)
-            self._server.broadcast(changed)
+            for emit in self.watchers:
+                emit(changed)
         self._on_change(self)

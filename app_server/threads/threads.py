@@ -21,6 +21,7 @@ from app_server.model.parsing import parse_item
 from app_server.rpc.queues import Queues
 from app_server.sandbox.temp import TempFolders
 from app_server.services.server import ServerServices
+from app_server.services.team import Team
 from app_server.settings import Settings
 from app_server.store import catalog
 from app_server.store.log import Log
@@ -56,7 +57,8 @@ if TYPE_CHECKING:
 class Threads:
     def __init__(self, server: ServerServices, queues: Queues) -> None:
         self._server = server
-        self.loaded = LoadedThreads(server, queues)
+        self.loaded = LoadedThreads(server, queues, self._new_team)
+        self._queues = queues
 
     @cached_property
     def listing(self) -> "Listing":
@@ -93,7 +95,7 @@ class Threads:
             await with_thread_overrides(self._server, stored_settings(view.log), params)
         async with self.loaded.claimed(params.thread_id) as thread:
             settings = await with_thread_overrides(self._server, thread.settings, params)
-            await thread.change_settings(settings)
+            await thread.change_settings(self._within_parents(thread, settings))
             await thread.log.database.caught_up()
             yield thread
 
@@ -112,6 +114,7 @@ class Threads:
         """Start a turn, or steer the active one. Returns its id."""
         async with self._open(params.thread_id) as thread:
             settings = with_turn_overrides(self._server, thread.settings, params)
+            settings = self._within_parents(thread, settings)
             submission = await read_submission(self._server, settings, params, params.tool_output)
             options = TurnOptions(params.output_schema, params.service_tier_for_turn)
             is_first = not (thread.services.ephemeral or thread.row.listed)
@@ -178,6 +181,7 @@ class Threads:
             settings = with_turn_overrides(self._server, thread.settings, params)
             if "service_tier" in params.model_fields_set:  # Here null clears it.
                 settings = settings.model_copy(update={"service_tier": params.service_tier})
+            settings = self._within_parents(thread, settings)
             if settings != thread.settings:
                 await thread.change_settings(settings)
                 thread.announce(settings_updated(thread.id, settings))
@@ -214,6 +218,8 @@ class Threads:
             return
         database = view.log.database
         async with self.loaded.taken_out(thread_id) as row:
+            for child in reversed(catalog.descendants(database, thread_id)):
+                await self.delete(child.id)
             # It is gone from here on. If we die midway, a later start sweeps up the rest.
             async with database.transaction():
                 catalog.update(database, row.key, listed=False)
@@ -224,6 +230,19 @@ class Threads:
             heir_of = partial(catalog.fork_with_turn, database)
             was_last = not catalog.any_in_folder(database, row.cwd)
             await self._server.checkpoints.forget(thread_id, heir_of, was_last=was_last)
+
+    def _new_team(self, thread: LoadedThread) -> Team:
+        from app_server.threads.agents.team import ThreadTeam
+
+        return ThreadTeam(thread, self.loaded, self._queues)
+
+    def _within_parents(self, thread: LoadedThread, settings: Settings) -> Settings:
+        """A client may use a sub-agent directly, but cannot give it rights of its own."""
+        if thread.services.lineage is None:
+            return settings
+        from app_server.threads.agents.inheritance import chosen_by_client
+
+        return chosen_by_client(self.loaded, thread, settings)
 
     @asynccontextmanager
     async def _open(self, thread_id: str) -> AsyncIterator[LoadedThread]:

@@ -10,7 +10,16 @@ from app_server.store.timeline import Timeline
 from app_server.threads.loaded import LoadedThreads
 from app_server.threads.thread import LoadedThread
 from protocol import PROTOCOL_VERSION
-from protocol.threads import GitInfo, InactiveStatus, Thread, TurnsPage, TurnsPageRequest
+from protocol.threads import (
+    GitInfo,
+    InactiveStatus,
+    SpawnedAgent,
+    SubAgentSource,
+    Thread,
+    ThreadSpawn,
+    TurnsPage,
+    TurnsPageRequest,
+)
 
 DEFAULT_PAGE = 25
 MAX_PAGE = 100
@@ -74,7 +83,7 @@ def view_of(thread: LoadedThread) -> View:
 
 
 def describe(row: ThreadRow, loaded: LoadedThread | None) -> Thread:
-    return Thread(
+    thread = Thread(
         id=row.id,
         session_id=row.id,
         forked_from_id=row.forked_from,
@@ -92,6 +101,18 @@ def describe(row: ThreadRow, loaded: LoadedThread | None) -> Thread:
         source=row.source,
         git_info=GitInfo.model_validate_json(row.git_info) if row.git_info else None,
     )
+    if lineage := row.read_lineage():
+        thread.session_id, thread.thread_source = lineage.root_id, "subagent"
+        thread.parent_thread_id, thread.can_accept_direct_input = lineage.parent_id, True
+        thread.agent_nickname, thread.agent_role = lineage.nickname, lineage.role
+        spawn = ThreadSpawn(
+            parent_thread_id=lineage.parent_id,
+            depth=lineage.depth,
+            agent_nickname=lineage.nickname,
+            agent_role=lineage.role,
+        )
+        thread.source = SubAgentSource(sub_agent=SpawnedAgent(thread_spawn=spawn))
+    return thread
 
 
 def page_size(limit: int | None) -> int:

@@ -21,7 +21,9 @@ from protocol.turns import PlanStep
 Arguments = TypeVar("Arguments", bound=BaseModel)
 
 # A toolset is restricted by kind. "mcp_write" is any MCP tool that is not marked read-only.
-ToolKind = Literal["shell", "edit", "view", "plan", "question", "client", "mcp", "mcp_write"]
+ToolKind = Literal[
+    "shell", "edit", "view", "plan", "question", "client", "mcp", "mcp_write", "agents"
+]
 
 
 class ToolContext(NamedTuple):

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, Self
 
 from app_server.config.schema import Config
 from app_server.errors import ToolError
+from app_server.lineage import Lineage
 from app_server.model.dialects import Dialect
 from app_server.model.items import Message, ToolSpec, WebSearchSpec, message
 from app_server.settings import Settings
+from app_server.tools.agents import AGENT_TOOLS, SPAWN_AGENT, with_roles
 from app_server.tools.apply_patch import APPLY_PATCH
 from app_server.tools.base import Tool, ToolContext, ToolKind
 from app_server.tools.files import FILE_TOOLS
@@ -30,9 +32,14 @@ BUILT_IN: tuple[Tool[Any], ...] = (
     UPDATE_PLAN,
     VIEW_IMAGE,
     REQUEST_USER_INPUT,
+    *AGENT_TOOLS,
 )
 _ALSO_RESERVED = ("web_search", "list_mcp_resources", "read_mcp_resource")
-_FEATURES: dict[str, ToolKind] = {"shell_tool": "shell", "view_image": "view"}
+_FEATURES: dict[str, ToolKind] = {
+    "shell_tool": "shell",
+    "view_image": "view",
+    "multi_agent": "agents",
+}
 
 
 class Toolset(NamedTuple):
@@ -44,10 +51,18 @@ class Toolset(NamedTuple):
     def without(self, *kinds: ToolKind) -> Self:
         return self._replace(withheld=self.withheld.union(kinds))
 
+    def for_sub_agent(self, lineage: Lineage, config: Config) -> Self:
+        toolset = self.without("question")
+        if lineage.depth >= config.agents.max_depth:
+            toolset = toolset.without("agents")
+        return toolset.without("edit", "client", "mcp_write") if lineage.read_only else toolset
+
     def with_client_tools(self, tools: Sequence[Tool[Any]]) -> Self:
         """One with the name of a file tool takes its place, since such names are common."""
         names = {tool.name for tool in tools}
         ours = [tool for tool in self.tools if not (tool in FILE_TOOLS and tool.name in names)]
+        if not names.isdisjoint(tool.name for tool in AGENT_TOOLS):  # It has sub-agents of its own.
+            ours = [tool for tool in ours if tool.kind != "agents"]
         taken = {*_ALSO_RESERVED, *(tool.name for tool in ours)}
         for tool in tools:
             if tool.name in taken or tool.name.startswith("mcp_"):
@@ -108,9 +123,11 @@ class Toolset(NamedTuple):
 
 
 def _spec(tool: Tool[Any], context: ToolContext) -> ToolSpec:
-    """A client's description of its tool may quote a secret."""
+    """A client's description of its tool, or the user's of a role, may quote a secret."""
     spec = tool.spec(context.dialect)
-    if tool.kind != "client":
+    if tool is SPAWN_AGENT:
+        spec = with_roles(spec, context)
+    elif tool.kind != "client":
         return spec
     described = spec.model_dump(include={"description", "parameters"})
     return spec.model_copy(update=context.turn.thread.secrets.masks.in_json(described))
@@ -128,5 +145,7 @@ def toolset_for(settings: Settings, config: Config) -> Toolset:
         toolset = toolset.with_client_tools(dynamic_tools(settings.dynamic_tools))
     if not settings.has_environment:
         toolset = toolset.without("shell", "edit", "view")
+    if not (config.agents.enabled and config.agents.max_depth):
+        toolset = toolset.without("agents")
     off = {*settings.disabled_features, *config.features.disabled()}
     return toolset.without(*(kind for feature, kind in _FEATURES.items() if feature in off))

@@ -60,7 +60,7 @@ class PatchRun:
             unchanged = f"{_UNCHANGED} The files are already as the patch would leave them."
             return text_result(shorten("\n".join([unchanged, *self.notes]), self.limit))
         item = FileChangeItem(id=self.call_id, changes=shown)
-        guards = turn.thread.server.guards
+        guards, owner = turn.thread.server.guards, turn.owner
         effect = EditEffect(guards, item, proposed, self.client_paths)
         with ExitStack() as open_item:
             admission = context.gate.admit(effect, lambda: open_item.enter_context(turn.item(item)))
@@ -72,14 +72,18 @@ class PatchRun:
                         unsaved = await self.buffers.read()
                     edit = Edit(self.buffers, unsaved, rollback, done=effect.done)
                     left = await self._left_out(edit, accepted) if effect.revision else {}
-                    done = await self._write(edit, [x for x in accepted if x.path not in left])
+                    async with owner.editing:
+                        done = await self._write(edit, [x for x in accepted if x.path not in left])
             item.status = "completed"
             with anyio.CancelScope(shield=True):
                 if list(map(_bytes, done)) != list(map(_bytes, proposed)):
                     item.changes = await to_thread.run_sync(item_changes, done, self.client_paths)
                 root = project_root(context.config, context.settings.cwd)
-                diff = await to_thread.run_sync(turn.diff.add, done, root)
-        turn.emit(TurnDiffUpdatedNotification(thread_id=turn.thread.id, turn_id=turn.id, diff=diff))
+                async with owner.editing:
+                    diff = await to_thread.run_sync(owner.diff.add, done, root)
+        owner.emit(
+            TurnDiffUpdatedNotification(thread_id=owner.thread.id, turn_id=owner.id, diff=diff)
+        )
         parts = [
             self._summary(done, is_whole=not left),
             *self.notes,
