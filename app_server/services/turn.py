@@ -32,7 +32,7 @@ class TurnServices(TurnScope):
 
     @cached_property
     def editing(self) -> anyio.Lock:
-        """Its sub-agents' patches take turns with its own, so that each finds the last one whole."""
+        """Its sub-agents' patches take turns with its own, so that none writes over another."""
         return anyio.Lock(fast_acquire=True)
 
     @cached_property

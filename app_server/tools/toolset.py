@@ -144,7 +144,7 @@ def toolset_for(settings: Settings, config: Config) -> Toolset:
 
         toolset = toolset.with_client_tools(dynamic_tools(settings.dynamic_tools))
     if not settings.has_environment:
-        toolset = toolset.without("shell", "edit", "view")
+        toolset = toolset.without("shell", "edit", "view", "agents")
     if not (config.agents.enabled and config.agents.max_depth):
         toolset = toolset.without("agents")
     off = {*settings.disabled_features, *config.features.disabled()}

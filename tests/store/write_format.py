@@ -11,6 +11,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from protocol.conformance.agents import part, spawn, wait
 from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import Hold, call, patch, run, say, search, think
 from protocol.conformance.rig import Rig
@@ -30,7 +31,8 @@ def fill(rig):
     found = [{"type": "inputText", "text": "It is open."}]
     rig.server.answers["item/tool/call"] = {"contentItems": found, "success": True}
 
-    rig.model.script(say("Hello."), say("They said hello."))
+    part(rig, "Find a greeting.", say("Try hello."))
+    rig.model.script(spawn("Find a greeting."), wait(0), say("Hello."), say("They said hello."))
     thread.run("Hello, café.")
     thread.compact()
     rig.model.script(

@@ -205,6 +205,11 @@ export interface AgentMessageItem {
   phase: "commentary" | "partial_answer" | "final_answer" | null;
 }
 
+export interface AgentState {
+  status: "pendingInit" | "running" | "interrupted" | "completed" | "errored" | "shutdown" | "notFound";
+  message: string | null;
+}
+
 export interface Answer {
   answers: string[];
 }
@@ -331,6 +336,20 @@ export interface ClientInfo {
   name: string;
   version: string;
   title?: string | null;
+}
+
+/** The agent starts, writes to, waits for, closes or resumes sub-agents. */
+export interface CollabAgentToolCallItem {
+  type: "collabAgentToolCall";
+  id: string;
+  tool: "spawnAgent" | "sendInput" | "wait" | "closeAgent" | "resumeAgent";
+  status: "inProgress" | "completed" | "failed";
+  senderThreadId: string;
+  receiverThreadIds: string[];
+  prompt: string | null;
+  model: string | null;
+  reasoningEffort: string | null;
+  agentsStates: Record<string, AgentState>;
 }
 
 export interface CollaborationMode {
@@ -928,7 +947,7 @@ export interface ItemAnchor {
 export interface ItemCompletedNotification {
   threadId: string;
   turnId: string;
-  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
+  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
   completedAtMs: number;
 }
 
@@ -958,7 +977,7 @@ export interface ItemGuardianApprovalReviewStartedNotification {
 export interface ItemStartedNotification {
   threadId: string;
   turnId: string;
-  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
+  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
   startedAtMs: number;
 }
 
@@ -1578,6 +1597,14 @@ export interface SkillsListResponse {
   data: SkillsListEntry[];
 }
 
+export interface SpawnedAgent {
+  thread_spawn: ThreadSpawn;
+}
+
+export interface SubAgentSource {
+  subAgent: SpawnedAgent;
+}
+
 export interface TerminalCells {
   rows: number;
   cols: number;
@@ -1633,7 +1660,12 @@ export interface Thread {
   path: string | null;
   cwd: string;
   cliVersion: string;
-  source: "cli" | "vscode" | "exec" | "appServer" | "unknown";
+  source: "cli" | "vscode" | "exec" | "appServer" | "unknown" | SubAgentSource;
+  threadSource: string | null;
+  parentThreadId: string | null;
+  agentNickname: string | null;
+  agentRole: string | null;
+  canAcceptDirectInput: boolean | null;
   gitInfo: GitInfo | null;
   turns: Turn[];
 }
@@ -1764,7 +1796,7 @@ export type ThreadInjectItemsResponse = Record<string, never>;
 
 export interface ThreadItemEntry {
   turnId: string;
-  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
+  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
   startedAtMs: number | null;
   completedAtMs: number | null;
 }
@@ -1997,6 +2029,14 @@ export interface ThreadShellCommandParams {
 
 export type ThreadShellCommandResponse = Record<string, never>;
 
+export interface ThreadSpawn {
+  parent_thread_id: string;
+  depth: number;
+  agent_path: string | null;
+  agent_nickname: string | null;
+  agent_role: string | null;
+}
+
 export interface ThreadStartParams {
   cwd?: string | null;
   runtimeWorkspaceRoots?: string[] | null;
@@ -2127,7 +2167,7 @@ export interface ToolRequestUserInputResponse {
 
 export interface Turn {
   id: string;
-  items: (UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem)[];
+  items: (UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem)[];
   itemsView: "notLoaded" | "summary" | "full";
   status: "inProgress" | "completed" | "interrupted" | "failed";
   error: TurnError | null;
