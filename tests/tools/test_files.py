@@ -43,7 +43,9 @@ def test_each_family_gets_its_tools_and_instructions(rig, model, window, expecte
     rig.configure(model_context_window=window)
     outputs(rig, model=model)
     others = ("update_plan", "request_user_input", "web_search")
-    assert [name for name in rig.model.last.tools if name not in others] == expected.split()
+    agents = ["spawn_agent", "send_input", "wait_agent", "close_agent", "resume_agent"]
+    wanted = expected.split() + (agents if window > 32_768 else [])
+    assert [name for name in rig.model.last.tools if name not in others] == wanted
     assert ("apply_patch" in str(rig.model.last.body)) == ("apply_patch" in expected)
 
 
