@@ -77,10 +77,6 @@ def project_root(config: TrustKeys, cwd: Path) -> Path:
     return Path(project_folders(config, cwd)[0])
 
 
-def is_in_repository(cwd: Path) -> bool:
-    return _exists(f"{project_root(TrustKeys(), cwd)}/.git")
-
-
 def project_trust(config: TrustKeys, cwd: Path) -> TrustLevel | None:
     """The user's word on the nearest folder within the project, or None if they have given none."""
     return _trust(config, project_folders(config, cwd))

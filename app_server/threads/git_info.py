@@ -2,16 +2,16 @@
 
 import os
 import re
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 
-from app_server.config.trust import is_in_repository
 from app_server.processes.git import PATIENCE_SECONDS, ask_git
 from app_server.processes.keepers import Keepers
 from app_server.store import catalog
 from app_server.threads.thread import LoadedThread
+from app_server.workspace.git_state import find_checkout
 from protocol.threads import GitInfo
 
 DELAY_SECONDS = 0.3  # So that it does not compete with the first request.
@@ -22,16 +22,15 @@ async def note_git_info(thread: LoadedThread) -> None:
     try:
         await anyio.sleep(DELAY_SECONDS)
     finally:
-        if is_in_repository(thread.settings.cwd):
-            with anyio.move_on_after(PATIENCE_SECONDS, shield=True):
-                await _note(thread)
+        with anyio.move_on_after(PATIENCE_SECONDS, shield=True), suppress(OSError):
+            await _note(thread)
 
 
 async def _note(thread: LoadedThread) -> None:
-    # With keepers of its own, a thread that runs no command is left with no process.
-    info = None
-    with closing(Keepers()) as keepers, suppress(OSError):
-        info = await _read_info(keepers, thread.settings.cwd)
+    checkout = find_checkout(thread.settings.cwd)
+    if not (checkout and checkout.index_bytes):  # With no index, nothing has been committed.
+        return
+    info = await _read_info(thread.services.server.keepers, thread.settings.cwd)
     if info and thread.row.git_info is None:
         catalog.update(thread.log.database, thread.log.key, git_info=info.model_dump_json())
 

@@ -12,13 +12,13 @@ from app_server.cli.exec.session import FAILED, run_task
 from app_server.cli.exec.task import Task, read_task
 from app_server.cli.exec.terminal import StdoutError, Terminal
 from app_server.config.load import load_config
-from app_server.config.trust import is_in_repository
 from app_server.home import find_home
 from app_server.logs import log_to_file
 from app_server.model.embedded.weights import WeightsError, fetch_weights, require_extra
 from app_server.model.events import ModelError
 from app_server.model.providers import EMBEDDED_ID, NO_MODEL, is_configured
 from app_server.server import Server
+from app_server.workspace.git_state import find_checkout
 from protocol.errors import RpcError
 
 BAD_ARGUMENTS = 2
@@ -58,7 +58,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
 
 def _run(task: Task, overrides: list[str], terminal: Terminal) -> int:
     options = task.options
-    if _needs_git(options) and not is_in_repository(task.cwd):
+    if _needs_git(options) and not find_checkout(task.cwd):
         raise RpcError(OUTSIDE_GIT.format(task.cwd))
     home = find_home()._replace(
         reads_config=not options.ignore_user_config, reads_rules=not options.ignore_rules

@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
-from app_server import __version__
+from app_server.cli.connecting import connected
 from app_server.cli.exec.activity import Activity, interrupt
 from app_server.cli.exec.display import Display, describe
 from app_server.cli.exec.events import Events
@@ -21,34 +21,18 @@ from app_server.cli.exec.task import Task
 from app_server.cli.exec.terminal import Terminal
 from app_server.cli.exec.trust import ask_about_trust, give_trust, unused_content
 from app_server.server import Server
-from app_server.serving import serving_in_process
-from protocol import handshake, items, threads, turns
-from protocol.client import Client, DisconnectedError, Event
-from protocol.errors import RpcError
+from protocol import items, threads, turns
+from protocol.client import Client, Event
 
 FAILED = 1
 SIGNALLED = 128  # Plus the signal's number, as a shell reports it.
 LAST_OUTPUT_SECONDS = 2
 
-HANDSHAKE = handshake.InitializeParams(
-    client_info=handshake.ClientInfo(name="treadle_exec", version=__version__),
-    capabilities=handshake.InitializeCapabilities(
-        experimental_api=True, treadle=handshake.Extensions(undo=True, cost=True)
-    ),
-)
-
 
 async def run_task(server: Server, task: Task, provider: str | None, terminal: Terminal) -> int:
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        try:
-            async with serving_in_process(server) as transport:
-                client = Client(transport.to_client, transport.to_server)
-                return await Session(client, terminal, task).run(server, provider, signals)
-        except ExceptionGroup as group:
-            cause: BaseException = group
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
-    raise RpcError(str(cause)) if isinstance(cause, DisconnectedError) else cause
+        async with connected(server) as client:
+            return await Session(client, terminal, task).run(server, provider, signals)
 
 
 class Session:
@@ -65,7 +49,6 @@ class Session:
         outcome = "interrupted"
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._on_signals, signals, tasks)
-            await client.request(HANDSHAKE, handshake.InitializeResponse)
             if task.options.trust:
                 await give_trust(client, task.cwd)
             elif terminal.interactive and server.home.reads_config and not task.options.continues:
