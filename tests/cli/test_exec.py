@@ -8,6 +8,7 @@ import tomllib
 
 import pytest
 
+from protocol.conformance.agents import part, spawn, wait
 from protocol.conformance.commands import type_in
 from protocol.conformance.expect import PATIENCE
 from protocol.conformance.replies import Hold, call, http_error, patch, run, say
@@ -26,7 +27,7 @@ def test_the_answer_goes_to_stdout_and_the_work_to_stderr(rig, execute):
     )
     result = execute("--sandbox", "workspace-write", "--cd", rig.workspace, "Go.", cwd=rig.outside)
     assert (result.returncode, result.stdout, rig.read("a.txt")) == (0, "All done.\n", "new\n")
-    for part in (
+    for text in (
         "\nLooking.\n",
         "  [x] Look\n  [>] Fix\n",
         "$ seq 100; exit 3\n  │ 1\n",
@@ -35,7 +36,7 @@ def test_the_answer_goes_to_stdout_and_the_work_to_stderr(rig, execute):
         "Update a.txt\n",
         "  -old\n  +new\n",
     ):
-        assert part in result.stderr
+        assert text in result.stderr
 
 
 def test_no_text_can_drive_the_terminal(rig, execute):
@@ -219,7 +220,7 @@ def test_always_covers_the_offered_prefix_and_a_no_carries_its_reason(rig, on_sc
         patch("*** Add File: e\n+x", "patch"),
     )
     screen = on_screen("Go.")
-    screen.wait_for("cover all that starts: mkdir -p")
+    screen.wait_for("commands that start with: mkdir -p")
     screen.reply("Run this?", "a")
     screen.wait_for("Allowed for this run: mkdir -p b")
     screen.wait_for("│ mkdir -p c; touch d")
@@ -238,6 +239,19 @@ def test_always_covers_the_offered_prefix_and_a_no_carries_its_reason(rig, on_sc
         0,
         ["later", "wider"],
     )
+
+
+def test_a_sub_agents_question_is_asked_and_its_work_is_summed_up(rig, on_screen):
+    rig.trust()
+    part(rig, "Make it.", run("touch made", escalate="Why."), say("Made."))
+    rig.model.script(spawn("Make it.", "start"), wait(0), say("All done."))
+    screen = on_screen("--color", "never", "Go.")
+    screen.wait_for("Start a sub-agent: Make it.")
+    screen.wait_for(" asks. Why.")
+    screen.reply("Run this?", "y")
+    for text in ("completed: Made.", "All done.", "added    made"):
+        screen.wait_for(text)
+    assert screen.finish() == 0
 
 
 def test_input_to_a_running_command_is_what_the_question_is_about(rig, on_screen):

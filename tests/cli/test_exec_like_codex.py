@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from app_server.cli.exec.options import UsageError, parse_options
+from protocol.conformance.agents import part, spawn, wait
 from protocol.conformance.expect import PATIENCE
 from protocol.conformance.mcp_fixture import McpFixture, tool
 from protocol.conformance.replies import (
@@ -114,6 +115,27 @@ def test_json_has_mcp_calls_warnings_retries_and_the_failure(rig, execute):
     assert error == {"type": "error", "message": message}
     assert failed == {"type": "turn.failed", "error": {"message": message}}
     assert (result.returncode, rig.read(answer)) == (1, "")
+
+
+def test_json_has_the_calls_about_a_sub_agent_but_not_its_turn(rig, execute):
+    part(rig, "Count.", run("true"), say("Twelve."))
+    rig.model.script(spawn("Count.", "start"), wait(0), say("It says twelve."))
+    first, _, *between, last = events_of(execute("--json", "Go."))
+    _, spawned, _, waited, answer = (event["item"] for event in between)
+
+    (child,) = spawned["receiver_thread_ids"]
+    assert (spawned["tool"], spawned["prompt"]) == ("spawn_agent", "Count.")
+    assert waited == {
+        "id": "item_1",
+        "type": "collab_tool_call",
+        "tool": "wait",
+        "sender_thread_id": first["thread_id"],
+        "receiver_thread_ids": [child],
+        "prompt": None,
+        "agents_states": {child: {"status": "completed", "message": "Twelve."}},
+        "status": "completed",
+    }
+    assert (answer["text"], last["type"]) == ("It says twelve.", "turn.completed")
 
 
 def test_text_generation_as_t3_code_asks_for_it(rig, execute):

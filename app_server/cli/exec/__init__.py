@@ -50,7 +50,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
         terminal.error(str(error))
         return FAILED
     except StdoutError as error:
-        if isinstance(error.__cause__, BrokenPipeError):
+        if error.is_closed:
             return STDOUT_CLOSED
         terminal.error(str(error))
         return FAILED

@@ -18,42 +18,36 @@ class Activity:
         self.turn = turn
         self.answer = ""
         self.used_tools = False
-        self.open_commands: set[str] = set()  # The ids of this turn's items.
-        self.other_turns: dict[str, str] = {}  # The running turn of each sub-agent's thread.
+        self.open_commands: set[str] = set()  # The ids of their items.
         self._ran_commands = False
 
     def is_ours(self, event: Event) -> bool:
-        """The turns of sub-agents are reported on the same connection."""
+        """Not if it is about another thread, or the start or end of another turn."""
         match event.params:
             case turns.TurnStartedNotification() | turns.TurnCompletedNotification() as edge:
                 return edge.turn.id == self.turn.id
-            case turns.WarningNotification():
-                return True
         return getattr(event.params, "thread_id", None) in (None, self.thread_id)
 
     def take(self, event: Event) -> None:
-        match event.params, self.is_ours(event):
-            case turns.TurnCompletedNotification(turn=turn), True:
+        match event.params if self.is_ours(event) else None:
+            case turns.TurnCompletedNotification(turn=turn):
                 self.turn = turn
-            case turns.TurnStartedNotification(thread_id=thread_id, turn=turn), False:
-                self.other_turns[thread_id] = turn.id
-            case turns.TurnCompletedNotification(thread_id=thread_id), False:
-                self.other_turns.pop(thread_id, None)
-            case items.ItemStartedNotification(item=items.CommandExecutionItem() as item), True:
+            case items.ItemStartedNotification(item=items.CommandExecutionItem() as item):
                 self.open_commands.add(item.id)
                 self._ran_commands = True
-            case items.ItemCompletedNotification(item=item), True:
+            case items.ItemCompletedNotification(item=item):
                 self.open_commands.discard(item.id)
                 self.used_tools |= not isinstance(item, _ONLY_TALK)
                 if isinstance(item, items.AgentMessageItem | items.PlanItem):
                     self.answer = item.text
 
-    async def stop_the_rest(self, client: Client, terminal: Terminal) -> None:
-        """Nothing outlives the run. Stopping it now lets what it wrote be listed."""
-        if self.other_turns:
-            terminal.note(f"Stopping sub-agents that are still at work: {len(self.other_turns)}")
-        for thread_id, turn_id in self.other_turns.items():
-            await interrupt(client, thread_id, turn_id)
+    async def interrupt(self, client: Client) -> None:
+        params = turns.TurnInterruptParams(thread_id=self.thread_id, turn_id=self.turn.id)
+        with suppress(RpcError):  # The turn had just ended by itself.
+            await client.request(params, turns.TurnInterruptResponse)
+
+    async def stop_jobs(self, client: Client, terminal: Terminal) -> None:
+        """None would outlive the run. Stopping them now lets what they wrote be listed."""
         if not self._ran_commands:
             return
         from protocol import commands
@@ -65,9 +59,3 @@ class Activity:
         if jobs.data:
             clean = commands.ThreadBackgroundTerminalsCleanParams(thread_id=self.thread_id)
             await client.request(clean, commands.ThreadBackgroundTerminalsCleanResponse)
-
-
-async def interrupt(client: Client, thread_id: str, turn_id: str) -> None:
-    params = turns.TurnInterruptParams(thread_id=thread_id, turn_id=turn_id)
-    with suppress(RpcError):  # The turn had just ended by itself.
-        await client.request(params, turns.TurnInterruptResponse)

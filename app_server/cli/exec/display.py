@@ -18,6 +18,13 @@ PLAN_MARKS: dict[str, tuple[str, Style]] = {
     "pending": ("[ ]", "plain"),
 }
 DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
+AGENT_TOOLS: dict[items.AgentTool, str] = {
+    "spawnAgent": "Start a sub-agent: ",
+    "sendInput": "Tell a sub-agent: ",
+    "wait": "Wait for sub-agents",
+    "closeAgent": "Close a sub-agent",
+    "resumeAgent": "Resume a sub-agent",
+}
 
 
 class Display:
@@ -86,6 +93,10 @@ class Display:
             case items.McpToolCallItem():
                 arguments = json.dumps(item.arguments, ensure_ascii=False)[:MAX_LINE_CHARS]
                 self._terminal.line(f"{item.server}.{item.tool} {arguments}", "bold", "Call ")
+            case items.CollabAgentToolCallItem():
+                self._terminal.line(
+                    (item.prompt or "")[:MAX_LINE_CHARS], "bold", AGENT_TOOLS[item.tool]
+                )
             case items.ImageViewItem():
                 self._terminal.line(self._relative(item.path), "bold", "View ")
             case items.ContextCompactionItem():
@@ -112,6 +123,12 @@ class Display:
                 self._terminal.line(item.status, "red", "  ")
             case items.McpToolCallItem(status="failed"):
                 self._terminal.line(item.error.message if item.error else "failed", "red", "  ")
+            case items.CollabAgentToolCallItem(status="failed"):
+                self._terminal.line("failed", "red", "  ")
+            case items.CollabAgentToolCallItem(tool="wait"):
+                for state in item.agents_states.values():
+                    said = (state.message or "").partition("\n")[0][:MAX_LINE_CHARS]
+                    self._terminal.line(said, "dim", f"  {state.status}: ")
             case items.WebSearchItem():
                 self._terminal.line(item.query, "bold", "Search ")
         self._terminal.end_line()

@@ -115,6 +115,20 @@ def _action(item: items.ThreadItem) -> Json | None:
             action = (item.action or items.WebSearchAction()).model_dump()
             action["type"] = to_snake(action["type"])
             return {"type": "web_search", "query": item.query, "action": action}
+        case items.CollabAgentToolCallItem():
+            states = item.agents_states.items()
+            return {
+                "type": "collab_tool_call",
+                "tool": to_snake(item.tool),
+                "sender_thread_id": item.sender_thread_id,
+                "receiver_thread_ids": item.receiver_thread_ids,
+                "prompt": item.prompt,
+                "agents_states": {
+                    agent: {"status": to_snake(state.status), "message": state.message}
+                    for agent, state in states
+                },
+                "status": to_snake(item.status),
+            }
     return None
 
 

@@ -69,10 +69,8 @@ class Questions:
             case items.ItemCompletedNotification(item=item):
                 self._unseen.pop(item.id, None)
 
-    async def answer(self, request: Event, *, is_ours: bool) -> None:
+    async def answer(self, request: Event) -> None:
         response: Wire
-        if not is_ours:
-            self._terminal.line("A sub-agent asks:", "bold")
         match request.params:
             case CommandExecutionRequestApprovalParams() as asked:
                 response = await self._answer_command(asked)
@@ -102,7 +100,10 @@ class Questions:
         else:
             is_here = asked.cwd in (None, str(self._display.cwd))
             place = "" if is_here else f" (in {shlex.quote(asked.cwd or '')})"
-            reach = prefix and f"Always and save cover all that starts: {shlex.join(prefix.words)}"
+            reach = (
+                prefix
+                and f"Always and save cover commands that start with: {shlex.join(prefix.words)}"
+            )
             reason = "\n".join(filter(None, (asked.reason, reach)))
             reply = await self._ask(f"Run this{place}?", reason, script, lasting)
         if prefix and reply.choice == ALWAYS:

@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from app_server.cli.connecting import connected
-from app_server.cli.exec.activity import Activity, interrupt
+from app_server.cli.exec.activity import Activity
 from app_server.cli.exec.display import Display, describe
 from app_server.cli.exec.events import Events
 from app_server.cli.exec.opening import open_thread
@@ -64,7 +64,7 @@ class Session:
         self._signal = await anext(signals)
         if activity := self._activity:
             self._question.cancel()
-            tasks.start_soon(interrupt, self._client, activity.thread_id, activity.turn.id)
+            tasks.start_soon(activity.interrupt, self._client)
             await anext(signals)
         tasks.cancel_scope.cancel()
 
@@ -131,13 +131,13 @@ class Session:
                 questions.note_unseen(event.params)
             if event.id is not None and not self._question.cancel_called:
                 with anyio.CancelScope() as self._question:
-                    await questions.answer(event, is_ours=activity.is_ours(event))
+                    await questions.answer(event)
 
     async def _wind_up(self, activity: Activity, shown: Display | Events | None) -> None:
         """Stop what the turn has left running, and show how its commands ended."""
-        await activity.stop_the_rest(self._client, self._terminal)
+        await activity.stop_jobs(self._client, self._terminal)
         with anyio.move_on_after(LAST_OUTPUT_SECONDS):
-            while activity.open_commands or activity.other_turns:
+            while activity.open_commands:
                 event = await anext(self._client)
                 match event.params:
                     case items.ItemCompletedNotification(item=item) if (
@@ -146,8 +146,6 @@ class Session:
                         activity.take(event)
                         if shown:
                             shown.show(event.params)
-                    case turns.TurnCompletedNotification():
-                        activity.take(event)
 
 
 def _as_sent(event: Event) -> dict[str, object]:

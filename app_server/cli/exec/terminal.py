@@ -28,7 +28,11 @@ def printable(text: str) -> str:
 
 
 class StdoutError(Exception):
-    """The answer cannot be written. Its cause is the `OSError`."""
+    """The answer cannot be written."""
+
+    def __init__(self, error: OSError) -> None:
+        super().__init__(f"cannot write to stdout: {error.strerror}")
+        self.is_closed = isinstance(error, BrokenPipeError)
 
 
 class Chosen(NamedTuple):
@@ -110,4 +114,4 @@ class Terminal:
             # What is left in the buffer would fail again, when Python flushes it on its way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
             if stream is sys.stdout:  # The work can go on with nobody watching it.
-                raise StdoutError(f"cannot write to stdout: {error.strerror}") from error
+                raise StdoutError(error) from None
