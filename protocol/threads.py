@@ -167,6 +167,8 @@ class ThreadForkParams(AboutThread, ThreadOverrides):
     before_turn_id: str | None = None
     ephemeral: bool = False
     exclude_turns: bool = False
+    # The fork gets the thread's goal, and takes it up after its first turn.
+    defer_goal_continuation: bool = False
 
 
 class ThreadForkResponse(OpenedThread):

@@ -63,6 +63,8 @@ async def _run(turn: AgentTurn, call: Call, *, only_reads: bool) -> CallOutput:
     secrets.note_paths(call.arguments, settings.cwd)
     await secrets.look(settings, config)  # The call may print a secret and then replace it.
     output = await _output_of(turn, call)
+    if turn.scope.thread.has_goal:
+        turn.scope.thread.goal_tracker.progress.count_call(call, output)
     note = turn.repeats.count(call, failed=output.failed, only_reads=only_reads)
     return _masked(
         output.model_copy(update={"content": _with_note(output.content, note)}), secrets.masks

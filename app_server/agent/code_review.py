@@ -100,7 +100,7 @@ def _reviewer_spec(turn: AgentTurn, child: Conversation) -> TurnSpec:
         "mode_instructions": None,
         "base_instructions": prompt("code_review"),
     }
-    toolset = latest.toolset.without("edit", "client", "mcp_write", "question", "agents")
+    toolset = latest.toolset.without("edit", "client", "mcp_write", "question", "agents", "goal")
     return TurnSpec(spec.settings.model_copy(update=changes), spec.config, child, toolset)
 
 

@@ -46,10 +46,17 @@ async def update_context(turn: AgentTurn) -> None:
 
 
 async def announce_changes(turn: AgentTurn) -> None:
-    """Append what may change between one request and the next: tools and unsaved buffers."""
-    notices = await turn.spec.toolset.notices(tool_context(turn))
+    """Append what may change between one request and the next: tools, buffers and the goal."""
+    toolset, history = turn.spec.toolset, turn.history
+    if await toolset.has_outgrown(tool_context(turn)):
+        history.set_head(await new_head(turn))
+    if "goal" not in toolset.withheld and ("goal" in history.topics or turn.scope.thread.has_goal):
+        from app_server.agent.goal_context import tell_of_goal
+
+        await tell_of_goal(turn)
+    notices = await toolset.notices(tool_context(turn))
     masks = turn.scope.thread.secrets.masks
-    turn.history.append([Record(item=masks.in_item(each), topic="notice") for each in notices])
+    history.append([Record(item=masks.in_item(each), topic="notice") for each in notices])
 
 
 async def new_head(turn: AgentTurn) -> Head:

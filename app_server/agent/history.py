@@ -42,6 +42,7 @@ Topic = Literal[
     "attachment",
     # From the server.
     "notice",
+    "goal",
     "interruption",
     "configuration",
     # Written by a compaction.

@@ -64,6 +64,7 @@ async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:
             if answered or spent:
                 await turn.learn_window()
         turn.conversation.usage.save(turn.scope.id, turn.endpoint.dialect.window)
+        turn.charge_goal()
 
 
 async def _count(turn: AgentTurn, spent: list[Usage]) -> None:

@@ -136,6 +136,9 @@ class _Stream:
 
     def _take_item(self, event: Finished) -> None:
         self._open[event.key].finish(event.item)
+        if event.item.type == "opaque" and (thread := self._turn.scope.thread).has_goal:
+            raw = event.item.raw  # The provider has run a tool of its own, such as a web search.
+            thread.goal_tracker.progress.count_step(repr(raw.get("action") or raw.get("input")))
         self.spoke |= isinstance(event.item, Message) and bool(event.item.text.strip())
         if not is_blank(event.item):
             self._held.append(event.item)

@@ -106,6 +106,11 @@ class AgentTurn:
         if (usage := self.conversation.usage).take_news():
             self.scope.emit(usage.notification(**self.address))
 
+    def charge_goal(self) -> None:
+        tokens, thread = self.conversation.usage.take_fresh_tokens(), self.scope.thread
+        if thread.has_goal:
+            thread.goal_tracker.spend(tokens, self.scope.id)
+
     @property
     def address(self) -> dict[str, Any]:
         """The members that tie a notification to this turn."""

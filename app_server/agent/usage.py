@@ -29,6 +29,7 @@ class UsageMeter:
         self._window = stored.model_context_window if stored else None
         self._cost = stored.cost if stored else None
         self._unsaved = self._measured = self._unreported = self._missed_one = False
+        self._fresh_tokens = 0
         self.turn_id = entry.turn if entry else None  # The latest turn that spent any.
         # A sub-agent's parent is told of each request here, with None for one that went uncounted.
         self.pass_on: Callable[[Usage | None], None] | None = None
@@ -54,6 +55,12 @@ class UsageMeter:
         self._total, self._unsaved = TokenCounts(**sums), True
         if self.pass_on:
             self.pass_on(spent)
+        self._fresh_tokens += max(0, spent.input - spent.cached) + spent.output
+
+    def take_fresh_tokens(self) -> int:
+        """The output and uncached input since the last call, which a goal is charged for."""
+        tokens, self._fresh_tokens = self._fresh_tokens, 0
+        return tokens
 
     def miss_request(self) -> None:
         """One was dropped before its provider had counted it, so the cost is too low."""

@@ -40,6 +40,7 @@ class Features(Section):
     shell_tool: bool = True
     view_image: bool = True
     multi_agent: bool = True
+    goals: bool = True
 
     def disabled(self) -> list[str]:
         return [name for name in Features.model_fields if not getattr(self, name)]

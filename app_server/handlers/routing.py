@@ -49,6 +49,8 @@ def routes_of(area: str) -> dict[str, Route[Any]]:
             from app_server.handlers.undo import ROUTES
         case "files":
             from app_server.handlers.files import ROUTES
+        case "goals":
+            from app_server.handlers.goals import ROUTES
         case "grants":
             from app_server.handlers.grants import ROUTES
         case "history":

@@ -39,9 +39,10 @@ async def thread_resume(request: Request, params: ThreadResumeParams) -> ThreadR
     async with request.server.threads.resume(params) as thread:
         view = view_of(thread).for_client(request.client)
         described = await view.describe(with_turns=not params.exclude_turns)
-        page = params.initial_turns_page
+        page, opened = params.initial_turns_page, _opened(request, thread, described)
+        _announce_goal(request, thread)
         return ThreadResumeResponse(
-            **_opened(request, thread, described),
+            **opened,
             **_backwards_cursors(view),
             collaboration_mode=collaboration_mode(thread.settings),
             initial_turns_page=view.turns_page(page) if page else None,
@@ -54,6 +55,8 @@ async def thread_fork(request: Request, params: ThreadForkParams) -> ThreadForkR
         described = await view.describe(with_turns=not params.exclude_turns)
         opened = _opened(request, thread, described)
         _announce_start(request, described)
+        if thread.services.has_goal:
+            _announce_goal(request, thread)
         return ThreadForkResponse(**opened)
 
 
@@ -104,6 +107,10 @@ def _opened(request: Request, thread: LoadedThread, described: Thread) -> dict[s
 def _announce_start(request: Request, described: Thread) -> None:
     started = ThreadStartedNotification(thread=described.model_copy(update={"turns": []}))
     request.broadcast_after_reply(started)
+
+
+def _announce_goal(request: Request, thread: LoadedThread) -> None:
+    request.after_reply(lambda: request.server.threads.goals.welcome(thread, request.client))
 
 
 def _backwards_cursors(view: View) -> dict[str, Any]:

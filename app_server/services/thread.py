@@ -12,10 +12,12 @@ from app_server.sandbox.temp import TempFolders
 from app_server.secrets.known import KnownSecrets
 from app_server.services.server import ServerServices
 from app_server.services.team import Team
+from app_server.store import catalog
 from app_server.store.log import Log
 from app_server.thread_scope import ThreadScope
 
 if TYPE_CHECKING:
+    from app_server.goals.tracker import GoalTracker
     from app_server.mcp.leases import ThreadServers
     from app_server.terminals.terminals import Terminals
     from app_server.workspace.buffers import Buffers
@@ -38,6 +40,7 @@ class ThreadServices(ThreadScope):
         self.grants: set[Grant] = set()
         self.has_run_commands = False
         self.has_team = False
+        self._log = log
         if self.ephemeral:
             self.on_close(TempFolders(server.home, thread_id, mounted=False).remove)
 
@@ -45,6 +48,26 @@ class ThreadServices(ThreadScope):
         from app_server.sandbox.saved_output import save_output
 
         return save_output(self.server.sandbox.temp_of(self.id), kept)
+
+    @property
+    def can_have_goal(self) -> bool:
+        """A sub-agent works only within its parent's turns."""
+        return not (self.ephemeral or self.lineage)
+
+    @property
+    def has_goal(self) -> bool:
+        """A cheap test, which spares a thread without a goal the `goal_tracker`."""
+        return catalog.goal_of(self._log.database, self._log.key) is not None
+
+    def refresh_goal(self) -> bool:
+        """Tell clients if the stored goal is not as they know it, and say whether it was so."""
+        return ("goal_tracker" in vars(self) or self.has_goal) and self.goal_tracker.refresh()
+
+    @cached_property
+    def goal_tracker(self) -> "GoalTracker":
+        from app_server.goals.tracker import GoalTracker
+
+        return GoalTracker(self, self._log)
 
     @cached_property
     def terminals(self) -> "Terminals":

@@ -88,6 +88,12 @@ def update(database: Database, key: int, **columns: Any) -> None:
     database.write(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), key)
 
 
+def goal_of(database: Database, key: int) -> str | None:
+    """The JSON of a thread's goal, which lists of threads have no use for."""
+    query = "SELECT goal FROM threads WHERE key = ?"
+    return next((goal for (goal,) in database.run(query, key)), None)
+
+
 def remove(database: Database, key: int) -> None:
     with database.together():
         database.write("DELETE FROM entries WHERE thread = ?", key)

@@ -129,6 +129,11 @@ class Database:
         with self._committing():
             yield
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether something was written that a query cannot see yet."""
+        return bool(self._backlog)
+
     async def caught_up(self) -> None:
         """Wait until all that was written is stored, and so can be read."""
         if self._backlog:

@@ -56,6 +56,7 @@ class ActiveTurn:
         self.spec = spec  # Replaced whole when the client changes something. The loop reads it.
         self.options = options
         self.ended = anyio.Event()
+        self.is_replaced = False  # It was interrupted to make way for other work.
         self.agent = AgentTurn(self.scope, lambda: self.spec)
         self._log = spec.conversation.log
         self._started_ms = now_ms()

@@ -22,7 +22,7 @@ class Listing:
         self._loaded = loaded
 
     def describe(self, row: ThreadRow) -> Thread:
-        return describe(row, self._loaded.find(row.id))
+        return describe(row, self._loaded.find(row.id), self._server.store.database.path)
 
     def select(self, selection: Selection) -> ThreadPage:
         return catalog.select(self._server.store.database, selection)

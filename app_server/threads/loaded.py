@@ -53,11 +53,16 @@ class _HandedOver(NamedTuple):
 
 class LoadedThreads:
     def __init__(
-        self, server: ServerServices, queues: Queues, new_team: Callable[[LoadedThread], Team]
+        self,
+        server: ServerServices,
+        queues: Queues,
+        new_team: Callable[[LoadedThread], Team],
+        pursue_goal: Callable[[LoadedThread], None],
     ) -> None:
         self._server = server
         self._new_team = new_team
         self._queues = queues
+        self._pursue_goal = pursue_goal
         self._threads: dict[str, LoadedThread] = {}
         self._handed_over: dict[str, _HandedOver] = {}
         self._idle_timers: dict[str, anyio.CancelScope] = {}
@@ -238,6 +243,7 @@ class LoadedThreads:
         ready = anyio.Event()
         self._threads[thread.id] = thread
         thread.services.new_team = partial(self._new_team, thread)
+        thread.pursue_goal = partial(self._pursue_goal, thread)
         self._server.spawn(self._own, thread, ready)
         if not (self._watching_handovers or thread.services.ephemeral):
             self._watching_handovers = True
@@ -272,8 +278,11 @@ class LoadedThreads:
             await anyio.sleep(HANDOVER_CHECK_SECONDS)
             with suppress(StoreError):  # The next request that needs the store will report it.
                 if seen != (seen := self._server.store.database.others_commits()):
-                    for thread in filter(_was_taken, self.all()):
-                        self._server.spawn(self._hand_over_in_turn, thread.id)
+                    for thread in self.all():
+                        if _was_taken(thread):
+                            self._server.spawn(self._hand_over_in_turn, thread.id)
+                        elif thread.subscribers.clients and thread.services.refresh_goal():
+                            thread.pursue_goal()
 
     async def _hand_over_in_turn(self, thread_id: str) -> None:
         async with self._queues.of(thread_id):

@@ -5,7 +5,7 @@ calls a method that stores anything must hold the thread's claim.
 """
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 
 import anyio
 
@@ -24,6 +24,7 @@ from app_server.services.thread import ThreadServices
 from app_server.settings import Settings
 from app_server.store import catalog
 from app_server.store.catalog import PREVIEW_CHARACTERS, ThreadRow
+from app_server.store.database import StoreError
 from app_server.store.log import Log
 from app_server.store.store import no_rollout
 from app_server.store.timeline import Timeline, text_of
@@ -70,6 +71,7 @@ class LoadedThread:
         # The thread that has this one open as a sub-agent. It keeps this one in memory.
         self.parent: LoadedThread | None = None
         self.closed = anyio.Event()
+        self.pursue_goal: Callable[[], None] = lambda: None  # Set by whoever runs the thread.
         self._server = server
         self._on_change = on_change
         self._failed = False
@@ -163,6 +165,8 @@ class LoadedThread:
                 self._store_settings(settings)
             turn = active or self._store_turn("regular", settings, config, options)
             shows = self._store_input(turn, submission)
+            if submission.items and self.services.has_goal:
+                self.services.goal_tracker.hear_user()
         if changed:
             self.announce(settings_updated(self.id, settings))
         if active:
@@ -190,6 +194,7 @@ class LoadedThread:
 
     async def stop(self) -> None:
         if self.active:
+            self.active.is_replaced = not self.active.scope.interrupted
             self.active.scope.interrupt()
             await self.active.ended.wait()
 
@@ -211,6 +216,8 @@ class LoadedThread:
             self._store_settings(self.settings)
             emptied = {} if log.latest("turn") else {"preview": ""}
             catalog.update(log.database, log.key, updated_ms=now_ms(), **emptied)
+            if self.services.has_goal:
+                self.services.goal_tracker.hold()
         self.conversation = Conversation(log)
 
     @asynccontextmanager
@@ -268,6 +275,8 @@ class LoadedThread:
     def _launch(self, turn: ActiveTurn, job: Job) -> None:
         """Start the turn's task. It first runs at the caller's next await, after the reply."""
         self.active, self._failed = turn, False
+        if self.services.has_goal:
+            self.services.goal_tracker.begin_turn()
         at_work = ExitStack()
         at_work.enter_context(self.claim.kept())
 
@@ -279,8 +288,20 @@ class LoadedThread:
         self.services.spawn(run)
 
     def _end(self, turn: Turn) -> None:
+        assert self.active
+        with suppress(StoreError):  # The turn's end must be told, and no other should start.
+            if self.services.has_goal:
+                self._settle_goal(self.active, turn)
         self.active, self._failed = None, turn.status == "failed"
         self._changed()
+
+    def _settle_goal(self, active: ActiveTurn, turn: Turn) -> None:
+        tracker = self.services.goal_tracker
+        if active.kind == "regular":
+            tracker.end_turn(turn)
+        if active.scope.interrupted and not active.is_replaced:
+            tracker.hold()
+        self.pursue_goal()
 
     def _changed(self) -> None:
         if (status := self.status) != self._published:

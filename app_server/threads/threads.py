@@ -50,6 +50,7 @@ from protocol.threads import (
 from protocol.turns import ReviewTarget, Turn, TurnError, TurnStartParams, TurnSteerParams
 
 if TYPE_CHECKING:
+    from app_server.threads.goals import Goals
     from app_server.threads.listing import Listing
     from app_server.threads.undo import Undo
 
@@ -57,8 +58,16 @@ if TYPE_CHECKING:
 class Threads:
     def __init__(self, server: ServerServices, queues: Queues) -> None:
         self._server = server
-        self.loaded = LoadedThreads(server, queues, self._new_team)
         self._queues = queues
+        self.loaded = LoadedThreads(
+            server, queues, self._new_team, lambda thread: self.goals.pursue(thread)
+        )
+
+    @cached_property
+    def goals(self) -> "Goals":
+        from app_server.threads.goals import Goals
+
+        return Goals(self._server, self.loaded, self._queues)
 
     @cached_property
     def listing(self) -> "Listing":
@@ -106,6 +115,8 @@ class Threads:
         stored = origin.loaded.settings if origin.loaded else stored_settings(origin.log)
         settings = await with_thread_overrides(self._server, stored, params)
         async with self.loaded.created(settings, ephemeral=params.ephemeral, source=source) as fork:
+            if params.defer_goal_continuation:
+                self.goals.carry_over(origin, fork)
             yield fork
 
     # Turns.

@@ -1,5 +1,6 @@
 """Looking at a thread, loaded or not, without changing it."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from app_server.client import Client
@@ -44,7 +45,7 @@ class View(NamedTuple):
 
     async def describe(self, *, with_turns: bool) -> Thread:
         """For a thread that is at work this does not wait, so that no notification is missed."""
-        thread = describe(self.row, self.loaded)
+        thread = describe(self.row, self.loaded, self.log.database.path)
         if with_turns and self.loaded and self.loaded.is_at_work:
             thread.turns = self.timeline.turns()
         elif with_turns:
@@ -82,7 +83,7 @@ def view_of(thread: LoadedThread) -> View:
     return View(thread.row, thread.log, True, thread)
 
 
-def describe(row: ThreadRow, loaded: LoadedThread | None) -> Thread:
+def describe(row: ThreadRow, loaded: LoadedThread | None, store: Path | None) -> Thread:
     thread = Thread(
         id=row.id,
         session_id=row.id,
@@ -96,6 +97,8 @@ def describe(row: ThreadRow, loaded: LoadedThread | None) -> Thread:
         updated_at=row.updated_ms // 1000,
         recency_at=row.recency_ms // 1000,
         status=loaded.status if loaded else InactiveStatus(type="notLoaded"),
+        # To clients a path means that the thread is stored. Some delete it, so it names no file.
+        path=str(store.parent / "sessions" / f"{row.id}.jsonl") if store else None,
         cwd=row.cwd,
         cli_version=PROTOCOL_VERSION,
         source=row.source,

@@ -22,7 +22,7 @@ Arguments = TypeVar("Arguments", bound=BaseModel)
 
 # A toolset is restricted by kind. "mcp_write" is any MCP tool that is not marked read-only.
 ToolKind = Literal[
-    "shell", "edit", "view", "plan", "question", "client", "mcp", "mcp_write", "agents"
+    "shell", "edit", "view", "plan", "question", "client", "mcp", "mcp_write", "agents", "goal"
 ]
 
 

@@ -9,10 +9,6 @@ from app_server.tools.base import Tool, ToolContext
 from app_server.tools.mcp_call import CALL, SEARCH, direct_tool
 from app_server.tools.mcp_resources import LIST, READ
 
-TOO_LATE = (
-    "This thread began without MCP servers. It will be offered their tools after its next "
-    "compaction; a new thread has them at once."
-)
 _OURS: tuple[Tool[Any], ...] = (CALL, SEARCH, LIST, READ)
 
 
@@ -26,10 +22,6 @@ async def mcp_specs(context: ToolContext) -> list[ToolSpec]:
 
 async def mcp_news(context: ToolContext) -> list[str]:
     listings, turn = await _listings(context), context.turn
-    if all(spec.name != CALL.name for spec in context.offered):
-        if listings:
-            turn.thread.warn_once(TOO_LATE)
-        return []
     news = turn.mcp_offer.news(
         listings, context.dialect.window, context.offered, context.transcript
     )

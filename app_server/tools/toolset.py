@@ -17,6 +17,7 @@ from app_server.tools.agents import AGENT_TOOLS, SPAWN_AGENT, with_roles
 from app_server.tools.apply_patch import APPLY_PATCH
 from app_server.tools.base import Tool, ToolContext, ToolKind
 from app_server.tools.files import FILE_TOOLS
+from app_server.tools.goals import GOAL_TOOLS, UPDATE_GOAL, wants_goal_tools
 from app_server.tools.request_user_input import REQUEST_USER_INPUT
 from app_server.tools.shell import EXEC_COMMAND, SHELL, WRITE_STDIN
 from app_server.tools.update_plan import UPDATE_PLAN
@@ -32,6 +33,7 @@ BUILT_IN: tuple[Tool[Any], ...] = (
     UPDATE_PLAN,
     VIEW_IMAGE,
     REQUEST_USER_INPUT,
+    *GOAL_TOOLS,
     *AGENT_TOOLS,
 )
 _ALSO_RESERVED = ("web_search", "list_mcp_resources", "read_mcp_resource")
@@ -39,6 +41,7 @@ _FEATURES: dict[str, ToolKind] = {
     "shell_tool": "shell",
     "view_image": "view",
     "multi_agent": "agents",
+    "goals": "goal",
 }
 
 
@@ -58,9 +61,9 @@ class Toolset(NamedTuple):
         return toolset.without("edit", "client", "mcp_write") if lineage.read_only else toolset
 
     def with_client_tools(self, tools: Sequence[Tool[Any]]) -> Self:
-        """One with the name of a file tool takes its place, since such names are common."""
-        names = {tool.name for tool in tools}
-        ours = [tool for tool in self.tools if not (tool in FILE_TOOLS and tool.name in names)]
+        """One with the name of a file or goal tool takes its place, since such names are common."""
+        names, yielding = {tool.name for tool in tools}, (*FILE_TOOLS, *GOAL_TOOLS)
+        ours = [tool for tool in self.tools if not (tool in yielding and tool.name in names)]
         if not names.isdisjoint(tool.name for tool in AGENT_TOOLS):  # It has sub-agents of its own.
             ours = [tool for tool in ours if tool.kind != "agents"]
         taken = {*_ALSO_RESERVED, *(tool.name for tool in ours)}
@@ -75,7 +78,8 @@ class Toolset(NamedTuple):
 
     async def specs(self, context: ToolContext) -> list[ToolSpec]:
         dialect = context.dialect
-        allowed = (tool for tool in self.tools if tool.kind not in self.withheld)
+        left_out = self.withheld if wants_goal_tools(context) else {*self.withheld, "goal"}
+        allowed = (tool for tool in self.tools if tool.kind not in left_out)
         specs = [_spec(tool, context) for tool in allowed if tool.offered(dialect)]
         if search := self.search_spec(dialect):
             specs.append(search)
@@ -84,6 +88,18 @@ class Toolset(NamedTuple):
 
             specs += await mcp_specs(context)
         return specs
+
+    async def has_outgrown(self, context: ToolContext) -> bool:
+        """Whether the thread now has a goal or an MCP server, and the model no tool for it."""
+        offered = {spec.name for spec in context.offered}
+        lacks_goal_tool = "goal" not in self.withheld and UPDATE_GOAL.name not in offered
+        if lacks_goal_tool and context.turn.thread.has_goal:
+            return True
+        if self._uses_mcp(context.offered) and "mcp_call" not in offered:
+            from app_server.tools.mcp_tools import mcp_specs
+
+            return bool(await mcp_specs(context))
+        return False
 
     def find(self, name: str, offered: Sequence[ToolSpec]) -> Tool[Any]:
         tool = next((tool for tool in self.tools if tool.name == name), None)
@@ -133,6 +149,10 @@ def _spec(tool: Tool[Any], context: ToolContext) -> ToolSpec:
     return spec.model_copy(update=context.turn.thread.secrets.masks.in_json(described))
 
 
+def features_off(settings: Settings, config: Config) -> set[str]:
+    return {*settings.disabled_features, *config.features.disabled()}
+
+
 def toolset_for(settings: Settings, config: Config) -> Toolset:
     search = WebSearchSpec(live=config.web_search == "live")
     toolset = Toolset(
@@ -147,5 +167,5 @@ def toolset_for(settings: Settings, config: Config) -> Toolset:
         toolset = toolset.without("shell", "edit", "view", "agents")
     if not (config.agents.enabled and config.agents.max_depth):
         toolset = toolset.without("agents")
-    off = {*settings.disabled_features, *config.features.disabled()}
+    off = features_off(settings, config)
     return toolset.without(*(kind for feature, kind in _FEATURES.items() if feature in off))

@@ -66,7 +66,7 @@ class ModelRequest:
         return [text_of(item) for item in self.input if is_output(item)]
 
     def output(self, call_id: str) -> str:
-        found = (item for item in self.input if is_output(item) and item["call_id"] == call_id)
+        found = (item for item in self.input if is_output(item) and item.get("call_id") == call_id)
         return text_of(only(found, f"output for the call {call_id}"))
 
 

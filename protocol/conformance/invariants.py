@@ -255,7 +255,7 @@ def lines_hold_no_line_breaks(evidence: Evidence) -> Faults:
 @invariant("INV-15", "core")
 def calls_have_one_output(evidence: Evidence) -> Faults:
     """In every model request, each tool call is followed by exactly one output with its
-    `call_id`, and each output has a call."""
+    `call_id`, and each output has a call, unless it has a `name` in place of a `call_id`."""
     for number, request in enumerate(evidence.model_requests, 1):
         awaiting: list[object] = []
         try:
@@ -268,7 +268,7 @@ def calls_have_one_output(evidence: Evidence) -> Faults:
                 awaiting.append(item.get("call_id"))
             elif is_output(item) and item.get("call_id") in awaiting:
                 awaiting.remove(item.get("call_id"))
-            elif is_output(item):
+            elif is_output(item) and ("call_id" in item or "name" not in item):
                 yield None, f"model request {number} has an output with no call: {show(item)}"
         if awaiting:
             yield None, f"model request {number} has no output for {show(awaiting)}"

@@ -49,6 +49,17 @@ class Thread:
         named = reply.data["result"].get("turn") or started.params["turn"]
         return Turn(self, named["id"], request, reply, started)
 
+    def turn_after(self, earlier: "Turn") -> "Turn":
+        """The next turn, which the server starts by itself once `earlier` has ended."""
+        ended = earlier.ended or earlier.finish(None).ended
+        assert ended
+        started = self.server.wait_until(
+            lambda m: m.method == "turn/started" and m.params.get("threadId") == self.id,
+            "a turn that the server starts",
+            ended.index,
+        )
+        return Turn(self, started.params["turn"]["id"], started, started, started)
+
     def compact(self, status: str = "completed") -> "Turn":
         return self.open_turn("thread/compact/start").finish(status)
 

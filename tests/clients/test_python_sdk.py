@@ -7,6 +7,7 @@ import pytest
 from protocol.conformance.expect import eventually
 from protocol.conformance.mcp_fixture import ELICITATION, McpFixture, tool
 from protocol.conformance.replies import Hold, patch, say
+from protocol.conformance.scenarios.goals import OBJECTIVE, finishing
 from tests import programs
 
 pytestmark = pytest.mark.big
@@ -113,3 +114,19 @@ def test_steer_interrupt_fork_and_compaction(rig, sdk):
         assert "We went south." in rig.model.last.text
         assert rig.model.last.messages("assistant") == []
         assert len(thread.read(include_turns=True).thread.turns) == 2
+
+
+def test_a_goal_runs_over_two_turns(rig, sdk):
+    rig.model.script(say("Halfway."), *finishing())
+    with sdk.client() as client:
+        client.initialize()
+        thread_id = client.thread_start({}).thread.id
+        goal, first_turn = client.start_goal_operation(thread_id, OBJECTIVE)
+        ended = []
+        while len(ended) < 2:
+            if (event := client.next_goal_notification(goal)).method == "turn/completed":
+                ended.append(event.payload.turn.id)
+        assert (goal.is_finished(), goal.status.value, ended[0]) == (True, "complete", first_turn)
+        thread = sdk.api.Thread(client, thread_id)
+        assert thread.run("Thanks.").final_response == "Done."
+    assert rig.model.last.messages("assistant") == ["Halfway.", "They fly."]

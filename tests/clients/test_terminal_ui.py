@@ -7,6 +7,8 @@ from contextlib import suppress
 import pytest
 
 from protocol.conformance.expect import MismatchError, eventually
+from protocol.conformance.replies import say
+from protocol.conformance.scenarios.goals import OBJECTIVE, finishing
 from tests import programs
 from tests.rpc.listening import listen
 
@@ -98,3 +100,26 @@ def test_an_approved_command_over_a_port_and_a_resume_over_a_unix_socket(rig, te
     terminal.quit()
     assert server.kill(signal.SIGTERM) == 0
     job.check_remembered()
+
+
+@pytest.mark.big
+def test_a_goal_is_stopped_shown_resumed_and_met(rig, terminal):
+    rig.trust()
+    rig.model.when(lambda request: b"json_schema" in request.raw, say("{}"))  # It asks for a title.
+    server, address = listen(rig, f"unix://{rig.root}/socket")
+    terminal.open("--remote", address)
+    terminal.wait_for("gpt-5.5")
+    terminal.submit(f"/goal {OBJECTIVE}")
+    terminal.wait_for("Goal stalled")
+    terminal.press("F2")
+    terminal.wait_for("makes no progress")
+    terminal.press("Escape")
+    eventually(lambda: "makes no progress" not in terminal.screen, "the warnings to close")
+    terminal.submit("/goal")
+    terminal.wait_for("Tokens used")
+    rig.model.script(*finishing())
+    terminal.submit("/goal resume")
+    terminal.wait_for("They fly.")
+    terminal.wait_for("Goal achieved")
+    terminal.quit()
+    assert server.kill(signal.SIGTERM) == 0

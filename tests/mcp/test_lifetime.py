@@ -131,12 +131,16 @@ def test_a_thread_can_bring_its_own_server(rig):
     assert not any(name.startswith("mcp") for name in rig.model.last.tools)
 
 
-def test_a_first_server_added_to_a_running_thread_is_explained(rig):
+def test_a_first_server_added_to_a_running_thread_can_be_used_in_the_next_turn(rig):
     thread = rig.thread()
     thread.run()
-    McpFixture(rig, "s", [tool("a")])
-    assert "after its next compaction" in thread.run().sent("warning")[0]["message"]
-    expect_prefixes(rig.model.requests)
+    late = McpFixture(rig, "s", [tool("a")], {"required": True})
+    rig.model.script(late.use("a", "c1"))
+    assert thread.run().sent("warning") == []
+    assert (list(offered(rig)), late.called) == (["mcp__s__a"], ["a"])
+    before, *since = rig.model.requests
+    assert since[0].input[: len(before.input)] == before.input
+    expect_prefixes(since)
 
 
 def test_status_without_a_thread_pages_and_leaves_nothing_running(rig):

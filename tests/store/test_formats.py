@@ -61,6 +61,9 @@ def test_a_store_opens_whole_and_goes_on(rig, version):
     assert [turn["status"] for turn in everything.turns()] == [*["completed"] * 5, "interrupted"]
     assert everything.opened["sandbox"]["type"] == "workspaceWrite"
 
+    goal = {"objective": "Count herons.", "status": "paused", "tokenBudget": 900}
+    expect_like(everything.request("thread/goal/get"), {"goal": goal if version >= 3 else None})
+
     imported.run("Go on.")
     expect_order(rig.model.last.text, "An imported question.", "An imported answer.", "Go on.")
 

@@ -54,6 +54,7 @@ def fill(rig):
     thread.open_turn("review/start", target={"type": "uncommittedChanges"}).finish()
     thread.request("thread/revert", beforeTurnId=thread.run("Never mind.").id)
     thread.request("thread/name/set", name="Everything")
+    thread.request("thread/goal/set", objective="Count herons.", status="paused", tokenBudget=900)
     thread.begin("The last question.").wait("item/agentMessage/delta")
     rig.server.kill()
 

@@ -26,7 +26,13 @@ def test_with_no_environment_nothing_reaches_the_machine(rig):
     rig.model.script([*EVERY_WAY, call("view_image", {"path": "dot.gif"})])
     thread = rig.thread(environments=[], **FULL).run().thread
 
-    assert set(rig.model.last.tools) == {"update_plan", "request_user_input", "web_search"}
+    assert set(rig.model.last.tools) == {
+        "update_plan",
+        "request_user_input",
+        "create_goal",
+        "update_goal",
+        "web_search",
+    }
     assert ["is turned off" in text for text in rig.model.last.outputs] == [True] * 5
 
     rig.restart()

@@ -49,6 +49,7 @@ class Errand:
                 fresh = spent.input - spent.cached + spent.output
                 sender.scope.delegated_tokens += fresh + spent.cached // CACHED_TOKENS_PER_TOKEN
         meter.save(sender.scope.id, sender.endpoint.dialect.window)
+        sender.charge_goal()
         sender.report_usage()
 
     async def _finish(self) -> None:

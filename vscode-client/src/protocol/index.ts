@@ -20,6 +20,9 @@ export interface ClientRequests {
   "thread/archive": { params: ThreadArchiveParams; response: ThreadArchiveResponse };
   "thread/unarchive": { params: ThreadUnarchiveParams; response: ThreadUnarchiveResponse };
   "thread/delete": { params: ThreadDeleteParams; response: ThreadDeleteResponse };
+  "thread/goal/set": { params: ThreadGoalSetParams; response: ThreadGoalSetResponse };
+  "thread/goal/get": { params: ThreadGoalGetParams; response: ThreadGoalGetResponse };
+  "thread/goal/clear": { params: ThreadGoalClearParams; response: ThreadGoalClearResponse };
   "turn/start": { params: TurnStartParams; response: TurnStartResponse };
   "turn/steer": { params: TurnSteerParams; response: TurnSteerResponse };
   "turn/interrupt": { params: TurnInterruptParams; response: TurnInterruptResponse };
@@ -108,6 +111,8 @@ export interface ServerNotifications {
   "thread/archived": ThreadArchivedNotification;
   "thread/unarchived": ThreadUnarchivedNotification;
   "thread/deleted": ThreadDeletedNotification;
+  "thread/goal/updated": ThreadGoalUpdatedNotification;
+  "thread/goal/cleared": ThreadGoalClearedNotification;
   "thread/tokenUsage/updated": ThreadTokenUsageUpdatedNotification;
   "turn/started": TurnStartedNotification;
   "turn/completed": TurnCompletedNotification;
@@ -1769,6 +1774,7 @@ export interface ThreadForkParams {
   beforeTurnId?: string | null;
   ephemeral?: boolean;
   excludeTurns?: boolean;
+  deferGoalContinuation?: boolean;
 }
 
 export interface ThreadForkResponse {
@@ -1784,6 +1790,56 @@ export interface ThreadForkResponse {
   approvalsReviewer: "user" | "auto_review" | "guardian_subagent";
   sandbox: ReadOnly | WorkspaceWrite | DangerFullAccess | ExternalSandbox;
   activePermissionProfile: ActivePermissionProfile | null;
+}
+
+/** `tokensUsed` is the output and the input that was not cached. Times are in seconds. */
+export interface ThreadGoal {
+  threadId: string;
+  objective: string;
+  status: "active" | "paused" | "blocked" | "usageLimited" | "budgetLimited" | "complete";
+  tokenBudget: number | null;
+  tokensUsed: number;
+  timeUsedSeconds: number;
+  createdAt: number;
+  updatedAt: number;
+}
+
+export interface ThreadGoalClearParams {
+  threadId: string;
+}
+
+export interface ThreadGoalClearResponse {
+  cleared: boolean;
+}
+
+export interface ThreadGoalClearedNotification {
+  threadId: string;
+}
+
+export interface ThreadGoalGetParams {
+  threadId: string;
+}
+
+export interface ThreadGoalGetResponse {
+  goal: ThreadGoal | null;
+}
+
+/** What is left out stays as it is. A `tokenBudget` of null lifts the budget. */
+export interface ThreadGoalSetParams {
+  threadId: string;
+  objective?: string | null;
+  status?: "active" | "paused" | "blocked" | "usageLimited" | "budgetLimited" | "complete" | null;
+  tokenBudget?: number | null;
+}
+
+export interface ThreadGoalSetResponse {
+  goal: ThreadGoal;
+}
+
+export interface ThreadGoalUpdatedNotification {
+  threadId: string;
+  turnId: string | null;
+  goal: ThreadGoal;
 }
 
 /** Responses API items, to be added to what the model sees. */
