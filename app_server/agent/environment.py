@@ -16,6 +16,7 @@ import anyio
 from app_server.agent.prompts import tagged
 from app_server.agent.turn import AgentTurn
 from app_server.processes.environment import user_shell
+from app_server.sandbox.environment import path_so_far
 from app_server.workspace.git_state import Checkout, find_checkout, is_dirty
 
 SMALL_INDEX_BYTES = 256 * 1024  # Some 2,500 files, for which git takes about 10 ms.
@@ -36,9 +37,8 @@ async def describe_environment(turn: AgentTurn, before: str | None) -> str:
 
 
 def _facts(turn: AgentTurn, checkout: Checkout | None) -> dict[str, str]:
-    thread, config, system = turn.scope.thread, turn.spec.config, os.uname()
-    inherited = thread.server.login_environment.so_far if config.allow_login_shell else os.environ
-    path = config.shell_environment_policy.set.get("PATH", inherited.get("PATH", ""))
+    thread, system = turn.scope.thread, os.uname()
+    path = path_so_far(thread.server.login_environment, turn.spec.config)
     return {
         "cwd": str(turn.spec.settings.cwd),
         "shell": user_shell().rpartition("/")[2],

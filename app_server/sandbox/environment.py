@@ -22,6 +22,12 @@ async def command_environment(
     )
 
 
+def path_so_far(login: LoginEnvironment, config: Config) -> str:
+    """A command's PATH, as far as it is known without waiting for the login shell."""
+    inherited = login.so_far if config.allow_login_shell else os.environ
+    return config.shell_environment_policy.set.get("PATH", inherited.get("PATH", ""))
+
+
 def _key_names(config: Config) -> set[str | None]:
     """The variables that config says hold credentials, whatever they are called."""
     names: set[str | None] = {*config.key_variables()}

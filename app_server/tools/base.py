@@ -55,6 +55,7 @@ class Tool(Generic[Arguments]):
     arguments: type[Arguments]  # The schema that the model is shown is derived from this.
     run: Callable[[ToolContext, str, Arguments], Awaitable[ToolResult]]  # Gets the call's id too.
     offered: Callable[[Dialect], bool] = lambda dialect: True
+    applies: Callable[[ToolContext], bool] = lambda context: True  # To the thread's project.
     # Whether this call may run beside its neighbours in the same response.
     parallel: Callable[[ToolContext, Arguments], bool] = lambda context, arguments: False
     adapt: Callable[[FunctionSpec, Dialect], ToolSpec] = lambda spec, dialect: spec

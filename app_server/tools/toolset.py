@@ -16,6 +16,7 @@ from app_server.settings import Settings
 from app_server.tools.agents import AGENT_TOOLS, SPAWN_AGENT, with_roles
 from app_server.tools.apply_patch import APPLY_PATCH
 from app_server.tools.base import Tool, ToolContext, ToolKind
+from app_server.tools.code_intel import CODE_INTEL
 from app_server.tools.files import FILE_TOOLS
 from app_server.tools.goals import GOAL_TOOLS, UPDATE_GOAL, wants_goal_tools
 from app_server.tools.request_user_input import REQUEST_USER_INPUT
@@ -30,6 +31,7 @@ BUILT_IN: tuple[Tool[Any], ...] = (
     WRITE_STDIN,
     APPLY_PATCH,
     *FILE_TOOLS,
+    CODE_INTEL,
     UPDATE_PLAN,
     VIEW_IMAGE,
     REQUEST_USER_INPUT,
@@ -62,7 +64,7 @@ class Toolset(NamedTuple):
 
     def with_client_tools(self, tools: Sequence[Tool[Any]]) -> Self:
         """One with the name of a file or goal tool takes its place, since such names are common."""
-        names, yielding = {tool.name for tool in tools}, (*FILE_TOOLS, *GOAL_TOOLS)
+        names, yielding = {tool.name for tool in tools}, (*FILE_TOOLS, CODE_INTEL, *GOAL_TOOLS)
         ours = [tool for tool in self.tools if not (tool in yielding and tool.name in names)]
         if not names.isdisjoint(tool.name for tool in AGENT_TOOLS):  # It has sub-agents of its own.
             ours = [tool for tool in ours if tool.kind != "agents"]
@@ -80,7 +82,11 @@ class Toolset(NamedTuple):
         dialect = context.dialect
         left_out = self.withheld if wants_goal_tools(context) else {*self.withheld, "goal"}
         allowed = (tool for tool in self.tools if tool.kind not in left_out)
-        specs = [_spec(tool, context) for tool in allowed if tool.offered(dialect)]
+        specs = [
+            _spec(tool, context)
+            for tool in allowed
+            if tool.offered(dialect) and tool.applies(context)
+        ]
         if search := self.search_spec(dialect):
             specs.append(search)
         if self.has_mcp_servers and "mcp" not in self.withheld:

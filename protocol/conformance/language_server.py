@@ -1,12 +1,15 @@
 """A language server for scenarios. A line with `BAD` in it is an error, and `ODD` a warning.
+A line `BREAKS name` makes an error in the file of that name beside it.
 
 It runs as a script, inside the sandbox of the server under test, so it imports nothing of ours.
 Its argument says how it behaves: `pull`, `push`, `crash` or `hang`.
 """
 
 import json
+import re
 import sys
 from typing import Any
+from urllib.parse import urljoin
 
 
 def main(manner: str) -> None:
@@ -28,13 +31,22 @@ def main(manner: str) -> None:
             uri = document["uri"]
             texts[uri] = params.get("contentChanges", [document])[0]["text"]
             if manner == "push":
-                found = {"uri": uri, "diagnostics": _diagnose(texts[uri])}
-                _send(method="textDocument/publishDiagnostics", params=found)
+                for each, items in _reports(uri, texts).items():
+                    found = {"uri": each, "diagnostics": items}
+                    _send(method="textDocument/publishDiagnostics", params=found)
         elif method == "textDocument/diagnostic":
-            report = {"kind": "full", "items": _diagnose(texts[document["uri"]])}
-            _send(id=message["id"], result=report)
+            reports = _reports(document["uri"], texts)
+            full = {each: {"kind": "full", "items": items} for each, items in reports.items()}
+            _send(id=message["id"], result={**full.pop(document["uri"]), "relatedDocuments": full})
         elif method and "id" in message:
             _send(id=message["id"], error={"code": -32601, "message": "unknown method"})
+
+
+def _reports(uri: str, texts: dict[str, str]) -> dict[str, list[dict[str, Any]]]:
+    """The findings in that file, and in those that are broken by another."""
+    names = re.findall(r"^BREAKS (.+)", "\n".join(texts.values()), re.M)
+    broken = {urljoin(uri, name): _diagnose("BAD import") for name in names}
+    return {**broken, uri: _diagnose(texts[uri]) + broken.get(uri, [])}
 
 
 def _diagnose(text: str) -> list[dict[str, Any]]:

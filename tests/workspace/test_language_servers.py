@@ -77,6 +77,17 @@ def test_a_server_is_sandboxed_and_shared(rig):
     assert rig.read("mark") is None
 
 
+@pytest.mark.parametrize("manner", ["pull", "push"])
+def test_a_file_that_only_the_server_knows_to_be_affected(rig, manner):
+    arguments = ["-I", language_server.__file__, manner]
+    server = {"command": sys.executable, "args": arguments, "extensions": [".x"]}
+    rig.configure(language_servers={"x": server}, diagnostics={"timeout_ms": 60_000})
+    rig.write("a.x", "fine\n")
+    rig.write("b.x", "fine\nBAD old\n")
+    apply(rig, "*** Update File: a.x\n@@\n+BREAKS b.x\n fine")
+    assert errors(rig, "p1") == ["b.x:1:1: found BAD import [x]"]
+
+
 def node_servers():
     packages = ("typescript-language-server@5", "typescript@5.9.3", "pyright@1")
     return [programs.npm("language-servers", *packages) / "node_modules/.bin", programs.node()]
@@ -90,15 +101,19 @@ OTHER_SERVERS = {
 }
 
 
-@pytest.mark.big
-@pytest.mark.parametrize("server", OTHER_SERVERS)
-def test_other_well_known_servers(rig, server):
-    install, name, line = OTHER_SERVERS[server]
-    offer(rig, *install())
+def offer_other(rig, server):
+    offer(rig, *OTHER_SERVERS[server][0]())
     # Or ty would be found first, where the test's own environment is on PATH.
     folders = rig.env["PATH"].split(os.pathsep)
     rig.env["PATH"] = os.pathsep.join(each for each in folders if not Path(each, "ty").exists())
     rig.write("go.mod", "module example\n")
+
+
+@pytest.mark.big
+@pytest.mark.parametrize("server", OTHER_SERVERS)
+def test_other_well_known_servers(rig, server):
+    _, name, line = OTHER_SERVERS[server]
+    offer_other(rig, server)
     rig.write(name, "package a\n" * (server == "gopls") + line.format("old") + "\n")
     apply(rig, *(f"*** Update File: {name}\n@@\n{mark}{line.format('added')}" for mark in "+-"))
     (error,) = (each for each in errors(rig, "p1") if f"[{server} " in each)

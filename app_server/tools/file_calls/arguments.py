@@ -1,6 +1,6 @@
 """The arguments of the file tools, which also take other harnesses' spellings."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, Field, NonNegativeInt, PositiveInt
 
@@ -19,10 +19,11 @@ def _without_nul(text: str) -> str:
 
 
 _Word = Annotated[str, AfterValidator(_without_nul)]
+_PATH_NAMES = ("path", "file_path", "filePath", "file", "filename", "target_file")
 
 
 class _AboutFile(Frozen):
-    path: _Word = _spelled("path", "file_path", "filePath", "file", "filename", "target_file")
+    path: _Word = _spelled(*_PATH_NAMES)
 
 
 class ReadArguments(_AboutFile):
@@ -59,3 +60,20 @@ class GrepArguments(Frozen):
     context: NonNegativeInt | None = _spelled(
         "context", "-C", default=None, description="Lines to show around each match."
     )
+
+
+class CodeArguments(Frozen):
+    action: Literal["definition", "references", "type", "symbols", "rename"] = _spelled(
+        "action", "operation"
+    )
+    path: _Word | None = _spelled(
+        *_PATH_NAMES, default=None, description="A file in which the symbol occurs."
+    )
+    symbol: _Word | None = _spelled(
+        "symbol", "name", "query", default=None, description="Its name, as written there."
+    )
+    line: PositiveInt | None = Field(
+        None, description="From 1. Needed if the name means several things in the file."
+    )
+    occurrence: PositiveInt | None = Field(None, description="Which one on that line, from 1.")
+    new_name: _Word | None = _spelled("new_name", "newName", default=None)

@@ -50,9 +50,9 @@ async def read(context: ToolContext, call_id: str, arguments: ReadArguments) -> 
                 text = await to_thread.run_sync(_masked_text, real, name, unsaved, masks)
                 shown = page(text, arguments.offset, arguments.limit, context.dialect.output_limit)
             except ToolError as error:
-                _show(context, item, str(error))
+                show_output(context, item, str(error))
                 raise
-            _show(context, item, shown)
+            show_output(context, item, shown)
             item.status, item.exit_code = "completed", 0
     return text_result(shown + "\n[This has the user's unsaved changes.]" * (real in unsaved))
 
@@ -78,7 +78,7 @@ def page(text: str, offset: int | None, limit: int | None, most_bytes: int) -> s
     return "".join(shown) + note * (len(shown) < len(lines))
 
 
-def _show(context: ToolContext, item: CommandExecutionItem, output: str) -> None:
+def show_output(context: ToolContext, item: CommandExecutionItem, output: str) -> None:
     turn, item.aggregated_output = context.turn, output
     about = {"thread_id": turn.thread.id, "turn_id": turn.id, "item_id": item.id}
     for at in range(0, len(output), DELTA_LENGTH):

@@ -65,7 +65,7 @@ async def _rewrite(
     if name.endswith("/"):
         raise ToolError(f"{name} names a folder. Give a file's path; its folders are made for it.")
     operation = Rewrite(os.path.expanduser(name), change)
-    return await PatchRun(context, call_id).run(operation, context.settings.cwd)
+    return await PatchRun(context, call_id).run([operation], context.settings.cwd)
 
 
 def _has_seen(text: str, transcript: Sequence[ModelItem]) -> bool:

@@ -45,9 +45,9 @@ class PatchRun:
         self.view = UNCONFINED
         self.buffers = context.turn.thread.buffers
         self.limit = context.dialect.output_limit
-        self.notes: list[str] = []  # Where hunks went that could have gone elsewhere.
+        self.notes: list[str] = []  # Such as where hunks went that could have gone elsewhere.
 
-    async def run(self, patch: str | Rewrite, cwd: Path) -> ToolResult:
+    async def run(self, patch: str | list[Rewrite], cwd: Path) -> ToolResult:
         """Apply a patch whose paths start at `cwd`, as one `fileChange` item."""
         context, turn = self.context, self.context.turn
         if "edit" in context.withheld:  # A patch can also arrive through a shell tool.
@@ -87,13 +87,13 @@ class PatchRun:
         parts = [
             self._summary(done, is_whole=not left),
             *self.notes,
-            await describe_new_errors(context, done, self.client_paths),
+            await describe_new_errors(context, done, self.client_paths, self.view),
             await self._describe_revision(proposed, accepted, left),
         ]
         return text_result(await fit_text(context, "\n".join(filter(None, parts))))
 
     def _plan(
-        self, patch: str | Rewrite, cwd: Path, unsaved: Unsaved
+        self, patch: str | list[Rewrite], cwd: Path, unsaved: Unsaved
     ) -> tuple[list[Change], list[FileUpdateChange]]:
         access = self.view
 
@@ -110,7 +110,7 @@ class PatchRun:
 
         try:
             masks = self.context.turn.thread.secrets.masks
-            operations = parse_patch(patch) if isinstance(patch, str) else [patch]
+            operations = parse_patch(patch) if isinstance(patch, str) else patch
             changes = plan_masked_patch(operations, plan, read, masks)
         except (PatchError, OSError) as error:
             opening = "apply_patch verification failed: " * isinstance(patch, str)

@@ -1,1 +1,1 @@
-"""The errors that a patch introduced, as the project's language servers see them."""
+"""Language servers: the errors that a patch introduced, and what they know of the code."""

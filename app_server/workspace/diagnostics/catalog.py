@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app_server.config.editor import LanguageServerConfig
 
@@ -15,6 +15,7 @@ class _Known(NamedTuple):
 
 _PYTHON = [".py", ".pyi"]
 _SCRIPTS = [".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs"]
+_C = [".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp"]
 # Of each group, the first that is installed is used.
 _WELL_KNOWN = [
     [_Known("ruff", ["ruff", "server"], _PYTHON)],
@@ -25,8 +26,10 @@ _WELL_KNOWN = [
     [_Known("typescript", ["typescript-language-server", "--stdio"], _SCRIPTS)],
     [_Known("gopls", ["gopls"], [".go"])],
     [_Known("rust-analyzer", ["rust-analyzer"], [".rs"])],
-    [_Known("clangd", ["clangd"], [".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp"])],
+    # Without the option, a file's headers are read from disk, whatever text the server is shown.
+    [_Known("clangd", ["clangd", "--use-dirty-headers"], _C)],
 ]
+WELL_KNOWN_EXTENSIONS = {extension for group in _WELL_KNOWN for extension in group[0].extensions}
 _LANGUAGES = {
     "python": _PYTHON,
     "typescript": [".ts", ".mts", ".cts"],
@@ -51,10 +54,16 @@ def language_id(extension: str) -> str:
     return next((name for name, own in _LANGUAGES.items() if extension in own), extension[1:])
 
 
-def has_well_known(extensions: Collection[str]) -> bool:
-    return any(
-        extension in extensions for group in _WELL_KNOWN for extension in group[0].extensions
-    )
+def only_lints(server: LanguageServerConfig) -> bool:
+    return server.command.rpartition("/")[2] == "ruff"
+
+
+def options_of(server: LanguageServerConfig) -> dict[str, Any]:
+    options = dict(server.initialization_options)
+    if server.command.rpartition("/")[2] == "typescript-language-server":
+        # While the project loads, a second process would answer as if each file stood alone.
+        options["tsserver"] = {"useSyntaxServer": "never", **options.get("tsserver", {})}
+    return options
 
 
 def well_known(

@@ -5,6 +5,7 @@ import, so this module is loaded in a worker thread when the first server starts
 """
 
 import math
+import os
 import threading
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
@@ -19,6 +20,7 @@ from pygls.client import JsonRPCClient
 from pygls.exceptions import JsonRpcException
 from pygls.io_ import run_async
 
+from app_server.errors import ToolError
 from app_server.processes.child import Child
 from app_server.workspace.diagnostics.catalog import language_id
 from app_server.workspace.diagnostics.introduced import Problem
@@ -38,10 +40,20 @@ _NEEDING_NO_ACTION = (
 _CAPABILITIES = {
     "textDocument": {
         "synchronization": {},
-        "diagnostic": {},
+        "diagnostic": {"relatedDocumentSupport": True},
+        "definition": {},
+        "references": {},
+        "documentHighlight": {},
+        "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},
+        "hover": {"contentFormat": ["plaintext", "markdown"]},
+        "rename": {},
         "publishDiagnostics": {"versionSupport": True},
     },
-    "workspace": {"workspaceFolders": True, "didChangeWatchedFiles": {"dynamicRegistration": True}},
+    "workspace": {
+        "workspaceFolders": True,
+        "didChangeWatchedFiles": {"dynamicRegistration": True},
+        "symbol": {},
+    },
 }
 
 
@@ -83,7 +95,9 @@ class Connection:
         self.version = 0
         self.open: dict[Path, int] = {}
         self.published: dict[Path, list[Any]] = {}
+        self.faulted: set[Path] = set()  # Other files in which it has reported errors, unasked.
         self.news = anyio.Event()
+        self._offers: Mapping[str, Any] = {}
 
     async def carry(self) -> None:
         """Move messages until the server stops talking."""
@@ -110,12 +124,22 @@ class Connection:
             "capabilities": _CAPABILITIES,
             "initializationOptions": options,
         }
-        offers = (await self._request("initialize", params))["capabilities"]
-        if offers.get("diagnosticProvider") not in (None, False):
+        offers = self._offers = (await self._request("initialize", params))["capabilities"]
+        if self.offers("diagnosticProvider"):
             self.ask = self._pull
         elif _TSSERVER in (offers.get("executeCommandProvider") or {}).get("commands", ()):
             self.ask = self._ask_tsserver
         self.protocol.notify("initialized", {})
+
+    def offers(self, capability: str) -> bool:
+        return self._offers.get(capability) not in (None, False)
+
+    async def query(self, method: str, params: Any) -> Any:
+        """For a question that the server may decline without being at fault."""
+        try:
+            return await self._insist(method, params)
+        except JsonRpcException as error:
+            raise ToolError(f"The language server declined: {error.message[:400]}") from None
 
     def tell_of_files(self, paths: Mapping[Path, bool]) -> None:
         """These changed on disk, and each is there now or not."""
@@ -136,7 +160,7 @@ class Connection:
                 await self._request("$/ping", {})
         self.published.clear()
         for path, text in texts.items():
-            self._show(path, text)
+            self.show(path, text)
         if self.ask:
             return {path: await self.ask(path) for path in paths}
         while not self.published.keys() >= set(paths):
@@ -147,12 +171,16 @@ class Connection:
                     await self._await_news()
         return {path: _errors(self.published[path]) for path in paths}
 
-    def close_all(self) -> None:
-        for path in self.open:
+    def close(self, paths: Collection[Path]) -> None:
+        for path in paths:
             self.protocol.notify("textDocument/didClose", {"textDocument": {"uri": path.as_uri()}})
-        self.open.clear()
+            del self.open[path]
 
-    def _show(self, path: Path, text: str) -> None:
+    def close_all(self) -> None:
+        self.close(list(self.open))
+        self.faulted.clear()
+
+    def show(self, path: Path, text: str) -> None:
         self.version += 1
         document = {"uri": path.as_uri(), "version": self.version}
         if path in self.open:
@@ -164,10 +192,20 @@ class Connection:
         self.open[path] = self.version
 
     async def _pull(self, path: Path) -> list[Problem]:
+        report = await self._insist(
+            "textDocument/diagnostic", {"textDocument": {"uri": path.as_uri()}}
+        )
+        related = report.get("relatedDocuments") or {}
+        self.faulted.update(
+            path_of(uri) for uri in related if _errors(related[uri].get("items", ()))
+        )
+        return _errors(report["items"])
+
+    async def _insist(self, method: str, params: Any) -> Any:
+        """A server that is still loading the project asks to be asked again."""
         while True:
             try:
-                params = {"textDocument": {"uri": path.as_uri()}}
-                return _errors((await self._request("textDocument/diagnostic", params))["items"])
+                return await self._request(method, params)
             except JsonRpcException as error:
                 if error.code not in _ASK_AGAIN:
                     raise
@@ -189,14 +227,21 @@ class Connection:
         return await self.protocol.send_request_async(method, params)
 
     def _hear(self, params: Any) -> None:
-        path = Path(unquote(urlparse(params["uri"]).path, errors="surrogateescape"))
+        path = path_of(params["uri"])
         if path in self.open and params.get("version") in (None, self.open[path]):
             self.published[path] = params["diagnostics"]
             self.news.set()
+        elif path not in self.open and _errors(params["diagnostics"]):
+            self.faulted.add(path)
 
     async def _await_news(self) -> None:
         self.news = anyio.Event()
         await self.news.wait()
+
+
+def path_of(uri: str) -> Path:
+    """The real path, since a server may have come to a file through a link."""
+    return Path(os.path.realpath(unquote(urlparse(uri).path, errors="surrogateescape")))
 
 
 def _errors(diagnostics: Any) -> list[Problem]:

@@ -6,23 +6,28 @@ with no network. Whatever goes wrong with one costs a patch only its bounded wai
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import anyio
 from anyio import from_thread, to_thread
 
 from app_server.config.editor import LanguageServerConfig
+from app_server.errors import ToolError
 from app_server.processes.child import Launch
 from app_server.sandbox.access import Access
 from app_server.sandbox.backends import Sandbox
 from app_server.scope import Scope
 from app_server.workspace.checkpoints.record import Version
 from app_server.workspace.checkpoints.tree import Tree, TreeSpec, hidden_paths
-from app_server.workspace.diagnostics.introduced import Problem, Revision, introduced
+from app_server.workspace.diagnostics.catalog import options_of
+from app_server.workspace.diagnostics.examining import Findings, examine
+from app_server.workspace.diagnostics.introduced import Revision
+from app_server.workspace.diagnostics.sources import Sources, View
 
 if TYPE_CHECKING:
     from app_server.workspace.diagnostics.connection import Connection
@@ -42,13 +47,14 @@ class Setting(NamedTuple):
     access: Access
 
 
-Findings = dict[Path, list[Problem]]
+Answer = TypeVar("Answer")
+Work = Callable[["Connection", Sources], Awaitable[Answer]]
 
 
 @dataclass
 class _Job:
-    revisions: Sequence[Revision]
-    findings: Findings = field(default_factory=dict)
+    work: Work[None]
+    view: View
     done: anyio.Event = field(default_factory=anyio.Event)
     wanted: bool = True
 
@@ -83,10 +89,37 @@ class LanguageServer:
         self.failures = 0
         self.failure = ""
 
-    async def new_errors(self, revisions: Sequence[Revision], seconds: float) -> Findings:
-        if self.failures >= _MAX_FAILURES or self.is_late:
-            return {}
-        job = _Job(revisions)
+    async def new_errors(
+        self, revisions: Sequence[Revision], view: View, seconds: float
+    ) -> Findings:
+        """Those that are found within so long."""
+        findings: Findings = {}
+        if self.failures < _MAX_FAILURES and not self.is_late:
+            # Other files are given up on sooner, so that the server does not count as late.
+            work = partial(examine, revisions, findings, anyio.current_time() + seconds * 0.9)
+            await self._run(_Job(work, view), seconds)
+        return findings
+
+    async def ask(self, work: Work[Answer], view: View) -> Answer:
+        """Raises `ToolError` if `work` does, or if the server fails."""
+        outcomes: list[Answer | ToolError] = []
+
+        async def attempt(connection: "Connection", sources: Sources) -> None:
+            try:
+                outcomes.append(await work(connection, sources))
+            except ToolError as error:
+                outcomes.append(error)
+
+        if self.failures < _MAX_FAILURES:
+            await self._run(_Job(attempt, view), 2 * _STUCK_SECONDS)
+        if not outcomes:
+            cause = self.failure or "it gave no answer"
+            raise ToolError(f"Use a text search, since {self.config.command} failed: {cause}")
+        if isinstance(outcome := outcomes[0], ToolError):
+            raise outcome
+        return outcome
+
+    async def _run(self, job: _Job, seconds: float) -> None:
         self.jobs.append(job)
         self.wake.set()
         if not self.is_running:
@@ -98,7 +131,6 @@ class LanguageServer:
             self.is_late = waiting.cancelled_caught and not job.done.is_set()
         finally:
             job.wanted = False
-        return job.findings
 
     def take_failure(self) -> str:
         failure, self.failure = self.failure, ""
@@ -161,13 +193,14 @@ class LanguageServer:
             with anyio.fail_after(_STUCK_SECONDS):
                 packages = _installed_packages(root)
                 await to_thread.run_sync(_changed_files, tree)
-                await connection.initialize(root, self.config.initialization_options)
+                await connection.initialize(root, options_of(self.config))
             while await self._has_job() and packages == _installed_packages(root):
                 job = self.jobs[0]
                 if job.wanted:
                     with anyio.fail_after(_STUCK_SECONDS):
                         connection.tell_of_files(await to_thread.run_sync(_changed_files, tree))
-                        await _examine(connection, job)
+                        await job.work(connection, Sources(tree, self.config.extensions, job.view))
+                    connection.close_all()
                     self.failures = 0
                 self.is_late = False
                 self.jobs.pop(0).done.set()
@@ -180,20 +213,6 @@ class LanguageServer:
             with anyio.move_on_after(_IDLE_SECONDS):
                 await self.wake.wait()
         return bool(self.jobs)
-
-
-async def _examine(connection: "Connection", job: _Job) -> None:
-    """Most patches leave no error, so the old texts are examined only when it matters."""
-    after = {path: text for path, _, text in job.revisions if text is not None}
-    before = {path: text for path, text, _ in job.revisions if text is not None}
-    found = await connection.errors(after, after)
-    new = {path: errors for path, errors in found.items() if errors}
-    job.findings |= {path: errors for path, errors in new.items() if path not in before}
-    if revised := [path for path in new if path in before]:
-        old = await connection.errors(before, revised)
-        for path in revised:
-            job.findings[path] = introduced(before[path], old[path], after[path], new[path])
-    connection.close_all()
 
 
 def _changed_files(tree: Tree) -> dict[Path, bool]:
