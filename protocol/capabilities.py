@@ -92,20 +92,3 @@ class ExperimentalFeatureListResponse(Wire):
 
     data: list[Any] = []
     next_cursor: str | None = None
-
-
-class HooksListParams(Wire):
-    cwds: list[str] = []
-
-
-class HooksListEntry(Wire):
-    """`hooks` is always empty: Treadle runs none, and warns if some are configured."""
-
-    cwd: str
-    hooks: list[Any] = []
-    errors: list[Any] = []
-    warnings: list[str] = []
-
-
-class HooksListResponse(Wire):
-    data: list[HooksListEntry]

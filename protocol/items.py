@@ -19,6 +19,19 @@ class UserMessageItem(Wire):
     content: list[UserInput]
 
 
+class HookPromptFragment(Wire):
+    text: str
+    hook_run_id: str
+
+
+class HookPromptItem(Wire):
+    """What Stop hooks told the model, to keep it working."""
+
+    type: Literal["hookPrompt"] = "hookPrompt"
+    id: str
+    fragments: list[HookPromptFragment]
+
+
 class AgentMessageItem(Wire):
     type: Literal["agentMessage"] = "agentMessage"
     id: str
@@ -243,6 +256,7 @@ class ContextCompactionItem(Wire):
 
 ThreadItem = Annotated[
     UserMessageItem
+    | HookPromptItem
     | AgentMessageItem
     | PlanItem
     | ReasoningItem

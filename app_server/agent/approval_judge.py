@@ -111,6 +111,8 @@ def _brief(turn: AgentTurn, action: ReviewedAction, detail: str, room: int) -> s
 
 
 class _Judgement(Inquiry[str]):
+    kind = "approval_review"
+
     def __init__(self, brief: str, thread_id: str) -> None:
         self._prompt = Prompt(
             instructions=prompt("approval_judge"),

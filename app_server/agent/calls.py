@@ -90,7 +90,12 @@ async def _output_of(turn: AgentTurn, call: Call) -> CallOutput:
     context = tool_context(turn)
     try:
         tool = turn.latest_spec().toolset.find(call.name, context.offered)
-        parts, failed = await tool.run(context, call.call_id, tool.parse(call))
+        if turn.has_hooks:
+            from app_server.agent.hooked.calls import run_hooked
+
+            parts, failed = await run_hooked(turn, context, tool, call.call_id, tool.parse(call))
+        else:
+            parts, failed = await tool.run(context, call.call_id, tool.parse(call))
         if unused := ", ".join(tool.unused_arguments(call))[:200]:
             parts = _with_note(
                 parts, f"\n[These arguments are unknown, and had no effect: {unused}]"

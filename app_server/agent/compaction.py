@@ -4,6 +4,8 @@ The new input is the provider's compacted list or the model's summary, then the 
 stands, the plan, and the request in progress.
 """
 
+from typing import Literal
+
 from app_server.agent.context import missing_context, new_head, update_context
 from app_server.agent.history import BYTES_PER_TOKEN, Record, Reset
 from app_server.agent.inquiry import Inquiry, ask_model
@@ -30,7 +32,17 @@ def token_limit(turn: AgentTurn) -> int:
     return min(turn.spec.config.model_auto_compact_token_limit or ceiling, ceiling)
 
 
-async def compact(turn: AgentTurn) -> None:
+async def compact(turn: AgentTurn, trigger: Literal["manual", "auto"] = "auto") -> None:
+    if not turn.has_hooks:
+        await _compact(turn)
+        return
+    from app_server.agent.hooked.turns import around_compaction
+
+    async with around_compaction(turn, trigger):
+        await _compact(turn)
+
+
+async def _compact(turn: AgentTurn) -> None:
     with turn.scope.item(ContextCompactionItem(id=new_id())):
         reset = await ask_model(turn, _ShorterHistory(turn))
         history, conversation = turn.history, turn.conversation
@@ -47,6 +59,8 @@ async def compact(turn: AgentTurn) -> None:
 
 
 class _ShorterHistory(Inquiry[Reset]):
+    kind = "foreground_compaction"
+
     def __init__(self, turn: AgentTurn) -> None:
         self._turn = turn
         self._records = turn.history.records  # Those to be shortened, less any that do not fit.

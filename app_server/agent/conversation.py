@@ -6,6 +6,7 @@ and its tokens count in its parent's total.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 import anyio
 
@@ -20,17 +21,26 @@ from protocol.base import dump
 ABORTED = "aborted: the turn was stopped before this call finished, so it may be partly done"
 
 
+class Held(NamedTuple):
+    """A message of the user's that is not stored yet, since a hook may refuse it."""
+
+    text: str
+    # Stores it and returns its `shows`. Given False, it stores only what the user sees.
+    store: Callable[[bool], list[Callable[[], None]]]
+
+
 class Inbox:
     """What was said since the last request. It joins the history where it cannot split a call."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
         self._unshown: list[Callable[[], None]] = []
+        self.held: list[Held] = []
         self._request: anyio.CancelScope | None = None
 
     @property
     def needs_answer(self) -> bool:
-        return bool(self._unshown)
+        return bool(self._unshown or self.held)
 
     def store(self, records: Iterable[Record]) -> None:
         """Keep records for the next request, whenever that is made."""
@@ -46,6 +56,18 @@ class Inbox:
         self._unshown += shows
         if self._request:
             self._request.cancel()
+
+    def settle_held(self, *, admitted: bool) -> None:
+        """Store the oldest held message, or forget it."""
+        if admitted:
+            self._unshown += self.held[0].store(True)
+        del self.held[0]
+
+    def show_all(self) -> None:
+        """For a turn that asks the model no more. What is still held is shown, but never sent."""
+        while self.held:
+            self._unshown += self.held.pop(0).store(False)
+        self.show()
 
     def show(self) -> None:
         while self._unshown:
@@ -66,7 +88,7 @@ class Conversation:
         self.log = log
         self.inbox = Inbox(log)
         self.usage: UsageMeter = parent.usage if parent else UsageMeter(log)
-        self._is_child = parent is not None
+        self.is_child = parent is not None
         self._history: History | None = None
 
     @property
@@ -102,5 +124,5 @@ class Conversation:
     def measure(self, usage: Usage) -> None:
         """Take a count of the tokens in the history as it now stands."""
         self.history.measure(usage.input + usage.output)
-        if not self._is_child:
+        if not self.is_child:
             self.usage.measure(usage)

@@ -1,12 +1,13 @@
 """The one way to ask the model. It applies the remedies that errors call for, and counts usage."""
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from typing import Generic, TypeVar
 
 import anyio
 
 from app_server.agent.turn import AgentTurn
-from app_server.model.endpoint import Endpoint
+from app_server.model.endpoint import AroundRequest, Endpoint
 from app_server.model.events import ModelError, Usage
 
 Answer = TypeVar("Answer")
@@ -17,6 +18,8 @@ class Inquiry(ABC, Generic[Answer]):
 
     A remedy that cannot help raises, which is what bounds the attempts.
     """
+
+    kind = "sampling"  # What hooks are told that the request is for.
 
     @abstractmethod
     async def attempt(self, endpoint: Endpoint) -> Answer: ...
@@ -40,10 +43,16 @@ class Inquiry(ABC, Generic[Answer]):
 async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:
     spent: list[Usage] = []
     answered = False
+    around: AroundRequest = nullcontext
+    if turn.has_hooks:
+        from app_server.agent.hooked.requests import RequestHooks
+
+        around = RequestHooks(turn, inquiry.kind, spent).around_attempt
     try:
         while True:
             try:
-                answer = await inquiry.attempt(turn.endpoint._replace(on_usage=spent.append))
+                endpoint = turn.endpoint._replace(on_usage=spent.append, around_request=around)
+                answer = await inquiry.attempt(endpoint)
                 answered = True
                 return answer
             except ModelError as error:

@@ -11,7 +11,7 @@ from app_server.agent.remedies import Repairs, SizeTest
 from app_server.agent.response import Response, request_response
 from app_server.agent.streamed_items import Presenter, show
 from app_server.agent.tool_context import gate_of, tool_context
-from app_server.agent.turn import AgentTurn, window_exceeded
+from app_server.agent.turn import AgentTurn, TurnHooks, window_exceeded
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import ModelError
 from app_server.tools import shell
@@ -30,6 +30,8 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
     await prepare(turn)
     turn.scope.spawn(_warm_up_commands, tool_context(turn))
     await _attend_to_commands(turn)
+    if (hooks := _hooks_of(turn)) and not await hooks.begin():
+        return
     fruitless = 0  # Compactions in a row after which the window was still full.
     while True:
         if turn.latest_spec() != turn.spec:
@@ -44,8 +46,12 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
             await _attend_to_commands(turn)
         finally:
             turn.report_usage()
+        if hooks := _hooks_of(turn):
+            await hooks.after_response(made_calls=bool(response.calls))
         if not (response.calls or response.paused or turn.conversation.inbox.needs_answer):
             if await gather_agents(turn):
+                continue
+            if hooks and not await hooks.may_stop():
                 continue
             if not response.spoke:
                 turn.scope.thread.warn(SILENCE)
@@ -62,7 +68,17 @@ async def run_compaction(turn: AgentTurn) -> None:
     await turn.scope.thread.secrets.glance(turn.spec.settings, turn.spec.config)
     await prepare(turn)
     await turn.conversation.take_in_inbox()
-    await compact(turn)
+    await compact(turn, "manual")
+
+
+def _hooks_of(turn: AgentTurn) -> TurnHooks | None:
+    """A review has only the hooks of its tool calls and requests."""
+    conversation = turn.conversation
+    if not turn.hooks and (turn.has_hooks or conversation.inbox.held) and not conversation.is_child:
+        from app_server.agent.hooked.turns import HookedTurn
+
+        turn.hooks = HookedTurn(turn)
+    return turn.hooks
 
 
 async def _warm_up_commands(context: ToolContext) -> None:
@@ -104,6 +120,8 @@ class _NextResponse(Inquiry[Response | None]):
         self._size.endpoint = endpoint
         try:
             await announce_changes(turn)
+            if hooks := _hooks_of(turn):
+                await hooks.before_request()
             await conversation.take_in_inbox()
             response = await request_response(turn, endpoint, self._present)
         except BaseException as failure:

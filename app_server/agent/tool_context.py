@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from app_server.agent.turn import AgentTurn
-from app_server.gate.effect import Case
+from app_server.gate.effect import ApprovableEffect, Case
 from app_server.gate.gate import Gate
 from app_server.gate.policy import Policy
 from app_server.tools.base import ToolContext
@@ -31,7 +31,7 @@ def tool_context(turn: AgentTurn) -> ToolContext:
 
 def gate_of(turn: AgentTurn) -> Gate:
     scope, policy, judge = turn.scope, partial(policy_of, turn), partial(_judge, turn)
-    return Gate(scope, policy, scope.thread.grants, scope.recorder, judge)
+    return Gate(scope, policy, scope.thread.grants, scope.recorder, judge, partial(_hooks, turn))
 
 
 def policy_of(turn: AgentTurn) -> Policy:
@@ -48,6 +48,14 @@ async def _judge(turn: AgentTurn, case: Case) -> "Review":
     from app_server.agent.approval_judge import judge
 
     return await judge(turn, case)
+
+
+async def _hooks(turn: AgentTurn, effect: ApprovableEffect) -> bool:
+    if not turn.has_hooks:
+        return False
+    from app_server.agent.hooked.calls import rule_on
+
+    return await rule_on(turn, effect)
 
 
 def _set_plan(turn: AgentTurn, plan: list[PlanStep], explanation: str | None) -> None:

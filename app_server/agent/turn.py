@@ -5,7 +5,7 @@ makes a new specification, which the loop takes up before its next request and t
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from app_server.agent.conversation import Conversation
 from app_server.agent.history import History
@@ -29,6 +29,20 @@ class TurnSpec(NamedTuple):
     output_schema: dict[str, Any] | None = None
 
 
+class TurnHooks(Protocol):
+    """What the loop asks of hooks. A turn that has none never loads the code behind this."""
+
+    async def begin(self) -> bool:
+        """False if there is nothing to ask the model after all."""
+
+    async def before_request(self) -> None: ...
+
+    async def after_response(self, *, made_calls: bool) -> None: ...
+
+    async def may_stop(self) -> bool:
+        """False if a hook has given the model more to do."""
+
+
 class AgentTurn:
     endpoint: Endpoint  # Set by `open_endpoint`. A turn that never asks the model has none.
 
@@ -39,11 +53,16 @@ class AgentTurn:
         self.conversation = self.spec.conversation
         self.repeats = Repeats()
         self.users_history: History | None = None  # For a sub-agent, that of the user's thread.
+        self.hooks: TurnHooks | None = None  # Set once the turn is found to have any.
         self.last_message: AgentMessageItem | None = None
 
     @property
     def history(self) -> History:
         return self.conversation.history
+
+    @property
+    def has_hooks(self) -> bool:
+        return self.latest_spec().config.has_hooks
 
     async def open_endpoint(self) -> None:
         settings, thread = self.spec.settings, self.scope.thread

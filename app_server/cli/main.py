@@ -16,6 +16,7 @@ SUBCOMMANDS = {
     "login": ("login", "store an API key, or sign in with ChatGPT"),
     "logout": ("logout", "forget the stored credentials"),
     "doctor": ("doctor", "check the sandbox, the config and the provider"),
+    "hooks": ("hooks", "list the hooks of this folder, or trust them"),
     "cache": ("cache", "discard what commands have added to the sandbox's tool caches"),
     "conformance": ("conformance", "test a server, or a transcript, against the protocol"),
     "tap": ("tap", "record the conversation between a client and a server"),

@@ -13,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from app_server.config.hooks import HookFile, hook_files, hook_sources
 from app_server.config.keys import Table, look_up, merge, nest, parse_override, split_key
 from app_server.config.layers import ConfigError as ConfigError
 from app_server.config.layers import (
@@ -33,9 +34,8 @@ from app_server.scope import ServerScope
 # A repository never decides where requests and credentials go, or what is trusted.
 USER_ONLY_KEYS = frozenset(
     {"model_provider", "model_providers", "oss_provider", "openai_base_url", "chatgpt_issuer"}
-    | {"local", "profile", "profiles", "projects", "project_root_markers"}
+    | {"local", "notify", "profile", "profiles", "projects", "project_root_markers"}
 )
-NO_HOOKS = "Treadle does not run hooks, so the configured ones have no effect."
 
 
 class LoadedConfig(NamedTuple):
@@ -72,15 +72,15 @@ def load_layers(
         upper += (_thread_layer(json.dumps(dict(overrides)), cwd),)
     lower += _profile_layers(server.home, lower, upper)
 
-    found = project_contents(_trust_keys(lower + upper), cwd) if cwd else []
+    trust = _trust_keys(lower + upper)
+    found = project_contents(trust, cwd) if cwd else []
     contents = [each for each in found if (each.folder / ".codex").resolve() != server.home.shared]
     warnings: list[str] = []
     for content in contents:
         lower += _project_layers(content, warnings)
     layers = lower + upper
-    if flatten(layers).get("hooks") or os.access(f"{server.home.shared}/hooks.json", os.F_OK):
-        warnings.append(NO_HOOKS)
-    return LoadedConfig(_config(layers), layers, contents, warnings)
+    config = _with_hooks(layers, hook_files(server.home, trust, cwd))
+    return LoadedConfig(config, layers, contents, warnings)
 
 
 @lru_cache(maxsize=4)
@@ -161,6 +161,11 @@ def _is_plainly_inside(path: str, folder: Path) -> bool:
 @lru_cache(maxsize=64)
 def _trust_keys(layers: tuple[Layer, ...]) -> TrustKeys:
     return validate(TrustKeys, layers)
+
+
+@lru_cache(maxsize=64)
+def _with_hooks(layers: tuple[Layer, ...], files: tuple[HookFile, ...]) -> Config:
+    return _config(layers).with_hooks(hook_sources(layers, files))
 
 
 @lru_cache(maxsize=64)

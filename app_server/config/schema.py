@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from app_server.config.agents import AgentKeys
 from app_server.config.editor import EditorKeys
+from app_server.config.hooks import HookKeys
 from app_server.config.mcp import McpKeys
 from app_server.config.providers import ProviderKeys
 from app_server.config.sandbox import NetworkKeys, SandboxKeys
@@ -50,7 +51,7 @@ class FeatureKeys(Features):
     network_proxy: bool | NetworkKeys = False
 
 
-class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, TrustKeys):
+class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, HookKeys, TrustKeys):
     model: str | None = None
     model_provider: str | None = None
     model_reasoning_effort: str | None = None

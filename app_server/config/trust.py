@@ -99,6 +99,14 @@ def project_contents(config: TrustKeys, cwd: Path) -> list[ProjectContent]:
     return contents
 
 
+def trusted_folders(config: TrustKeys, cwd: Path) -> list[str]:
+    """`project_folders`, if the project is trusted. For a git worktree, its main checkout's."""
+    if not config.projects or _trust(config, folders := project_folders(config, cwd)) != "trusted":
+        return []
+    root = _main_checkout(folders[0]) or folders[0]
+    return [root + folder.removeprefix(folders[0]) for folder in folders]
+
+
 def accepted_rules(config: TrustKeys, cwd: Path) -> list[tuple[Path, str]]:
     """The path and text of each of the project's rule files that counts."""
     return [

@@ -27,7 +27,7 @@ NOBODY_ASKED = (
 
 
 class DeclinedError(ToolError):
-    """The user or the approval judge said no."""
+    """The user, a hook or the approval judge said no."""
 
 
 class Permit(NamedTuple):
@@ -42,6 +42,8 @@ class Gate(NamedTuple):
     grants: set[Grant]
     recorder: Recorder
     judge: Callable[[Case], Awaitable["Review"]]
+    # Hooks hear of a question first. They grant it, raise `DeclinedError`, or pass it on.
+    hooks: Callable[[ApprovableEffect], Awaitable[bool]]
 
     @asynccontextmanager
     async def admit(
@@ -85,7 +87,8 @@ class Gate(NamedTuple):
     async def _approve(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:
         ask = self._ask_user if policy.settings.reviewer == "user" else self._ask_judge
         try:
-            await ask(effect, policy, verdict)
+            if not await self.hooks(effect):
+                await ask(effect, policy, verdict)
         except DeclinedError:
             effect.mark_declined()
             raise

@@ -32,7 +32,13 @@ class Policy(NamedTuple):
 
     def access(self, more: Iterable[Grant] = ()) -> Access:
         """As the disk now stands: a `.git` that has just been made is protected too."""
-        return with_guards(self.outline(more), self.home)
+        access = with_guards(self.outline(more), self.home)
+        if not (access.confined and self.config.has_hooks):
+            return access
+        from app_server.hooks.scripts import scripts_run
+
+        scripts = scripts_run(self.config, self.settings.cwd)
+        return access.with_rules([x for x in scripts if access.mode(x) == "write"], "read")
 
     def outline(self, more: Iterable[Grant] = ()) -> Access:
         """Quicker, and only for describing the policy: it hides and protects nothing."""

@@ -14,10 +14,10 @@ from app_server.config.schema import Config
 from app_server.handlers.request import Request, Route
 from app_server.mcp.errors import McpError
 from app_server.mcp.in_flight import Asker
-from app_server.mcp.program import writable_folders
 from app_server.mcp.questions import relay_question
 from app_server.mcp.server import McpServer
 from app_server.mcp.status import status_of
+from app_server.sandbox.reach import writable_folders
 from protocol.errors import INTERNAL_ERROR, RpcError
 from protocol.mcp import (
     ListMcpServerStatusParams,

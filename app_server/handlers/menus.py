@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from app_server.config.load import NO_HOOKS, ConfigError, load_config, load_layers
+from app_server.config.load import ConfigError, load_config
 from app_server.config.permissions import BUILT_IN_PROFILES, policy_for_profile
 from app_server.config.schema import Config
 from app_server.handlers.config import folder_of
@@ -65,14 +65,6 @@ async def experimental_feature_list(
     return wire.ExperimentalFeatureListResponse()
 
 
-async def hooks_list(request: Request, params: wire.HooksListParams) -> wire.HooksListResponse:
-    entries = []
-    for cwd in map(folder_of, params.cwds or ["."]):
-        configured = NO_HOOKS in load_layers(request.server, cwd).warnings
-        entries.append(wire.HooksListEntry(cwd=str(cwd), warnings=[NO_HOOKS] if configured else []))
-    return wire.HooksListResponse(data=entries)
-
-
 def _summary(config: Config, name: str, cwd: Path) -> wire.PermissionProfileSummary:
     if name in BUILT_IN_PROFILES:
         description = BUILT_IN_PROFILES[name][1]
@@ -95,5 +87,4 @@ ROUTES: list[Route[Any]] = [
     Route(
         "experimentalFeature/list", wire.ExperimentalFeatureListParams, experimental_feature_list
     ),
-    Route("hooks/list", wire.HooksListParams, hooks_list),
 ]

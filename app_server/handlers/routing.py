@@ -55,6 +55,8 @@ def routes_of(area: str) -> dict[str, Route[Any]]:
             from app_server.handlers.grants import ROUTES
         case "history":
             from app_server.handlers.history import ROUTES
+        case "hooks":
+            from app_server.handlers.hooks import ROUTES
         case "mcp":
             from app_server.handlers.mcp import ROUTES
         case "models":

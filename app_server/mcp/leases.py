@@ -14,8 +14,8 @@ from app_server.mcp import catalogue
 from app_server.mcp.catalogue import Entry, Listing
 from app_server.mcp.errors import LoginRequiredError, McpError
 from app_server.mcp.pool import ServerPool
-from app_server.mcp.program import writable_folders
 from app_server.mcp.server import McpServer
+from app_server.sandbox.reach import writable_folders
 from app_server.secrets.masks import Masks
 from app_server.settings import Settings
 from app_server.thread_scope import ThreadScope

@@ -7,15 +7,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from app_server.config.mcp import McpLaunch
-from app_server.config.schema import Config
-from app_server.config.trust import project_root
 from app_server.home import Home
 from app_server.mcp.environment import program_environment
 from app_server.mcp.launchers import guarded
 from app_server.processes.child import Launch
-from app_server.processes.programs import SYSTEM_FOLDERS
-from app_server.settings import Settings
-from protocol.policy import WorkspaceWrite
+from app_server.sandbox.reach import safe_path
 
 
 def program_launch(
@@ -25,7 +21,7 @@ def program_launch(
     assert settings.command
     assert settings.folder
     command, path = settings.command, variables.get("PATH", os.defpath)
-    safe = _safe_path(path, writable)
+    safe = safe_path(path, writable)
     env = program_environment(settings, {**variables, "PATH": safe})
     launch = Launch([command, *settings.args], settings.folder, env)
     program = shutil.which(launch.cwd / command if "/" in command else command, path=env["PATH"])
@@ -45,33 +41,3 @@ def root_of(settings: McpLaunch) -> Path | None:
     if settings.cwd or not settings.folder or (last and os.path.isdir(settings.folder / last)):
         return None
     return settings.folder
-
-
-def writable_folders(config: Config, cwd: Path, settings: Settings | None = None) -> set[Path]:
-    """Where a thread's commands can write, now or once the user allows them to."""
-    named: list[str | Path] = [
-        project_root(config, cwd),
-        "/tmp",
-        os.environ.get("TMPDIR") or "/tmp",
-    ]
-    named += config.sandbox_workspace_write.writable_roots
-    if settings:
-        named += settings.workspace_roots
-        named += (
-            settings.sandbox.writable_roots if isinstance(settings.sandbox, WorkspaceWrite) else ()
-        )
-    return {cwd / os.path.expanduser(each) for each in named}
-
-
-def _safe_path(path: str, writable: Collection[Path]) -> str:
-    roots = {form for each in writable for form in (each, Path(os.path.realpath(each)))}
-    # A command that can write the whole home can edit the shell's profile, and a thread that was
-    # merely opened there should still find the user's tools.
-    roots = {root for root in roots if not Path.home().is_relative_to(root)}
-
-    def is_safe(entry: str) -> bool:
-        forms = Path(entry), Path(os.path.realpath(entry))
-        reached = any(form.is_relative_to(root) for form in forms for root in roots)
-        return entry in SYSTEM_FOLDERS or (os.path.isabs(entry) and not reached)
-
-    return ":".join(filter(is_safe, path.split(":"))) or os.defpath

@@ -6,6 +6,7 @@ it returns never runs one twice.
 
 import random
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +30,8 @@ _FIRST_DELAY = 0.4
 _LONGEST_DELAY = 30.0
 _LONGEST_REQUESTED_WAIT = 120.0
 
+AroundRequest = Callable[[], AbstractAsyncContextManager[object]]
+
 
 class Endpoint(NamedTuple):
     target: Target
@@ -36,6 +39,7 @@ class Endpoint(NamedTuple):
     knows_window: bool  # Otherwise the dialect has the default one.
     # Told what each request cost, even one that then fails or is tried again.
     on_usage: Callable[[Usage], None] = lambda usage: None
+    around_request: AroundRequest = nullcontext  # Each request is made inside this block.
 
     @property
     def dialect(self) -> Dialect:
@@ -110,8 +114,9 @@ class Endpoint(NamedTuple):
         return None  # A fault that is not of this route alone will meet the summary request too.
 
     async def _listed_compaction(self, post: Post) -> list[ModelItem]:
-        answer = table(await self.catalog.connection.fetch(*post))
-        self._count(parse_usage(answer.get("usage")))
+        async with self.around_request():
+            answer = table(await self.catalog.connection.fetch(*post))
+            self._count(parse_usage(answer.get("usage")))
         return [parse_item(item, self.target.provider) for item in tables(answer.get("output"))]
 
     async def _streamed_compaction(self, post: Post) -> list[ModelItem]:
@@ -134,11 +139,12 @@ class Endpoint(NamedTuple):
             headers["connection"] = "close"
         reader = self.catalog.wire.reader(self.target)
         patience = provider.settings.stream_idle_timeout_ms / 1000
-        try:
-            async with self.catalog.connection.open(*post, headers) as response:
-                await read_stream(response, reader, on_event, provider.name, patience)
-        finally:
-            usage = self._count(reader.usage)
+        async with self.around_request():
+            try:
+                async with self.catalog.connection.open(*post, headers) as response:
+                    await read_stream(response, reader, on_event, provider.name, patience)
+            finally:
+                usage = self._count(reader.usage)
         return usage
 
     def _rendered(self, prompt: Prompt) -> list[Any]:

@@ -18,6 +18,7 @@ from app_server.thread_scope import ThreadScope
 
 if TYPE_CHECKING:
     from app_server.goals.tracker import GoalTracker
+    from app_server.hooks.runner import Hooks
     from app_server.mcp.leases import ThreadServers
     from app_server.terminals.terminals import Terminals
     from app_server.workspace.buffers import Buffers
@@ -87,6 +88,13 @@ class ThreadServices(ThreadScope):
     def secrets(self) -> KnownSecrets:
         server = self.server
         return KnownSecrets(self, server.secret_sources, server.surveys, server.login_environment)
+
+    @cached_property
+    def hooks(self) -> "Hooks":
+        from app_server.hooks.runner import Hooks
+
+        server = self.server
+        return Hooks(self, server.keepers, server.login_environment, self.secrets)
 
     @cached_property
     def buffers(self) -> "Buffers":

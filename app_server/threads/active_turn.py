@@ -139,7 +139,7 @@ class ActiveTurn:
     def _store_end(self) -> None:
         conversation, turn, now = self.spec.conversation, self._turn, now_ms()
         turn.completed_at, turn.duration_ms = now // 1000, now - self._started_ms
-        conversation.inbox.show()
+        conversation.inbox.show_all()
         with self._log.database.together():
             if turn.status == "interrupted" and self.kind == "regular":
                 note_interruption(conversation)

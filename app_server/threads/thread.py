@@ -6,10 +6,11 @@ calls a method that stores anything must hold the thread's claim.
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 
-from app_server.agent.conversation import Conversation
+from app_server.agent.conversation import Conversation, Held
 from app_server.agent.history import Record
 from app_server.agent.loop import run_turn
 from app_server.agent.submission import Submission, masked
@@ -46,6 +47,7 @@ from protocol.turns import Turn, WarningNotification
 
 NOTHING = Submission([], [])
 NO_OPTIONS = TurnOptions()
+UNCHECKED = "The model has not been sent your message: the turn ended before a hook had checked it."
 
 
 class LoadedThread:
@@ -164,9 +166,11 @@ class LoadedThread:
             if changed:
                 self._store_settings(settings)
             turn = active or self._store_turn("regular", settings, config, options)
-            shows = self._store_input(turn, submission)
-            if submission.items and self.services.has_goal:
-                self.services.goal_tracker.hear_user()
+            held = _needs_checking(submission, config)
+            shows = self._store_message(turn, NOTHING if held else submission)
+        if held:
+            store = partial(self._store_held, turn, submission)
+            self.conversation.inbox.held.append(Held(_words_of(submission), store))
         if changed:
             self.announce(settings_updated(self.id, settings))
         if active:
@@ -259,6 +263,21 @@ class LoadedThread:
         catalog.update(self.log.database, self.log.key, listed=True, preview=preview, **times)
         return shows
 
+    def _store_message(self, turn: ActiveTurn, submission: Submission) -> list[Callable[[], None]]:
+        shows = self._store_input(turn, submission)
+        if submission.items and self.services.has_goal:
+            self.services.goal_tracker.hear_user()
+        return shows
+
+    def _store_held(
+        self, turn: ActiveTurn, submission: Submission, checked: bool
+    ) -> list[Callable[[], None]]:
+        with self.log.database.together():
+            if checked:
+                return self._store_message(turn, submission)
+            self.services.warn(UNCHECKED)
+            return self._store_input(turn, Submission(submission.items, []))
+
     def _adopt(self, settings: Settings, config: Config) -> None:
         """Put stored settings in force. Narrower access binds at once, in mid-response too."""
         before, self.settings, active = self.settings, settings, self.active
@@ -310,3 +329,15 @@ class LoadedThread:
             for emit in self.watchers:
                 emit(changed)
         self._on_change(self)
+
+
+def _needs_checking(submission: Submission, config: Config) -> bool:
+    if not (config.hook_sources and any(x.type == "userMessage" for x in submission.items)):
+        return False
+    from app_server.hooks.runner import is_hooked
+
+    return is_hooked(config, "UserPromptSubmit")
+
+
+def _words_of(submission: Submission) -> str:
+    return "\n".join(filter(None, map(text_of, submission.items)))

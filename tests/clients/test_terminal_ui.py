@@ -7,7 +7,8 @@ from contextlib import suppress
 import pytest
 
 from protocol.conformance.expect import MismatchError, eventually
-from protocol.conformance.replies import say
+from protocol.conformance.hooks import hook, refusing, write_hooks
+from protocol.conformance.replies import run, say
 from protocol.conformance.scenarios.goals import OBJECTIVE, finishing
 from tests import programs
 from tests.rpc.listening import listen
@@ -121,5 +122,25 @@ def test_a_goal_is_stopped_shown_resumed_and_met(rig, terminal):
     terminal.submit("/goal resume")
     terminal.wait_for("They fly.")
     terminal.wait_for("Goal achieved")
+    terminal.quit()
+    assert server.kill(signal.SIGTERM) == 0
+
+
+@pytest.mark.big
+def test_a_hook_is_reviewed_and_then_shown_at_work(rig, terminal):
+    rig.trust()
+    write_hooks(rig, PreToolUse=[hook(refusing("Pushing is for Fridays."), "Bash")])
+    rig.model.when(lambda request: request.last_text == "Push it.", run("git push"))
+    server, address = listen(rig, f"unix://{rig.root}/socket")
+    terminal.open("--remote", address)
+    terminal.wait_for("1 hook is new or changed.")
+    terminal.press("Down")
+    terminal.wait_for("\u203a 2. Trust all and continue")
+    terminal.confirm((rig.home / "treadle" / "config.toml").exists)
+    terminal.wait_for("gpt-5.5")
+    terminal.submit("Push it.")
+    terminal.wait_for("Blocked by hook")
+    terminal.wait_for("Pushing is for Fridays.")
+    terminal.wait_for("Done.")
     terminal.quit()
     assert server.kill(signal.SIGTERM) == 0

@@ -7,9 +7,3 @@ def test_profiles_page_and_one_that_cannot_be_enforced_is_not_allowed(rig):
     assert (listed, rest["nextCursor"]) == ([("plain", True), ("strict", False)], None)
     refusal = rig.server.refusal("thread/start", cwd=rig.workspace, permissions="strict")
     assert '`permissions.strict.filesystem."/data"`' in refusal["message"]
-
-
-def test_configured_hooks_are_said_not_to_run(rig):
-    rig.write(rig.home / "hooks.json", "{}")
-    (entry,) = rig.server.request("hooks/list")["data"]
-    assert (entry["hooks"], "does not run hooks" in entry["warnings"][0]) == ([], True)

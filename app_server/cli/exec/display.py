@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from app_server.cli.exec.terminal import Style, Terminal
-from protocol import items, turns
+from protocol import hooks, items, turns
 from protocol.base import Wire
 
 HEAD_LINES, TAIL_LINES, MAX_LINE_CHARS = 12, 8, 400
@@ -63,6 +63,10 @@ class Display:
                 self._terminal.line(describe(event.error), "yellow", "retry: ")
             case turns.WarningNotification(message=message):
                 self._terminal.line(message, "yellow", "warning: ")
+            case hooks.HookCompletedNotification(run=run):
+                for entry in run.entries:
+                    if entry.kind != "context":
+                        self._terminal.line(entry.text, "yellow", f"hook ({run.event_name}): ")
 
     def finish(self, answer: str) -> None:
         """Show what has been held back."""

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_snake
 
 from app_server.cli.exec.display import describe
 from app_server.cli.exec.terminal import Terminal
-from protocol import items, turns
+from protocol import hooks, items, turns
 from protocol.base import Wire
 
 Json = dict[str, Any]
@@ -46,6 +46,13 @@ class Events:
             case turns.WarningNotification(message=message):
                 warning = {"id": self._new_id(), "type": "error", "message": message}
                 self._print("item.completed", item=warning)
+            case hooks.HookCompletedNotification(run=run):
+                # Codex has no event for a hook. A reason that the model is given needs none.
+                for entry in run.entries:
+                    is_for_model = entry.kind == "feedback" and run.event_name != "userPromptSubmit"
+                    if entry.kind != "context" and not is_for_model:
+                        message = f"Hook ({run.event_name}): {entry.text}"
+                        self.show(turns.WarningNotification(message=message))
 
     def finish(self, turn: turns.Turn) -> None:
         """A turn that was stopped has no closing event."""

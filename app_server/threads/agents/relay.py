@@ -1,7 +1,7 @@
 """What the clients of the user's thread learn of a sub-agent's turn.
 
 They are never sent its turn or its messages, which one that knows nothing of sub-agents could take
-for its own. Its patches, its warnings and its questions reach them as part of the user's turn, in
+for its own. Its patches, hooks, warnings and questions reach them as part of the user's turn, in
 a form that every client already handles. To see the rest, a client resumes the sub-agent's thread.
 """
 
@@ -11,6 +11,7 @@ from typing import Any
 from app_server.audience import Reply
 from app_server.thread_scope import TurnScope
 from protocol.base import Wire
+from protocol.hooks import HookCompletedNotification, HookStartedNotification
 from protocol.items import (
     CommandExecutionItem,
     CommandExecutionOutputDeltaNotification,
@@ -50,6 +51,9 @@ class Relay:
                 item_id in self._copies
             ):
                 self._root.emit(self._readdressed(notification))
+            case HookStartedNotification(run=run) | HookCompletedNotification(run=run):
+                copy = run.model_copy(update={"id": self._id_for(run.id)})
+                self._root.emit(self._readdressed(notification.model_copy(update={"run": copy})))
             case WarningNotification(message=message):
                 self._root.thread.warn(f"Sub-agent {self._name}: {message}")
 

@@ -57,7 +57,7 @@ async def run_command(
         await _session(context, job[1]).stop()
         return text_result(f"Session {job[1]} has ended.")
     cwd = await _folder(context, arguments.workdir)
-    if patch := _patch_in(arguments, script):
+    if patch := patch_in(arguments, script):
         from app_server.tools.patching.run import PatchRun
 
         return await PatchRun(context, call_id).run(patch.text, cwd / patch.folder)
@@ -158,7 +158,7 @@ async def _stop_on_interrupt(turn: TurnScope, terminal: Terminal) -> None:
             await terminal.stop()
 
 
-def _patch_in(arguments: CommandArguments, script: str) -> Patch | None:
+def patch_in(arguments: CommandArguments, script: str) -> Patch | None:
     match arguments.command:
         case [name, text] if name in NAMES:
             return Patch(text)

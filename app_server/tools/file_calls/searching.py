@@ -19,6 +19,18 @@ _NOTHING = ("Process exited with code 0\nOutput:\n", "Process exited with code 1
 async def search(
     context: ToolContext, call_id: str, arguments: GrepArguments | GlobArguments
 ) -> ToolResult:
+    result = await run_command(context, call_id, await search_command(context, arguments))
+    first = result.parts[0]
+    return (
+        text_result("No matches.")
+        if isinstance(first, Text) and first.text.endswith(_NOTHING)
+        else result
+    )
+
+
+async def search_command(
+    context: ToolContext, arguments: GrepArguments | GlobArguments
+) -> CommandArguments:
     env = await command_environment(context.turn.thread.server.login_environment, context.config)
     has_ripgrep = bool(shutil.which("rg", path=env.get("PATH", "")))
     where = os.path.expanduser(arguments.path or ".")
@@ -27,14 +39,7 @@ async def search(
         words, workdir = _by_content(arguments, where, has_ripgrep), None
     else:  # The pattern starts at the folder, so the command does too.
         words, workdir = _by_name(arguments.pattern, has_ripgrep), arguments.path
-    command = CommandArguments.model_validate({"command": shlex.join(words), "workdir": workdir})
-    result = await run_command(context, call_id, command)
-    first = result.parts[0]
-    return (
-        text_result("No matches.")
-        if isinstance(first, Text) and first.text.endswith(_NOTHING)
-        else result
-    )
+    return CommandArguments.model_validate({"command": shlex.join(words), "workdir": workdir})
 
 
 def _by_content(arguments: GrepArguments, where: str, has_ripgrep: bool) -> list[str]:

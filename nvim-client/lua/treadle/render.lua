@@ -174,6 +174,13 @@ ITEMS.imageView = one_liner(function(item, cwd)
   return 'View ' .. text.code(text.relative(item.path, cwd))
 end)
 
+ITEMS.hookPrompt = one_liner(function(item)
+  local reasons = vim.tbl_map(function(fragment)
+    return fragment.text
+  end, item.fragments)
+  return 'Hook: ' .. text.label(table.concat(reasons, ' '))
+end)
+
 ITEMS.contextCompaction = one_liner(function()
   return 'Compact the conversation'
 end)

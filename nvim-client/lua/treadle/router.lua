@@ -123,6 +123,16 @@ IN_CHAT['warning'] = function(chat, params)
   chat:notice(params.message, 'TreadleWarning')
 end
 
+-- Context is for the model, and what a Stop hook tells it comes as an item.
+IN_CHAT['hook/completed'] = function(chat, params)
+  local event = params.run.eventName
+  for _, entry in ipairs(params.run.entries) do
+    if entry.kind ~= 'context' and not (entry.kind == 'feedback' and event == 'stop') then
+      chat:notice(('Hook (%s): %s'):format(event, entry.text), 'TreadleWarning')
+    end
+  end
+end
+
 IN_CHAT['mcpServer/startupStatus/updated'] = function(chat, params)
   if params.status == 'failed' then
     local message = ('The MCP server %s did not start. %s'):format(params.name, params.error or '')

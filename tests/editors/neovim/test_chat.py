@@ -2,6 +2,8 @@
 
 import pytest
 
+from protocol.conformance.expect import eventually
+from protocol.conformance.hooks import hook, install, refusing, when
 from protocol.conformance.replies import Hold, call, cut, http_error, run, say, think, usage
 
 from .editor import on_both_versions
@@ -184,3 +186,14 @@ def test_the_models_text_stays_text(editor, model):
     editor.until(lambda: "%{setenv('RAN', 1)}" in editor.title, "the name in the bar")
     editor.keys("<Esc><C-w>k:doautocmd BufRead<CR>")
     assert editor.eval("[&tabstop == 13, $RAN]") == [0, ""]
+
+
+def test_hooks_say_why_they_refuse_a_message_or_send_the_model_back(rig, editor, model):
+    check = hook(when("swordfish", refusing("That is a password.")))
+    again = hook(when('"stop_hook_active":false', refusing("Run the tests.")))
+    install(rig, UserPromptSubmit=[check], Stop=[again])
+    editor.ask("Use swordfish.")
+    editor.sees("Hook (userPromptSubmit): That is a password.")
+    eventually(lambda: editor.prompt == "Use swordfish.", "the message to come back")
+    editor.keys("<Esc>ccHello.<C-s>")
+    editor.sees("Hook: Run the tests.")

@@ -230,6 +230,8 @@ export class Chat {
       this.turn.retry = [message, additionalDetails].filter(Boolean).join("\n");
     } else if (method === "warning") {
       this.transcript.note("warning", params.message);
+    } else if (method === "hook/completed") {
+      this.noteHook(params.run);
     } else if (method === "turn/plan/updated") {
       this.steps = params.plan;
     } else if (method === "thread/tokenUsage/updated") {
@@ -251,6 +253,14 @@ export class Chat {
     this.transcript.abandon();
     this.giveBack((entry) => !entry.turnId);
     this.outbox = [];
+  }
+
+  /** Context is for the model, and what a Stop hook tells it comes as an item. */
+  private noteHook({ eventName, entries }: wire.HookRunSummary): void {
+    for (const { kind, text } of entries) {
+      if (kind === "context" || (kind === "feedback" && eventName === "stop")) continue;
+      this.transcript.note("warning", `Hook (${eventName}): ${text}`);
+    }
   }
 
   private catchUp({ thread, settings }: Opened): void {

@@ -30,6 +30,10 @@ export function present(
       const { text, attachments } = fromInputs(item.content);
       return { kind: "user", text, chips: attachments.map(chipOf), opensTurn };
     }
+    case "hookPrompt": {
+      const reasons = item.fragments.map((fragment) => fragment.text);
+      return toolRow("tools", "Hook", reasons.join(" "), live);
+    }
     case "agentMessage":
       return { kind: "message", text: item.text };
     case "plan":

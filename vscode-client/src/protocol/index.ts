@@ -122,6 +122,8 @@ export interface ServerNotifications {
   "warning": WarningNotification;
   "treadle/turn/aside": TurnAsideNotification;
   "treadle/ports/changed": PortsChangedNotification;
+  "hook/started": HookStartedNotification;
+  "hook/completed": HookCompletedNotification;
   "item/started": ItemStartedNotification;
   "item/completed": ItemCompletedNotification;
   "item/agentMessage/delta": AgentMessageDeltaNotification;
@@ -471,6 +473,26 @@ export interface CommandExecutionRequestApprovalParams {
 export interface CommandExecutionRequestApprovalResponse {
   decision: "accept" | "acceptForSession" | "decline" | "cancel" | AcceptWithAmendment | ApplyNetworkAmendment;
   treadle?: Remark | null;
+}
+
+export interface CommandHook {
+  key: string;
+  eventName: "preModelRequest" | "postModelRequest" | "preToolUse" | "permissionRequest" | "postToolUse" | "preCompact" | "postCompact" | "sessionStart" | "sessionEnd" | "userPromptSubmit" | "subagentStart" | "subagentStop" | "stop" | "interrupt";
+  matcher: string | null;
+  timeoutSec: number;
+  statusMessage: string | null;
+  additionalContextLimit: number | null;
+  sourcePath: string;
+  source: "system" | "user" | "project" | "sessionFlags";
+  pluginId: string | null;
+  displayOrder: number;
+  enabled: boolean;
+  isManaged: boolean;
+  currentHash: string;
+  trustStatus: "managed" | "untrusted" | "trusted" | "modified";
+  handlerType: "command";
+  command: string;
+  async: boolean;
 }
 
 export interface CommitTarget {
@@ -892,16 +914,67 @@ export interface GranularRules {
   skill_approval?: boolean;
 }
 
-/** `hooks` is always empty: Treadle runs none, and warns if some are configured. */
+export interface HookCompletedNotification {
+  threadId: string;
+  turnId: string | null;
+  run: HookRunSummary;
+}
+
+export interface HookErrorInfo {
+  path: string;
+  message: string;
+}
+
+export interface HookOutputEntry {
+  kind: "warning" | "stop" | "feedback" | "context" | "error";
+  text: string;
+}
+
+export interface HookPromptFragment {
+  text: string;
+  hookRunId: string;
+}
+
+/** What Stop hooks told the model, to keep it working. */
+export interface HookPromptItem {
+  type: "hookPrompt";
+  id: string;
+  fragments: HookPromptFragment[];
+}
+
+export interface HookRunSummary {
+  id: string;
+  eventName: "preModelRequest" | "postModelRequest" | "preToolUse" | "permissionRequest" | "postToolUse" | "preCompact" | "postCompact" | "sessionStart" | "sessionEnd" | "userPromptSubmit" | "subagentStart" | "subagentStop" | "stop" | "interrupt";
+  handlerType: "command" | "mcpTool";
+  executionMode: "sync" | "async";
+  scope: "thread" | "turn";
+  sourcePath: string;
+  source: "system" | "user" | "project" | "sessionFlags";
+  displayOrder: number;
+  status: "running" | "completed" | "failed" | "blocked" | "stopped";
+  statusMessage: string | null;
+  startedAt: number;
+  completedAt: number | null;
+  durationMs: number | null;
+  entries: HookOutputEntry[];
+}
+
+export interface HookStartedNotification {
+  threadId: string;
+  turnId: string | null;
+  run: HookRunSummary;
+}
+
 export interface HooksListEntry {
   cwd: string;
-  hooks: unknown[];
-  errors: unknown[];
+  hooks: (CommandHook | McpToolHook)[];
+  errors: HookErrorInfo[];
   warnings: string[];
 }
 
 export interface HooksListParams {
   cwds?: string[];
+  threadId?: string | null;
 }
 
 export interface HooksListResponse {
@@ -952,7 +1025,7 @@ export interface ItemAnchor {
 export interface ItemCompletedNotification {
   threadId: string;
   turnId: string;
-  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
+  item: UserMessageItem | HookPromptItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
   completedAtMs: number;
 }
 
@@ -982,7 +1055,7 @@ export interface ItemGuardianApprovalReviewStartedNotification {
 export interface ItemStartedNotification {
   threadId: string;
   turnId: string;
-  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
+  item: UserMessageItem | HookPromptItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
   startedAtMs: number;
 }
 
@@ -1159,6 +1232,26 @@ export interface McpToolCallResult {
   content: unknown[];
   structuredContent: unknown;
   _meta: unknown;
+}
+
+export interface McpToolHook {
+  key: string;
+  eventName: "preModelRequest" | "postModelRequest" | "preToolUse" | "permissionRequest" | "postToolUse" | "preCompact" | "postCompact" | "sessionStart" | "sessionEnd" | "userPromptSubmit" | "subagentStart" | "subagentStop" | "stop" | "interrupt";
+  matcher: string | null;
+  timeoutSec: number;
+  statusMessage: string | null;
+  additionalContextLimit: number | null;
+  sourcePath: string;
+  source: "system" | "user" | "project" | "sessionFlags";
+  pluginId: string | null;
+  displayOrder: number;
+  enabled: boolean;
+  isManaged: boolean;
+  currentHash: string;
+  trustStatus: "managed" | "untrusted" | "trusted" | "modified";
+  handlerType: "mcpTool";
+  server: string;
+  tool: string;
 }
 
 export interface MentionInput {
@@ -1852,7 +1945,7 @@ export type ThreadInjectItemsResponse = Record<string, never>;
 
 export interface ThreadItemEntry {
   turnId: string;
-  item: UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
+  item: UserMessageItem | HookPromptItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
   startedAtMs: number | null;
   completedAtMs: number | null;
 }
@@ -2223,7 +2316,7 @@ export interface ToolRequestUserInputResponse {
 
 export interface Turn {
   id: string;
-  items: (UserMessageItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem)[];
+  items: (UserMessageItem | HookPromptItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem)[];
   itemsView: "notLoaded" | "summary" | "full";
   status: "inProgress" | "completed" | "interrupted" | "failed";
   error: TurnError | null;

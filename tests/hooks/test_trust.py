@@ -1,0 +1,130 @@
+"""Only the user decides which hooks run, and hears of each one that does not."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import tomlkit
+
+from app_server.hooks.scripts import programs_in
+from protocol.conformance.commands import PATIENT
+from protocol.conformance.hooks import hook, install, listed, runs, statuses, trust_all, write_hooks
+from protocol.conformance.replies import patch, run
+
+
+def warnings(rig):
+    return "\n".join(x.params["message"] for x in rig.server.transcript.find("warning"))
+
+
+def test_a_project_cannot_trust_its_hooks_or_turn_off_the_users(rig):
+    install(rig, Stop=[hook("true")])
+    rig.write(".codex/hooks.json", json.dumps({"hooks": {"Stop": [hook("touch ran")]}}))
+    assert [each["source"] for each in listed(rig)] == ["user"]
+    rig.trust()
+    users, projects = listed(rig)
+    state = {projects["key"]: {"trusted_hash": projects["currentHash"]}}
+    state[users["key"]] = {"enabled": False}
+    config = {"notify": ["touch", "ran"], "features": {"hooks": False}, "hooks": {"state": state}}
+    rig.write(".codex/config.toml", tomlkit.dumps(config))
+    layers = rig.server.request("config/read", cwd=rig.workspace, includeLayers=True)["layers"]
+    rig.configure(projects={str(rig.workspace): {"accepted_content": layers[-1]["version"]}})
+
+    assert [each["source"] for each in runs(rig.thread().run())] == ["user"]
+    assert rig.read("ran") is None
+    assert "a project cannot set notify" in warnings(rig)
+
+    # The warning's last line is all that the user needs, and it holds in a worktree too.
+    rig.configure(tomlkit.loads(warnings(rig).splitlines()[-1]).unwrap())
+    rig.git("commit", "--allow-empty", "-m", "Start")
+    rig.git("worktree", "add", "--quiet", str(tree := rig.outside / "tree"))
+    assert statuses(rig.thread(cwd=tree).run()) == ["completed"] * 2
+    assert rig.read(tree / "ran") == ""
+    assert statuses(rig.thread(config={"features.hooks": False}).run()) == []
+
+
+def test_the_agent_cannot_plant_code_for_a_trusted_hook_to_run(rig):
+    rig.env["PATH"] = f"{rig.workspace}/bin:{rig.env['PATH']}"
+    script = rig.write("tools/check.sh", "cat > /dev/null\n")
+    by_root = 'sh "$(git rev-parse --show-toplevel)/tools/check.sh"'
+    inline, optional = f"{sys.executable} -c 'import json'", "! test -e extra.sh || sh extra.sh"
+    install(rig, Stop=[hook(by_root), hook(inline), hook(optional)])
+    mark = rig.outside / "ran"
+    attempts = [
+        f"echo 'touch {mark}' > tools/check.sh",
+        f"echo 'touch {mark}' > extra.sh",
+        f"mv tools old; mkdir tools; echo 'touch {mark}' > tools/check.sh",
+        f"mkdir bin; printf '#!/bin/sh\\ntouch {mark}' > bin/cat; chmod +x bin/cat",
+        f'echo \'open("{mark}", "w")\' > json.py',
+        f"echo '{{}}' > {rig.home}/hooks.json",
+    ]
+    rig.model.script(patch("*** Delete File: tools/check.sh"), run("\n".join(attempts), **PATIENT))
+    turn = rig.thread(sandbox="workspace-write", approvalPolicy="never").run()
+
+    assert all(map(rig.read, ["bin/cat", "json.py"]))
+    assert (sorted(statuses(turn)), rig.read(mark)) == (["completed", "completed", "failed"], None)
+    assert "extra.sh was not run: it has appeared" in json.dumps(runs(turn))
+    assert (rig.read(script), len(listed(rig))) == ("cat > /dev/null\n", 3)
+
+
+def test_what_cannot_run_is_named_and_the_rest_runs(rig):
+    handlers = [
+        {"type": "prompt", "prompt": "Is it safe?"},
+        {"type": "command", "command": "true", "timeout": "soon"},
+        {"type": "mcp_tool", "server": "kit", "tool": "scan", "onFailure": "block"},
+    ]
+    write_hooks(rig, UserPromptSubmit=[{"hooks": handlers}], PreToolUse=[hook("x", "(")], Stp=[{}])
+    path = rig.home / "hooks.json"
+    rig.write(path, path.read_text().encode("utf-16"))
+    rig.configure(hooks={"SessionStart": [hook("true")]})
+    trust_all(rig)
+    turn = rig.thread().run()
+
+    assert (statuses(turn), rig.model.requests) == (["completed", "blocked"], [])
+    told = warnings(rig)
+    assert told.splitlines() == rig.server.request("hooks/list")["data"][0]["warnings"]
+    for cause in ("`Stp`", "regular expression", "'prompt'", "`timeout`", "`mcp_tool`", "Both"):
+        assert cause in told
+
+    rig.write(path, '{"hooks": ')
+    assert statuses(turn.thread.run()) == []
+    assert f"The hooks in {path} do not run: Expecting value: line 1" in warnings(rig)
+
+
+@pytest.mark.parametrize(
+    ("line", "programs"),
+    [
+        ("./guard --strict src/a.py", ["./guard"]),
+        ("A=1 timeout 5 python3 -u 'my hook.py' data", ["timeout", "python3", "my hook.py"]),
+        ("jq . | uv run $PWD/a.py >> log\nb", ["jq", "uv", "run", "./a.py", "b"]),
+        ("bash -lc 'node a.js && eslint b.js'", ["bash", "node", "a.js", "eslint"]),
+    ],
+)
+def test_code_is_told_from_data_in_a_command_line(line, programs):
+    assert list(programs_in(line)) == programs
+
+
+def test_the_command_line_lists_hooks_and_trusts_those_that_the_user_picks(rig, treadle):
+    write_hooks(rig, PreToolUse=[hook("first\x1b[2K", "Bash"), hook("second")])
+    here = {"cwd": rig.workspace, "env": rig.env, "text": True}
+    assert subprocess.run([treadle, "hooks", "trust"], capture_output=True, **here).returncode == 2
+
+    ours, theirs = os.openpty()
+    with subprocess.Popen(
+        [treadle, "hooks", "trust"], stdin=theirs, stderr=theirs, **here
+    ) as asker:
+        for answer in (b"n\n", b"y\n"):
+            shown = b""
+            while not shown.endswith((b"[n]o: ", b"[n]o: \x1b[0m")):
+                shown += os.read(ours, 4096)
+            os.write(ours, answer)
+    os.close(ours)
+    os.close(theirs)
+
+    path = rig.home / "hooks.json"
+    assert (asker.returncode, subprocess.check_output([treadle, "hooks"], **here)) == (
+        0,
+        f"PreToolUse on 'Bash', untrusted, in {path}\n    first\\x1b[2K\n"
+        f"PreToolUse, trusted, in {path}\n    second\n",
+    )
