@@ -51,6 +51,9 @@ def main() -> int:
             overrides.append(arguments.pop(0))
         elif option.startswith(("--config=", "-c")) and "=" in option:
             overrides.append(option.removeprefix("--config").removeprefix("-c").removeprefix("="))
+        elif "exec" in arguments:  # Codex takes the options of `exec` before its name, too.
+            arguments.remove("exec")
+            arguments[:0] = ["exec", option]
         else:
             return _refuse(f"unknown or incomplete option {option}")
     if not arguments or arguments[0] not in SUBCOMMANDS:

@@ -224,6 +224,16 @@ def test_flags_that_choose_rights_and_config(rig, execute):
     assert "exec_command" not in rig.model.last.tools
 
 
+def test_options_may_come_before_exec(rig, treadle):
+    rig.model.script(run("touch made"))
+    before = ["-a", "untrusted", "-c", "model=first", "-s", "workspace-write"]
+    options = {"cwd": rig.workspace, "env": rig.env, "input": "", "text": True}
+    subprocess.run([treadle, *before, "exec", "-m", "second", "exec"], check=True, **options)
+    sent = rig.model.last
+    assert (sent.body["model"], sent.messages("user")[-1]) == ("second", "exec")
+    assert "nobody could be asked" in sent.outputs[0]
+
+
 def test_what_cannot_start_leaves_stdout_empty(rig, execute):
     rig.write("list.json", "[]")
     rig.configure(projects={str(rig.workspace): {"trust_level": "untrusted"}})
@@ -262,6 +272,7 @@ def test_sigterm_stops_the_turn_with_no_closing_event(rig, treadle):
         ("resume --last -- -x", {"thread": None, "last": True, "task": "-x"}),
         ("-i a b.png c.png", {"image": ["a", "b.png"], "task": "c.png"}),
         ("--experimental-json --thread-source user", {"output": "json", "task": None}),
+        ("--search --enable a", {"overrides": ["features.a=true", 'web_search="live"']}),
         ("--dangerously-bypass-hook-trust x", "--dangerously-bypass-hook-trust is not supported"),
         ("resume x --remote=ws://x", "--remote is not supported"),
         ("--full-auto x", "--sandbox workspace-write"),
@@ -281,5 +292,5 @@ def test_a_command_line(line, expected, tmp_path, monkeypatch):
         with pytest.raises(UsageError, match=expected):
             parse_options(line.split())
     else:
-        options = vars(parse_options(line.split()))
-        assert {name: options[name] for name in expected} == expected
+        options = parse_options(line.split())
+        assert {name: getattr(options, name) for name in expected} == expected

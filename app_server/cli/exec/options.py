@@ -55,6 +55,8 @@ class Options(argparse.Namespace):
     sandbox: SandboxMode | None
     approve_for_me: bool
     bypass: bool
+    ask_for_approval: str | None
+    search: bool
     cd: Path | None
     add_dir: list[Path]
     trust: bool
@@ -82,7 +84,12 @@ class Options(argparse.Namespace):
         overrides = [*self.config]
         overrides += [f"features.{name}=true" for name in self.enable]
         overrides += [f"features.{name}=false" for name in self.disable]
-        return overrides + ([f"profile={json.dumps(self.profile)}"] if self.profile else [])
+        keys = {
+            "profile": self.profile,
+            "approval_policy": self.ask_for_approval,
+            "web_search": self.search and "live",
+        }
+        return overrides + [f"{key}={json.dumps(value)}" for key, value in keys.items() if value]
 
 
 class UsageError(Exception):
@@ -143,6 +150,9 @@ def _check(options: Options) -> None:
         "--trust cannot be combined with --ignore-user-config, since that is where trust is kept": (
             options.trust and options.ignore_user_config
         ),
+        "--ask-for-approval cannot be combined with --approve-for-me or --yolo": (
+            options.ask_for_approval and (options.approve_for_me or options.bypass)
+        ),
         f"--cd: {options.cd} is not a folder": options.cd and not options.cd.is_dir(),
     }
     for message, is_fault in faults.items():
@@ -191,6 +201,8 @@ def _add_rights(parser: argparse.ArgumentParser) -> None:
     add("--approve-for-me", action="store_true", help="workspace-write, and a model approves")
     add(_BYPASS, "--yolo", dest="bypass", action="store_true", help="no sandbox, and no questions")
     add = group.add_argument
+    add("-a", "--ask-for-approval", metavar="POLICY", help="set `approval_policy`")
+    add("--search", action="store_true", help="let the model search the live web")
     add("-C", "--cd", type=Path, metavar="DIR", help="work in this folder")
     add("--add-dir", action="append", default=[], type=Path, metavar="DIR", help="write there too")
     add("--trust", action="store_true", help="trust this project and its own config, for good")

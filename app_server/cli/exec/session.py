@@ -75,8 +75,11 @@ class Session:
         if output == "text":
             terminal.note(heading(opened))
         warnings = [*task.warnings, *await unused_content(self._client, opened.cwd)]
-        if task.options.add_dir and opened.sandbox.type == "readOnly":
-            terminal.note("--add-dir has no effect, since the sandbox is read-only.")
+        for folder in task.options.add_dir:
+            if opened.sandbox.type == "readOnly":
+                terminal.note(f"--add-dir {folder} has no effect: the sandbox is read-only.")
+            elif not (task.cwd / folder).is_dir():
+                terminal.note(f"--add-dir {folder}: there is no such folder in {task.cwd}.")
         turn = await self._start_turn(thread.id)
         # A turn that cannot start leaves stdout empty.
         events = Events(terminal, thread.id) if output == "json" else None
