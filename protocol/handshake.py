@@ -20,6 +20,7 @@ class Extensions(Wire):
     undo: bool = False
     providers: bool = False
     cost: bool = False
+    worktrees: bool = False
 
 
 class InitializeCapabilities(Wire):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from protocol.base import AbsolutePath, Wire
+from protocol.base import AbsolutePath, Omittable, Wire
 from protocol.client_tools import DynamicToolSpec
 from protocol.policy import (
     ActivePermissionProfile,
@@ -108,6 +108,23 @@ class ThreadOverrides(Wire):
     environments: list[Environment] | None = None
 
 
+class ThreadOptions(Wire):
+    """The `treadle` member of a request that makes a thread."""
+
+    worktree: bool = False
+
+
+class WorktreePlace(Wire):
+    path: str  # Its top folder.
+    checkout: str  # The top folder that its changes are applied to.
+
+
+class OpenedExtras(Wire):
+    """The `treadle` member of a reply that opens a thread."""
+
+    worktree: WorktreePlace
+
+
 class OpenedThread(Wire):
     """A thread with the settings that are in force."""
 
@@ -123,6 +140,7 @@ class OpenedThread(Wire):
     approvals_reviewer: ApprovalsReviewer
     sandbox: SandboxPolicy
     active_permission_profile: ActivePermissionProfile | None = None
+    treadle: Omittable[OpenedExtras] = None
 
 
 class AboutThread(Wire):
@@ -132,6 +150,7 @@ class AboutThread(Wire):
 class ThreadStartParams(ThreadOverrides):
     ephemeral: bool | None = None
     dynamic_tools: list[DynamicToolSpec] | None = None
+    treadle: Omittable[ThreadOptions] = None
 
 
 class ThreadStartResponse(OpenedThread):
@@ -169,6 +188,7 @@ class ThreadForkParams(AboutThread, ThreadOverrides):
     exclude_turns: bool = False
     # The fork gets the thread's goal, and takes it up after its first turn.
     defer_goal_continuation: bool = False
+    treadle: Omittable[ThreadOptions] = None
 
 
 class ThreadForkResponse(OpenedThread):

@@ -15,6 +15,8 @@ import anyio
 
 from app_server.agent.prompts import tagged
 from app_server.agent.turn import AgentTurn
+from pathlib import Path
+from app_server.config.worktrees import place_of
 from app_server.processes.environment import user_shell
 from app_server.sandbox.environment import path_so_far
 from app_server.workspace.git_state import Checkout, find_checkout, is_dirty
@@ -41,6 +43,7 @@ def _facts(turn: AgentTurn, checkout: Checkout | None) -> dict[str, str]:
     path = path_so_far(thread.server.login_environment, turn.spec.config)
     return {
         "cwd": str(turn.spec.settings.cwd),
+        "worktree": _worktree(turn.spec.settings.cwd),
         "shell": user_shell().rpartition("/")[2],
         "current_date": time.strftime("%Y-%m-%d"),
         "os": f"{system.sysname.replace('Darwin', 'macOS')} {system.machine}",
@@ -49,6 +52,15 @@ def _facts(turn: AgentTurn, checkout: Checkout | None) -> dict[str, str]:
         if checkout
         else "(no repository)",
     }
+
+
+def _worktree(cwd: Path) -> str:
+    if place := place_of(cwd):
+        return (
+            f"{place.root} is your own copy of {place.checkout}. Change files only in the copy; "
+            "they are merged back later, with no need to commit."
+        )
+    return ""
 
 
 def _message(facts: dict[str, str]) -> str:

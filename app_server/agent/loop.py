@@ -12,6 +12,7 @@ from app_server.agent.response import Response, request_response
 from app_server.agent.streamed_items import Presenter, show
 from app_server.agent.tool_context import gate_of, tool_context
 from app_server.agent.turn import AgentTurn, TurnHooks, window_exceeded
+from app_server.config.worktrees import place_of
 from app_server.model.endpoint import Endpoint
 from app_server.model.events import ModelError
 from app_server.tools import shell
@@ -32,6 +33,7 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
     await _attend_to_commands(turn)
     if (hooks := _hooks_of(turn)) and not await hooks.begin():
         return
+    await _set_up_worktree(turn)
     fruitless = 0  # Compactions in a row after which the window was still full.
     while True:
         if turn.latest_spec() != turn.spec:
@@ -79,6 +81,14 @@ def _hooks_of(turn: AgentTurn) -> TurnHooks | None:
 
         turn.hooks = HookedTurn(turn)
     return turn.hooks
+
+
+async def _set_up_worktree(turn: AgentTurn) -> None:
+    script, place = turn.spec.config.worktrees.setup, place_of(turn.spec.settings.cwd)
+    if script and place and not {"shell", "edit"} & turn.spec.toolset.withheld:
+        from app_server.agent.worktree_setup import set_up
+
+        await set_up(turn, place, script)
 
 
 async def _warm_up_commands(context: ToolContext) -> None:

@@ -15,6 +15,7 @@ from app_server.config.providers import ProviderKeys
 from app_server.config.sandbox import NetworkKeys, SandboxKeys
 from app_server.config.section import PathText, Section
 from app_server.config.trust import TrustKeys
+from app_server.config.worktrees import WorktreeKeys
 from protocol.policy import ApprovalPolicy, ApprovalsReviewer, ReasoningSummary, SandboxMode
 
 
@@ -51,7 +52,7 @@ class FeatureKeys(Features):
     network_proxy: bool | NetworkKeys = False
 
 
-class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, HookKeys, TrustKeys):
+class Config(ProviderKeys, SandboxKeys, McpKeys, EditorKeys, HookKeys, TrustKeys, WorktreeKeys):
     model: str | None = None
     model_provider: str | None = None
     model_reasoning_effort: str | None = None

@@ -2,7 +2,7 @@
 
 A repository's `.codex/` config and rules count only in a trusted project, and only while they hash
 to what the user accepted, since a command or a `git pull` could have changed them. The bytes that
-are hashed are the bytes that are used.
+are hashed are the bytes that are used. A worktree of ours has those of the user's checkout.
 """
 
 import errno
@@ -16,6 +16,7 @@ from pydantic import field_validator
 
 from app_server.config.keys import join_key
 from app_server.config.section import PathText, Section
+from app_server.config.worktrees import in_project
 from app_server.text import MAX_BYTES, decode, read_bytes
 
 TrustLevel = Literal["trusted", "untrusted"]
@@ -77,14 +78,19 @@ def project_root(config: TrustKeys, cwd: Path) -> Path:
     return Path(project_folders(config, cwd)[0])
 
 
+def home_project(config: TrustKeys, cwd: Path) -> Path:
+    """The root that saved rules and caches go by. For a worktree of ours, it is the user's own."""
+    return project_root(config, in_project(cwd))
+
+
 def project_trust(config: TrustKeys, cwd: Path) -> TrustLevel | None:
     """The user's word on the nearest folder within the project, or None if they have given none."""
-    return _trust(config, project_folders(config, cwd))
+    return _trust(config, project_folders(config, in_project(cwd)))
 
 
 def project_contents(config: TrustKeys, cwd: Path) -> list[ProjectContent]:
     """Each `.codex/` that has config or rules, from the root down, whether accepted or not."""
-    folders = project_folders(config, cwd)
+    folders = project_folders(config, in_project(cwd))
     contents = []
     for folder in folders:
         files = _read_content(folder) if _exists(f"{folder}/.codex") else {}

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from app_server.config.trust import project_root
+from app_server.config.trust import home_project, project_root
 from app_server.gate.decision import RUN, Grant, Ruling, RunCommand, TypeInput, Verdict
 from app_server.gate.effect import Answer, ApprovableEffect, Case
 from app_server.gate.policy import Policy
@@ -131,7 +131,7 @@ class CommandEffect(ApprovableEffect):
             return plain_answer(reply)
         prefix = reply.decision.accept_with_execpolicy_amendment.execpolicy_amendment
         try:
-            save_rule(policy.home, project_root(config, cwd), prefix, reach)
+            save_rule(policy.home, home_project(config, cwd), prefix, reach)
         except OSError as error:
             turn.thread.warn(f"The rule could not be saved: {error}")
         return Answer("accept")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from app_server.config.permissions import host_keys
-from app_server.config.trust import project_root
+from app_server.config.trust import home_project
 from app_server.gate.commands import command_request, plain_answer, with_choice
 from app_server.gate.decision import Connect, Grant, OpenPort, Verdict
 from app_server.gate.effect import Answer, ApprovableEffect, Case
@@ -72,7 +72,7 @@ class HostEffect(ApprovableEffect):
         reply = await turn.ask(request, CommandExecutionRequestApprovalResponse)
         if isinstance(reply.decision, ApplyNetworkAmendment):
             action = reply.decision.apply_network_policy_amendment.network_policy_amendment.action
-            project = project_root(policy.config, policy.settings.cwd)
+            project = home_project(policy.config, policy.settings.cwd)
             try:
                 save_host_rule(policy.home, project, target.subject, action)
             except OSError as error:

@@ -10,6 +10,7 @@ from app_server.gate.decision import RUN, ChangeFiles, Grant, Verdict
 from app_server.gate.effect import Answer, ApprovableEffect, Case, Effect
 from app_server.gate.policy import Policy
 from app_server.gate.recorder import Recorder
+from app_server.gate.wishes import refuse_the_checkout
 from app_server.guard.guards import Guards
 from app_server.ids import now_ms
 from app_server.sandbox.access import Access
@@ -56,6 +57,7 @@ class EditEffect(ApprovableEffect):
         real = [os.path.realpath(path) for path in named]
         # Deleting or moving a link changes the folder that it is in.
         places = [*real, *(os.path.realpath(x.parent) for x in named if os.path.islink(x))]
+        refuse_the_checkout(policy.settings.cwd, places)
         hidden = [place for place in places if not access.can_read(Path(place))]
         unwritable = [place for place in dict.fromkeys(places) if not access.can_write(Path(place))]
         asked_about = real if policy.settings.approval_policy == "untrusted" else []

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from app_server.config.schema import Config
-from app_server.config.trust import accepted_rules, project_root
+from app_server.config.trust import accepted_rules, home_project
 from app_server.gate.rules import HostRule, Reach, Rule, Rules
 from app_server.home import Home
 from app_server.text import decode, read_bytes
@@ -58,7 +58,7 @@ def written_rules(home: Home, config: Config, cwd: Path) -> tuple[list[Written],
     if not texts:
         return [], faults
     parsed = [parse_rules(text, path) for path, text in texts]
-    projects = (None, str(project_root(config, cwd)))
+    projects = (None, str(home_project(config, cwd)))
     written = [x for found, _ in parsed for x in found if x.rule.project in projects]
     return written, faults + [fault for _, found in parsed for fault in found]
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from app_server.config.worktrees import place_of
 from app_server.errors import ToolError
 from app_server.gate.decision import Grant
 from app_server.gate.rules import last_folder
@@ -69,6 +70,7 @@ def unmet_wishes(
         elif access.mode(real) == "hidden":
             raise ToolError(f"{real} is private to the user, and cannot be read or changed.")
         elif access.mode(real) != "write":
+            refuse_the_checkout(access.cwd, [real])
             if Path(real).suffix and not given.endswith("/") and not os.path.lexists(real):
                 raise ToolError(
                     f"{real} does not exist, and would be made as a folder. Name the folder that "
@@ -78,6 +80,16 @@ def unmet_wishes(
     ports = [] if access.network else [x for x in host_ports if x not in access.host_ports]
     grants += [Grant("hostPort", str(port)) for port in ports]
     return Wishes(tuple(dict.fromkeys(git)), tuple(dict.fromkeys(grants)))
+
+
+def refuse_the_checkout(cwd: Path, real_paths: Sequence[str]) -> None:
+    """A thread that works in a worktree is not even asked about, since only an apply may write."""
+    if place := place_of(cwd):
+        for path in filter(place.is_in_checkout, real_paths):
+            raise ToolError(
+                f"{path} is in the user's own checkout, which this conversation does not change. "
+                f"Work on its copy, {place.counterpart(path)}."
+            )
 
 
 def may_write_git(text: str) -> bool:

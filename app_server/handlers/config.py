@@ -12,7 +12,7 @@ from app_server.config.keys import join_key, look_up, split_key
 from app_server.config.layers import ConfigError, Layer, flatten, origin
 from app_server.config.load import LoadedConfig, config_paths, load_layers
 from app_server.config.masking import mask
-from app_server.config.trust import project_root, project_trust
+from app_server.config.trust import home_project, project_trust
 from app_server.handlers.request import Request, Route
 from app_server.scope import ServerScope
 from app_server.text import decode
@@ -177,7 +177,7 @@ def _project_status(loaded: LoadedConfig, cwd: Path) -> wire.ProjectStatus:
         for content in loaded.contents
         if content.digest and not content.accepted
     ]
-    root = str(project_root(loaded.config, cwd))
+    root = str(home_project(loaded.config, cwd))
     return wire.ProjectStatus(root=root, trust=project_trust(loaded.config, cwd), pending=pending)
 
 

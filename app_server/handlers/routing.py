@@ -69,6 +69,8 @@ def routes_of(area: str) -> dict[str, Route[Any]]:
             from app_server.handlers.threads import ROUTES
         case "turns":
             from app_server.handlers.turns import ROUTES
+        case "worktrees":
+            from app_server.handlers.worktrees import ROUTES
         case _:
             raise LookupError(f"the area {area!r} has no handlers")
     return {route.method: route for route in ROUTES}

@@ -47,7 +47,7 @@ async def thread_list(request: Request, params: ThreadListParams) -> ThreadListR
     selection = _selection(params)._replace(
         ids=params.included_thread_ids,
         excluded_ids=params.excluded_thread_ids or (),
-        cwds=None if cwds is None else [os.path.abspath(cwd) for cwd in cwds],
+        cwds=None if cwds is None else listing.with_worktrees(list(map(os.path.abspath, cwds))),
         providers=params.model_providers or None,
         parent=params.parent_thread_id,
         ancestor=params.ancestor_thread_id,
@@ -116,7 +116,7 @@ async def thread_metadata_update(
 
 
 async def thread_archive(request: Request, params: ThreadArchiveParams) -> ThreadArchiveResponse:
-    await request.server.threads.listing.archive(params.thread_id)
+    await request.server.threads.archive(params.thread_id)
     request.broadcast_after_reply(ThreadArchivedNotification(thread_id=params.thread_id))
     return ThreadArchiveResponse()
 

@@ -3,17 +3,21 @@
 from typing import Any
 
 from app_server.agent.instruction_files import find_instructions
+from app_server.config.worktrees import place_of
 from app_server.handlers.request import Request, Route
 from app_server.store.store import check_id
 from app_server.threads.shown_settings import collaboration_mode, settings_in_force
 from app_server.threads.thread import LoadedThread
 from app_server.threads.views import View, view_of
+from protocol.errors import RpcError
 from protocol.threads import (
+    OpenedExtras,
     Thread,
     ThreadForkParams,
     ThreadForkResponse,
     ThreadInjectItemsParams,
     ThreadInjectItemsResponse,
+    ThreadOptions,
     ThreadResumeParams,
     ThreadResumeResponse,
     ThreadRevertParams,
@@ -25,10 +29,12 @@ from protocol.threads import (
     ThreadStartResponse,
     ThreadUnsubscribeParams,
     ThreadUnsubscribeResponse,
+    WorktreePlace,
 )
 
 
 async def thread_start(request: Request, params: ThreadStartParams) -> ThreadStartResponse:
+    _check_options(request, params.treadle)
     async with request.server.threads.start(params) as thread:
         described = await view_of(thread).describe(with_turns=False)
         _announce_start(request, described)
@@ -50,6 +56,7 @@ async def thread_resume(request: Request, params: ThreadResumeParams) -> ThreadR
 
 
 async def thread_fork(request: Request, params: ThreadForkParams) -> ThreadForkResponse:
+    _check_options(request, params.treadle)
     async with request.server.threads.fork(params) as thread:
         view = view_of(thread).for_client(request.client)
         described = await view.describe(with_turns=not params.exclude_turns)
@@ -90,6 +97,17 @@ async def thread_settings_update(
     return ThreadSettingsUpdateResponse()
 
 
+def _check_options(request: Request, options: ThreadOptions | None) -> None:
+    """To pass over this one would let the thread write the user's checkout."""
+    if options and options.worktree and "worktrees" not in request.client.extensions:
+        raise RpcError("a worktree requires the treadle.worktrees capability")
+
+
+def _extras(request: Request, thread: LoadedThread) -> OpenedExtras | None:
+    place = place_of(thread.settings.cwd) if "worktrees" in request.client.extensions else None
+    return place and OpenedExtras(worktree=WorktreePlace(path=place.root, checkout=place.shown))
+
+
 def _opened(request: Request, thread: LoadedThread, described: Thread) -> dict[str, Any]:
     """What each reply that opens a thread holds. The client is subscribed once it has that."""
     settings = thread.settings
@@ -101,6 +119,7 @@ def _opened(request: Request, thread: LoadedThread, described: Thread) -> dict[s
         "sandbox": settings.sandbox,
         "runtime_workspace_roots": settings.workspace_roots or [str(settings.cwd)],
         "instruction_sources": instructions.sources,
+        "treadle": _extras(request, thread),
     }
 
 

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 import app_server
 import protocol
+from app_server.config.worktrees import place_of
 from app_server.home import Home
 from app_server.sandbox.places import HIDDEN, PROTECTED_NAMES, READABLE
 from app_server.sandbox.temp import HOST_TMP, TMP, TMPDIR, TempFolders
@@ -163,6 +164,11 @@ def outline_for(
     own_tmp = bool(wants_tmp and temp and temp.mounted and {"/", TMP}.isdisjoint(roots))
     rules: dict[str, Mode] = {"/": "read"}
     rules |= dict.fromkeys(roots, "write")
+    if place := place_of(cwd):
+        # Of our home a worktree shows whole, and its checkout is read-only inside any root.
+        rules = {x: mode for x, mode in rules.items() if not place.is_in_checkout(x)}
+        rules |= dict.fromkeys([place.project, place.checkout], "read")
+        rules.setdefault(place.root, "read")
     return Access(rules, cwd, policy.network_access, temp=temp, own_tmp=own_tmp)
 
 

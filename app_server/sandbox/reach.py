@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from app_server.config.schema import Config
-from app_server.config.trust import project_root
+from app_server.config.trust import home_project, project_root
 from app_server.processes.programs import SYSTEM_FOLDERS
 from app_server.settings import Settings
 from protocol.policy import WorkspaceWrite
@@ -15,6 +15,7 @@ def writable_folders(config: Config, cwd: Path, settings: Settings | None = None
     """Where a thread's commands can write, now or once the user allows them to."""
     named: list[str | Path] = [
         project_root(config, cwd),
+        home_project(config, cwd),
         "/tmp",
         os.environ.get("TMPDIR") or "/tmp",
     ]

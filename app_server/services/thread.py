@@ -100,7 +100,7 @@ class ThreadServices(ThreadScope):
     def buffers(self) -> "Buffers":
         from app_server.workspace.buffers import Buffers
 
-        return Buffers(self)
+        return Buffers(self.id, self.audience)
 
     @cached_property
     def mcp_servers(self) -> "ThreadServers":

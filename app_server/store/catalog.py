@@ -118,6 +118,12 @@ def any_in_folder(database: Database, cwd: str) -> bool:
     return bool(database.run("SELECT 1 FROM threads WHERE listed = 1 AND cwd = ? LIMIT 1", cwd))
 
 
+def all_within(database: Database, folder: str) -> list[ThreadRow]:
+    """The listed threads that work in a folder or below it, the oldest first."""
+    query = f"SELECT {_COLUMNS} FROM threads WHERE listed = 1 AND instr(cwd || '/', ?) = 1"
+    return list(map(ThreadRow._make, database.run(f"{query} ORDER BY key", f"{folder}/")))
+
+
 def unlisted_keys(database: Database, created_before_ms: int) -> list[int]:
     query = "SELECT key FROM threads WHERE listed = 0 AND created_ms < ?"
     return [key for (key,) in database.run(query, created_before_ms)]

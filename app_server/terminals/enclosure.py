@@ -9,7 +9,7 @@ from typing import NamedTuple
 import anyio
 
 from app_server.config.schema import Config
-from app_server.config.trust import project_root
+from app_server.config.trust import home_project
 from app_server.gate.recorder import CommandRecording
 from app_server.guard.guards import Guards
 from app_server.guard.watch import Identity, identity
@@ -59,7 +59,7 @@ class Enclosure:
                 chosen = await self._sandbox.choose()
                 backend, observable = chosen.name, chosen.name == "bubblewrap" and chosen.supervises
                 weaker = backend == "landlock" and config.sandbox_fallback == "weaker"
-                extras = Extras(self._loopback, project_root(config, access.cwd), weaker)
+                extras = Extras(self._loopback, home_project(config, access.cwd), weaker)
                 if backend != "landlock" or weaker:
                     guarding = self._guards.around(access, self._alert, enforced=not weaker)
                     guarded = await stack.enter_async_context(guarding)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 
+from app_server.config.worktrees import all_places
 from app_server.services.server import ServerServices
 from app_server.store import catalog
 from app_server.store.catalog import Selection, ThreadPage, ThreadRow
@@ -26,6 +27,11 @@ class Listing:
 
     def select(self, selection: Selection) -> ThreadPage:
         return catalog.select(self._server.store.database, selection)
+
+    def with_worktrees(self, cwds: list[str]) -> list[str]:
+        """A thread in a worktree is listed with those of the folder that it stands for."""
+        inside = (place.counterpart(cwd) for place in all_places(self._server.home) for cwd in cwds)
+        return [*cwds, *(str(path) for path in inside if path)]
 
     async def search(self, selection: Selection, term: str) -> tuple[ThreadPage, list[str]]:
         """The threads that hold `term`, and for each the text around it."""

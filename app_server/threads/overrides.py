@@ -7,11 +7,12 @@ from typing import Any
 from app_server.config.load import load_config, load_layers
 from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
 from app_server.config.schema import Config, Features
+from app_server.config.worktrees import Place, place_of
 from app_server.model.providers import find_provider, lacks_credential
 from app_server.services.server import ServerServices
 from app_server.settings import Settings
 from protocol.errors import RpcError
-from protocol.policy import SandboxPolicy
+from protocol.policy import SandboxPolicy, WorkspaceWrite
 from protocol.threads import ThreadOverrides
 from protocol.turns import TurnOverrides
 
@@ -35,7 +36,7 @@ async def with_thread_overrides(
 ) -> Settings:
     """The settings for a new thread, or for one that is resumed or forked from `stored`."""
     given = _given_cwd(params)
-    cwd = stored.cwd if stored and not given else _folder(Path(), given or ".")
+    cwd = _next_cwd(stored.cwd, Path(), given) if stored else _folder(Path(), given or ".")
     layer = params.config or (stored.config if stored else {})
     loaded = load_layers(server, cwd, layer)
     config = loaded.config
@@ -64,20 +65,20 @@ async def with_thread_overrides(
         model = params.model or (config.model if "model" in named else None)
         chosen = await server.models.choose_model(config, values["provider"], model)
         values["provider"], values["model"] = chosen
-    return Settings(**values)
+    return _kept_in_worktree(Settings(**values))
 
 
 def with_turn_overrides(
     server: ServerServices, settings: Settings, params: TurnOverrides
 ) -> Settings:
-    cwd = _folder(settings.cwd, given) if (given := _given_cwd(params)) else settings.cwd
+    cwd = _next_cwd(settings.cwd, settings.cwd, _given_cwd(params))
     config = load_config(server, cwd, settings.config)
     values = {"cwd": cwd} | _shared(params, params.sandbox_policy, config, cwd)
     values |= _given(effort=params.effort, summary=params.summary)
     if mode := params.collaboration_mode:
         values |= {"mode": mode.mode, "mode_instructions": mode.settings.developer_instructions}
         values |= _given(model=mode.settings.model or None, effort=mode.settings.reasoning_effort)
-    return settings.model_copy(update=values)
+    return _kept_in_worktree(settings.model_copy(update=values))
 
 
 async def with_provider(
@@ -92,6 +93,38 @@ async def with_provider(
     if not model or provider.local:
         model = await server.models.usual_model(config, provider)
     return settings.model_copy(update={"provider": provider.id, "model": model})
+
+
+def within(place: Place, settings: Settings, leaving: Place | None = None) -> Settings:
+    """Each folder of the checkout, or of a worktree that it is `leaving`, becomes this one's."""
+
+    def moved(path: str | Path) -> str:
+        if leaving and Path(path).is_relative_to(leaving.root):
+            return str(place.root / Path(path).relative_to(leaving.root))
+        return str(place.counterpart(path) or path)
+
+    sandbox = settings.sandbox
+    if isinstance(sandbox, WorkspaceWrite):
+        sandbox = sandbox.model_copy(
+            update={"writable_roots": [*map(moved, sandbox.writable_roots)]}
+        )
+    roots, cwd = list(map(moved, settings.workspace_roots)), Path(moved(settings.cwd))
+    return settings.model_copy(update={"cwd": cwd, "workspace_roots": roots, "sandbox": sandbox})
+
+
+def _kept_in_worktree(settings: Settings) -> Settings:
+    return within(place, settings) if (place := place_of(settings.cwd)) else settings
+
+
+def _next_cwd(cwd: Path, base: Path, given: str | None) -> Path:
+    """Many clients name the project's folder with every request, which must not end a worktree."""
+    if not given:
+        return cwd
+    if (place := place_of(cwd)) is None:
+        return _folder(base, given)
+    if (inside := place.counterpart(base / given)) is None:
+        raise RpcError(f"invalid cwd: the thread works in a worktree of {place.shown}, not {given}")
+    return cwd if inside == cwd else _folder(inside, ".")
 
 
 def _configured(config: Config, cwd: Path) -> dict[str, Any]:

@@ -13,11 +13,13 @@ import anyio
 from app_server.agent.conversation import Conversation, Held
 from app_server.agent.history import Record
 from app_server.agent.loop import run_turn
+from app_server.agent.prompts import prompt
 from app_server.agent.submission import Submission, masked
 from app_server.agent.turn import TurnSpec
 from app_server.client import Client
 from app_server.config.load import load_config, load_layers
 from app_server.config.schema import Config
+from app_server.config.worktrees import place_of
 from app_server.ids import now_ms
 from app_server.sandbox.access import thread_access
 from app_server.services.server import ServerServices
@@ -158,6 +160,7 @@ class LoadedThread:
     ) -> ActiveTurn:
         """Give input to the active turn, or else to a new one. `check_active` may refuse."""
         config, changed = self.config(settings), settings != self.settings
+        await self._have_files(settings, config)
         texts = filter(None, map(text_of, submission.items))
         masks = await self.services.secrets.look_for(texts, settings, config)
         submission = submission._replace(records=masked(submission.records, masks))
@@ -186,6 +189,7 @@ class LoadedThread:
     ) -> ActiveTurn:
         """Run a job in a turn of its own, or beside the active turn's if there is one."""
         config = self.config()
+        await self._have_files(self.settings, config)
         async with self._between_turn_ends():
             if self.active:
                 self.active.run_user_job(job)
@@ -223,6 +227,16 @@ class LoadedThread:
             if self.services.has_goal:
                 self.services.goal_tracker.hold()
         self.conversation = Conversation(log)
+
+    async def _have_files(self, settings: Settings, config: Config) -> None:
+        """A worktree that has been discarded, or cleaned up, is made again for the next turn."""
+        if not self.active and (place := place_of(settings.cwd)):
+            from app_server.worktrees.making import fill_again
+            from app_server.worktrees.worktree import Worktree
+
+            worktree, home = Worktree(place, self._server.keepers), self._server.home
+            if await fill_again(worktree, home, settings.cwd, config.worktrees.include):
+                self.conversation.tell(prompt("new_worktree"))
 
     @asynccontextmanager
     async def _between_turn_ends(self) -> AsyncIterator[None]:

@@ -7,6 +7,7 @@ its caller's reply comes before whatever it set in motion.
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anyio import to_thread
@@ -16,6 +17,7 @@ from app_server.agent.loop import run_compaction
 from app_server.agent.submission import Submission, read_submission
 from app_server.agent.trimming import made_valid
 from app_server.config.schema import Config
+from app_server.config.worktrees import place_of
 from app_server.ids import new_id
 from app_server.model.parsing import parse_item
 from app_server.rpc.queues import Queues
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from app_server.threads.goals import Goals
     from app_server.threads.listing import Listing
     from app_server.threads.undo import Undo
+    from app_server.threads.worktrees import Worktrees
 
 
 class Threads:
@@ -81,6 +84,12 @@ class Threads:
 
         return Undo(self._server, self.loaded)
 
+    @cached_property
+    def worktrees(self) -> "Worktrees":
+        from app_server.threads.worktrees import Worktrees
+
+        return Worktrees(self._server, self.loaded)
+
     async def view(self, thread_id: str) -> View:
         if view := await find_view(self._server, self.loaded, check_id(thread_id)):
             return view
@@ -94,7 +103,7 @@ class Threads:
         if params.dynamic_tools:
             settings = settings.model_copy(update={"dynamic_tools": params.dynamic_tools})
             toolset_for(settings, Config())  # It refuses a name that is reserved.
-        async with self.loaded.created(settings, ephemeral=bool(params.ephemeral)) as thread:
+        async with self._created(settings, params) as thread:
             yield thread
 
     @asynccontextmanager
@@ -114,7 +123,7 @@ class Threads:
         source = ForkSource(origin.row, origin.log, _fork_point(origin, params))
         stored = origin.loaded.settings if origin.loaded else stored_settings(origin.log)
         settings = await with_thread_overrides(self._server, stored, params)
-        async with self.loaded.created(settings, ephemeral=params.ephemeral, source=source) as fork:
+        async with self._created(settings, params, source) as fork:
             if params.defer_goal_continuation:
                 self.goals.carry_over(origin, fork)
             yield fork
@@ -219,6 +228,10 @@ class Threads:
             thread.announce(ThreadRevertedNotification(thread_id=thread_id))
             return view_of(thread)
 
+    async def archive(self, thread_id: str) -> None:
+        await self.listing.archive(thread_id)
+        await self._leave_worktree(self._server.store.existing(thread_id))
+
     async def delete(self, thread_id: str) -> None:
         """Its checkpoints go with it, but for those of turns that a fork still has."""
         view = await find_view(self._server, self.loaded, check_id(thread_id))
@@ -241,6 +254,28 @@ class Threads:
             heir_of = partial(catalog.fork_with_turn, database)
             was_last = not catalog.any_in_folder(database, row.cwd)
             await self._server.checkpoints.forget(thread_id, heir_of, was_last=was_last)
+        await self._leave_worktree(row)
+
+    @asynccontextmanager
+    async def _created(
+        self,
+        settings: Settings,
+        params: ThreadStartParams | ThreadForkParams,
+        source: ForkSource | None = None,
+    ) -> AsyncIterator[LoadedThread]:
+        create = partial(self.loaded.created, ephemeral=bool(params.ephemeral), source=source)
+        if params.treadle and params.treadle.worktree:
+            worktrees = self.worktrees
+            async with worktrees.new(settings, beside=True) as new, create(new.settings) as thread:
+                worktrees.give(new, thread)
+                yield thread
+        else:
+            async with create(settings) as thread:
+                yield thread
+
+    async def _leave_worktree(self, row: catalog.ThreadRow) -> None:
+        if place := place_of(Path(row.cwd)):
+            await self.worktrees.leave(place, row.id)
 
     def _new_team(self, thread: LoadedThread) -> Team:
         from app_server.threads.agents.team import ThreadTeam

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import anyio
 from anyio import to_thread
 
-from app_server.audience import AskError
-from app_server.thread_scope import ThreadScope
+from app_server.audience import AskError, Audience
 from app_server.workspace.diffs import merge_lines
 from app_server.workspace.files import Content, read_content
 from app_server.workspace.presentation import text_of, with_text
@@ -58,8 +57,9 @@ class EditorError(Exception):
 
 
 class Buffers:
-    def __init__(self, thread: ThreadScope) -> None:
-        self.thread = thread
+    def __init__(self, thread_id: str, audience: Audience) -> None:
+        self._thread_id = thread_id
+        self._audience = audience
         self.unsaved: Unsaved = {}
         self.silent = False
         self._exposed: set[Path] = set()  # Buffers under which a command may have changed the file.
@@ -70,12 +70,12 @@ class Buffers:
 
     async def read(self) -> Unsaved:
         """If the editor does not answer, its last answer stands."""
-        if "buffers" not in self.thread.audience.extensions:
+        if "buffers" not in self._audience.extensions:
             return {}
-        params = BuffersReadParams(thread_id=self.thread.id)
+        params = BuffersReadParams(thread_id=self._thread_id)
         try:
             with anyio.fail_after(_READ_SECONDS_WHEN_SILENT if self.silent else _READ_SECONDS):
-                reply = await self.thread.audience.ask(params, BuffersReadResponse)
+                reply = await self._audience.ask(params, BuffersReadResponse)
         except (AskError, TimeoutError) as error:
             log.warning("the editor did not list its buffers: %r", error)
             self.silent = isinstance(error, TimeoutError)
@@ -90,7 +90,7 @@ class Buffers:
     async def write(self, buffer: Draft, text: str) -> bool:
         """Have the editor put `text` in the buffer and save. False if the user has typed since."""
         params = BuffersWriteParams(
-            thread_id=self.thread.id,
+            thread_id=self._thread_id,
             path=buffer.path,
             before=buffer.typed,
             after=text,
@@ -98,7 +98,7 @@ class Buffers:
         )
         try:
             with anyio.fail_after(_WRITE_SECONDS):
-                reply = await self.thread.audience.ask(params, BuffersWriteResponse)
+                reply = await self._audience.ask(params, BuffersWriteResponse)
         except TimeoutError:
             raise EditorError("the editor did not answer") from None
         except AskError as error:

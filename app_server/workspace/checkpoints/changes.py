@@ -110,10 +110,13 @@ def _list(records: Sequence[TurnChanges], change_of: Callable[[str], Change]) ->
     return listed
 
 
-def bounded(changes: Iterable[Change]) -> list[Change | Path]:
+def bounded(changes: Iterable[Change | Path]) -> list[Change | Path]:
     entries: list[Change | Path] = []
     room = _MAX_LISTED_BYTES
     for change in changes:
+        if isinstance(change, Path):
+            entries.append(change)
+            continue
         size = sum(len(side.data) for side in (change.before, change.after) if side)
         entries.append(change if size <= room else change.path)
         room -= size if size <= room else 0

@@ -1,0 +1,93 @@
+"""What is written down about a worktree. Paths start at its top folder.
+
+These are stored with the standard library's JSON, which can carry a name that is not UTF-8.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+
+class Version(NamedTuple):
+    mode: int  # As `st_mode`.
+    blob: str  # Git's name for the very bytes on disk, which no filter has changed.
+
+
+Versions = dict[str, Version | None]  # None stands for a path where nothing is.
+
+
+class Step(NamedTuple):
+    path: str
+    before: Version | None
+    after: Version | None
+    moved_from: str | None = None
+
+
+class Start(NamedTuple):
+    """The worktree as it was made."""
+
+    head: str
+    git_dir: str  # Its own, inside the repository's.
+    files: dict[str, tuple[int, str, int]]  # Each one's version, and then its time of change.
+    uncommitted: list[str]
+    included: list[str]  # The ignored files that were copied.
+    inner: list[str]  # Submodules and other repositories, whose files were copied.
+
+    def version(self, path: str) -> Version | None:
+        entry = self.files.get(path)
+        return Version(*entry[:2]) if entry else None
+
+
+class Merged(NamedTuple):
+    """What an apply did about one file, or about the two names of a renamed one."""
+
+    bases: Versions  # As they were before.
+    written: list[Step]
+    new_folders: list[str]
+
+
+class Kept(NamedTuple):
+    branch: str
+    commit: str
+    head: str  # The worktree's, at the time.
+    files: Versions  # Those that differed from the start.
+
+
+@dataclass
+class Ledger:
+    """What has happened since the start."""
+
+    thread_id: str = ""
+    # The version that the thread's change to a file is measured from, where that is not the start.
+    bases: Versions = field(default_factory=dict)
+    applies: list[list[Merged]] = field(default_factory=list)
+    kept: Kept | None = None
+    is_set_up: bool = False
+    # The ignored paths that the set-up command made, with the time when it had finished.
+    furnished: dict[str, int] = field(default_factory=dict)
+
+    def to_json(self) -> bytes:
+        return json.dumps(vars(self)).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes) -> Self:
+        raw = json.loads(data)
+        raw["bases"] = _versions(raw["bases"])
+        raw["applies"] = [list(map(_merged, apply)) for apply in raw["applies"]]
+        if kept := raw["kept"]:
+            raw["kept"] = Kept(kept[0], kept[1], kept[2], _versions(kept[3]))
+        return cls(**raw)
+
+
+def _merged(raw: list[Any]) -> Merged:
+    bases, written, new_folders = raw
+    steps = [Step(path, _version(old), _version(new), source) for path, old, new, source in written]
+    return Merged(_versions(bases), steps, new_folders)
+
+
+def _versions(raw: dict[str, Any]) -> Versions:
+    return {path: _version(each) for path, each in raw.items()}
+
+
+def _version(raw: list[Any] | None) -> Version | None:
+    return Version(*raw) if raw else None
