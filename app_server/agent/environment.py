@@ -10,12 +10,12 @@ import re
 import shutil
 import time
 from html import escape
+from pathlib import Path
 
 import anyio
 
 from app_server.agent.prompts import tagged
 from app_server.agent.turn import AgentTurn
-from pathlib import Path
 from app_server.config.worktrees import place_of
 from app_server.processes.environment import user_shell
 from app_server.sandbox.environment import path_so_far

@@ -9,7 +9,17 @@ from app_server.handlers.request import Request
 from protocol import PROTOCOL_VERSION
 from protocol.errors import INVALID_PARAMS, RpcError
 
-EXTENSIONS = ("asides", "buffers", "cost", "grants", "providers", "review", "saves", "undo", "worktrees")
+EXTENSIONS = (
+    "asides",
+    "buffers",
+    "cost",
+    "grants",
+    "providers",
+    "review",
+    "saves",
+    "undo",
+    "worktrees",
+)
 
 Value = TypeVar("Value")
 

@@ -80,6 +80,12 @@ export interface ClientRequests {
   "treadle/turn/changes": { params: TurnChangesParams; response: TurnChangesResponse };
   "treadle/turn/undo": { params: TurnUndoParams; response: TurnUndoResponse };
   "treadle/turn/redo": { params: TurnRedoParams; response: TurnRedoResponse };
+  "treadle/worktree/list": { params: WorktreeListParams; response: WorktreeListResponse };
+  "treadle/worktree/changes": { params: WorktreeChangesParams; response: WorktreeChangesResponse };
+  "treadle/worktree/apply": { params: WorktreeApplyParams; response: WorktreeApplyResponse };
+  "treadle/worktree/undo": { params: WorktreeUndoParams; response: WorktreeUndoResponse };
+  "treadle/worktree/keep": { params: WorktreeKeepParams; response: WorktreeKeepResponse };
+  "treadle/worktree/discard": { params: WorktreeDiscardParams; response: WorktreeDiscardResponse };
   "treadle/grants/list": { params: GrantsListParams; response: GrantsListResponse };
   "treadle/grants/remove": { params: GrantsRemoveParams; response: GrantsRemoveResponse };
   "treadle/ports/list": { params: PortsListParams; response: PortsListResponse };
@@ -696,6 +702,7 @@ export interface Extensions {
   undo?: boolean;
   providers?: boolean;
   cost?: boolean;
+  worktrees?: boolean;
 }
 
 /** The client vouches that the server itself is confined. */
@@ -1305,6 +1312,11 @@ export interface NetworkPolicyAmendment {
   action: "allow" | "deny";
 }
 
+/** The `treadle` member of a reply that opens a thread. */
+export interface OpenedExtras {
+  worktree: WorktreePlace;
+}
+
 export interface OverriddenMetadata {
   message: string;
   overridingLayer: ConfigLayerMetadata;
@@ -1868,6 +1880,7 @@ export interface ThreadForkParams {
   ephemeral?: boolean;
   excludeTurns?: boolean;
   deferGoalContinuation?: boolean;
+  treadle?: ThreadOptions | null;
 }
 
 export interface ThreadForkResponse {
@@ -1883,6 +1896,7 @@ export interface ThreadForkResponse {
   approvalsReviewer: "user" | "auto_review" | "guardian_subagent";
   sandbox: ReadOnly | WorkspaceWrite | DangerFullAccess | ExternalSandbox;
   activePermissionProfile: ActivePermissionProfile | null;
+  treadle?: OpenedExtras | null;
 }
 
 /** `tokensUsed` is the output and the input that was not cached. Times are in seconds. */
@@ -2015,6 +2029,11 @@ export interface ThreadNameUpdatedNotification {
   threadName: string | null;
 }
 
+/** The `treadle` member of a request that makes a thread. */
+export interface ThreadOptions {
+  worktree?: boolean;
+}
+
 export interface ThreadProviderSetParams {
   threadId: string;
   modelProvider: string;
@@ -2083,6 +2102,7 @@ export interface ThreadResumeResponse {
   approvalsReviewer: "user" | "auto_review" | "guardian_subagent";
   sandbox: ReadOnly | WorkspaceWrite | DangerFullAccess | ExternalSandbox;
   activePermissionProfile: ActivePermissionProfile | null;
+  treadle?: OpenedExtras | null;
   collaborationMode: CollaborationMode | null;
   initialTurnsPage: TurnsPage | null;
   turnsBackwardsCursor: string | null;
@@ -2202,6 +2222,7 @@ export interface ThreadStartParams {
   environments?: Environment[] | null;
   ephemeral?: boolean | null;
   dynamicTools?: (DynamicFunction | DynamicNamespace)[] | null;
+  treadle?: ThreadOptions | null;
 }
 
 export interface ThreadStartResponse {
@@ -2217,6 +2238,7 @@ export interface ThreadStartResponse {
   approvalsReviewer: "user" | "auto_review" | "guardian_subagent";
   sandbox: ReadOnly | WorkspaceWrite | DangerFullAccess | ExternalSandbox;
   activePermissionProfile: ActivePermissionProfile | null;
+  treadle?: OpenedExtras | null;
 }
 
 export interface ThreadStartedNotification {
@@ -2522,4 +2544,84 @@ export interface WorkspaceWrite {
   networkAccess?: boolean;
   excludeTmpdirEnvVar?: boolean;
   excludeSlashTmp?: boolean;
+}
+
+export interface WorktreeApplyParams {
+  threadId: string;
+  paths?: string[] | null;
+  overwrite?: boolean;
+}
+
+export interface WorktreeApplyResponse {
+  applied: string[];
+  conflicts: string[];
+  skipped: string[];
+  ignored: string[];
+}
+
+export interface WorktreeChangesParams {
+  threadId: string;
+}
+
+export interface WorktreeChangesResponse {
+  files: (ChangedText | ChangedBinary)[];
+  ignored: string[];
+}
+
+export interface WorktreeDiscardParams {
+  threadId: string;
+  force?: boolean;
+}
+
+export type WorktreeDiscardResponse = Record<string, never>;
+
+export interface WorktreeKeepParams {
+  threadId: string;
+  branch?: string | null;
+  message?: string | null;
+}
+
+export interface WorktreeKeepResponse {
+  branch: string;
+  commit: string;
+  skipped: string[];
+  ignored: string[];
+}
+
+export interface WorktreeListParams {
+  cwd?: string | null;
+}
+
+export interface WorktreeListResponse {
+  data: WorktreeSummary[];
+}
+
+export interface WorktreePlace {
+  path: string;
+  checkout: string;
+}
+
+/** Files are named by their paths in the checkout. */
+export interface WorktreeSummary {
+  path: string;
+  checkout: string;
+  threadId: string;
+  leftover: boolean;
+  changed: string[];
+  ignored: string[];
+  commits: number;
+  branch: string | null;
+  holdsWork: boolean;
+  error?: string | null;
+}
+
+export interface WorktreeUndoParams {
+  threadId: string;
+  paths?: string[] | null;
+}
+
+export interface WorktreeUndoResponse {
+  restored: string[];
+  conflicts: string[];
+  skipped: string[];
 }
