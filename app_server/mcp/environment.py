@@ -7,7 +7,26 @@ from app_server.config.mcp import McpLaunch
 from app_server.mcp.errors import McpError
 from app_server.processes.environment import CORE
 
+# What a server needs in order to open a window, or the user's browser.
+DESKTOP = {
+    "BROWSER",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DESKTOP_SESSION",
+    "DISPLAY",
+    "KDE_SESSION_VERSION",
+    "VSCODE_IPC_HOOK_CLI",  # For the `BROWSER` of a remote window.
+    "WAYLAND_DISPLAY",
+    "WSL_DISTRO_NAME",
+    "WSL_INTEROP",
+    "XAUTHORITY",
+    "XDG_CONFIG_DIRS",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_DATA_DIRS",
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_TYPE",
+}
 INHERITED = CORE | {
+    *DESKTOP,
     "TERM",
     "NODE_EXTRA_CA_CERTS",
     "REQUESTS_CA_BUNDLE",

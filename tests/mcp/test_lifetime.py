@@ -37,6 +37,7 @@ def test_threads_share_a_process(rig):
 
 def test_a_program_gets_its_folder_and_only_the_variables_named(rig):
     rig.env |= {"PASSED_ON": "yes", "OPENAI_API_KEY": "sk-private", "UNNAMED": "no"}
+    rig.env |= (desktop := {"DISPLAY": ":7", "WAYLAND_DISPLAY": "wayland-7", "BROWSER": "lynx"})
     plain = McpFixture(rig, "plain", [], {"env": {"MODE": "ß"}, "env_vars": ["PASSED_ON", "UNSET"]})
     nested = McpFixture(rig, "nested", [], {"cwd": "sub folder"})
     for root in (rig.workspace, rig.outside):
@@ -46,6 +47,7 @@ def test_a_program_gets_its_folder_and_only_the_variables_named(rig):
     assert nested.started[0]["cwd"] == str(rig.workspace / "sub folder")
     env = plain.started[0]["env"]
     assert (env["MODE"], env["PASSED_ON"], env["HOME"]) == ("ß", "yes", str(rig.user_home))
+    assert {name: env.get(name) for name in desktop} == desktop
     assert not {"OPENAI_API_KEY", "UNNAMED", "UNSET", "CODEX_HOME"} & set(env)
 
 
