@@ -9,7 +9,7 @@ from app_server.agent.environment import describe_environment
 from app_server.agent.history import ContextTopic, Head, Record, Topic
 from app_server.agent.instruction_files import find_instructions
 from app_server.agent.prompts import prompt, tagged
-from app_server.agent.skills import find_skills, skills_section
+from app_server.agent.skill_context import skills_section
 from app_server.agent.tool_context import policy_of, tool_context
 from app_server.agent.turn import AgentTurn
 from app_server.gate.briefing import describe_allowances
@@ -145,10 +145,7 @@ def _project_instructions(turn: AgentTurn) -> str:
     files = find_instructions(
         server.home, turn.spec.config, cwd, turn.scope.thread.secrets.masks.apply
     )
-    skills = find_skills(server, turn.spec.config, cwd)
-    broken = [f"The skill {each.path} was left out. {each.message}" for each in skills.errors]
-    for warning in (*files.warnings, *broken):
+    for warning in files.warnings:
         turn.scope.thread.warn_once(warning)
-    listing = skills_section(skills, max_chars=min(8000, turn.endpoint.dialect.window // 8))
-    parts = files.text and tagged("project_instructions", files.text), listing
+    parts = files.text and tagged("project_instructions", files.text), skills_section(turn)
     return "\n\n".join(filter(None, parts))

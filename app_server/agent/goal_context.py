@@ -31,7 +31,7 @@ async def tell_of_goal(turn: AgentTurn) -> None:
     tracker.objective_told = objective
     told = history.topics.get("goal")
     before = told.item.text if told and isinstance(told.item, Message) else None
-    text = _standing(goal, is_planning=spec.settings.mode == "plan")
+    text = _standing(goal, waits=spec.settings.mode == "plan" or not thread.can_have_goal)
     if text is None and before and not tracker.ended_by_model:
         text = prompt("goal_off")
     if text and (text := tagged("goal", thread.secrets.masks.apply(text))) != before:
@@ -51,9 +51,9 @@ def reminder(goal: Goal, idle_turns: int, masks: Masks) -> Record:
     return Record(item=message("user", tagged("goal_reminder", "\n".join(lines))), topic="notice")
 
 
-def _standing(goal: Goal | None, *, is_planning: bool) -> str | None:
+def _standing(goal: Goal | None, *, waits: bool) -> str | None:
     """None if there is nothing to work on or to wind up."""
-    if goal and goal.status == "active" and not is_planning:
+    if goal and goal.status == "active" and not waits:
         return prompt("goal", objective=goal.objective)
     if goal and goal.reason:
         return prompt("goal_stopped", reason=goal.reason)

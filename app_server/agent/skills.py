@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from app_server.agent.front_matter import read_table, split_front_matter
 from app_server.agent.instruction_files import check_link
 from app_server.config.keys import look_up
 from app_server.config.schema import Config
@@ -21,14 +22,6 @@ from protocol.skills import SkillErrorInfo, SkillInterface, SkillMetadata, Skill
 
 MAX_DEPTH = 4
 MAX_FOLDERS = 2000
-MAX_YAML_CHARS = 16_384
-
-PREAMBLE = """\
-Skills are instructions for particular kinds of task. When the user names one (as $name), or the \
-task fits its description, read its file first and follow it. Paths in a skill are relative to its \
-folder; read only the ones that you need."""
-
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 Stamp = tuple[int, int, int]
 
@@ -36,6 +29,7 @@ Stamp = tuple[int, int, int]
 class Skill(NamedTuple):
     metadata: SkillMetadata
     advertised: bool  # False for a skill that its author wants used only when the user asks.
+    real_path: str
 
 
 class Skills(NamedTuple):
@@ -66,9 +60,9 @@ def find_skills(server: ServerServices, config: Config, cwd: Path) -> Skills:
         project = None
         if scope == "repo":
             project = project_folders(config, cwd)[0], project_trust(config, cwd) == "trusted"
-        for path, stamp in _skill_files(root):
+        for path, real_path, stamp in _skill_files(root):
             sidecar = _stamp(path.removesuffix("SKILL.md") + "agents/openai.yaml")
-            skill = _load(path, scope, project, stamp, sidecar)
+            skill = _load(path, real_path, scope, project, stamp, sidecar)
             if isinstance(skill, SkillErrorInfo):
                 found.errors.append(skill)
             # One skill is often linked into several roots, or copied into `.claude`.
@@ -76,23 +70,6 @@ def find_skills(server: ServerServices, config: Config, cwd: Path) -> Skills:
                 seen.add(stamp)
                 found.skills.append(_with_switches(skill, config))
     return found
-
-
-def skills_section(found: Skills, max_chars: int = 8000) -> str:
-    """What the model is told, or "". To fit, descriptions are shortened, then skills left out."""
-    skills = [each.metadata for each in found.skills if each.advertised and each.metadata.enabled]
-    if not skills:
-        return ""
-    for width in (1024, 300, 150, 60):
-        lines = [f"- {s.name}: {_shorten(s.description, width)} (file: {s.path})" for s in skills]
-        size = len(PREAMBLE) + sum(len(line) + 1 for line in lines)
-        if size <= max_chars:
-            break
-    while lines and size > max_chars:
-        size -= len(lines.pop()) + 1
-    if len(lines) < len(skills):
-        lines.append(f"({len(skills) - len(lines)} more are not listed.)")
-    return "\n".join(["<skills>", PREAMBLE, *lines, "</skills>"])
 
 
 def read_skill(server: ServerServices, config: Config, cwd: Path, wanted: SkillInput) -> str:
@@ -115,7 +92,7 @@ def _is_claudes_copy(skill: Skill, root: str, earlier: list[Skill]) -> bool:
     )
 
 
-def _shorten(text: str, width: int) -> str:
+def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
@@ -123,14 +100,11 @@ def _with_switches(skill: Skill, config: Config) -> Skill:
     """Apply `[[skills.config]]`, where the last entry for a skill decides."""
     for switch in reversed(config.skills.config):
         if switch.name == skill.metadata.name or (
-            switch.path and switch.real_file == _real_path(skill.metadata.path)
+            switch.path and switch.real_file == skill.real_path
         ):
             metadata = skill.metadata.model_copy(update={"enabled": switch.enabled})
             return skill._replace(metadata=metadata)
     return skill
-
-
-_real_path = lru_cache(maxsize=4096)(os.path.realpath)
 
 
 def _stamp(path: str) -> Stamp | None:
@@ -141,21 +115,26 @@ def _stamp(path: str) -> Stamp | None:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _skill_files(root: str) -> Iterator[tuple[str, Stamp]]:
-    """Breadth first and bounded, since a link may lead in a circle or to a huge tree."""
-    folders = [(root, 0)]
-    for folder, depth in folders:
+def _skill_files(root: str) -> Iterator[tuple[str, str, Stamp]]:
+    """With their real paths. It is bounded, since a link may lead in a circle or to a huge tree."""
+    folders = [(root, os.path.realpath(root), 0)]
+    for folder, real, depth in folders:
         if stamp := _stamp(f"{folder}/SKILL.md"):
-            yield f"{folder}/SKILL.md", stamp
+            yield f"{folder}/SKILL.md", _real_entry(real, "SKILL.md"), stamp
         elif depth < MAX_DEPTH:
-            inner = _subfolders(folder)[: MAX_FOLDERS - len(folders)]
-            folders += [(path, depth + 1) for path in inner]
+            names = _subfolders(folder)[: MAX_FOLDERS - len(folders)]
+            folders += [(os.path.join(folder, x), _real_entry(real, x), depth + 1) for x in names]
+
+
+def _real_entry(real_folder: str, name: str) -> str:
+    path = os.path.join(real_folder, name)
+    return os.path.realpath(path) if os.path.islink(path) else path
 
 
 def _subfolders(folder: str) -> Sequence[str]:
     try:
         with os.scandir(folder) as entries:
-            return sorted(each.path for each in entries if each.name[0] != "." and each.is_dir())
+            return sorted(each.name for each in entries if each.name[0] != "." and each.is_dir())
     except OSError:
         return []
 
@@ -163,6 +142,7 @@ def _subfolders(folder: str) -> Sequence[str]:
 @lru_cache(maxsize=4096)
 def _load(
     path: str,
+    real_path: str,
     scope: SkillScope,
     project: tuple[str, bool] | None,
     stamp: Stamp,
@@ -172,18 +152,16 @@ def _load(
     try:
         if project:
             check_link(path, project[0], trusted=project[1])
-        text = read_text(path)
-        # Claude Code needs no front matter, and describes such a skill by its first paragraph.
-        is_claudes = "/.claude/skills/" in path
-        header = (
-            {} if is_claudes and not _FRONT_MATTER.match(text.lstrip()) else _front_matter(text)
-        )
-        extras = _parse_yaml(read_text(folder / "agents/openai.yaml")) if sidecar else {}
+        header, body = split_front_matter(read_text(path))
+        extras = read_table(read_text(folder / "agents/openai.yaml")) if sidecar else {}
     except OSError as error:
         return SkillErrorInfo(path=path, message=f"{error.strerror}.")
-    except ValueError as error:
-        return SkillErrorInfo(path=path, message=str(error))
-    description = _line(header, "description") or (is_claudes and _first_paragraph(text))
+    # Claude Code needs no front matter, and describes such a skill by its first paragraph.
+    is_claudes = "/.claude/skills/" in path
+    if header is None and not is_claudes:
+        reason = "It must start with front matter between two `---` lines."
+        return SkillErrorInfo(path=path, message=reason)
+    description = _line(header, "description") or (is_claudes and _first_paragraph(body))
     if not description:
         return SkillErrorInfo(path=path, message="The front matter has no description.")
     interface = {name: _line(extras, "interface", name) for name in SkillInterface.model_fields}
@@ -198,38 +176,15 @@ def _load(
     )
     implicit = _line(extras, "policy", "allow_implicit_invocation") or "true"
     manual = _line(header, "disable-model-invocation") or "false"
-    return Skill(metadata, advertised=implicit.lower() != "false" and manual.lower() != "true")
+    advertised = implicit.lower() != "false" and manual.lower() != "true"
+    return Skill(metadata, advertised, real_path)
 
 
-def _first_paragraph(text: str) -> str:
-    body = _FRONT_MATTER.sub("", text.lstrip())
+def _first_paragraph(body: str) -> str:
     paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^#+ .*", "", body).strip())
-    return _shorten(" ".join(paragraphs[0].split()), 1024)
+    return shortened(" ".join(paragraphs[0].split()), 1024)
 
 
 def _line(table: Any, *key: str) -> str | None:
     value = look_up(table, key)
     return " ".join(value.split()) if isinstance(value, str) else None
-
-
-def _front_matter(text: str) -> Any:
-    block = _FRONT_MATTER.match(text.lstrip())
-    if not block:
-        raise ValueError("It must start with front matter between two `---` lines.")
-    # People write prose here, where YAML would trip on ": " and cut at " #". A block has no syntax.
-    prose = re.compile(
-        r"^(description|argument-hint|when_to_use):[ \t]+(?=[^\s\"'|>])", re.MULTILINE
-    )
-    return _parse_yaml(prose.sub(r"\1: >-\n ", block[1]))
-
-
-def _parse_yaml(text: str) -> Any:
-    import yaml
-
-    if len(text) > MAX_YAML_CHARS:
-        raise ValueError(f"Its YAML is longer than {MAX_YAML_CHARS} characters.")
-    try:
-        # The base loader builds only strings, lists and maps, so `name: no` stays a name.
-        return yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"Invalid YAML: {getattr(error, 'problem', None) or error}.") from None

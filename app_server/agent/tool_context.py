@@ -41,7 +41,9 @@ def policy_of(turn: AgentTurn) -> Policy:
         thread.server.sandbox.temp_of(thread.session_id),
         frozenset(spec.toolset.withheld),
     )
-    return Policy(spec.settings, spec.config, thread.server.home, temp, widening, withheld)
+    return Policy(
+        spec.settings, spec.config, thread.server.home, temp, widening, withheld, thread.skill_rules
+    )
 
 
 async def _judge(turn: AgentTurn, case: Case) -> "Review":

@@ -8,6 +8,7 @@ from app_server.config.schema import Config
 from app_server.gate.decision import Action, Grant, Verdict, decide
 from app_server.home import Home
 from app_server.sandbox.access import Access, thread_outline, with_guards
+from app_server.sandbox.skill_folders import Rules, with_skill_rules
 from app_server.sandbox.temp import TempFolders
 from app_server.settings import Settings
 from protocol.policy import ReadOnly, WorkspaceWrite
@@ -20,6 +21,7 @@ class Policy(NamedTuple):
     temp: TempFolders | None = None
     granted: frozenset[Grant] = frozenset()  # The folders and host ports, which widen the sandbox.
     withheld: frozenset[str] = frozenset()  # The families of tools that are turned off.
+    skill_rules: Rules = ()
 
     @property
     def confined(self) -> bool:
@@ -32,7 +34,7 @@ class Policy(NamedTuple):
 
     def access(self, more: Iterable[Grant] = ()) -> Access:
         """As the disk now stands: a `.git` that has just been made is protected too."""
-        access = with_guards(self.outline(more), self.home)
+        access = with_skill_rules(with_guards(self.outline(more), self.home), self.skill_rules)
         if not (access.confined and self.config.has_hooks):
             return access
         from app_server.hooks.scripts import scripts_run

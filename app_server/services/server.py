@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 class ServerServices(ServerScope):
     extra_skill_roots: Sequence[str] = ()  # Folders that a client has added.
+    runs_goals = True  # False in a process that is to end with its one turn.
 
     @cached_property
     def store(self) -> "Store":

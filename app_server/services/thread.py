@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from app_server.audience import Audience
 from app_server.excerpts import Kept
 from app_server.gate.decision import Grant
+from app_server.sandbox.skill_folders import Rules
 from app_server.sandbox.temp import TempFolders
 from app_server.secrets.known import KnownSecrets
 from app_server.services.server import ServerServices
@@ -39,6 +40,7 @@ class ThreadServices(ThreadScope):
         super().__init__(thread_id, log, audience, at_work)
         self.server = server
         self.grants: set[Grant] = set()
+        self.skill_rules: Rules = ()  # What lets commands read the skills of the latest turn.
         self.has_run_commands = False
         self.has_team = False
         self._log = log
@@ -53,7 +55,7 @@ class ThreadServices(ThreadScope):
     @property
     def can_have_goal(self) -> bool:
         """A sub-agent works only within its parent's turns."""
-        return not (self.ephemeral or self.lineage)
+        return self.server.runs_goals and not (self.ephemeral or self.lineage)
 
     @property
     def has_goal(self) -> bool:

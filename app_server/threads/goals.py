@@ -96,7 +96,7 @@ class Goals:
 
     def pursue(self, thread: LoadedThread) -> None:
         """Start a turn soon, if the goal calls for one. No other server can cut in meanwhile."""
-        if not thread.services.cancelled:
+        if thread.services.can_have_goal and not thread.services.cancelled:
             at_work = ExitStack()
             if thread.claim.held:
                 at_work.enter_context(thread.claim.kept())

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from app_server.agent.instruction_files import find_instructions
-from app_server.agent.skills import find_skills, read_skill, skills_section
+from app_server.agent.skills import find_skills, read_skill
 from protocol.inputs import SkillInput
 
 
@@ -79,36 +79,26 @@ def test_skills_are_found_in_every_root_once(disk):
     assert found == [("near", "repo"), ("far", "repo"), ("mine", "user")]
 
 
-@pytest.mark.parametrize(
-    ("written", "meant"),
-    [
-        ("Use when: tests fail #1", "Use when: tests fail #1"),
-        ("[beta] one\n  two: three", "[beta] one two: three"),
-        ('"quoted: \\u00e9"', "quoted: é"),
-        ("|\n  one\n  two", "one two"),
-    ],
-)
-def test_descriptions_as_people_write_them(disk, written, meant):
-    disk.write("home/skills/s/SKILL.md", skill_text("no", written))
-    (skill,) = skills(disk).skills
-    assert (skill.metadata.name, skill.metadata.description) == ("no", meant)
-
-
 def test_a_bad_skill_is_reported_and_the_rest_load(disk):
     disk.write("home/skills/a/SKILL.md", "No front matter.")
     disk.write("home/skills/b/SKILL.md", "---\nname: b\n---\n")
-    disk.write("home/skills/c/SKILL.md", "---\nname: [\n---\n")
+    disk.write("home/skills/c/SKILL.md", "---\ndescription: Never closed.\n")
     disk.write("home/skills/d/SKILL.md", skill_text("d"))
     disk.write("user/private/SKILL.md", skill_text("private"))
     disk.link("repo/.agents/skills/x", "user/private")
     found = skills(disk)
     assert [each.metadata.name for each in found.skills] == ["d"]
-    causes = ["outside the project", "front matter between", "no description", "Invalid YAML"]
+    causes = [
+        "outside the project",
+        "front matter between",
+        "no description",
+        "front matter between",
+    ]
     for cause, error in zip(causes, found.errors, strict=True):
         assert cause in error.message
 
 
-def test_the_model_hears_of_enabled_skills_and_gets_one_that_the_user_names(disk):
+def test_the_model_gets_an_enabled_skill_that_the_user_names(disk):
     for name in ("on", "off", "manual"):
         disk.write(f"home/skills/{name}/SKILL.md", skill_text(name))
     disk.write(
@@ -116,8 +106,6 @@ def test_the_model_hears_of_enabled_skills_and_gets_one_that_the_user_names(disk
     )
     off = disk.home / "skills/off"
     disk.write("home/config.toml", f'[[skills.config]]\npath = "{off}"\nenabled = false')
-    listed = [line for line in skills_section(skills(disk)).splitlines() if line[0] == "-"]
-    assert listed == [f"- on: Does it. (file: {disk.home}/skills/on/SKILL.md)"]
 
     def read(name, path):
         return read_skill(
@@ -129,15 +117,6 @@ def test_the_model_hears_of_enabled_skills_and_gets_one_that_the_user_names(disk
         read("off", off)
     with pytest.raises(OSError, match="No such skill"):
         read("x", disk.home / "config.toml")
-
-
-def test_many_skills_keep_to_the_budget(disk):
-    for number in range(40):
-        disk.write(f"home/skills/s{number}/SKILL.md", skill_text(f"s{number}", "word " * 200))
-    assert skills_section(skills(disk), 12_000).count("\n- s") == 40
-    section = skills_section(skills(disk), 2000)
-    assert len(section) < 2100
-    assert f"({40 - section.count('(file: ')} more are not listed.)" in section
 
 
 def test_a_repository_made_for_claude_code_needs_no_config(rig):

@@ -1,8 +1,10 @@
 """Goals, beyond what the conformance scenarios hold for any server."""
 
+import subprocess
 from pathlib import Path
 
 from app_server.goals.tracker import WIND_UP_REQUESTS
+from protocol.conformance.agents import part, spawn, wait
 from protocol.conformance.checks import expect_prefixes
 from protocol.conformance.replies import Hold, call, http_error, run, say, usage
 from protocol.conformance.scenarios.goals import (
@@ -171,3 +173,28 @@ def test_a_key_in_the_objective_is_masked_and_the_path_holds_nothing(rig):
     assert listed["path"] == thread.opened["thread"]["path"]
     assert Path(listed["path"]).is_relative_to(rig.home / "treadle")
     assert not Path(listed["path"]).parent.exists()
+
+
+def test_a_sub_agents_tokens_count_and_it_has_no_goal_of_its_own(rig):
+    part(rig, "Count them.", [say("Nine."), usage(5000, 0)])
+    replies = spawn("Count them."), wait(0), *finishing()
+    rig.model.script(*([reply, usage(1, 0)] for reply in replies))
+    thread = rig.thread()
+    pursue(thread).finish()
+    assert goal_of(thread)["tokensUsed"] == 5003
+    (asked,) = (each for each in rig.model.requests if each.last_text == "Count them.")
+    assert goal_tools(asked) == []
+    (child,) = rig.server.request("thread/list", parentThreadId=thread.id)["data"]
+    assert "sub-agent" in rig.server.refusal(SET, threadId=child["id"], objective="Dig")["message"]
+
+
+def test_exec_runs_one_turn_and_leaves_the_goal_waiting(rig, treadle):
+    rig.model.script(say("So", hold := Hold()))
+    thread = pursue(rig.thread()).thread
+    hold.wait_reached()
+    rig.server.close()
+    command = [treadle, "exec", "resume", thread.id, "How far are you?"]
+    assert subprocess.check_output(command, cwd=rig.workspace, env=rig.env, input=b"") == b"Done.\n"
+    stored = Thread(rig.start(), thread.opened)
+    assert (len(stored.turns()), goal_of(stored)["status"]) == (2, "active")
+    assert "No goal is being pursued" in rig.model.last.text

@@ -30,6 +30,7 @@ LAST_OUTPUT_SECONDS = 2
 
 
 async def run_task(server: Server, task: Task, provider: str | None, terminal: Terminal) -> int:
+    server.runs_goals = False
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with connected(server) as client:
             return await Session(client, terminal, task).run(server, provider, signals)
