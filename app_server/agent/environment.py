@@ -21,7 +21,7 @@ from app_server.processes.environment import user_shell
 from app_server.sandbox.environment import path_so_far
 from app_server.workspace.git_state import Checkout, find_checkout, is_dirty
 
-SMALL_INDEX_BYTES = 256 * 1024  # Some 2,500 files, for which git takes about 10 ms.
+SMALL_INDEX_BYTES = 256 * 1024  # Some 2,500 files.
 PATIENCE_SECONDS = 0.5
 _STATUS_LINE = re.compile(r"\n  <git_status>.*")
 
