@@ -28,8 +28,9 @@ from benchmarks.measuring import (
     wait_for_end,
     warm_thread,
 )
+from protocol.conformance.agents import parent, part, spawn, wait
 from protocol.conformance.exchange import Exchange
-from protocol.conformance.replies import Reply, Step, patch, run, say
+from protocol.conformance.replies import Hold, Reply, Step, patch, run, say, usage
 from protocol.conformance.rig import Rig
 
 Samples = Iterator[float]
@@ -135,6 +136,28 @@ def memory(threads: int, *replies: Reply) -> Callable[[Rig], Samples]:
     return measure
 
 
+def sub_agents(rig: Rig) -> Samples:
+    """Each starts from the parent's 200 kB of context, runs a command, and is in mid-response."""
+    for attempt in itertools.count():
+        rig.start()
+        fill(rig, thread := parent(rig), megabytes=0.2)
+        rig.model.script(run("true"))
+        thread.run()
+        time.sleep(SETTLE_SECONDS)
+        before, holds = resident_mb(rig), {f"Task {attempt}.{n}": Hold() for n in range(6)}
+        for task, hold in holds.items():
+            part(rig, task, [usage(1000), run("true")], say("Half", hold))
+        spawns = [spawn(task, fork_context=True) for task in holds]
+        rig.model.script([usage(1000), *spawns], wait(0))
+        thread.begin()
+        for hold in holds.values():
+            hold.wait_reached()
+        time.sleep(SETTLE_SECONDS)
+        added = resident_mb(rig) - before
+        rig.server.kill()
+        yield added
+
+
 def first_request(rig: Rig) -> Samples:
     rig.thread().run()
     yield len(rig.model.last.raw) / 1000
@@ -182,7 +205,8 @@ class Measure(NamedTuple):
     title: str
     samples: Callable[[Rig], Samples]
     repeats: int
-    target: float
+    target: float  # The highest ratio to the peer's figure.
+    unit: str = ""  # If this is set, the target is Treadle's own figure, in this unit.
 
 
 MEASURES = {
@@ -198,6 +222,7 @@ MEASURES = {
     "memory": Measure("memory with 1 thread (MB)", memory(1), 3, 0.5),
     "memory50": Measure("memory with 50 threads (MB)", memory(50), 3, 0.5),
     "memory-command": Measure("memory after a command (MB)", memory(1, run("true")), 3, 0.5),
+    "agents": Measure("memory added by six sub-agents at work (MB)", sub_agents, 3, 10, " MB"),
     "size": Measure("size of the first request (kB)", first_request, 1, 0.25),
     "spawn": Measure("spawn to `initialize` reply (ms)", handshake, 21, 2),
     "cold": Measure("spawn to first delta (ms)", cold_turn, 21, 2),
@@ -219,5 +244,6 @@ def _row(measure: Measure) -> Sequence[object]:
                 samples.append(next(source))
                 time.sleep(REST_SECONDS)
     ours, theirs = map(median, taken)
-    verdict = "met" if ours / theirs <= measure.target else "missed"
-    return measure.title, ours, theirs, f"{ours / theirs:.2f}", f"{measure.target:g}, {verdict}"
+    verdict = "met" if (ours if measure.unit else ours / theirs) <= measure.target else "missed"
+    target = f"{measure.target:g}{measure.unit}, {verdict}"
+    return measure.title, ours, theirs, f"{ours / theirs:.2f}", target

@@ -52,10 +52,10 @@ def warm_thread(rig: Rig) -> Thread:
     return thread
 
 
-def fill(rig: Rig, thread: Thread, megabytes: int) -> None:
+def fill(rig: Rig, thread: Thread, megabytes: float) -> None:
     """Grow a thread by turns of 20 kB, whose reported size never calls for a compaction."""
     rig.model.always([usage(1000), say("Done.")])
-    for _ in range(50 * megabytes):
+    for _ in range(round(50 * megabytes)):
         rig.model.script([usage(1000), say(PROSE * (19_000 // len(PROSE)))])
         thread.run(PROSE * (1000 // len(PROSE)))
     rig.model.traffic.clear()

@@ -48,10 +48,11 @@ def inherited(parent: Settings, own: Settings, lineage: Lineage) -> Settings:
     # Later keys win, so the role's must come last.
     layer = {key: value for key, value in parent.config.items() if key not in lineage.config}
     changes["config"] = layer | lineage.config
-    asks = lineage.always_asks and parent.approval_policy != "never"
-    if asks or parent.approval_policy == "untrusted":
+    policy = parent.approval_policy
+    if policy == "untrusted" or (lineage.always_asks and policy == "on-request"):
         changes["approval_policy"] = "untrusted"
-    if lineage.read_only or parent.mode == "plan":
+    cannot_ask = lineage.always_asks and "approval_policy" not in changes
+    if lineage.read_only or parent.mode == "plan" or cannot_ask:
         changes["sandbox"] = parent.sandbox if parent.sandbox.type == "readOnly" else ReadOnly()
         changes.setdefault("approval_policy", "never")  # It has no reason to leave the sandbox.
     return parent.model_copy(update=changes)

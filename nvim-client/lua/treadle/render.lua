@@ -159,6 +159,25 @@ function ITEMS.mcpToolCall(item)
   return action(item.status, 'Tool ' .. text.code(item.server .. '.' .. item.tool), details)
 end
 
+local AGENT_TITLES = {
+  spawnAgent = 'Start a sub-agent',
+  sendInput = 'Write to a sub-agent',
+  wait = 'Wait for sub-agents',
+  closeAgent = 'Close a sub-agent',
+  resumeAgent = 'Resume a sub-agent',
+}
+
+function ITEMS.collabAgentToolCall(item)
+  local parts = { item.prompt }
+  for _, id in ipairs(item.tool == 'wait' and item.receiverThreadIds or {}) do
+    local state = item.agentsStates[id]
+    parts[#parts + 1] = state and (state.message or state.status)
+  end
+  local lines = terminal_lines(table.concat(parts, '\n\n'), SHOWN_OUTPUT_LINES)
+  local title = AGENT_TITLES[item.tool] or text.label(item.tool)
+  return action(item.status, title, #parts > 0 and text.fenced(lines) or nil)
+end
+
 ---@param title fun(item: table, cwd: string): string
 local function one_liner(title)
   return function(item, live, cwd)

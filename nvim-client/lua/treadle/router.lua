@@ -12,7 +12,8 @@ local requests = require('treadle.requests')
 
 local M = {}
 
-local CHANGES_FILES = { fileChange = true, commandExecution = true, mcpToolCall = true }
+local CHANGES_FILES =
+  { fileChange = true, commandExecution = true, mcpToolCall = true, collabAgentToolCall = true }
 
 -- A running command shows only its last lines, and all of them come again when it completes.
 local KEPT_OUTPUT_BYTES = 16384

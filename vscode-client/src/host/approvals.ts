@@ -90,8 +90,9 @@ class Proposal implements Review {
 
   async decide(withdrawn: AbortSignal): Promise<wire.FileChangeRequestApprovalResponse> {
     const { itemId } = this.params;
-    // Where every edit is asked about, the reason would only say so again.
-    const reason = this.chat.settings.permissions === "ask" ? null : this.params.reason;
+    // Where every edit is asked about, the reason would only say so again, and who is asking.
+    const asker = /^Sub-agent .*? asks\./.exec(this.params.reason ?? "")?.[0] ?? null;
+    const reason = this.chat.settings.permissions === "ask" ? asker : this.params.reason;
     this.reviews.begin(this);
     try {
       const reply = await this.chat.ask(

@@ -48,6 +48,8 @@ export function present(
       return mcpRow(item, progress);
     case "dynamicToolCall":
       return { ...toolRow("tools", item.tool, "", live), outcome: item.status };
+    case "collabAgentToolCall":
+      return agentRow(item, live);
     case "webSearch":
       return toolRow("globe", "Web search", item.query || (item.action?.url ?? ""), live);
     case "imageView":
@@ -186,6 +188,26 @@ function mcpRow(item: wire.McpToolCallItem, progress: string): ToolRow {
     output: head(output),
     outcome: item.status,
   };
+}
+
+const AGENT_TITLES = {
+  spawnAgent: "Start a sub-agent",
+  sendInput: "Write to a sub-agent",
+  wait: "Wait for sub-agents",
+  closeAgent: "Close a sub-agent",
+  resumeAgent: "Resume a sub-agent",
+};
+
+function agentRow(
+  item: Extract<wire.ThreadItem, { type: "collabAgentToolCall" }>,
+  live: boolean,
+): ToolRow {
+  const task = item.prompt ?? "";
+  const states = item.tool === "wait" ? Object.values(item.agentsStates) : [];
+  const detail = task.split("\n")[0] || states.map(({ status }) => status).join(", ");
+  const output = head(states.flatMap(({ message }) => message ?? []).join("\n\n"));
+  const row = toolRow("organization", AGENT_TITLES[item.tool], detail, live);
+  return { ...row, input: head(task), output, outcome: item.status };
 }
 
 function toolRow(icon: string, title: string, detail: string, live: boolean): ToolRow {

@@ -11,6 +11,8 @@ import { type Circumstances, failure, present } from "./present";
 type ItemEntry = { turnId: string; item: wire.ThreadItem } & Circumstances;
 type Entry = ItemEntry | { turnId: string; content: RowContent };
 
+const MAY_CHANGE_FILES = ["commandExecution", "fileChange", "mcpToolCall", "collabAgentToolCall"];
+
 export class Transcript {
   private readonly entries: Entry[] = [];
   private readonly changed = new Set<number>();
@@ -154,9 +156,7 @@ export class Transcript {
       this.openings.set(turnId, item.content);
       opensTurn = true;
     }
-    if (["commandExecution", "fileChange", "mcpToolCall"].includes(item.type)) {
-      this.acting.add(turnId);
-    }
+    if (MAY_CHANGE_FILES.includes(item.type)) this.acting.add(turnId);
     this.set(index, { turnId, item, live, opensTurn, progress: "" });
   }
 
