@@ -68,16 +68,34 @@ class Evidence:
             for request in reversed(requests)
             if request.method == "thread/unsubscribe"
         }
+        joined = self._joined_late()
         # What the server said about each thread while the client was sure to hear all of it.
         self.heard = [
             message
             for message in transcript.sent_by("server")
             if isinstance(thread := message.params.get("threadId"), str)
-            and message.index < self.left.get(thread, len(transcript.messages))
+            and joined.get(thread, -1) < message.index < self.left.get(thread, len(transcript.messages))
             and not self.opted_out & LIFECYCLE
         ]
         for message in self.heard:
             self._place(message)
+
+    def _joined_late(self) -> dict[str, int]:
+        """For each thread that the client first met in mid-turn, the line where that turn ends."""
+        joined: dict[str, int] = {}
+        seen = set()
+        for message in self.transcript.sent_by("server"):
+            thread = str(message.params.get("threadId"))
+            if message.method == "turn/completed" and thread not in seen and thread in joined:
+                joined[thread] = message.index
+            if message.method in ("turn/started", "turn/completed"):
+                seen.add(thread)
+            result = member(message.data, "result")
+            opened = member(result, "thread") if "approvalPolicy" in result else {}
+            thread = str(opened.get("id"))
+            if member(opened, "status").get("type") == "active" and thread not in seen:
+                joined[thread] = len(self.transcript.messages)
+        return joined
 
     def _pair_calls(self) -> None:
         by_id: dict[tuple[Side, str], list[Call]] = {}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from protocol.conformance.agents import part, spawn, wait
 from protocol.conformance.replies import run, say
 from tests import programs
 
@@ -64,6 +65,23 @@ class Job:
         assert request.messages("assistant") == [self.FIRST_ANSWER]
 
 
+class Delegation:
+    """A sub-agent needs approval, and ends its turn while the client's own still runs."""
+
+    PROMPT, TASK, ANSWER = "Have a mark made.", "Make the mark.", "The sub-agent made it."
+
+    def __init__(self, rig, job):
+        self._job = job
+        command = run(job.command.replace("made-", "marked-"), escalate="It is outside.")
+        part(rig, self.TASK, command, say("A report for the parent alone."))
+        rig.model.when(self.PROMPT, spawn(self.TASK))
+        rig.model.when("for the parent alone", say(self.ANSWER))
+        rig.model.when("agent_id", wait(0))
+
+    def check(self, said):
+        assert (said, self._job.mark.read_text()) == (self.ANSWER, "marked-42\n")
+
+
 def _asked_for(request):
     """The members of the JSON that a request wants, if it wants any."""
     return (
@@ -78,6 +96,11 @@ def _titled(request):
 @pytest.fixture
 def job(rig):
     return Job(rig)
+
+
+@pytest.fixture
+def delegation(rig, job):
+    return Delegation(rig, job)
 
 
 @pytest.fixture

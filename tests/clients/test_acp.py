@@ -57,3 +57,10 @@ def test_a_patch_the_editors_mcp_server_and_slash_commands(rig, editor, job):
     assert '"newText": "beta\\n"' in json.dumps(patched)
     assert "db" in said(listed)
     assert "gpt-5.5" in said(status)
+
+
+def test_a_sub_agents_end_is_not_the_turns(editor, delegation):
+    seen = editor(delegation.PROMPT)
+    (turn,) = seen["turns"]
+    assert (turn["stopReason"], len(seen["approvals"])) == ("end_turn", 1)
+    delegation.check(said(turn["updates"]))

@@ -28,3 +28,10 @@ def test_an_approved_command_and_a_resume(treadle, job, node_script, packages):
     second = ask(job.SECOND, threadId=first["threadId"])
     expect_like(second, {"text": job.SECOND_ANSWER, "threadId": first["threadId"], "warnings": []})
     job.check_remembered()
+
+
+@pytest.mark.big
+def test_a_sub_agents_end_is_not_the_turns(treadle, delegation, node_script, packages):
+    seen = node_script("ai_sdk.mjs", packages, {"executable": treadle, "prompt": delegation.PROMPT})
+    assert (len(seen["approvals"]), seen["warnings"]) == (1, [])
+    delegation.check(seen["text"])

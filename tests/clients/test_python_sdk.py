@@ -130,3 +130,12 @@ def test_a_goal_runs_over_two_turns(rig, sdk):
         thread = sdk.api.Thread(client, thread_id)
         assert thread.run("Thanks.").final_response == "Done."
     assert rig.model.last.messages("assistant") == ["Halfway.", "They fly."]
+
+
+def test_a_sub_agents_end_is_not_the_turns(sdk, delegation):
+    with sdk.codex() as codex:
+        thread = codex.thread_start()
+        result = thread.run(delegation.PROMPT)
+        assert [each.id for each in codex.thread_list().data] == [thread.id]
+    assert kinds(result) == ["userMessage", *["collabAgentToolCall"] * 2, "agentMessage"]
+    delegation.check(result.final_response)

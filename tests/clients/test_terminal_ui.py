@@ -144,3 +144,17 @@ def test_a_hook_is_reviewed_and_then_shown_at_work(rig, terminal):
     terminal.wait_for("Done.")
     terminal.quit()
     assert server.kill(signal.SIGTERM) == 0
+
+
+@pytest.mark.big
+def test_a_sub_agent_asks_by_name_and_its_end_is_not_the_turns(rig, terminal, job, delegation):
+    rig.trust()
+    server, address = listen(rig, f"unix://{rig.root}/socket")
+    terminal.open("--remote", address)
+    terminal.wait_for("gpt-5.5")
+    terminal.submit(delegation.PROMPT)
+    terminal.wait_for("Sub-agent Wren asks.")
+    terminal.confirm(job.mark.exists)
+    terminal.wait_for(delegation.ANSWER)
+    terminal.quit()
+    assert server.kill(signal.SIGTERM) == 0

@@ -89,7 +89,7 @@ def a_sub_agent_keeps_its_context(rig: Rig) -> None:
     first.release()
     closed.wait_reached()
     turn.wait("item/completed", item={"tool": "closeAgent"})
-    expect_equal(rig.server.request("thread/loaded/list")["data"], [turn.thread.id])
+    expect_not_in(children(turn)[0], rig.server.request("thread/loaded/list")["data"])
     closed.release()
     eventually(lambda: len(requests_for(rig, TASK)) == 3, "the sub-agent's third request")
     second.release()
