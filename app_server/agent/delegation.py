@@ -25,6 +25,10 @@ async def gather_agents(turn: AgentTurn) -> bool:
 
 
 def check_allowance(turn: TurnServices, config: Config) -> None:
+    thread = turn.root.thread
+    is_unattended = thread.has_goal and thread.goal_tracker.is_unattended
+    if is_unattended and (goal := thread.goal_tracker.goal) and goal.status == "budgetLimited":
+        raise ToolError("The goal's budget is spent, so no sub-agent can go on.")
     if turn.root.delegated_tokens >= (limit := config.agents.max_tokens_per_turn):
         raise ToolError(
             f"The sub-agents have spent the {limit:,} tokens that `agents.max_tokens_per_turn` "

@@ -57,7 +57,7 @@ class Toolset(NamedTuple):
         return self._replace(withheld=self.withheld.union(kinds))
 
     def for_sub_agent(self, lineage: Lineage, config: Config) -> Self:
-        toolset = self.without("question")
+        toolset = self.without("question", "goal")
         if lineage.depth >= config.agents.max_depth:
             toolset = toolset.without("agents")
         return toolset.without("edit", "client", "mcp_write") if lineage.read_only else toolset

@@ -74,7 +74,9 @@ class Evidence:
             message
             for message in transcript.sent_by("server")
             if isinstance(thread := message.params.get("threadId"), str)
-            and joined.get(thread, -1) < message.index < self.left.get(thread, len(transcript.messages))
+            and joined.get(thread, -1)
+            < message.index
+            < self.left.get(thread, len(transcript.messages))
             and not self.opted_out & LIFECYCLE
         ]
         for message in self.heard:

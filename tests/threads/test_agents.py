@@ -272,3 +272,13 @@ def test_a_clients_own_tool_for_sub_agents_takes_the_place_of_ours(rig):
     parent(rig, dynamicTools=[theirs]).run()
     assert rig.model.last.tools["spawn_agent"]["description"] == "Theirs."
     assert "wait_agent" not in rig.model.last.tools
+
+
+def test_a_goals_budget_stops_its_sub_agents(rig):
+    part(rig, "Spend.", *[[call("update_plan", {"plan": []}), usage(600)]] * 5)
+    rig.model.script([spawn("Spend."), usage(1)])
+    rig.model.always([say("Done."), usage(1)])
+    parent(rig).open_turn("thread/goal/set", objective="Count.", tokenBudget=1000).finish()
+    assert len(requests := requests_for(rig, "Spend.")) == 2
+    assert "create_goal" not in requests[0].tools
+    assert "budget is spent" in notes(rig.model.last)["Wren"]["errored"]
