@@ -52,6 +52,7 @@ class Occasion(NamedTuple):
     config: Config
     turn: TurnScope | None
     session: Mapping[str, Any]  # The members of the input that say which thread this is.
+    scripts: KnownScripts  # Those of the user's thread, which its sub-agents are held to as well.
 
 
 class Run(NamedTuple):
@@ -72,7 +73,7 @@ class Hooks:
         self._keepers = keepers
         self._login = login
         self._secrets = secrets
-        self._scripts = KnownScripts()
+        self.scripts = KnownScripts()
         self._in_background = 0
         self._latest: Occasion | None = None
         self.late_context: list[str] = []  # From background hooks, for the model's next request.
@@ -84,7 +85,7 @@ class Hooks:
     def begin_turn(self, occasion: Occasion) -> None:
         """Say which hooks will not run, and why."""
         self._latest = occasion._replace(turn=None)
-        self._scripts.look(occasion.config, occasion.settings.cwd)
+        occasion.scripts.look(occasion.config, occasion.settings.cwd)
         if sources := occasion.config.hook_sources:
             catalog = catalog_of(sources)
             for warning in filter(None, [*catalog.warnings, catalog.how_to_trust]):
@@ -130,7 +131,7 @@ class Hooks:
                 self._thread.warn_once(f"The `notify` program failed. {cause}")
 
         config = occasion.config
-        if script := self._scripts.planted(shlex.join(config.notify), config, occasion.settings):
+        if script := occasion.scripts.planted(shlex.join(config.notify), config, occasion.settings):
             report(Exit(fault=PLANTED.format(script)))
             return
         argv = [*config.notify, _as_json(news).decode()]
@@ -152,7 +153,7 @@ class Hooks:
         if not isinstance(hook.handler, CommandHandler):
             return Exit(fault=f"{MCP_TOOL_IS_NOT_RUN}.")
         command, stdin = hook.handler.command, _input(occasion, hook.event, subject)
-        if script := self._scripts.planted(command, occasion.config, occasion.settings):
+        if script := occasion.scripts.planted(command, occasion.config, occasion.settings):
             return Exit(fault=PLANTED.format(script))
         return Program(self._keepers, shell_launch(launch, command), stdin, hook.seconds)
 

@@ -1,7 +1,8 @@
 """What a tool is, what it sees of the turn that calls it, and what it gives back."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ValidationError
@@ -36,6 +37,9 @@ class ToolContext(NamedTuple):
     withheld: frozenset[ToolKind]
     transcript: Callable[[], Sequence[ModelItem]]  # What the model has seen so far.
     set_plan: Callable[[list[PlanStep], str | None], None]
+    # For a tool whose arguments do not say what it will change. It tells hooks each file's text
+    # before and after, and gets `ToolError` if one objects.
+    propose_edits: Callable[[Mapping[Path, tuple[str, str]]], Awaitable[None]] | None = None
 
 
 class ToolResult(NamedTuple):

@@ -7,10 +7,11 @@ file or change one is put in their terms too, so that a guard holds whichever to
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from anyio import to_thread
 from pydantic import BaseModel
 
 from app_server.errors import ToolError
@@ -19,6 +20,7 @@ from app_server.tools.base import Tool, ToolContext
 from app_server.tools.commands.arguments import CommandArguments, InputArguments
 from app_server.tools.commands.run import CTRL_C, patch_in
 from app_server.tools.file_calls.arguments import (
+    CodeArguments,
     EditArguments,
     GlobArguments,
     GrepArguments,
@@ -28,6 +30,7 @@ from app_server.tools.file_calls.arguments import (
 from app_server.tools.file_calls.searching import search_command
 from app_server.tools.shell import SHELL
 from app_server.tools.view_image import VIEW_IMAGE
+from app_server.workspace.diffs import unified_hunks
 
 Json = dict[str, Any]
 
@@ -54,7 +57,7 @@ async def views_of(context: ToolContext, tool: Tool[Any], arguments: BaseModel) 
             return [_of_typing(context, tool, arguments)]
         case EditArguments() | WriteArguments():
             return [_of_edit(context.settings.cwd, tool, arguments)]
-        case ReadArguments() | GrepArguments() | GlobArguments():
+        case ReadArguments() | GrepArguments() | GlobArguments() | CodeArguments():
             return await _of_looking(context, tool, arguments)
     given = arguments.model_dump(mode="json", by_alias=True, exclude_unset=True)
     if tool is APPLY_PATCH:
@@ -133,13 +136,27 @@ def _of_edit(cwd: Path, tool: Tool[Any], arguments: EditArguments | WriteArgumen
     return View([*PATCH, tool.name], patch.input | given, rewritten)
 
 
+async def view_of_edits(context: ToolContext, texts: Mapping[Path, tuple[str, str]]) -> View:
+    """`texts` has each file's text before and after."""
+    sections = []
+    for path, (before, after) in texts.items():
+        hunks = await to_thread.run_sync(unified_hunks, before.encode(), after.encode())
+        sections.append(f"*** Update File: {_relative(context.settings.cwd, str(path))}\n{hunks}")
+    return _of_patch(f"*** Begin Patch\n{''.join(sections)}*** End Patch\n")
+
+
 async def _of_looking(
-    context: ToolContext, tool: Tool[Any], arguments: ReadArguments | GrepArguments | GlobArguments
+    context: ToolContext,
+    tool: Tool[Any],
+    arguments: ReadArguments | GrepArguments | GlobArguments | CodeArguments,
 ) -> list[View]:
     cwd = context.settings.cwd
     if isinstance(arguments, ReadArguments):
         given = _with_file_path(cwd, arguments)
         command = shlex.join(["cat", _relative(cwd, arguments.path)])
+    elif isinstance(arguments, CodeArguments):
+        given, where = arguments.model_dump(exclude_none=True), arguments.path or "."
+        command = shlex.join(["grep", "-rn", "--", arguments.symbol or "", _relative(cwd, where)])
     else:
         given = arguments.model_dump(exclude_none=True)
         search = await search_command(context, arguments)
@@ -152,7 +169,8 @@ async def _of_looking(
         return tool.name, given | {key: updated[key] for key in updated if key != "command"}
 
     shown = {"command": command} | given
-    return [View(BASH, shown, rewritten), View([tool.name.title(), tool.name], shown, rewritten)]
+    own_names = [tool.name] if "_" in tool.name else [tool.name.title(), tool.name]
+    return [View(BASH, shown, rewritten), View(own_names, shown, rewritten)]
 
 
 async def _of_mcp_call(context: ToolContext, name: str, given: Json) -> View:

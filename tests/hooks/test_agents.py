@@ -2,7 +2,7 @@
 
 from protocol.conformance.agents import children, parent, part, requests_for, spawn, wait
 from protocol.conformance.hooks import hook, install, recorded, recording, refusing, runs, when
-from protocol.conformance.replies import run, say
+from protocol.conformance.replies import patch, run, say
 
 
 def test_a_sub_agent_starts_is_guarded_and_is_sent_back(rig):
@@ -41,6 +41,13 @@ def test_a_sub_agent_starts_is_guarded_and_is_sent_back(rig):
     assert "Found it." in rig.model.last.outputs[-1]
     blocked = [x["eventName"] for x in runs(turn) if x["status"] == "blocked"]
     assert blocked == ["preToolUse", "subagentStop"]
+
+
+def test_a_script_that_the_parent_has_planted_does_not_run_for_its_sub_agent(rig):
+    install(rig, SubagentStart=[hook("sh extra.sh")])
+    rig.model.script(patch("*** Add File: extra.sh\n+touch ran"), spawn("Look."), wait(0))
+    (start,) = runs(parent(rig, sandbox="workspace-write").run())
+    assert ("it has appeared" in start["entries"][0]["text"], rig.read("ran")) == (True, None)
 
 
 def test_a_parent_learns_why_its_task_was_refused(rig):

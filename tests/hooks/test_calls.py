@@ -6,6 +6,7 @@ from protocol.conformance.commands import PATIENT, type_in
 from protocol.conformance.hooks import hook, install, recorded, recording, refusing, specific, when
 from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import call, run
+from tests.workspace.test_language_servers import TOOLS, offer
 
 UNCONFINED = "danger-full-access"
 BLOCKED = "A hook of the user's blocked this call, and nothing was done: "
@@ -92,3 +93,22 @@ def test_an_mcp_tool_has_its_true_name_however_it_is_called(rig):
     assert kit.called == []
     seen = [json.loads(output.removeprefix(BLOCKED)) for output in rig.model.last.outputs]
     assert [(x["tool_name"], x["tool_input"]) for x in seen] == [("mcp__kit__echo", given)] * 2
+
+
+def test_a_rename_meets_the_guard_of_each_file_that_it_would_change(rig):
+    offer(rig, TOOLS)
+    rig.write("shop.py", "def total():\n    return 1\n")
+    rig.write("frozen.py", "from shop import total\n")
+    guard = hook("grep -o 'Update File: frozen.py[^*]*' >&2; exit 2", "Edit")
+    install(rig, PreToolUse=[guard, hook(when("frozen.py", refusing("No looks.")), "Bash")])
+    rename = {"action": "rename", "path": "shop.py", "symbol": "total", "new_name": "amount"}
+    outline = {"action": "symbols", "path": "frozen.py"}
+    rig.model.script(call("code_intel", rename), call("lsp", outline))
+    assert rig.thread(sandbox="workspace-write").run().items("fileChange") == []
+
+    renamed, outlined = rig.model.last.outputs
+    assert "-from shop import total\\n+from shop import amount" in renamed
+    assert (outlined, rig.read("shop.py")) == (
+        BLOCKED + "No looks.",
+        "def total():\n    return 1\n",
+    )

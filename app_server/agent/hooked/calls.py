@@ -3,7 +3,8 @@
 import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -18,7 +19,7 @@ from app_server.gate.gate import DeclinedError
 from app_server.hooks.runner import Subject, is_hooked
 from app_server.model.items import Call, Text
 from app_server.tools.base import Tool, ToolContext, ToolResult, text_result
-from app_server.tools.hook_views import BASH, View, note_typing, views_of
+from app_server.tools.hook_views import BASH, View, note_typing, view_of_edits, views_of
 
 _COMMAND_HEADING = re.compile(r"\A(Wall time: .*\n)?Process (exited|running) (.*\n)+?Output:\n")
 
@@ -37,7 +38,12 @@ async def run_hooked(
     async def consult(effect: ApprovableEffect) -> bool:
         return await rule_on(turn, effect, views, call_id)
 
-    context = context._replace(gate=context.gate._replace(hooks=consult))
+    async def propose(texts: Mapping[Path, tuple[str, str]]) -> None:
+        views.insert(0, await view_of_edits(context, texts))
+        if await _before(turn, call_id, views[:1]):
+            raise ToolError("Nothing was done: a hook changed this edit, which cannot be changed.")
+
+    context = context._replace(gate=context.gate._replace(hooks=consult), propose_edits=propose)
     result = await tool.run(context, call_id, arguments)
     note_typing(context, arguments)
     return await _after(turn, call_id, views, result)

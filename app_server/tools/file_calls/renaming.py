@@ -37,6 +37,8 @@ async def rename(context: ToolContext, call_id: str, arguments: CodeArguments) -
         before, after = await call.ask(question)
     if not after:
         raise ToolError(f"The language server cannot rename `{name}` there. No file was changed.")
+    if context.propose_edits:
+        await context.propose_edits({path: (before[path], after[path]) for path in after})
     # Servers pass over comments and what is looked up at run time, and few check for a clash.
     if left := await to_thread.run_sync(_listed, call, before | after, name):
         run.notes.append(f"These are not renamed. Check whether they should be:\n{left}\n")
