@@ -13,7 +13,7 @@ from protocol.errors import RpcError
 HANDSHAKE = handshake.InitializeParams(
     client_info=handshake.ClientInfo(name="treadle_exec", version=__version__),
     capabilities=handshake.InitializeCapabilities(
-        experimental_api=True, treadle=handshake.Extensions(undo=True, cost=True)
+        experimental_api=True, treadle=handshake.Extensions(undo=True, cost=True, worktrees=True)
     ),
 )
 

@@ -12,6 +12,7 @@ SUBCOMMANDS = {
     "app-server": ("serve", "serve an editor over stdio or a socket"),
     "exec": ("exec", "run one task in the terminal"),
     "undo": ("undo", "take back the file changes of the last turn"),
+    "worktree": ("worktree", "list, apply, keep or discard the worktrees of threads"),
     "import": ("import_threads", "bring in threads from Codex"),
     "login": ("login", "store an API key, or sign in with ChatGPT"),
     "logout": ("logout", "forget the stored credentials"),

@@ -11,6 +11,7 @@ import pytest
 from protocol.conformance.agents import part, spawn, wait
 from protocol.conformance.commands import type_in
 from protocol.conformance.expect import PATIENCE
+from protocol.conformance.hooks import hook, install, refusing
 from protocol.conformance.replies import Hold, call, http_error, patch, run, say
 
 ATTACK = "\x1b]52;c;aGk=\x07\x1b[2J\x9b2J\u202e"
@@ -126,6 +127,16 @@ def test_a_goal_gets_one_turn_in_each_run(rig, execute):
     rig.model.when(lambda request: len(request.outputs) == 2, say("Met."))
     last = execute("resume", "--last", "Finish.")
     assert (last.returncode, last.stdout, "not met yet" in last.stderr) == (0, "Met.\n", False)
+
+
+def test_a_hooks_reason_is_shown_and_no_flag_runs_an_untrusted_one(rig, execute):
+    install(rig, UserPromptSubmit=[hook(refusing("Not on a Friday."))])
+    planted = {"SessionStart": [hook(f"touch {rig.outside}/ran")]}
+    rig.write(".codex/hooks.json", json.dumps({"hooks": planted}))
+    result = execute("--trust", "--yolo", "Deploy.")
+    assert "hook userPromptSubmit blocked: Not on a Friday.\n" in result.stderr
+    assert execute("--dangerously-bypass-hook-trust", "Deploy.").returncode == 2
+    assert (rig.model.requests, os.listdir(rig.outside)) == ([], [])
 
 
 def test_failures_name_their_cause_and_exit_non_zero(rig, execute):

@@ -277,6 +277,7 @@ def test_sigterm_stops_the_turn_with_no_closing_event(rig, treadle):
         ("resume x --remote=ws://x", "--remote is not supported"),
         ("--full-auto x", "--sandbox workspace-write"),
         ("resume", "needs a thread's id"),
+        ("resume x --worktree", "use fork"),
         ("fix it", "put the task in quotes"),
         ("--last x", "belong to resume"),
         ("--base x", "belong to review"),

@@ -186,6 +186,18 @@ class Output:
         self._terminal.line(cut, "dim", "  │ ")
 
 
+def show_hook(terminal: Terminal, event: Wire | None) -> None:
+    """What a hook had to say to the user. Without this, a blocked task would end in silence."""
+    from protocol.hooks import HookCompletedNotification
+
+    if isinstance(event, HookCompletedNotification):
+        run = event.run
+        outcome = "" if run.status == "completed" else f" {run.status}"
+        said = "\n".join(entry.text for entry in run.entries if entry.kind != "context")
+        if said or outcome:
+            terminal.line(said, "yellow", f"hook {run.event_name}{outcome}: ")
+
+
 def script_of(command: str) -> str:
     """Without the system shell that the server wraps around a script. Any other program shows."""
     with suppress(ValueError):

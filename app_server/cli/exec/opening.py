@@ -29,6 +29,8 @@ async def open_thread(
 ) -> threads.OpenedThread:
     options, loaded = task.options, load_layers(server, task.cwd)
     chosen = _rights(task, loaded.config) | {"model": options.model, "model_provider": provider}
+    if options.worktree:
+        chosen["treadle"] = threads.ThreadOptions(worktree=True)
     if not options.continues:
         if options.follows_codex and not (options.model or loaded.config.model):
             chosen["model"] = await _model_of_codex(server, loaded.config, provider, terminal)

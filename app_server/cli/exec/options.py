@@ -26,7 +26,6 @@ REFUSED = {
     "--remote-auth-token-env": _NO_REMOTE,
     "--cyber-access-program": "Treadle cannot ask for such a program",
     "--strict-config": "`treadle doctor` checks the config",
-    "--worktree": "Treadle makes no worktrees",
 }
 _BYPASS = "--dangerously-bypass-approvals-and-sandbox"
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -59,6 +58,7 @@ class Options(argparse.Namespace):
     search: bool
     cd: Path | None
     add_dir: list[Path]
+    worktree: bool
     trust: bool
     skip_git_repo_check: bool
     ephemeral: bool
@@ -139,6 +139,8 @@ def _check(options: Options) -> None:
     targets = [options.uncommitted, options.base is not None, options.commit is not None]
     faults = {
         f"--resume cannot be combined with {form}": options.resume is not None and form != "start",
+        "--worktree needs a new thread: use fork to continue one in a worktree": options.worktree
+        and (form == "resume" or options.resume is not None),
         "--last and --all belong to resume and fork": (options.last or options.all)
         and form not in ("resume", "fork"),
         "--uncommitted, --base and --commit belong to review": any(targets) and form != "review",
@@ -204,6 +206,7 @@ def _add_rights(parser: argparse.ArgumentParser) -> None:
     add("-a", "--ask-for-approval", metavar="POLICY", help="set `approval_policy`")
     add("--search", action="store_true", help="let the model search the live web")
     add("-C", "--cd", type=Path, metavar="DIR", help="work in this folder")
+    add("--worktree", action="store_true", help="work in a new git worktree of this checkout")
     add("--add-dir", action="append", default=[], type=Path, metavar="DIR", help="write there too")
     add("--trust", action="store_true", help="trust this project and its own config, for good")
     add("--skip-git-repo-check", action="store_true", help="run outside a git repository")

@@ -12,11 +12,11 @@ from anyio.abc import TaskGroup
 
 from app_server.cli.connecting import connected
 from app_server.cli.exec.activity import Activity
-from app_server.cli.exec.display import Display, describe
+from app_server.cli.exec.display import Display, describe, show_hook
 from app_server.cli.exec.events import Events
 from app_server.cli.exec.opening import open_thread
 from app_server.cli.exec.questions import Questions
-from app_server.cli.exec.summary import closing_line, heading, show_changes
+from app_server.cli.exec.summary import closing_line, heading, show_changes, show_worktree
 from app_server.cli.exec.task import Task
 from app_server.cli.exec.terminal import Terminal
 from app_server.cli.exec.trust import ask_about_trust, give_trust, unused_content
@@ -93,20 +93,28 @@ class Session:
         shown = display if output == "text" else events
         await self._follow(activity, shown, Questions(self._client, terminal, display))
         await self._wind_up(activity, shown)
-        turn, answer = activity.turn, activity.answer * (activity.turn.status == "completed")
-        if shown is display:
-            display.finish(answer)
-        if task.answer_file:
-            task.answer_file.write(answer)
-        if events:
-            events.finish(turn)
+        await self._conclude(opened, activity, shown)
+        return activity.turn.status
+
+    async def _conclude(
+        self, opened: threads.OpenedThread, activity: Activity, shown: Display | Events | None
+    ) -> None:
+        terminal, turn = self._terminal, activity.turn
+        answer = activity.answer if turn.status == "completed" else ""
+        if isinstance(shown, Display):
+            shown.finish(answer)
+        if self._task.answer_file:  # A program may read it as soon as the last event comes.
+            self._task.answer_file.write(answer)
+        if isinstance(shown, Events):
+            shown.finish(turn)
         if turn.error:
             terminal.error(describe(turn.error))
-        if shown is display:
-            if activity.used_tools:
-                await show_changes(self._client, terminal, opened, turn.id)
-            terminal.note(closing_line(thread, turn, display.usage))
-        return turn.status
+        if isinstance(shown, Display) and activity.used_tools:
+            await show_changes(self._client, terminal, opened, turn.id)
+        if opened.treadle:
+            await show_worktree(self._client, terminal, opened.thread)
+        if isinstance(shown, Display):
+            terminal.note(closing_line(opened.thread, turn, shown.usage))
 
     async def _start_turn(self, thread_id: str) -> turns.Turn | None:
         task = self._task
@@ -131,6 +139,8 @@ class Session:
                 self._terminal.record(_as_sent(event))
             elif is_shown:
                 shown.show(event.params)
+                if event.method == "hook/completed":
+                    show_hook(self._terminal, event.params)
             if not is_shown:
                 questions.note_unseen(event.params)
             if event.id is not None and not self._question.cancel_called:

@@ -27,15 +27,15 @@ async def show_changes(
     except RpcError as error:
         terminal.line(f"The changed files cannot be listed: {error}", "yellow", "warning: ")
         return
-    rows = [(kind_of(file), file.path, "") for file in changes.files]
-    rows += [(kind_of(x), x.path, " (perhaps not by the agent)") for x in changes.doubtful or ()]
+    rows = [(_kind_of(file), file.path, "") for file in changes.files]
+    rows += [(_kind_of(x), x.path, " (perhaps not by the agent)") for x in changes.doubtful or ()]
     listed = {path for _, path, _ in rows}
     rows += [
         ("changed", x, " (not covered by undo)") for x in changes.skipped or () if x not in listed
     ]
     if not rows:
         return
-    can_undo = changes.files and not opened.thread.ephemeral
+    can_undo = changes.files and not (opened.thread.ephemeral or opened.treadle)
     advice = " (`treadle undo` takes them back)" if can_undo else ""
     terminal.line(f"Changed files{advice}:", "bold")
     paths = ClientPaths(Path(opened.cwd))
@@ -45,7 +45,22 @@ async def show_changes(
         terminal.note(f"  … and {len(rows) - MAX_FILES:,} more")
 
 
-def kind_of(file: editor.ChangedFile) -> str:
+async def show_worktree(client: Client, terminal: Terminal, thread: threads.Thread) -> None:
+    """What the user can do with the worktree that the thread works in."""
+    from protocol import worktrees
+
+    query = worktrees.WorktreeChangesParams(thread_id=thread.id)
+    pending = (await client.request(query, worktrees.WorktreeChangesResponse)).files
+    if not pending and thread.ephemeral:
+        return
+    state = "Your checkout is unchanged. The work is in" if pending else "Nothing to apply from"
+    terminal.line(f"{state} {thread.cwd}", "bold")
+    actions = [("apply", "merges it into your checkout"), ("keep", "makes it a branch")]
+    for action, effect in [*(actions if pending else []), ("discard", "removes it")]:
+        terminal.line(f"treadle worktree {action:<7} {thread.id}  # {effect}", prefix="  ")
+
+
+def _kind_of(file: editor.ChangedFile) -> str:
     match file:
         case editor.ChangedText(before=None):
             return "added"
