@@ -1,6 +1,8 @@
 """Fixtures for black-box tests: the real server process on a scripted model."""
 
+import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,13 @@ from protocol.conformance.schemas import OwnTypes, SchemaFolder
 from tests import programs
 from tests.disk import Disk
 from tests.machines import run_as
+from tests.warm_starts import WarmStarts
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cold-starts", action="store_true", help="run the executable for each server"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -29,10 +38,21 @@ def schemas():
     return [OwnTypes()]
 
 
+@pytest.fixture(scope="session")
+def launch(request, treadle):
+    """What starts a rig's servers. Elsewhere than on Linux, a fork is not safe to go on with."""
+    is_worth_it = len(request.session.items) > 40
+    if request.config.getoption("--cold-starts") or sys.platform != "linux" or not is_worth_it:
+        yield subprocess.Popen
+    else:
+        with closing(WarmStarts(treadle)) as warm_starts:
+            yield warm_starts
+
+
 @pytest.fixture
-def rig(treadle, schemas):
+def rig(treadle, schemas, launch):
     """Scratch folders and a scripted model. Its servers' transcripts are checked at the end."""
-    with Rig([treadle, "app-server"]) as rig:
+    with Rig([treadle, "app-server"], launch) as rig:
         yield rig
         rig.close()
         if violations := check_rig(rig, schemas):

@@ -1,6 +1,7 @@
 """After the handshake, load what a first turn needs, a piece at a time so that requests get in."""
 
 import gc
+from functools import cache
 from typing import get_args
 
 import anyio
@@ -23,11 +24,16 @@ async def warm_up(request: Request) -> None:
     await anyio.lowlevel.checkpoint()
     import httpcore  # noqa: F401
 
-    if not gc.get_freeze_count():
-        _build_shared_types()
-        gc.freeze()  # What is loaded by now stays for good, so no collection need look at it again.
-        gc.set_threshold(10_000)
+    _finish_loading()
     _check_config(request)
+
+
+@cache
+def _finish_loading() -> None:
+    """Once, however many clients come."""
+    _build_shared_types()
+    gc.freeze()  # What is loaded by now stays for good, so no collection need look at it again.
+    gc.set_threshold(10_000)
 
 
 def _build_shared_types() -> None:

@@ -16,7 +16,7 @@ import tomlkit
 
 from .expect import Json
 from .model import ScriptedModel
-from .server import Server
+from .server import Launch, Server
 from .threads import Thread
 
 # Keeps servers that would call their maker at start-up from doing so.
@@ -34,8 +34,9 @@ NOT_INHERITED = re.compile(
 class Rig:
     """Use it in a `with`. `command` starts a server that speaks on stdio."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], launch: Launch = subprocess.Popen) -> None:
         self.command = list(command)
+        self._launch = launch
         self.servers: list[Server] = []
         self._starts = 0
         self.abandoned: Exception | None = None
@@ -115,7 +116,7 @@ class Rig:
             raise self.abandoned
         self._starts += 1
         log = self.root / f"stderr-{self._starts}"
-        server = Server([*self.command, *arguments], self.workspace, self.env, log)
+        server = Server([*self.command, *arguments], self.workspace, self.env, log, self._launch)
         self.servers.append(server)
         return server
 

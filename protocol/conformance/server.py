@@ -23,11 +23,17 @@ from .expect import PATIENCE, Json, MismatchError, eventually, expect, matches, 
 from .transcript import Message, Transcript
 
 Answer = Json | Callable[[Json], Json]
+Launch = Callable[..., subprocess.Popen[bytes]]
 
 
 class Server:
     def __init__(
-        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], stderr: Path
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        stderr: Path,
+        launch: Launch = subprocess.Popen,
     ) -> None:
         self.transcript = Transcript()
         self.initialized: Json = {}  # the result of `initialize`
@@ -43,7 +49,7 @@ class Server:
         self._ended = False
         pipe = subprocess.PIPE
         with stderr.open("wb") as log:
-            self.process = subprocess.Popen(
+            self.process = launch(
                 command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=log, process_group=0
             )
         self._reader = threading.Thread(target=self._read, daemon=True)
