@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from protocol.base import Omittable, Wire
+from protocol.policy import ApprovalPolicy, ApprovalsReviewer, SandboxMode
 
 
 class UserSource(Wire):
@@ -22,7 +23,20 @@ class FlagsSource(Wire):
     type: Literal["sessionFlags"] = "sessionFlags"
 
 
-ConfigLayerSource = Annotated[UserSource | ProjectSource | FlagsSource, Field(discriminator="type")]
+class SystemSource(Wire):
+    type: Literal["system"] = "system"
+    file: str
+
+
+class ManagedSource(Wire):
+    type: Literal["legacyManagedConfigTomlFromFile"] = "legacyManagedConfigTomlFromFile"
+    file: str
+
+
+ConfigLayerSource = Annotated[
+    SystemSource | UserSource | ProjectSource | FlagsSource | ManagedSource,
+    Field(discriminator="type"),
+]
 
 
 class ConfigLayerMetadata(Wire):
@@ -121,10 +135,38 @@ class ConfigRequirementsReadParams(Wire):
     pass
 
 
-class ConfigRequirementsReadResponse(Wire):
-    """Treadle has no managed requirements."""
+class NetworkRequirements(Wire):
+    enabled: bool | None = None
+    domains: dict[str, Literal["allow", "deny"]] | None = None
+    allowed_domains: list[str] | None = None
+    denied_domains: list[str] | None = None
+    review_domains: list[str] | None = None
+    managed_allowed_domains_only: bool | None = None
+    allow_local_binding: bool | None = None
+    allow_upstream_proxy: bool | None = None
 
-    requirements: None = None
+
+class ConfigRequirements(Wire):
+    """What the machine's administrator allows. A null member sets no limit."""
+
+    allowed_approval_policies: list[ApprovalPolicy] | None = None
+    allowed_approvals_reviewers: list[ApprovalsReviewer] | None = None
+    allowed_sandbox_modes: list[SandboxMode] | None = None
+    allowed_permission_profiles: dict[str, bool] | None = None
+    default_permissions: str | None = None
+    allowed_web_search_modes: list[Literal["disabled", "cached", "indexed", "live"]] | None = None
+    allowed_login_methods: list[Literal["api", "chatgpt"]] | None = None
+    allow_managed_hooks_only: bool | None = None
+    allow_login_shell: bool | None = None
+    cli_auth_credentials_store: Literal["file", "keyring", "auto", "ephemeral"] | None = None
+    model_provider: str | None = None
+    additional_developer_instructions: str | None = None
+    feature_requirements: dict[str, bool] | None = None
+    network: NetworkRequirements | None = None
+
+
+class ConfigRequirementsReadResponse(Wire):
+    requirements: ConfigRequirements | None = None
 
 
 class TextPosition(Wire):

@@ -47,6 +47,7 @@ class Environment(Wire):
 
     environment_id: str
     cwd: AbsolutePath
+    runtime_workspace_roots: list[AbsolutePath] | None = None
 
 
 class TurnOverrides(Wire):

@@ -29,6 +29,20 @@ def break_bubblewrap(rig):
     rig.command[:0] = [real, "--dev-bind", "/", "/", "--ro-bind", str(stub), real]
 
 
+def with_system_folder(rig):
+    """Returns a scratch folder, which the server alone sees as `/etc/codex`."""
+    folder = rig.root / "etc-codex"
+    folder.mkdir()
+    view = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/etc"]
+    for entry in os.scandir("/etc"):
+        if entry.is_symlink():
+            view += ["--symlink", os.readlink(entry), entry.path]
+        elif entry.name != "codex":
+            view += ["--ro-bind", entry.path, entry.path]
+    rig.command[:0] = [*view, "--ro-bind", str(folder), "/etc/codex"]
+    return folder
+
+
 def remove_every_sandbox(rig):
     break_bubblewrap(rig)
     rig.command[:0] = [sys.executable, "-c", WITHOUT_LANDLOCK]

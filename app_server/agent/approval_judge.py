@@ -70,7 +70,7 @@ async def _assess(turn: AgentTurn, action: ReviewedAction, detail: str) -> Revie
         return _denied("The action is too large to review. Split it into smaller ones.")
     brief = _brief(turn, action, detail, room)
     try:
-        answer = await ask_model(turn, _Judgement(brief, turn.scope.thread.id))
+        answer = await ask_model(turn, _Judgement(_instructions(turn), brief, turn.scope.thread.id))
         fenceless = answer.strip().removeprefix("```json").strip("`")
         assessment = Assessment.model_validate_json(fenceless)
     except ModelError as error:
@@ -83,6 +83,16 @@ async def _assess(turn: AgentTurn, action: ReviewedAction, detail: str) -> Revie
         rationale=assessment.rationale,
         risk_level=assessment.risk_level,
     )
+
+
+def _instructions(turn: AgentTurn) -> str:
+    """An administrator's policy for the judge takes the place of the user's."""
+    config = turn.spec.config
+    policies = [config.auto_review.policy]
+    if required := config.requirements:
+        policies = [required.guardian_policy_config or policies[0], required.guardian_extra_policy]
+    stated = [f"Also deny whatever this policy rules out:\n{x}" for x in policies if x.strip()]
+    return "\n\n".join([prompt("approval_judge"), *stated])
 
 
 def _brief(turn: AgentTurn, action: ReviewedAction, detail: str, room: int) -> str:
@@ -113,9 +123,9 @@ def _brief(turn: AgentTurn, action: ReviewedAction, detail: str, room: int) -> s
 class _Judgement(Inquiry[str]):
     kind = "approval_review"
 
-    def __init__(self, brief: str, thread_id: str) -> None:
+    def __init__(self, instructions: str, brief: str, thread_id: str) -> None:
         self._prompt = Prompt(
-            instructions=prompt("approval_judge"),
+            instructions=instructions,
             tools=(),
             input=[message("user", brief)],
             cache_key=f"review-{thread_id}",

@@ -32,6 +32,8 @@ TOPICS: dict[ContextTopic, tuple[Role, str]] = {
 async def prepare(turn: AgentTurn) -> None:
     """Take up the latest specification, and get ready to ask the model. It can be repeated."""
     turn.spec = turn.latest_spec()
+    for warning in turn.spec.settings.warnings:
+        turn.scope.thread.warn_once(warning)
     await turn.open_endpoint()
     await update_context(turn)
 
@@ -82,14 +84,10 @@ async def missing_context(
     turn: AgentTurn, head: Head, told: Mapping[Topic, Record]
 ) -> list[Record]:
     """The messages that the model lacks, given the latest that it was `told` on each topic."""
-    settings = turn.spec.settings
+    settings, config = turn.spec.settings, turn.spec.config
     base = _chosen_instructions(turn)
     mode = settings.mode_instructions or (prompt("plan_mode") if settings.mode == "plan" else "")
-    developer = settings.developer_instructions or turn.spec.config.developer_instructions
-    if lineage := turn.scope.thread.lineage:
-        duties = prompt("sub_agent", nickname=lineage.nickname)
-        limits = prompt("read_only_agent") if lineage.read_only else ""
-        developer = "\n\n".join(filter(None, (developer, duties, limits, lineage.instructions)))
+    developer = _developer_instructions(turn)
     masks = turn.scope.thread.secrets.masks
     said = {topic: x.item.text for topic, x in told.items() if isinstance(x.item, Message)}
     texts = {
@@ -100,13 +98,29 @@ async def missing_context(
         "instructions": masks.apply(_project_instructions(turn)),
         "environment": await describe_environment(turn, said.get("environment")),
     }
+    included = {
+        "permissions": config.include_permissions_instructions,
+        "mode": config.include_collaboration_mode_instructions,
+        "environment": config.include_environment_context,
+    }
     missing = []
     for topic, (role, withdrawal) in TOPICS.items():
         before = said.get(topic)
         text = texts[topic] or (before and withdrawal)
-        if text and text != before:
+        if text and text != before and included.get(topic, True):
             missing.append(Record(item=message(role, text), topic=topic))
     return missing
+
+
+def _developer_instructions(turn: AgentTurn) -> str:
+    config = turn.spec.config
+    parts = [turn.spec.settings.developer_instructions or config.developer_instructions]
+    if lineage := turn.scope.thread.lineage:
+        limits = prompt("read_only_agent") if lineage.read_only else ""
+        parts += [prompt("sub_agent", nickname=lineage.nickname), limits, lineage.instructions]
+    if config.requirements:
+        parts.append(config.requirements.additional_developer_instructions)
+    return "\n\n".join(filter(None, parts))
 
 
 def _can_keep(head: Head, turn: AgentTurn) -> bool:

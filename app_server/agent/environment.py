@@ -45,7 +45,8 @@ def _facts(turn: AgentTurn, checkout: Checkout | None) -> dict[str, str]:
         "cwd": str(turn.spec.settings.cwd),
         "worktree": _worktree(turn.spec.settings.cwd),
         "shell": user_shell().rpartition("/")[2],
-        "current_date": time.strftime("%Y-%m-%d"),
+        "current_date": time.strftime("%Y-%m-%d")
+        * turn.spec.config.include_environment_context_time,
         "os": f"{system.sysname.replace('Darwin', 'macOS')} {system.machine}",
         "rg": "installed" if shutil.which("rg", path=path) else "not found",
         "git_branch": thread.secrets.masks.apply(checkout.branch)

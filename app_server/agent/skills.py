@@ -98,6 +98,8 @@ def shortened(text: str, width: int) -> str:
 
 def _with_switches(skill: Skill, config: Config) -> Skill:
     """Apply `[[skills.config]]`, where the last entry for a skill decides."""
+    if not config.skills.include_instructions or config.features.skip_host_skill_discovery:
+        skill = skill._replace(advertised=False)
     for switch in reversed(config.skills.config):
         if switch.name == skill.metadata.name or (
             switch.path and switch.real_file == skill.real_path

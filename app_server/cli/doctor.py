@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 import anyio
 
+from app_server.config.limits import allowed_approval, allowed_permissions
 from app_server.config.load import ConfigError, load_layers
-from app_server.config.permissions import default_policies
+from app_server.config.permissions import default_approval, default_permissions
 from app_server.config.schema import Config
 from app_server.gate.rule_files import load_rules
 from app_server.home import find_home
@@ -54,7 +55,9 @@ async def _print_findings(server: ServerServices, cwd: Path, live: bool) -> int:
 async def _examine(server: ServerServices, cwd: Path, live: bool) -> AsyncIterator[Finding]:
     try:
         loaded = load_layers(server, cwd)
-        approval, sandbox, _ = default_policies(loaded.config, cwd)
+        config = loaded.config
+        approval = allowed_approval(config, default_approval(config, cwd))
+        sandbox = allowed_permissions(config, default_permissions(config, cwd), cwd).sandbox
     except ConfigError as error:
         yield await _sandbox(server, weaker=False)
         yield Finding("error", "config", f"{error.message}. Correct it, and run this again.")

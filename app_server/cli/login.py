@@ -36,12 +36,14 @@ def main(argv: list[str], overrides: list[str]) -> int:
             provider = _provider_in_use(config, home)
         elif options.provider or options.with_api_key:
             provider = find_provider(config, options.provider or OPENAI_ID)
+            config.check_login("api" if provider.uses_openai_account else None)
             anyio.run(account.store_key, home, provider, _read_key(provider))
         else:
             provider, show = (
                 find_provider(config, OPENAI_ID),
                 partial(_show, not options.no_browser),
             )
+            config.check_login("chatgpt")
             anyio.run(account.sign_in, home, config, show, options.new_account)
         credential = credential_of(provider, home)
         print(_describe(provider, credential))

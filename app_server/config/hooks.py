@@ -2,6 +2,7 @@
 
 Each hook needs the user's trust, by its own hash. So a trusted project's hooks are found whether or
 not its other content is accepted, and nothing in a project can trust a hook or turn one off.
+An administrator's hooks need no trust, and only the administrator can turn them off.
 """
 
 import os
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from pydantic import PrivateAttr
 
 from app_server.config.keys import Table, look_up
-from app_server.config.layers import Layer, flatten
+from app_server.config.layers import SYSTEM_FOLDER, Layer, flatten
 from app_server.config.section import Section
 from app_server.config.trust import TrustKeys, trusted_folders
 from app_server.home import Home
@@ -68,7 +69,9 @@ class HookKeys(Section):
 
 
 def hook_files(home: Home, trust: TrustKeys, cwd: Path | None) -> tuple[HookFile, ...]:
-    files = _read("user", f"{home.shared}/hooks.json")
+    files = _read("system", f"{SYSTEM_FOLDER}/hooks.json") + _read(
+        "user", f"{home.shared}/hooks.json"
+    )
     for folder in trusted_folders(trust, cwd) if cwd else ():
         if os.access(place := f"{folder}/.codex", os.F_OK) and Path(place).resolve() != home.shared:
             files += _read("project", f"{place}/hooks.json")
@@ -79,17 +82,28 @@ def hook_files(home: Home, trust: TrustKeys, cwd: Path | None) -> tuple[HookFile
 def hook_sources(layers: tuple[Layer, ...], files: tuple[HookFile, ...]) -> HookSources | None:
     own = tuple(layer for layer in layers if layer.kind != "project")
     values: Table = flatten(own)
-    if any(look_up(values, ["features", name]) is False for name in ("hooks", "codex_hooks")):
-        return None
+    managed = flatten(tuple(layer for layer in own if _source(layer) == "system"))
     tables = [
-        HookTable("user" if layer.path else "sessionFlags", layer.path or SESSION_PATH, table)
+        HookTable(_source(layer), layer.path or SESSION_PATH, table)
         for layer in own
         if (table := layer.values.get("hooks"))
         and not (isinstance(table, dict) and table.keys() == {"state"})
     ]
     places: list[HookFile | HookTable] = [*files, *tables]
-    places.sort(key=lambda place: ["user", "project", "sessionFlags"].index(place.source))
+    if _turns_off(values) or managed.get("allow_managed_hooks_only"):
+        places = [x for x in places if x.source == "system" and not _turns_off(managed)]
+    places.sort(key=lambda place: ["system", "user", "project", "sessionFlags"].index(place.source))
     return HookSources(places, look_up(values, ["hooks", "state"])) if places else None
+
+
+def _source(layer: Layer) -> "HookSource":
+    if layer.kind in ("system", "managed", "required"):
+        return "system"
+    return "user" if layer.path else "sessionFlags"
+
+
+def _turns_off(values: Table) -> bool:
+    return any(look_up(values, ["features", name]) is False for name in ("hooks", "codex_hooks"))
 
 
 def _read(source: "HookSource", path: str) -> tuple[HookFile, ...]:

@@ -23,7 +23,12 @@ from app_server.text import decode, read_bytes
 from protocol.errors import RpcError
 
 Keys = TypeVar("Keys", bound=Section)
-LayerKind = Literal["user", "profile", "project", "flags", "thread"]
+LayerKind = Literal[
+    "system", "user", "profile", "project", "flags", "thread", "managed", "required"
+]
+
+# Where an administrator puts settings for all of a machine's users.
+SYSTEM_FOLDER, MAC_PROFILES = Path("/etc/codex"), Path("/Library/Managed Preferences")
 
 # Keys whose value is a path, or a list of paths, relative to the file that sets it.
 PATH_KEYS = (["model_instructions_file"], ["sandbox_workspace_write", "writable_roots"])
@@ -113,9 +118,12 @@ def anchor_paths(values: Table, folder: Path) -> Table:
 def flatten(layers: tuple[Layer, ...]) -> Table:
     """The merged values, lowest layer first. The result is shared, so it must not be changed."""
     try:
-        return reduce(merge, (layer.values for layer in layers), {})
+        values: Table = reduce(merge, (layer.values for layer in layers), {})
     except RecursionError:
         raise ConfigError("the config's tables are nested too deeply") from None
+    if values.get("approval_policy") == "on-failure":  # An older name, which clients do not know.
+        values["approval_policy"] = "on-request"
+    return values
 
 
 def validate(kind: type[Keys], layers: tuple[Layer, ...]) -> Keys:

@@ -1,5 +1,7 @@
 """Stacks the layers of config: shared, ours, profile, accepted project, `-c`, thread.
 
+An administrator's layers, if there are any, lie below and above all of those.
+
 The files are read at every call, so an edit is never missed. Parsing and validation are cached by
 content, so while nothing changes a call is quick and gives the same `Config` object.
 """
@@ -15,8 +17,9 @@ from typing import Any, NamedTuple
 
 from app_server.config.hooks import HookFile, hook_files, hook_sources
 from app_server.config.keys import Table, look_up, merge, nest, parse_override, split_key
-from app_server.config.layers import ConfigError as ConfigError
 from app_server.config.layers import (
+    MAC_PROFILES,
+    SYSTEM_FOLDER,
     Layer,
     anchor_paths,
     blame,
@@ -26,6 +29,8 @@ from app_server.config.layers import (
     validate,
     version_of,
 )
+from app_server.config.layers import ConfigError as ConfigError
+from app_server.config.refusals import CANNOT_ENFORCE, unenforceable
 from app_server.config.schema import Config
 from app_server.config.trust import ProjectContent, TrustKeys, project_contents
 from app_server.home import Home
@@ -43,6 +48,11 @@ class LoadedConfig(NamedTuple):
     layers: tuple[Layer, ...]  # Lowest first.
     contents: list[ProjectContent]  # Including what has not been accepted, and so has no layer.
     warnings: list[str]
+
+    @property
+    def own(self) -> Layer:
+        """Our own file's, which takes the writes."""
+        return [layer for layer in self.layers if layer.kind == "user"][-1]
 
 
 def load_config(
@@ -70,6 +80,11 @@ def load_layers(
         upper += (_flags_layer(tuple(server.overrides)),)
     if overrides:
         upper += (_thread_layer(json.dumps(dict(overrides)), cwd),)
+    if os.access(SYSTEM_FOLDER, os.F_OK) or os.access(MAC_PROFILES, os.F_OK):
+        from app_server.config.managed import managed_layers
+
+        below, above = managed_layers()
+        lower, upper = below + lower, upper + above
     lower += _profile_layers(server.home, lower, upper)
 
     trust = _trust_keys(lower + upper)
@@ -80,7 +95,7 @@ def load_layers(
         lower += _project_layers(content, warnings)
     layers = lower + upper
     config = _with_hooks(layers, hook_files(server.home, trust, cwd))
-    return LoadedConfig(config, layers, contents, warnings)
+    return LoadedConfig(config, layers, contents, [*warnings, *_config(layers)[1]])
 
 
 @lru_cache(maxsize=4)
@@ -165,30 +180,26 @@ def _trust_keys(layers: tuple[Layer, ...]) -> TrustKeys:
 
 @lru_cache(maxsize=64)
 def _with_hooks(layers: tuple[Layer, ...], files: tuple[HookFile, ...]) -> Config:
-    return _config(layers).with_hooks(hook_sources(layers, files))
+    return _config(layers)[0].with_hooks(hook_sources(layers, files))
 
 
 @lru_cache(maxsize=64)
-def _config(layers: tuple[Layer, ...]) -> Config:
-    config = validate(Config, layers)
-    if key := _unenforceable(flatten(layers), config):
-        problem = "Treadle cannot enforce this restriction, and will not run without it"
-        raise blame(layers, key, problem)
+def _config(layers: tuple[Layer, ...]) -> tuple[Config, list[str]]:
+    """Also returns warnings of what was set and is not in force."""
+    config, warnings = validate(Config, layers), list[str]()
+    if key := unenforceable(flatten(layers)):
+        raise blame(layers, key, CANNOT_ENFORCE)
     # These two keys make the same choice, so the higher layer's counts. Within one, the mode does.
-    for layer in reversed(layers):
-        if "sandbox_mode" in layer.values:
-            break
-        if "default_permissions" in layer.values:
-            return config.model_copy(update={"sandbox_mode": None})
-    return config
+    choices = (x.values for x in reversed(layers))
+    choice = next((x for x in choices if "sandbox_mode" in x or "default_permissions" in x), {})
+    if choice and "sandbox_mode" not in choice:
+        config = config.model_copy(update={"sandbox_mode": None})
+    for name, server in config.mcp_servers.items():
+        if server.enabled and server.environment_id != "local":
+            warnings.append(f"The MCP server `{name}` is off: its `environment_id` is not `local`.")
+            config = config.without_mcp_server(name)
+    if layers[-1].kind in ("managed", "required"):
+        from app_server.config.managed import with_requirements
 
-
-def _unenforceable(values: Table, config: Config) -> list[str] | None:
-    """Unknown keys are ignored, but to ignore one of these would allow more than the user meant."""
-    proxy = look_up(values, ["features", "network_proxy"])
-    if isinstance(proxy, dict) and proxy.get("enabled", True) and proxy.get("mode") == "limited":
-        return ["features", "network_proxy", "mode"]
-    domains = ["tools", "web_search", "allowed_domains"]
-    if look_up(values, domains) and config.web_search != "disabled":
-        return domains
-    return None
+        config = with_requirements(config, layers, warnings)
+    return config, warnings

@@ -6,11 +6,11 @@ starts, so that one unfinished entry never stops a thread.
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat
 
-from app_server.config.section import Section
+from app_server.config.section import OR_PLACEHOLDER, Section
 
 ApprovalMode = Literal["auto", "writes", "prompt", "approve"]
 
@@ -47,8 +47,8 @@ class McpAddress(Section):
     oauth_resource: str | None = None
     oauth: OAuthClient = Field(default_factory=OAuthClient)
 
-    startup_timeout_sec: PositiveFloat | None = None
-    startup_timeout_ms: PositiveFloat = 30_000
+    startup_timeout_sec: Annotated[PositiveFloat | None, OR_PLACEHOLDER] = None
+    startup_timeout_ms: Annotated[PositiveFloat, OR_PLACEHOLDER] = 30_000
 
     @property
     def startup_timeout(self) -> float:
@@ -64,7 +64,9 @@ class McpLaunch(McpAddress):
 class McpServerSettings(McpAddress):
     enabled: bool = True
     required: bool = False
-    tool_timeout_sec: PositiveFloat = 300
+    environment_id: str = "local"  # One that is meant for another machine must not run on this.
+    omit_tools_from: frozenset[str] = frozenset()
+    tool_timeout_sec: Annotated[PositiveFloat, OR_PLACEHOLDER] = 300
     enabled_tools: list[str] | None = None
     disabled_tools: list[str] = []
     supports_parallel_tool_calls: bool = False
@@ -80,7 +82,9 @@ class McpServerSettings(McpAddress):
 
     def allows(self, tool: str) -> bool:
         listed = self.enabled_tools is None or tool in self.enabled_tools
-        return listed and tool not in self.disabled_tools
+        # We choose between these two ways to offer a tool, so only omitting both takes it away.
+        is_offered = not self.omit_tools_from >= {"direct", "deferred"}
+        return listed and is_offered and tool not in self.disabled_tools
 
     def approval_mode(self, tool: str) -> ApprovalMode:
         own = self.tools.get(tool)
@@ -90,3 +94,7 @@ class McpServerSettings(McpAddress):
 class McpKeys(Section):
     mcp_servers: dict[str, McpServerSettings] = {}
     mcp_oauth_callback_port: Annotated[int, Field(ge=0, le=65535)] = 0
+
+    def without_mcp_server(self, name: str) -> Self:
+        off = self.mcp_servers[name].model_copy(update={"enabled": False})
+        return self.model_copy(update={"mcp_servers": self.mcp_servers | {name: off}})

@@ -7,13 +7,17 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from app_server.config.hosted import HOSTED, WireApi
-from app_server.config.section import Section
+from app_server.config.section import OR_PLACEHOLDER, Section
 
 
 def check_url(url: str) -> str:
     parts = urlsplit(url.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be a URL that starts with http:// or https://")
+    return _tidy_url(url)
+
+
+def _tidy_url(url: str) -> str:
     return url.strip().rstrip("/")
 
 
@@ -77,9 +81,14 @@ class TokenCommand(Section):
     refresh_interval_ms: NonNegativeInt = 300_000  # 0: only when the provider refuses the token.
 
 
+class ProviderCapabilities(Section):
+    external_web_access: bool = True  # Whether its web search may be live.
+
+
 class ProviderSettings(Section):
     name: str | None = None
-    base_url: Url | None = None
+    # It is checked when the provider is used, so that one unfinished entry stops no other.
+    base_url: Annotated[str, AfterValidator(_tidy_url)] | None = None
     wire_api: WireApi = "responses"
     env_key: str | None = None
     env_key_instructions: str | None = None
@@ -91,7 +100,8 @@ class ProviderSettings(Section):
     env_http_headers: dict[str, str] = Field(default_factory=dict)
     request_max_retries: NonNegativeInt = 4
     stream_max_retries: NonNegativeInt = 5
-    stream_idle_timeout_ms: PositiveInt = 300_000
+    stream_idle_timeout_ms: Annotated[PositiveInt, OR_PLACEHOLDER] = 300_000
+    capabilities: ProviderCapabilities | None = None
     dialect: DialectSettings | None = None
 
 
@@ -108,7 +118,7 @@ class ProviderKeys(Section):
     model_dialects: dict[str, DialectSettings] = Field(default_factory=dict)  # By name pattern.
     model_verbosity: Literal["low", "medium", "high"] | None = None
     oss_provider: str = "ollama"
-    openai_base_url: Url | None = None
+    openai_base_url: Annotated[Url | None, OR_PLACEHOLDER] = None
     chatgpt_issuer: Url = "https://auth.openai.com"
     local: LocalSettings | None = None
 

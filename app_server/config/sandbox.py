@@ -21,6 +21,7 @@ class NetworkKeys(Section):
     enabled: bool = True
     domains: dict[str, Literal["allow", "deny"]] = Field(default_factory=dict)
     allow_local_binding: bool = False  # Whether an allowed name may lead to a private address.
+    allow_upstream_proxy: bool = True  # Whether connections may go on through the user's proxy.
 
 
 class EnvironmentPolicy(Section):
@@ -31,6 +32,11 @@ class EnvironmentPolicy(Section):
     exclude: list[str] = Field(default_factory=list)
     set: dict[str, str] = Field(default_factory=dict)
     include_only: list[str] = Field(default_factory=list)
+    # The same as `exclude` and `include_only`, in a form that layers can add to.
+    filters: dict[str, Literal["exclude", "include"]] = Field(default_factory=dict)
+
+    def filtering(self, action: Literal["exclude", "include"]) -> list[str]:
+        return [pattern for pattern, chosen in self.filters.items() if chosen == action]
 
 
 class SandboxKeys(Section):

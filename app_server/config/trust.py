@@ -109,7 +109,7 @@ def trusted_folders(config: TrustKeys, cwd: Path) -> list[str]:
     """`project_folders`, if the project is trusted. For a git worktree, its main checkout's."""
     if not config.projects or _trust(config, folders := project_folders(config, cwd)) != "trusted":
         return []
-    root = _main_checkout(folders[0]) or folders[0]
+    root = main_checkout(folders[0]) or folders[0]
     return [root + folder.removeprefix(folders[0]) for folder in folders]
 
 
@@ -134,11 +134,11 @@ def _trust(config: TrustKeys, folders: list[str]) -> TrustLevel | None:
     for folder in reversed(folders):
         if (entry := config.projects.get(folder)) and entry.trust_level:
             return entry.trust_level
-    entry = config.projects.get(_main_checkout(folders[0]) or "")
+    entry = config.projects.get(main_checkout(folders[0]) or "")
     return entry.trust_level if entry else None
 
 
-def _main_checkout(root: str) -> str | None:
+def main_checkout(root: str) -> str | None:
     """The repository that `root` is a git worktree of. Anyone can claim one, so it must agree."""
     try:
         pointer = os.fsdecode(read_bytes(f"{root}/.git")).removeprefix("gitdir:").strip()

@@ -1,5 +1,6 @@
 """Tells the model what the user has already allowed or ruled out, so that it need not find out."""
 
+import os
 from collections.abc import Iterable
 
 from app_server.config.permissions import host_keys
@@ -8,6 +9,7 @@ from app_server.gate.policy import Policy
 from app_server.gate.rule_files import written_rules
 from app_server.gate.rules import HostRule, Rule
 from app_server.sandbox.access import Access
+from app_server.settings import PathMode
 
 MOST_LISTED = 40  # Under one heading.
 LONGEST_LISTED = 120
@@ -21,6 +23,8 @@ def describe_allowances(policy: Policy, access: Access, grants: Iterable[Grant])
     lists["Allowed hosts"] += sorted(grant.subject for grant in grants if grant.kind == "host")
     ports = sorted(access.host_ports)
     lists["Ports of the user's localhost that commands can reach"] = list(map(str, ports))
+    lists["Paths that you may only read"] = _paths(policy, "read")
+    lists["Paths that you may not read"] = _paths(policy, "hidden")
     has_allow_rule = False
     for heading, subject in _rules(policy):
         lists.setdefault(heading, []).append(subject)
@@ -32,6 +36,14 @@ def describe_allowances(policy: Policy, access: Access, grants: Iterable[Grant])
         if subjects
     ]
     return lines + [_PLAIN_ONLY] * has_allow_rule
+
+
+def _paths(policy: Policy, mode: PathMode) -> list[str]:
+    rules = (x for x in policy.settings.path_limits.rules if x.mode == mode and policy.confined)
+    paths = [os.path.normpath(os.path.join(x.base or "", x.path)) for x in rules]
+    if mode == "hidden" and policy.config.requirements:
+        paths += policy.config.requirements.unreadable
+    return [path for path in paths if path != "."]
 
 
 def _rules(policy: Policy) -> list[tuple[str, str]]:

@@ -61,9 +61,12 @@ class CommandEffect(ApprovableEffect):
         ruling = rules.judge(script)
         if policy.only_looks and ruling.decision in ("allow", "allow-git"):
             ruling = Ruling("allow-sandboxed")
-        elif isinstance(policy.settings.sandbox, ReadOnly):
+        elif isinstance(policy.settings.sandbox, ReadOnly) or policy.must_stay_confined:
             ruling = ruling._replace(leaves=False)
         action = RunCommand(self.escalate, self.justification, ruling)
+        required = policy.config.requirements
+        if self.host_ports and required and required.network_proxy.restricts:
+            return Verdict("refuse", "This machine's administrator keeps its ports closed.")
         self._wishes = Wishes()
         if policy.confined:
             action = await self._within_sandbox(turn, policy, action)

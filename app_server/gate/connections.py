@@ -1,6 +1,7 @@
 """The effects of a running command's connecting to a host, and of opening its port to the user."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from app_server.config.permissions import host_keys
 from app_server.config.trust import home_project
@@ -22,6 +23,9 @@ from protocol.approvals import (
     ReviewedConnection,
 )
 from protocol.items import CommandExecutionItem
+
+if TYPE_CHECKING:
+    from app_server.config.requirements import RequiredNetwork
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,21 @@ class HostEffect(ApprovableEffect):
         listed = listing([*keys.domains, *saved], self.target)
         if listed is None and self.target.found_as and keys.names_may_be_private:
             listed = "allow"
+        if listed != "deny" and policy.config.requirements:
+            listed = self._as_required(listed, policy.config.requirements.network_proxy, policy)
         # A rule that cannot be read may have been meant to deny.
         return None if rules.faults and listed == "allow" else listed
+
+    def _as_required(self, listed: Listed, required: "RequiredNetwork", policy: Policy) -> Listed:
+        """An administrator's list opens a host only to a sandbox whose network is on."""
+        target, is_on = self.target, getattr(policy.settings.sandbox, "network_access", False)
+        if listing(((host, "allow") for host in required.review_domains), target):
+            return None
+        if listing(required.entries, target) == "allow":
+            return "allow" if is_on else listed
+        if target.found_as and required.allow_local_binding is not None:
+            return listed if required.allow_local_binding else "deny"
+        return "deny" if required.managed_allowed_domains_only else listed
 
     async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Answer:
         target = self.target

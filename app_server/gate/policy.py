@@ -8,10 +8,16 @@ from app_server.config.schema import Config
 from app_server.gate.decision import Action, Grant, Verdict, decide
 from app_server.home import Home
 from app_server.sandbox.access import Access, thread_outline, with_guards
+from app_server.sandbox.denials import Denial
 from app_server.sandbox.skill_folders import Rules, with_skill_rules
 from app_server.sandbox.temp import TempFolders
 from app_server.settings import Settings
 from protocol.policy import ReadOnly, WorkspaceWrite
+
+NO_WAY_OUT = (
+    "This machine's administrator allows no command to leave the sandbox. Run it inside, and ask "
+    "for the folders that it needs."
+)
 
 
 class Policy(NamedTuple):
@@ -32,6 +38,11 @@ class Policy(NamedTuple):
         """As in a review, which changes nothing whatever the user has allowed for other work."""
         return "edit" in self.withheld
 
+    @property
+    def must_stay_confined(self) -> bool:
+        """An administrator has denied something that only the sandbox can keep a command from."""
+        return bool(self.config.requirements and self.config.requirements.needs_sandbox)
+
     def access(self, more: Iterable[Grant] = ()) -> Access:
         """As the disk now stands: a `.git` that has just been made is protected too."""
         access = with_skill_rules(with_guards(self.outline(more), self.home), self.skill_rules)
@@ -47,16 +58,30 @@ class Policy(NamedTuple):
         granted = {*(() if self.only_looks else self.granted), *more}
         folders = sorted(grant.subject for grant in granted if grant.kind == "folder")
         access = thread_outline(self.settings, self.temp, folders)
-        if not access.confined:
-            return access
-        ports = (int(grant.subject) for grant in granted if grant.kind == "hostPort")
-        return access._replace(
-            network=access.network
-            and not host_keys(self.config, self.settings.permission_profile).filtered,
-            host_ports=frozenset((*self.config.sandbox_host_ports, *ports)),
-        )
+        ports = [int(grant.subject) for grant in granted if grant.kind == "hostPort"]
+        return as_configured(access, self.config, self.settings.permission_profile, ports)
 
     def decide(self, action: Action, subjects: Iterable[Grant] = ()) -> Verdict:
         """`subjects` are what the user would be accepting for the session."""
         verdict = decide(self.settings.approval_policy, self.confined, action)
+        if self.must_stay_confined and not verdict.sandboxed:
+            return Verdict("refuse", NO_WAY_OUT)
         return verdict._replace(subjects=frozenset(subjects)) if verdict.asks else verdict
+
+
+def as_configured(
+    outline: Access, config: Config, profile: str | None, granted_ports: Iterable[int] = ()
+) -> Access:
+    """With what config says under any sandbox policy. An edit to that counts at the next turn."""
+    if not outline.confined:
+        return outline
+    access = outline._replace(
+        network=outline.network and not host_keys(config, profile).filtered,
+        host_ports=frozenset((*config.sandbox_host_ports, *granted_ports)),
+    )
+    if (required := config.requirements) is None:
+        return access
+    if required.network_proxy.restricts:  # What listens on such a port could be another proxy.
+        access = access._replace(host_ports=frozenset())
+    denials = (Denial.of("/", path) for path in required.unreadable)
+    return access._replace(denials=(*access.denials, *denials))

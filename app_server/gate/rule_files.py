@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from app_server.config.layers import SYSTEM_FOLDER
 from app_server.config.schema import Config
 from app_server.config.trust import accepted_rules, home_project
 from app_server.gate.rules import HostRule, Reach, Rule, Rules
@@ -47,19 +48,18 @@ def load_rules(home: Home, config: Config, cwd: Path, *, in_project: bool = True
 
 def written_rules(home: Home, config: Config, cwd: Path) -> tuple[list[Written], list[str]]:
     """Those that hold in `cwd`, and what could not be read."""
-    if not home.reads_rules:
-        return [], []
-    texts, faults = accepted_rules(config, cwd), []
+    texts, faults = accepted_rules(config, cwd) if home.reads_rules else [], []
     for path in _rule_files(home):
         try:
             texts.append((path, decode(read_bytes(path))))
         except OSError as error:
             faults.append(f"{path}: {error.strerror}")
     if not texts:
-        return [], faults
+        return _required_rules(config), faults
     parsed = [parse_rules(text, path) for path, text in texts]
     projects = (None, str(home_project(config, cwd)))
     written = [x for found, _ in parsed for x in found if x.rule.project in projects]
+    written += _required_rules(config)
     return written, faults + [fault for _, found in parsed for fault in found]
 
 
@@ -122,6 +122,19 @@ def parse_rules(text: str, path: Path) -> tuple[list[Written], list[str]]:
     return rules, faults
 
 
+def _required_rules(config: Config) -> list[Written]:
+    """An administrator's. They only restrict, and such a rule outweighs any that allows."""
+    rules = (
+        Rule(
+            pattern=[word.token or word.any_of for word in rule.pattern],
+            decision="forbidden" if rule.decision == "forbidden" else "prompt",
+            justification=rule.justification,
+        )
+        for rule in (config.requirements.rules.prefix_rules if config.requirements else ())
+    )
+    return [Written(rule, SYSTEM_FOLDER / "requirements.toml", range(0)) for rule in rules]
+
+
 def _append(home: Home, line: str) -> None:
     with _changing(home), (home.folder("rules") / "default.rules").open("a+b") as file:
         file.seek(max(file.tell() - 1, 0))
@@ -140,8 +153,10 @@ def _changing(home: Home) -> Iterator[None]:
 
 
 def _rule_files(home: Home) -> list[Path]:
+    """The user can ask to have their own passed over, but not an administrator's."""
     files = []
-    for folder in (home.shared / "rules", home.private / "rules"):
+    own = [home.shared / "rules", home.private / "rules"] * home.reads_rules
+    for folder in (SYSTEM_FOLDER / "rules", *own):
         with suppress(FileNotFoundError, NotADirectoryError):
             files += [
                 folder / name for name in sorted(os.listdir(folder)) if name.endswith(".rules")

@@ -68,7 +68,7 @@ class Goal(Frozen):
         )
 
 
-def checked(goal: Goal) -> Goal:
+def checked(goal: Goal, most_tokens: int | None) -> Goal:
     """For one whose objective or budget has just come from a client or the model."""
     objective = goal.objective.strip()
     if not objective:
@@ -77,7 +77,13 @@ def checked(goal: Goal) -> Goal:
         raise RpcError(f"goal objective must be at most {MAX_OBJECTIVE_CHARACTERS} characters")
     if goal.token_budget is not None and goal.token_budget <= 0:
         raise RpcError("a goal's token budget must be positive")
-    return goal.model_copy(update={"objective": objective.encode(errors="replace").decode()})
+    if most_tokens and (goal.token_budget or 0) > most_tokens:
+        raise RpcError(f"a goal's budget must be at most {most_tokens}: `max_goal_token_budget`")
+    objective, budget = (
+        objective.encode(errors="replace").decode(),
+        goal.token_budget or most_tokens,
+    )
+    return goal.model_copy(update={"objective": objective, "token_budget": budget})
 
 
 def news_of(goal: Goal | None, thread_id: str, turn_id: str | None = None) -> News:

@@ -35,6 +35,10 @@ class Watch:
         """
         self.access = access
         self._absent = absent
+        # A read-only rule cannot be mounted on what does not exist.
+        read_only = (x for x, mode in access.rules.items() if mode == "read" and x not in absent)
+        unmade = (x for x in read_only if access.mode(os.path.dirname(x)) == "write")
+        self._ruled_out = [x for x in unmade if not os.path.lexists(x)]
         self._open_roots = [] if enforced else [str(root) for root in access.writable_roots]
         self._entries = set(map(identity, entries))
         folders = {folder for entry in entries for folder in git_folders(entry)}
@@ -51,7 +55,7 @@ class Watch:
     def check(self, entries: Sequence[str]) -> list[str]:
         """Returns a sentence for each thing that it found."""
         blocked, failures = [], []
-        strays = [path for path in self._absent if os.path.lexists(path)]
+        strays = [path for path in (*self._absent, *self._ruled_out) if os.path.lexists(path)]
         strays += filter(self._leads_out_of_sight, self.new_among(entries))
         for path in strays:
             try:
@@ -67,7 +71,10 @@ class Watch:
             except OSError as error:
                 failures.append((folder, error))
         return [
-            f"{path!r} was changed so that git could run a program outside the sandbox. The "
+            f"{path!r} was made, though the sandbox's rules say that it is read-only. It is kept "
+            f"as a {BLOCKED} file, which the user can rename once the running commands have ended."
+            if path in self._ruled_out
+            else f"{path!r} was changed so that git could run a program outside the sandbox. The "
             f"change is undone, and kept beside it as a {BLOCKED} file. If the user made it, they "
             "can rename that back once the running commands have ended."
             for path in blocked

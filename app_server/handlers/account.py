@@ -54,9 +54,11 @@ async def login_account(request: Request, params: LoginAccountParams) -> LoginAc
         raise RpcError(f"login type `{params.type[:100]}` is not supported: use apiKey or chatgpt")
     if params.type == "apiKey" and params.api_key is None:
         raise RpcError("Invalid params: missing field `apiKey`", INVALID_PARAMS)
+    config = load_config(request.server, None)
+    config.check_login("chatgpt" if params.type == "chatgpt" else "api")
     _cancel_sign_ins(request)
     if params.type == "chatgpt":
-        return await _begin_sign_in(request, load_config(request.server, None))
+        return await _begin_sign_in(request, config)
     await account.store_api_key(request.server.home, params.api_key or "")
     request.after_reply(
         partial(request.client.emit, AccountLoginCompletedNotification(success=True))

@@ -7,12 +7,18 @@ from typing import Any
 
 import anyio
 
+from app_server.config.limits import allowed_permissions, check_permissions
 from app_server.config.load import load_config
-from app_server.config.permissions import default_policies, host_keys, policy_for_profile
+from app_server.config.permissions import (
+    Permissions,
+    default_permissions,
+    permissions_for,
+)
 from app_server.config.schema import Config
+from app_server.gate.policy import as_configured
 from app_server.handlers.request import Request, Route
 from app_server.processes.child import Launch, TerminalSize
-from app_server.sandbox.access import Access, access_for
+from app_server.sandbox.access import Access, outline_for, with_guards
 from app_server.sandbox.environment import command_environment
 from app_server.terminals.standalone import follow
 from app_server.terminals.terminal import Terminal
@@ -148,10 +154,7 @@ async def _prepare(
     if not os.path.isdir(cwd):
         raise RpcError(f"command/exec: {cwd} is not a folder")
     config = load_config(request.server, cwd)
-    if params.permission_profile:
-        policy = policy_for_profile(config, params.permission_profile, cwd)
-    else:
-        policy = params.sandbox_policy or default_policies(config, cwd)[1]
+    policy, profile, limits = _permissions(params, config, cwd)
     variables = {
         **await command_environment(request.server.login_environment, config),
         **(params.env or {}),
@@ -167,10 +170,21 @@ async def _prepare(
     sandbox = request.server.sandbox
     if isinstance(policy, ReadOnly | WorkspaceWrite):
         await sandbox.choose()
-    access = access_for(policy, cwd, request.server.home, sandbox.temp_of())
-    if access.confined and host_keys(config, params.permission_profile).filtered:
-        access = access._replace(network=False)
-    return launch, access._replace(host_ports=frozenset(config.sandbox_host_ports)), config
+    outline = as_configured(
+        outline_for(policy, cwd, sandbox.temp_of(), (), limits), config, profile
+    )
+    return launch, with_guards(outline, request.server.home), config
+
+
+def _permissions(params: wire.CommandExecParams, config: Config, cwd: Path) -> Permissions:
+    if params.permission_profile:
+        chosen = permissions_for(config, params.permission_profile, cwd)
+    else:
+        chosen = allowed_permissions(config, default_permissions(config, cwd), cwd)
+        if params.sandbox_policy and params.sandbox_policy != chosen.sandbox:
+            chosen = Permissions(params.sandbox_policy, None, chosen.path_limits.restrictions())
+    check_permissions(config, chosen)
+    return chosen
 
 
 def _terminals(request: Request, thread_id: str) -> Terminals:

@@ -41,8 +41,11 @@ async def config_read(request: Request, params: wire.ConfigReadParams) -> wire.C
     cwd = None if params.cwd is None else folder_of(params.cwd)
     loaded = load_layers(request.server, cwd)
     values = flatten(loaded.layers)
+    shown: dict[str, Any] = dict.fromkeys(ALWAYS_PRESENT) | mask(values)
+    if isinstance(look_up(shown, ["tools", "web_search"]), bool):
+        shown["tools"]["web_search"] = None  # Clients know it only as a table.
     return wire.ConfigReadResponse(
-        config=dict.fromkeys(ALWAYS_PRESENT) | mask(values),
+        config=shown,
         origins={
             join_key(key): _metadata(layer)
             for key in _leaves(values)
@@ -68,7 +71,19 @@ async def config_batch_write(
 async def config_requirements_read(
     request: Request, params: wire.ConfigRequirementsReadParams
 ) -> wire.ConfigRequirementsReadResponse:
-    return wire.ConfigRequirementsReadResponse()
+    required = load_layers(request.server, None).config.requirements
+    if required is None or not required.model_fields_set:
+        return wire.ConfigRequirementsReadResponse()
+    fields = wire.ConfigRequirements.model_fields.keys() & required.model_fields_set
+    shown = {name: getattr(required, name) for name in fields}
+    if (modes := required.allowed_sandbox_modes) is not None:
+        shown["allowed_sandbox_modes"] = [mode for mode in modes if mode != "external-sandbox"]
+    if (searches := required.allowed_web_search_modes) is not None:
+        shown["allowed_web_search_modes"] = list(dict.fromkeys([*searches, "disabled"]))
+    shown["feature_requirements"] = required.features or None
+    if required.network_proxy.model_fields_set:
+        shown["network"] = required.network_proxy.model_dump(exclude_unset=True)
+    return wire.ConfigRequirementsReadResponse(requirements=wire.ConfigRequirements(**shown))
 
 
 def config_warning(error: ConfigError) -> wire.ConfigWarningNotification:
@@ -102,22 +117,22 @@ async def _write(
         raise write_error("configLayerReadonly", f"Only {paths[1]} can be written.")
     edit = partial(reduce, apply_edit, edits)
     loaded = await anyio.to_thread.run_sync(edit_config, server, edit, target.expected_version)
-    overridden = next(filter(None, (_overridden(loaded.layers, each) for each in edits)), None)
+    overridden = next(filter(None, (_overridden(loaded, each) for each in edits)), None)
     return result(
         status="okOverridden" if overridden else "ok",
-        version=loaded.layers[1].version,
+        version=loaded.own.version,
         file_path=str(paths[1]),
         overridden_metadata=overridden,
     )
 
 
-def _overridden(layers: tuple[Layer, ...], edit: wire.ConfigEdit) -> wire.OverriddenMetadata | None:
+def _overridden(loaded: LoadedConfig, edit: wire.ConfigEdit) -> wire.OverriddenMetadata | None:
     """Whether another layer beats what was written, or still sets what was removed."""
-    key = split_key(edit.key_path)
+    key, layers = split_key(edit.key_path), loaded.layers
     for leaf in _leaves(edit.value, key) if edit.value is not None else [key]:
         layer, effective = origin(layers, leaf), look_up(flatten(layers), leaf)
-        beaten = edit.value is None or layer not in layers[:2]
-        if layer and beaten and effective != look_up(layers[1].values, leaf):
+        beaten = edit.value is None or (layer and layer.kind not in ("system", "user"))
+        if layer and beaten and effective != look_up(loaded.own.values, leaf):
             return wire.OverriddenMetadata(
                 message=f"`{join_key(leaf)}` is set by {layer.path or '-c'}",
                 overriding_layer=_metadata(layer),
@@ -138,6 +153,10 @@ def _metadata(layer: Layer) -> wire.ConfigLayerMetadata:
     source: wire.ConfigLayerSource
     if layer.path is None:
         source = wire.FlagsSource()
+    elif layer.kind in ("system", "required"):
+        source = wire.SystemSource(file=str(layer.path))
+    elif layer.kind == "managed":
+        source = wire.ManagedSource(file=str(layer.path))
     elif layer.kind == "project":
         source = wire.ProjectSource(dot_codex_folder=str(layer.path.parent))
     else:

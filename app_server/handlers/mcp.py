@@ -91,6 +91,7 @@ async def mcp_server_oauth_login(
 ) -> McpServerOauthLoginResponse:
     config, cwd = _place(request, params.thread_id)
     launch = _settings(config, params.name).launch(cwd)
+    config.check_mcp_login()
     with _answering_for(params.name):
         return await request.server.mcp_logins.begin(params, launch, config.mcp_oauth_callback_port)
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from app_server.config.limits import check_permissions
 from app_server.config.load import ConfigError, load_config
-from app_server.config.permissions import BUILT_IN_PROFILES, policy_for_profile
+from app_server.config.permissions import BUILT_IN_PROFILES, permissions_for
 from app_server.config.schema import Config
 from app_server.handlers.config import folder_of
 from app_server.handlers.request import Request, Route
@@ -71,7 +72,7 @@ def _summary(config: Config, name: str, cwd: Path) -> wire.PermissionProfileSumm
     else:
         description = str(config.permissions[name].get("description", ""))
     try:
-        policy_for_profile(config, name, cwd)
+        check_permissions(config, permissions_for(config, name, cwd))
     except ConfigError as error:
         return wire.PermissionProfileSummary(id=name, description=error.message, allowed=False)
     return wire.PermissionProfileSummary(id=name, description=description or None, allowed=True)

@@ -8,6 +8,7 @@ from typing import Any
 from app_server.client import Client
 from app_server.framing import to_json
 from app_server.handlers.handshake import initialize
+from app_server.handlers.refusals import refuse_unenforceable
 from app_server.handlers.request import Request, Route
 from app_server.handlers.warm_up import warm_up
 from app_server.rpc.dispatch import Answer
@@ -24,6 +25,7 @@ async def route(server: Server, client: Client, message: dict[str, Any]) -> Answ
         return Answer(result, [lambda: client.spawn(warm_up, request)])
     method = _permitted(client, name)
     found = routes_of(method.area)[name]
+    refuse_unenforceable(name, message.get("params"))
     params = found.params.from_params(message.get("params"))
     resource = getattr(params, "thread_id", None) or method.area
     async with nullcontext() if method.concurrent else _queued(request, resource):

@@ -117,7 +117,7 @@ def _opened(request: Request, thread: LoadedThread, described: Thread) -> dict[s
         "thread": described,
         "reasoning_effort": settings.effort,
         "sandbox": settings.sandbox,
-        "runtime_workspace_roots": settings.workspace_roots or [str(settings.cwd)],
+        "runtime_workspace_roots": settings.roots,
         "instruction_sources": instructions.sources,
         "treadle": _extras(request, thread),
     }

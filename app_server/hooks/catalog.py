@@ -33,12 +33,16 @@ class Catalog:
     def __init__(self, sources: HookSources) -> None:
         self.hooks: list[Hook] = []
         self.warnings: list[str] = []
+        self.managed_faults: list[str] = []  # The warnings about an administrator's hooks.
         self._state = sources.state
         for place in sources.places:
+            earlier = len(self.warnings)
             try:
                 self._add_table(_table_in(place) if isinstance(place, HookFile) else place)
             except (ValueError, RecursionError) as error:
                 self.warnings.append(f"The hooks in {place.path} do not run: {error}")
+            if place.source == "system":
+                self.managed_faults += self.warnings[earlier:]
         paths = {hook.path for hook in self.hooks}
         for path in sorted(paths):
             if (twin := path.removesuffix("hooks.json") + "config.toml") in paths:
@@ -95,15 +99,18 @@ class Catalog:
     ) -> None:
         digest = digest_of(event, matcher, handler)
         trust = self._trust(table, key, digest)
-        enabled = look_up(self._state, [key, "enabled"]) is not False
+        enabled = trust == "managed" or look_up(self._state, [key, "enabled"]) is not False
         place = table.source, str(table.path), len(self.hooks)
         self.hooks.append(Hook(key, event, matcher, handler, *place, digest, trust, enabled))
         if isinstance(handler, McpToolHandler):
             self.warnings.append(f"The hook {key} fails whenever it is due: {MCP_TOOL_IS_NOT_RUN}.")
-        if (handler.timeout or 0) > (seconds := seconds_for(event, handler)):
+        seconds = seconds_for(event, handler)
+        if (handler.timeout or 0) > seconds and trust != "managed":
             self.warnings.append(f"The hook {key} gets only {seconds} s, the most for its event.")
 
     def _trust(self, table: HookTable, key: str, digest: str) -> HookTrustStatus:
+        if table.source == "system":
+            return "managed"
         trusted = [look_up(self._state, [key, "trusted_hash"])]
         if (
             table.source == "sessionFlags"

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 import anyio
 
+from app_server.config.logins import LoginMethod
 from app_server.config.providers import TokenCommand
 from app_server.home import Home
 from app_server.model.credentials import ApiKey, Plan
@@ -106,6 +107,9 @@ class Authorizer:
         if provider.local:
             authorization.base_url, authorization.token = await self._embedded.start(provider.local)
         elif credential := credential_of(provider, self._home):
+            method: LoginMethod = "chatgpt" if isinstance(credential, Plan) else "api"
+            if provider.uses_openai_account and method in provider.login_objections:
+                raise ModelError(provider.login_objections[method], "unauthorized")
             await self._add_credential(authorization, credential, refused)
         elif settings.env_key:
             missing = f"{provider.name} needs a key in the variable {settings.env_key}."

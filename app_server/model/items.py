@@ -124,6 +124,7 @@ class WebSearchSpec(Frozen):
     type: Literal["web_search"] = "web_search"
     name: Literal["web_search"] = "web_search"
     live: bool = False
+    allowed_domains: tuple[str, ...] = ()
 
 
 ToolSpec = Annotated[FunctionSpec | CustomSpec | WebSearchSpec, Field(discriminator="type")]

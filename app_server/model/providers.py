@@ -1,11 +1,13 @@
 """Which provider a name means: the built-in ones, and those in config."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from app_server.config.hosted import HOSTED, HostedProvider, WireApi
+from app_server.config.logins import LoginMethod
 from app_server.config.providers import LocalSettings, ProviderSettings, check_url
 from app_server.config.schema import Config
 from app_server.home import Home
@@ -36,6 +38,7 @@ class Provider(NamedTuple):
     hosted: HostedProvider | None = None  # The row whose rules hold at its address and wire.
     built_in: bool = False
     given_key: ApiKey | None = None  # One that is being tried, and is stored nowhere.
+    login_objections: Mapping[LoginMethod, str] = {}  # They hold for the user's OpenAI account.
 
     @property
     def name(self) -> str:
@@ -104,9 +107,19 @@ def provider_names(config: Config) -> list[str]:
 
 
 def find_provider(config: Config, name: str) -> Provider:
+    return _described(config, name)._replace(login_objections=config.login_objections())
+
+
+def _described(config: Config, name: str) -> Provider:
     if name == "oss" and name not in config.model_providers:
         name = config.oss_provider
     entry = config.model_providers.get(name)
+    try:
+        if entry and entry.base_url is not None:
+            check_url(entry.base_url)
+    except ValueError:
+        problem = f"`model_providers.{name}.base_url` must be a URL that starts with http(s)://."
+        raise ModelError(problem, "badRequest") from None
     # Such a table says where requests go, so it must not inherit the key or wire of its namesake.
     is_own = name in HOSTED and entry and (entry.base_url or entry.requires_openai_auth)
     if built_in := None if is_own else _built_in(config, name):

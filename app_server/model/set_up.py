@@ -68,6 +68,7 @@ async def save_provider(
     if known and urlsplit(known.base_url)[:2] != urlsplit(provider.base_url)[:2]:
         _refuse_to_move_keys(provider, draft)
     if draft.api_key is not None:
+        config.check_login("api" if provider.uses_openai_account else None)
         provider = provider._replace(given_key=ApiKey(checked_key(draft.api_key), "this request"))
     changes: Table = {"model_providers": {draft.id: table}} if table else {}
     if make_default:

@@ -128,6 +128,7 @@ def filter_environment(
     variables: Mapping[str, str], policy: EnvironmentPolicy, keys: Collection[str | None] = ()
 ) -> dict[str, str]:
     """Apply `shell_environment_policy`. The variables named in `keys` are never inherited."""
+    excluded = [*policy.exclude, *policy.filtering("exclude")]
     kept = {
         name: value
         for name, value in variables.items()
@@ -135,10 +136,10 @@ def filter_environment(
         and name not in keys
         and name != "BASH_ENV"  # A start-up file, which `--norc` does not turn off.
         and (policy.ignore_default_excludes or not _looks_secret(name, value))
-        and not _matches(name, policy.exclude)
+        and not _matches(name, excluded)
     } | policy.set
-    if policy.include_only:
-        return {name: value for name, value in kept.items() if _matches(name, policy.include_only)}
+    for included in filter(None, (policy.include_only, policy.filtering("include"))):
+        kept = {name: value for name, value in kept.items() if _matches(name, included)}
     return kept
 
 

@@ -10,24 +10,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import app_server
 import protocol
-from app_server.config.worktrees import place_of
+from app_server.config.trust import main_checkout
+from app_server.config.worktrees import Place, place_of
 from app_server.home import Home
-from app_server.sandbox.places import HIDDEN, PROTECTED_NAMES, READABLE
+from app_server.sandbox.denials import Denial
+from app_server.sandbox.places import HIDDEN, PROTECTED_NAMES, READABLE, SYSTEM
 from app_server.sandbox.temp import HOST_TMP, TMP, TMPDIR, TempFolders
-from app_server.settings import Settings
+from app_server.settings import PathLimits, PathMode, PathRule, Settings, is_glob
 from protocol.policy import ReadOnly, SandboxPolicy, WorkspaceWrite
 
-Mode = Literal["write", "read", "hidden"]
-
 MOST_LINKS = 40
+RANKS = {"hidden": 0, "read": 1, "write": 2}
 
 
 class Access(NamedTuple):
-    rules: Mapping[str, Mode]  # The deepest rule over a path decides. One is for "/".
+    rules: Mapping[str, PathMode]  # The deepest rule over a path decides. One is for "/".
     cwd: Path
     network: bool
     confined: bool = True
@@ -38,6 +39,7 @@ class Access(NamedTuple):
     movable: frozenset[str] = frozenset()
     open_git: tuple[str, ...] = ()  # The `.git`s that the user lets this command write.
     host_ports: frozenset[int] = frozenset()  # Those of the host's loopback that it can reach.
+    denials: tuple[Denial, ...] = ()  # These outrank the rules.
 
     @property
     def writable_roots(self) -> list[Path]:
@@ -51,8 +53,14 @@ class Access(NamedTuple):
         inside = (x for x in (*self.rules, os.path.realpath(self.cwd)) if x.startswith(f"{TMP}/"))
         return {name for path in inside if os.path.lexists(f"{TMP}/{(name := path.split('/')[2])}")}
 
-    def with_rules(self, paths: Iterable[str], mode: Mode) -> "Access":
+    def with_rules(self, paths: Iterable[str], mode: PathMode) -> "Access":
         return self._replace(rules={**self.rules, **dict.fromkeys(paths, mode)})
+
+    def hiding(self, denied: Sequence[str]) -> "Access":
+        """With a rule for each of these real paths, and none left that reopens a part of one."""
+        shown = [path for path in denied if self.rules[self._rule_over(path)] != "hidden"]
+        rules = {x: mode for x, mode in self.rules.items() if x == "/" or not self._is_denied(x)}
+        return self._replace(rules=rules).with_rules(shown, "hidden")
 
     def opening_git(self, entries: Sequence[str]) -> "Access":
         folders = [folder for entry in entries for folder in git_folders(entry)]
@@ -91,6 +99,8 @@ class Access(NamedTuple):
         return self.locate(path / "x").parent
 
     def can_read(self, path: Path) -> bool:
+        if self.denials and self._is_denied(str(self.locate(path))):  # A link, by its own name.
+            return False
         return self.mode(os.path.realpath(self.cwd / path)) != "hidden"
 
     def can_write(self, path: Path) -> bool:
@@ -99,17 +109,25 @@ class Access(NamedTuple):
             return True
         root = self._rule_over(real := os.path.realpath(self.cwd / path))
         names = real.removeprefix(root).lower().split("/")
-        return self.rules[root] == "write" and not any(name in PROTECTED_NAMES for name in names)
+        return self.mode(real) == "write" and not any(name in PROTECTED_NAMES for name in names)
 
     def exceeds(self, other: "Access") -> bool:
         """Whether this allows something that `other` does not."""
         if not (self.confined and other.confined):
             return other.confined
         more_writes = any(other.mode(str(root)) != "write" for root in self.writable_roots)
-        return more_writes or (self.network and not other.network)
+        limits = (x for x in other.rules if os.path.basename(x) not in PROTECTED_NAMES)
+        past_limits = any(RANKS[self.mode(x)] > RANKS[other.rules[x]] for x in limits)
+        more_files = more_writes or past_limits or not {*other.denials} <= {*self.denials}
+        return more_files or (self.network and not other.network)
 
-    def mode(self, real: str) -> Mode:
+    def mode(self, real: str) -> PathMode:
+        if self.denials and self._is_denied(real):
+            return "hidden"
         return self.rules[self._rule_over(real)]
+
+    def _is_denied(self, path: str) -> bool:
+        return any(denial.covers(path) for denial in self.denials)
 
     def _on_host(self, seen: str) -> str:
         if not (self.temp and self.temp.mounted):
@@ -133,8 +151,8 @@ def thread_outline(
     settings: Settings, temp: TempFolders | None = None, granted: Iterable[str] = ()
 ) -> Access:
     """`granted` are more folders that the user lets the thread write."""
-    roots = settings.workspace_roots if isinstance(settings.sandbox, WorkspaceWrite) else []
-    return outline_for(settings.sandbox, settings.cwd, temp, [*roots, *granted])
+    policy, limits = settings.sandbox, settings.path_limits
+    return outline_for(policy, settings.cwd, temp, granted, limits, settings.roots)
 
 
 def thread_access(settings: Settings, home: Home) -> Access:
@@ -153,23 +171,49 @@ def access_for(
 
 
 def outline_for(
-    policy: SandboxPolicy, cwd: Path, temp: TempFolders | None, more_roots: Iterable[str]
+    policy: SandboxPolicy,
+    cwd: Path,
+    temp: TempFolders | None,
+    more_roots: Iterable[str],
+    limits: PathLimits | None = None,
+    workspace: Sequence[str] | None = None,
 ) -> Access:
-    """The writable roots and the network alone: enough to describe a policy, not to enforce it."""
+    """What the policy and a profile's `limits` say: enough to describe them, not to enforce them.
+
+    The `workspace` is `cwd` alone unless its roots are given.
+    """
     if not isinstance(policy, ReadOnly | WorkspaceWrite):
         return UNCONFINED
-    named = [str(cwd), *policy.writable_roots] if isinstance(policy, WorkspaceWrite) else []
+    workspace, more_roots = [str(cwd)] if workspace is None else workspace, list(more_roots)
+    opened = workspace if limits is None or limits.writes_workspace else []
+    named = [*opened, *policy.writable_roots] if isinstance(policy, WorkspaceWrite) else []
     roots = _real_roots([*named, *more_roots])
     wants_tmp = isinstance(policy, WorkspaceWrite) and not policy.exclude_slash_tmp
     own_tmp = bool(wants_tmp and temp and temp.mounted and {"/", TMP}.isdisjoint(roots))
-    rules: dict[str, Mode] = {"/": "read"}
+    rules: dict[str, PathMode] = {"/": "read"}
     rules |= dict.fromkeys(roots, "write")
     if place := place_of(cwd):
         # Of our home a worktree shows whole, and its checkout is read-only inside any root.
         rules = {x: mode for x, mode in rules.items() if not place.is_in_checkout(x)}
         rules |= dict.fromkeys([place.project, place.checkout], "read")
         rules.setdefault(place.root, "read")
-    return Access(rules, cwd, policy.network_access, temp=temp, own_tmp=own_tmp)
+    access = Access(rules, cwd, policy.network_access, temp=temp, own_tmp=own_tmp)
+    if not (limits and limits.rules):
+        return access
+    if isinstance(policy, ReadOnly):  # As for a review, in a thread whose profile writes.
+        limits = limits.restrictions()
+    granted = (root for root in map(os.path.realpath, more_roots) if root in roots)
+    access = _with_path_rules(access, limits.rules, workspace).with_rules(granted, "write")
+    return _kept_out_of_checkout(access, limits, place) if place else access
+
+
+def _kept_out_of_checkout(access: Access, limits: PathLimits, place: Place) -> Access:
+    """What a profile denies in a worktree it denies in the checkout, and it opens nothing there."""
+    closed = (x for x, mode in access.rules.items() if mode == "write" and place.is_in_checkout(x))
+    denied = [rule for rule in limits.rules if rule.mode == "hidden" and rule.base is None]
+    below = os.path.relpath(access.cwd, place.root)
+    folders = [f"{top}/{x}" for top in (place.project, place.checkout) for x in (".", below)]
+    return _with_path_rules(access.with_rules(closed, "read"), denied, [*dict.fromkeys(folders)])
 
 
 def with_guards(outline: Access, home: Home) -> Access:
@@ -181,7 +225,7 @@ def with_guards(outline: Access, home: Home) -> Access:
     rules |= dict.fromkeys([shared, *_resolve_all(user, HIDDEN)], "hidden")
     for path in (f"{shared}/skills", *_resolve_all(user, READABLE), os.path.realpath(cwd)):
         # A workspace may lie inside the home, where some clients keep their worktrees.
-        if access.mode(path) == "hidden":
+        if access.mode(path) == "hidden" and outline.mode(path) != "hidden":
             rules.setdefault(path, "read")
     if temp:
         rules |= dict.fromkeys([temp.tmpdir, *[temp.tmp] * outline.own_tmp], "write")
@@ -211,17 +255,66 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def _with_path_rules(
+    outline: Access, rules: Sequence[PathRule], workspace: Sequence[str]
+) -> Access:
+    roots = [os.path.realpath(root) for root in workspace]
+    placed, denials = dict(outline.rules), list(outline.denials)
+    access = outline._replace(rules=placed)
+    changeable = [*roots, *map(str, outline.writable_roots)]
+    for rule in rules:
+        for base in [rule.base] if rule.base else roots:
+            path = os.path.normpath(os.path.join(base, rule.path))
+            if is_glob(rule.path):
+                # As in `.gitignore`, a bare name in the workspace counts at any depth.
+                anywhere = rule.base is None and "/" not in rule.path
+                denials.append(Denial.of(base, "**/" * anywhere + rule.path))
+            elif (rule.base, rule.path, rule.mode) == (None, ".", "read"):
+                placed.setdefault(path, "read")
+            else:
+                placed |= _placed(path, rule.mode, access, changeable)
+    return access._replace(denials=tuple(dict.fromkeys(denials)))
+
+
+def _placed(
+    path: str, mode: PathMode, so_far: Access, changeable: Sequence[str]
+) -> dict[str, PathMode]:
+    """A link in one of the `changeable` folders may be a command's, so it never widens a rule."""
+    real = os.path.realpath(path)
+    if (real, mode) == ("/", "hidden"):
+        return _system_only()
+    if any(is_within(place, x) for place in _folders_of_links(path) for x in changeable):
+        return {real: mode} if RANKS[mode] < RANKS[so_far.mode(real)] else {}
+    if mode == "write" and os.path.basename(real) == ".git" and os.path.isfile(real):
+        # A linked worktree's history is in its repository. The pointer itself stays read-only.
+        repository = main_checkout(os.path.dirname(real))
+        return {f"{repository}/.git": mode} if repository else {}
+    return {real: mode}
+
+
+def _system_only() -> dict[str, PathMode]:
+    """The back ends start from a readable `/`, so what else is in it is hidden piece by piece."""
+    with os.scandir("/") as entries:
+        rules: dict[str, PathMode] = {
+            x.path: "hidden" for x in entries if x.path not in SYSTEM and not x.is_symlink()
+        }
+    return rules | {path: "read" for path in SYSTEM if os.path.dirname(path) != "/"}
+
+
+def _folders_of_links(path: str) -> list[str]:
+    links = (step for step in (path, *ancestors(path)) if os.path.islink(step))
+    return [os.path.realpath(os.path.dirname(link)) for link in links]
+
+
 def _real_roots(named: list[str]) -> list[str]:
     real = {name: os.path.realpath(name) for name in map(os.path.normpath, named)}
 
     def redirected(name: str) -> bool:
         """Whether the way there is a link that a command could have made to widen its reach."""
-        links = (step for step in (name, *ancestors(name)) if os.path.islink(step))
-        places = [os.path.realpath(os.path.dirname(link)) for link in links]
         others = [root for other, root in real.items() if other != name]
         if any(is_within(real[name], root) for root in others):
             return False
-        return any(is_within(place, root) for place in places for root in others)
+        return any(is_within(place, root) for place in _folders_of_links(name) for root in others)
 
     return [root for name, root in real.items() if root == name or not redirected(name)]
 

@@ -68,6 +68,9 @@ def _supervision(access: Access, writes: tuple[str, list[str]] | None) -> Superv
 
 def _mounts(access: Access, proc: bool, overlays: Mapping[str, str]) -> list[str]:
     rules = {path: mode for path, mode in access.rules.items() if os.path.exists(path)}
+    if access.own_tmp:
+        rules.pop(TMP, None)  # `_temporary` sees to the real one.
+    overlays = {real: x for real, x in overlays.items() if access.mode(real) != "hidden"}
     # A mount point cannot be renamed, but a plain folder above it could be, which would carry a
     # guarded path out from under its rule before the next command.
     above = {folder for path in rules.keys() - access.movable for folder in ancestors(path)}
@@ -102,7 +105,11 @@ def _temporary(access: Access) -> Iterator[Mount]:
     temp = access.temp
     assert temp
     yield TMPDIR, ["--bind", temp.tmpdir, TMPDIR]
-    if access.own_tmp:
+    if access.own_tmp and access.mode(TMP) == "hidden":
+        yield TMP, ["--bind", temp.tmp, TMP]
+        above_rules = {f"{TMP}/{name}" for name in access.shown_in_tmp} - access.rules.keys()
+        yield from ((path, ["--tmpfs", path]) for path in above_rules if os.path.isdir(path))
+    elif access.own_tmp:
         yield TMP, ["--bind", temp.tmp, TMP, "--ro-bind", TMP, HOST_TMP]
         for name in access.shown_in_tmp:
             path, twin = f"{TMP}/{name}", f"{HOST_TMP}/{name}"

@@ -28,6 +28,11 @@ HIDDEN = (
 )
 # The parts of those that hold no secrets, and that the model is sent to read.
 READABLE = (".claude/skills", ".codex/skills")
+# What programs need in order to run: all that a profile's `:minimal` lets a command read.
+SYSTEM = (
+    *("/bin", "/sbin", "/usr", "/etc", "/lib", "/lib32", "/lib64", "/dev", "/proc", "/nix"),
+    *("/run/current-system", "/System", "/Library", "/private/etc", "/private/var/db"),
+)
 
 
 class Cache(NamedTuple):

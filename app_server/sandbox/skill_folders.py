@@ -9,9 +9,10 @@ import os
 from collections.abc import Collection
 
 from app_server.home import Home
-from app_server.sandbox.access import Access, Mode, ancestors, is_within
+from app_server.sandbox.access import Access, ancestors, is_within
+from app_server.settings import PathMode
 
-Rules = tuple[tuple[str, Mode], ...]
+Rules = tuple[tuple[str, PathMode], ...]
 
 AGENT_HOMES = ("~/.codex", "~/.claude")
 STILL_HIDDEN = (".git", ".env")  # A clone's remote may hold a token.
@@ -22,7 +23,7 @@ def rules_for_skills(real_files: Collection[str], home: Home) -> Rules:
     if not real_files:
         return ()
     homes = {os.path.realpath(os.path.expanduser(each)) for each in (home.shared, *AGENT_HOMES)}
-    rules: dict[str, Mode] = {}
+    rules: dict[str, PathMode] = {}
     for file in real_files:
         if inside := _folders_below_home(file, homes):
             opened = next((x for x in inside if x.endswith("/skills")), inside[0])

@@ -21,6 +21,7 @@ from app_server.processes.environment import extended
 from app_server.sandbox.access import Access
 from app_server.sandbox.backends import Extras, Sandbox
 from app_server.sandbox.bubblewrap import exposable
+from app_server.sandbox.denials import find_denied
 from app_server.scope import Scope
 
 LOOK_SECONDS = 0.25
@@ -55,6 +56,8 @@ class Enclosure:
         """Without a `proxy`, a command whose policy has no network reaches no host."""
         async with AsyncExitStack() as stack:
             extras, guarded, backend, observable = Extras(), None, "", False
+            if access.denials:
+                access = access.hiding(await anyio.to_thread.run_sync(find_denied, access.denials))
             if access.confined:
                 chosen = await self._sandbox.choose()
                 backend, observable = chosen.name, chosen.name == "bubblewrap" and chosen.supervises

@@ -9,6 +9,7 @@ import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
+from app_server.config.permissions import host_keys
 from app_server.config.schema import Config
 from app_server.errors import ToolError
 from app_server.gate.decision import Grant
@@ -93,7 +94,9 @@ class Terminals:
         """`open_item` holds the item's block, which the terminal closes when the command exits."""
         self._by_id[terminal.name], self._gate = terminal, gate
         launch, config = terminal.launch, gate.policy().config
-        proxy = Proxy(self.hosts.permit_for(terminal), self._thread.note, launch.env)
+        may_chain = host_keys(config, gate.policy().settings.permission_profile).may_chain
+        env = launch.env if may_chain else {"no_proxy": "*"}
+        proxy = Proxy(self.hosts.permit_for(terminal), self._thread.note, env)
 
         async def run() -> None:
             starting = self._enclosure.start(

@@ -51,7 +51,7 @@ class Goals:
         # A new thread keeps its claim until it is listed, and lets go at the end of this block.
         with thread.claim.kept() if thread and thread.claim.held else nullcontext():
             async with log.database.transaction():
-                goal = _edited(read_goal(log), params)
+                goal = checked(_edited(read_goal(log), params), config.goals.max_goal_token_budget)
                 write_goal(log, goal)
                 if not view.row.preview:
                     catalog.update(
@@ -144,4 +144,4 @@ def _edited(goal: Goal | None, params: ThreadGoalSetParams) -> Goal:
     changes = params.model_dump(include={"objective", "status"}, exclude_none=True, by_alias=False)
     if "token_budget" in params.model_fields_set:
         changes["token_budget"] = params.token_budget
-    return checked((goal or Goal()).changed(**changes, held=False, reason=None))
+    return (goal or Goal()).changed(**changes, held=False, reason=None)

@@ -4,8 +4,16 @@ import os
 from pathlib import Path
 from typing import Any
 
+from app_server.config.limits import refuse_if_not_allowed, within_limits
 from app_server.config.load import load_config, load_layers
-from app_server.config.permissions import default_policies, policy_for_mode, policy_for_profile
+from app_server.config.permissions import (
+    BUILT_IN_PROFILES,
+    Permissions,
+    default_approval,
+    default_permissions,
+    permissions_for,
+    policy_for_mode,
+)
 from app_server.config.schema import Config, Features
 from app_server.config.worktrees import Place, place_of
 from app_server.model.providers import find_provider, lacks_credential
@@ -28,6 +36,7 @@ _CONFIG_KEYS = {
     "reviewer": ["approvals_reviewer"],
     "sandbox": ["sandbox_mode", "default_permissions"],
     "permission_profile": ["sandbox_mode", "default_permissions"],
+    "path_limits": ["sandbox_mode", "default_permissions"],
 }
 
 
@@ -48,24 +57,26 @@ async def with_thread_overrides(
     if "developer_instructions" in named:
         values["developer_instructions"] = config.developer_instructions
     if "features" in named:  # The layer is not stored, but a restriction must outlast it.
-        own = loaded.layers[-1].values.get("features", {})
+        own = next(x for x in loaded.layers if x.kind == "thread").values.get("features", {})
         before = stored.disabled_features if stored else []
         values["disabled_features"] = [
             name for name in Features.model_fields if not own.get(name, name not in before)
         ]
     policy = policy_for_mode(config, params.sandbox) if params.sandbox else None
-    values |= {"cwd": cwd, "config": layer} | _shared(params, policy, config, cwd)
+    values |= {"cwd": cwd, "config": layer, "warnings": ()} | _shared(params, cwd)
+    values |= _permissions(values, params.permissions, policy, config, cwd)
     values |= _given(
         provider=params.model_provider,
         base_instructions=params.base_instructions,
         developer_instructions=params.developer_instructions,
     )
+    values |= _given(provider=config.requirements and config.requirements.model_provider)
     if stored is None or values["provider"] != stored.provider or not values["model"]:
         # A stored model's name means nothing to another provider.
         model = params.model or (config.model if "model" in named else None)
         chosen = await server.models.choose_model(config, values["provider"], model)
         values["provider"], values["model"] = chosen
-    return _kept_in_worktree(Settings(**values))
+    return within_limits(_kept_in_worktree(Settings(**values)), config)
 
 
 def with_turn_overrides(
@@ -73,12 +84,15 @@ def with_turn_overrides(
 ) -> Settings:
     cwd = _next_cwd(settings.cwd, settings.cwd, _given_cwd(params))
     config = load_config(server, cwd, settings.config)
-    values = {"cwd": cwd} | _shared(params, params.sandbox_policy, config, cwd)
+    values = {"cwd": cwd} | _shared(params, cwd)
+    values |= _permissions(dict(settings), params.permissions, params.sandbox_policy, config, cwd)
     values |= _given(effort=params.effort, summary=params.summary)
     if mode := params.collaboration_mode:
         values |= {"mode": mode.mode, "mode_instructions": mode.settings.developer_instructions}
         values |= _given(model=mode.settings.model or None, effort=mode.settings.reasoning_effort)
-    return _kept_in_worktree(settings.model_copy(update=values))
+    changed = _kept_in_worktree(settings.model_copy(update=values))
+    refuse_if_not_allowed(settings, changed, config)
+    return within_limits(changed, config)
 
 
 async def with_provider(
@@ -92,7 +106,9 @@ async def with_provider(
     model = model or (settings.model if provider.id == settings.provider else None)
     if not model or provider.local:
         model = await server.models.usual_model(config, provider)
-    return settings.model_copy(update={"provider": provider.id, "model": model})
+    return within_limits(
+        settings.model_copy(update={"provider": provider.id, "model": model}), config
+    )
 
 
 def within(place: Place, settings: Settings, leaving: Place | None = None) -> Settings:
@@ -128,17 +144,14 @@ def _next_cwd(cwd: Path, base: Path, given: str | None) -> Path:
 
 
 def _configured(config: Config, cwd: Path) -> dict[str, Any]:
-    approval_policy, sandbox, profile = default_policies(config, cwd)
-    return {
+    return default_permissions(config, cwd)._asdict() | {
         "provider": config.model_provider,
         "model": config.model,
         "effort": config.model_reasoning_effort,
         "summary": config.model_reasoning_summary,
         "service_tier": config.service_tier,
-        "approval_policy": approval_policy,
+        "approval_policy": default_approval(config, cwd),
         "reviewer": config.approvals_reviewer,
-        "sandbox": sandbox,
-        "permission_profile": profile,
     }
 
 
@@ -149,26 +162,44 @@ def _with_options(sandbox: SandboxPolicy, config: Config, named: set[str]) -> di
     return {"sandbox": policy_for_mode(config, "workspace-write"), "permission_profile": None}
 
 
-def _shared(
-    params: ThreadOverrides | TurnOverrides, policy: SandboxPolicy | None, config: Config, cwd: Path
-) -> dict[str, Any]:
+def _shared(params: ThreadOverrides | TurnOverrides, cwd: Path) -> dict[str, Any]:
     """The overrides that threads and turns have in common."""
     values = _given(
         model=params.model or None,
         service_tier=params.service_tier,
         approval_policy=params.approval_policy,
         reviewer=params.approvals_reviewer,
-        workspace_roots=params.runtime_workspace_roots,
     )
+    roots = params.runtime_workspace_roots
+    if params.environments and params.environments[0].runtime_workspace_roots is not None:
+        roots = params.environments[0].runtime_workspace_roots
+    if roots is not None:
+        place, real = place_of(cwd), Path(os.path.realpath(cwd))
+        own = [(place and place.counterpart(root)) or os.path.realpath(root) for root in roots]
+        values["workspace_roots"] = [root for root in roots if Path(root) != cwd]
+        values["cwd_is_root"] = any(map(real.is_relative_to, own))
     if params.environments is not None:
         values["has_environment"] = bool(params.environments)
-    if params.permissions:
-        if policy:
-            raise RpcError("`permissions` cannot be combined with a sandbox")
-        policy = policy_for_profile(config, params.permissions, cwd)
-    if policy:
-        values |= {"sandbox": policy, "permission_profile": params.permissions}
     return values
+
+
+def _permissions(
+    before: dict[str, Any],
+    profile: str | None,
+    policy: SandboxPolicy | None,
+    config: Config,
+    cwd: Path,
+) -> dict[str, Any]:
+    """What changes in the settings `before` if a request names a profile or a sandbox policy."""
+    if profile and policy:
+        raise RpcError("`permissions` cannot be combined with a sandbox")
+    if profile:
+        return permissions_for(config, profile, cwd)._asdict()
+    # Many clients send back at each turn the policy that they were shown, which chooses nothing.
+    is_custom = before["permission_profile"] not in (None, *BUILT_IN_PROFILES)
+    if policy is None or (is_custom and policy == before["sandbox"]):
+        return {}
+    return Permissions(policy, None, before["path_limits"].restrictions())._asdict()
 
 
 def _given_cwd(params: ThreadOverrides | TurnOverrides) -> str | None:

@@ -17,7 +17,8 @@ from app_server.agent.prompts import prompt
 from app_server.agent.submission import Submission, masked
 from app_server.agent.turn import TurnSpec
 from app_server.client import Client
-from app_server.config.load import load_config, load_layers
+from app_server.config.limits import within_limits
+from app_server.config.load import ConfigError, load_config, load_layers
 from app_server.config.schema import Config
 from app_server.config.worktrees import place_of
 from app_server.ids import now_ms
@@ -251,6 +252,13 @@ class LoadedThread:
     def _spec(self, settings: Settings, config: Config, options: TurnOptions) -> TurnSpec:
         if options.service_tier:
             settings = settings.model_copy(update={"service_tier": options.service_tier})
+        settings = within_limits(settings, config)  # The limits may be newer than the settings.
+        if config.hook_sources:
+            from app_server.hooks.catalog import catalog_of
+
+            # Such a hook may be a guard, so no turn goes ahead without it.
+            if faults := catalog_of(config.hook_sources).managed_faults:
+                raise ConfigError(faults[0])
         toolset = toolset_for(settings, config)
         if lineage := self.services.lineage:
             toolset = toolset.for_sub_agent(lineage, config)

@@ -55,12 +55,13 @@ def _differences(context: ToolContext, unsaved: Unsaved, masks: Masks) -> dict[s
     settings, client_paths = context.settings, ClientPaths(context.settings.cwd)
     access = access_for(ReadOnly(), settings.cwd, context.turn.thread.server.home)
     # An editor may have anything open. The model hears only of the workspace's files.
+    in_force = context.gate.policy().outline()
     roots = [Path(os.path.realpath(root)) for root in settings.workspace_roots]
     roots.append(project_root(context.config, settings.cwd))
     differences = {}
     for path, buffer in unsaved.items():
         root = max(filter(path.is_relative_to, roots), default=None)
-        if root and access.can_read(path):
+        if root and access.can_read(path) and in_force.can_read(path):
             with suppress(OSError):
                 differences[client_paths.absolute(path)] = _difference(path, root, buffer)
     limit = context.dialect.output_limit // 4

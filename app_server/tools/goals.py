@@ -36,7 +36,8 @@ async def _create(context: ToolContext, call_id: str, arguments: _Creation) -> T
     if (earlier := tracker.goal) and earlier.status != "complete":
         raise ToolError("This thread has an unfinished goal. Only the user can replace it.")
     try:
-        goal = checked(Goal(objective=arguments.objective, token_budget=arguments.token_budget))
+        goal = Goal(objective=arguments.objective, token_budget=arguments.token_budget)
+        goal = checked(goal, context.config.goals.max_goal_token_budget)
     except RpcError as error:
         raise ToolError(str(error)) from None
     tracker.create(goal, context.turn.id)

@@ -159,11 +159,20 @@ def features_off(settings: Settings, config: Config) -> set[str]:
     return {*settings.disabled_features, *config.features.disabled()}
 
 
+def _web_search(config: Config, provider: str) -> WebSearchSpec | None:
+    keys, entry = config.tools.web_search, config.model_providers.get(provider)
+    # `tools.web_search = false` is the older switch, which the newer one outranks.
+    if config.web_search == "disabled" or not (keys or "web_search" in config.model_fields_set):
+        return None
+    may_be_live = not (entry and entry.capabilities) or entry.capabilities.external_web_access
+    domains = () if isinstance(keys, bool) else keys.allowed_domains
+    return WebSearchSpec(live=config.web_search == "live" and may_be_live, allowed_domains=domains)
+
+
 def toolset_for(settings: Settings, config: Config) -> Toolset:
-    search = WebSearchSpec(live=config.web_search == "live")
     toolset = Toolset(
         has_mcp_servers=bool(config.mcp_servers),
-        web_search=None if config.web_search == "disabled" else search,
+        web_search=_web_search(config, settings.provider),
     )
     if settings.dynamic_tools:
         from app_server.tools.dynamic import dynamic_tools
@@ -171,7 +180,12 @@ def toolset_for(settings: Settings, config: Config) -> Toolset:
         toolset = toolset.with_client_tools(dynamic_tools(settings.dynamic_tools))
     if not settings.has_environment:
         toolset = toolset.without("shell", "edit", "view", "agents")
-    if not (config.agents.enabled and config.agents.max_depth):
-        toolset = toolset.without("agents")
+    switches: dict[ToolKind, bool] = {
+        "agents": config.agents.enabled and config.agents.max_depth > 0,
+        "view": config.tools.view_image,
+        "plan": config.tools.update_plan.enabled,
+        "question": config.tools.experimental_request_user_input.enabled,
+    }
+    toolset = toolset.without(*(kind for kind, is_on in switches.items() if not is_on))
     off = features_off(settings, config)
     return toolset.without(*(kind for feature, kind in _FEATURES.items() if feature in off))

@@ -4,9 +4,15 @@ import subprocess
 import pytest
 
 from app_server.config.load import ConfigError
-from app_server.config.permissions import default_policies, policy_for_profile
+from app_server.config.permissions import default_approval, default_permissions, permissions_for
 from app_server.config.trust import accepted_rules, project_root, project_trust
+from app_server.model.events import ModelError
+from app_server.model.providers import find_provider
 from protocol.policy import DangerFullAccess, ReadOnly, WorkspaceWrite
+
+
+def default_policies(config, cwd):
+    return default_approval(config, cwd), *default_permissions(config, cwd)[:2]
 
 
 def failure(action, *arguments):
@@ -54,7 +60,8 @@ def test_unchanged_files_give_the_same_object(disk):
         ('profile = "absent"', 1, "[profiles.absent]"),
         ('profile = "../x"', 1, "name of a profile"),
         ('[features.network_proxy]\nmode = "limited"', 2, "proxy.mode`: Treadle cannot enforce"),
-        ('tools.web_search.allowed_domains = ["a"]', 1, "allowed_domains`: Treadle cannot enforce"),
+        ("features.rollout_budget.limit_tokens = 9", 1, "rollout_budget`: Treadle cannot enforce"),
+        ('experimental_thread_store.type = "in_memory"', 1, "store`: Treadle cannot enforce"),
     ],
 )
 def test_an_error_names_file_line_and_cause_but_no_value(disk, text, line, fragment):
@@ -63,6 +70,27 @@ def test_an_error_names_file_line_and_cause_but_no_value(disk, text, line, fragm
     assert message.startswith(f"{path}:{line}: ")
     assert fragment in message
     assert "sk-secret" not in message
+
+
+def test_placeholders_that_codex_accepts_mean_that_a_key_is_not_set(disk):
+    disk.write(
+        "home/config.toml",
+        """model_auto_compact_token_limit = 0
+        model_context_window = -1
+        openai_base_url = ""
+        project_doc_fallback_filenames = ["", "TEAM.md"]
+        skills.config = [{path = "", enabled = false}]
+        mcp_servers.s = {startup_timeout_sec = 0, startup_timeout_ms = 0, tool_timeout_sec = 0}
+        model_providers.unused = {base_url = "${ENDPOINT}/v1", stream_idle_timeout_ms = 0}
+        """,
+    )
+    config, server = disk.config, disk.config.mcp_servers["s"]
+    unset = config.model_auto_compact_token_limit, config.model_context_window
+    assert (*unset, config.openai_base_url, config.skills.config[0].path) == (None,) * 4
+    assert config.project_doc_fallback_filenames == ["TEAM.md"]
+    assert (server.startup_timeout, server.tool_timeout_sec) == (30, 300)
+    with pytest.raises(ModelError, match=r"`model_providers\.unused\.base_url` must be a URL"):
+        find_provider(config, "unused")
 
 
 def test_errors_outside_files_name_their_source(disk):
@@ -196,10 +224,18 @@ def test_a_profile_adds_folders_and_network(disk):
 @pytest.mark.parametrize(
     ("table", "fragment"),
     [
-        ('extends = ":workspace"\nfilesystem."~/a" = "deny"', '`permissions.p.filesystem."~/a"`'),
-        ('extends = ":workspace"\nnetwork.domains.a = "ask"', "`permissions.p.network.domains`"),
+        ('extends = ":workspace"\nfilesystem."~/*" = "read"', '`permissions.p.filesystem."~/*"`'),
+        ('extends = ":workspace"\nfilesystem."/**/a" = "deny"', "the whole disk"),
+        ('extends = ":workspace"\nfilesystem.":new" = "deny"', '`permissions.p.filesystem.":new"`'),
+        ('filesystem.":workspace_roots"."../a" = "write"', "a path inside the folder"),
+        ('extends = ":workspace"\nnetwork.mitm.hooks = {}', "`permissions.p.network.mitm`"),
+        ('extends = ":workspace"\ncredentials = {}', "`permissions.p`: `credentials`"),
+        (
+            'extends = ":workspace"\nnetwork.domains.a = "ask"',
+            "`permissions.p.network`: `domains.a`",
+        ),
         ('extends = ":workspace"\nnetwork.mode = "limited"', "`permissions.p.network.mode`"),
-        ('extends = ":read-only"\nfilesystem."/a" = "write"', '`permissions.p.filesystem."/a"`'),
+        ('extends = ":danger-full-access"\nfilesystem."/a" = "deny"', "has no sandbox"),
         ("network.enabled = true", "no `extends`"),
         ('extends = "p"', "extends itself"),
         ('extends = "q"', "no permission profile `q`"),
@@ -207,4 +243,4 @@ def test_a_profile_adds_folders_and_network(disk):
 )
 def test_a_profile_that_cannot_be_enforced_is_refused_by_name(disk, table, fragment):
     disk.write("home/config.toml", f"[permissions.p]\n{table}")
-    assert fragment in failure(policy_for_profile, disk.config, "p", disk.repo)
+    assert fragment in failure(permissions_for, disk.config, "p", disk.repo)

@@ -17,7 +17,7 @@ from app_server.model.events import ModelError
 from app_server.model.providers import chosen_provider
 from app_server.server import Server
 from app_server.store.store import check_id
-from protocol import catalog, threads
+from protocol import catalog, history, threads
 from protocol.client import Client
 from protocol.errors import RpcError
 
@@ -41,11 +41,17 @@ async def open_thread(
     renewed = _keys_on_command_line(loaded)
     if options.resume is None:
         renewed += _RIGHTS
-        chosen.setdefault("runtime_workspace_roots", [])
     if options.resume is None or options.cd:
         chosen["cwd"] = str(task.cwd)
+    thread_id = await _find(client, task)
+    if options.resume is None:
+        chosen["runtime_workspace_roots"] = _roots(task, str(task.cwd))
+    elif options.add_dir and not options.cd:
+        query = history.ThreadReadParams(thread_id=thread_id)
+        stored = await client.request(query, history.ThreadReadResponse)
+        chosen["runtime_workspace_roots"] = _roots(task, stored.thread.cwd)
     # A key that is named with no value replaces the thread's setting by the configured one.
-    chosen |= {"thread_id": await _find(client, task), "config": dict.fromkeys(renewed) or None}
+    chosen |= {"thread_id": thread_id, "config": dict.fromkeys(renewed) or None}
     if options.form == "fork" or options.ephemeral:
         fork = threads.ThreadForkParams(
             ephemeral=options.ephemeral, exclude_turns=True, **_given(chosen)
@@ -55,12 +61,15 @@ async def open_thread(
     return await client.request(resume, threads.ThreadResumeResponse)
 
 
+def _roots(task: Task, cwd: str) -> list[str]:
+    return [cwd, *(os.path.abspath(task.cwd / folder) for folder in task.options.add_dir or ())]
+
+
 def _rights(task: Task, config: Config) -> dict[str, Any]:
     options = task.options
     rights: dict[str, Any] = {"sandbox": options.sandbox}
     if options.add_dir:
-        roots = [os.path.abspath(task.cwd / folder) for folder in options.add_dir]
-        rights["runtime_workspace_roots"] = roots
+        rights["runtime_workspace_roots"] = _roots(task, str(task.cwd))
     if options.bypass:
         return rights | {"sandbox": "danger-full-access", "approval_policy": "never"}
     if options.approve_for_me:

@@ -217,7 +217,10 @@ def _tools(prompt: Prompt, dialect: Dialect) -> list[Json]:
 
 def _tool(spec: ToolSpec, dialect: Dialect) -> Json:
     if not isinstance(spec, FunctionSpec | CustomSpec):
-        return {"type": "web_search", "external_web_access": spec.live}
+        only = (
+            {"filters": {"allowed_domains": spec.allowed_domains}} if spec.allowed_domains else {}
+        )
+        return {"type": "web_search", "external_web_access": spec.live, **only}
     about = {"name": spec.name, "description": spec.description}
     if isinstance(spec, CustomSpec) and dialect.custom_tools:
         grammar = {"type": "grammar", "syntax": "lark", "definition": spec.grammar}

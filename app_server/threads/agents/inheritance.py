@@ -38,7 +38,8 @@ _OWN = (
     "base_instructions",
     "developer_instructions",
 )
-_FOLLOWED = ("mode", "mode_instructions", "config")  # A client's choice of these is passed over.
+# A client's choice of these is passed over.
+_FOLLOWED = ("mode", "mode_instructions", "config", "warnings")
 
 
 def inherited(parent: Settings, own: Settings, lineage: Lineage) -> Settings:

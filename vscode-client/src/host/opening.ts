@@ -24,7 +24,13 @@ export async function startThread(request: Request, params: wire.ThreadStartPara
 
 /** Takes the thread from any server that has it. Fails with `BusyElsewhere` if that one is at work. */
 export async function resumeThread(request: Request, threadId: string): Promise<Opened> {
-  return openedBy(await request("thread/resume", { threadId, ...overrides() }));
+  const opened = await request("thread/resume", { threadId, ...overrides() });
+  const { cwd, runtimeWorkspaceRoots: roots } = opened;
+  // Only the roots can be written, and a thread may work in a folder that this window lacks.
+  if (!roots.some((root) => `${cwd}/`.startsWith(`${root}/`))) {
+    await request("thread/settings/update", { threadId, runtimeWorkspaceRoots: [cwd, ...roots] });
+  }
+  return openedBy(opened);
 }
 
 export async function forkThread(request: Request, threadId: string, beforeTurnId: string | null) {

@@ -529,14 +529,14 @@ export interface ConfigEdit {
 }
 
 export interface ConfigLayer {
-  name: UserSource | ProjectSource | FlagsSource;
+  name: SystemSource | UserSource | ProjectSource | FlagsSource | ManagedSource;
   version: string;
   config: Record<string, unknown>;
   disabledReason?: string | null;
 }
 
 export interface ConfigLayerMetadata {
-  name: UserSource | ProjectSource | FlagsSource;
+  name: SystemSource | UserSource | ProjectSource | FlagsSource | ManagedSource;
   version: string;
 }
 
@@ -553,11 +553,28 @@ export interface ConfigReadResponse {
   treadle?: ProjectStatus | null;
 }
 
+/** What the machine's administrator allows. A null member sets no limit. */
+export interface ConfigRequirements {
+  allowedApprovalPolicies: ("untrusted" | "on-request" | "never" | GranularApproval)[] | null;
+  allowedApprovalsReviewers: ("user" | "auto_review" | "guardian_subagent")[] | null;
+  allowedSandboxModes: ("read-only" | "workspace-write" | "danger-full-access")[] | null;
+  allowedPermissionProfiles: Record<string, boolean> | null;
+  defaultPermissions: string | null;
+  allowedWebSearchModes: ("disabled" | "cached" | "indexed" | "live")[] | null;
+  allowedLoginMethods: ("api" | "chatgpt")[] | null;
+  allowManagedHooksOnly: boolean | null;
+  allowLoginShell: boolean | null;
+  cliAuthCredentialsStore: "file" | "keyring" | "auto" | "ephemeral" | null;
+  modelProvider: string | null;
+  additionalDeveloperInstructions: string | null;
+  featureRequirements: Record<string, boolean> | null;
+  network: NetworkRequirements | null;
+}
+
 export type ConfigRequirementsReadParams = Record<string, never>;
 
-/** Treadle has no managed requirements. */
 export interface ConfigRequirementsReadResponse {
-  requirements: null;
+  requirements: ConfigRequirements | null;
 }
 
 export interface ConfigValueWriteParams {
@@ -665,6 +682,7 @@ export interface EnteredReviewModeItem {
 export interface Environment {
   environmentId: string;
   cwd: string;
+  runtimeWorkspaceRoots?: string[] | null;
 }
 
 export interface ErrorNotification {
@@ -1122,6 +1140,11 @@ export type LogoutAccountParams = Record<string, never>;
 
 export type LogoutAccountResponse = Record<string, never>;
 
+export interface ManagedSource {
+  type: "legacyManagedConfigTomlFromFile";
+  file: string;
+}
+
 export interface McpResourceReadParams {
   server: string;
   uri: string;
@@ -1310,6 +1333,17 @@ export interface NetworkApprovalContext {
 export interface NetworkPolicyAmendment {
   host: string;
   action: "allow" | "deny";
+}
+
+export interface NetworkRequirements {
+  enabled: boolean | null;
+  domains: Record<string, "allow" | "deny"> | null;
+  allowedDomains: string[] | null;
+  deniedDomains: string[] | null;
+  reviewDomains: string[] | null;
+  managedAllowedDomainsOnly: boolean | null;
+  allowLocalBinding: boolean | null;
+  allowUpstreamProxy: boolean | null;
 }
 
 /** The `treadle` member of a reply that opens a thread. */
@@ -1713,6 +1747,11 @@ export interface SpawnedAgent {
 
 export interface SubAgentSource {
   subAgent: SpawnedAgent;
+}
+
+export interface SystemSource {
+  type: "system";
+  file: string;
 }
 
 export interface TerminalCells {
