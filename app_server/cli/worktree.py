@@ -21,8 +21,9 @@ _IGNORED = "ignored by git, so left in the worktree"
 
 
 def main(argv: list[str], overrides: list[str]) -> int:
-    options, terminal = _parser().parse_args(argv or ["list"]), Terminal()
-    server = Server(find_home(), overrides)
+    arguments = ["list", *argv] if argv in ([], ["--all"]) else argv
+    options, terminal = _parser().parse_args(arguments), Terminal()
+    server = Server(find_home(), [*overrides, *options.config])
     log_to_file(server.home)
 
     async def run() -> bool:
@@ -53,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     ):
         parsers[name] = each = commands.add_parser(name, help=summary, description=summary)
         each.set_defaults(action=action)
+        each.add_argument("-c", "--config", action="append", default=[], metavar="KEY=VALUE")
         if name != "list":
             each.add_argument("id", metavar="ID", help="the id of its thread")
         if name in ("apply", "undo"):
@@ -83,7 +85,7 @@ async def _list(client: Client, terminal: Terminal, options: argparse.Namespace)
         facts += [f"of {each.checkout}"] * options.all
         terminal.answer(f"{each.thread_id}  {each.path}  {', '.join(facts)}\n")
     if not found:
-        terminal.note("There are no worktrees" + (" of this checkout." * (not options.all) or "."))
+        terminal.note("There are no worktrees." if options.all else "This checkout has no worktrees.")
     return True
 
 

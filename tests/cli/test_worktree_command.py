@@ -21,7 +21,7 @@ def test_work_in_a_worktree_is_listed_applied_undone_kept_and_discarded(rig, tre
     rig.model.script(run("echo agent >a"))
     said = execute("--worktree", "Edit a.").stderr
     (thread,) = re.findall(r"treadle worktree apply +(\S+)", said)
-    assert "Changed files:\n  changed  a\nYour checkout is unchanged." in said
+    assert "Changed files:\n  changed  a\nThe work is in the worktree" in said
     rig.model.script(run("echo new >b"))
     assert thread in execute("--json", "resume", "--last", "Add b.").stderr
     assert (rig.read("a"), rig.read("b")) == ("first\n", None)
@@ -39,7 +39,7 @@ def test_work_in_a_worktree_is_listed_applied_undone_kept_and_discarded(rig, tre
     assert worktree("keep", thread, "side") == (0, "side\n")
     assert rig.git("show", "side:a") == "agent\n"
     assert worktree("discard", thread)[0] == 0
-    assert worktree("list", "--all") == (0, "There are no worktrees.\n")
+    assert worktree("--all") == (0, "There are no worktrees.\n")
 
     refused = execute("--worktree", "Go.", cwd=rig.outside)
     assert (refused.returncode, "git" in refused.stderr) == (1, True)

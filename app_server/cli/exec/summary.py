@@ -53,8 +53,8 @@ async def show_worktree(client: Client, terminal: Terminal, thread: threads.Thre
     pending = (await client.request(query, worktrees.WorktreeChangesResponse)).files
     if not pending and thread.ephemeral:
         return
-    state = "Your checkout is unchanged. The work is in" if pending else "Nothing to apply from"
-    terminal.line(f"{state} {thread.cwd}", "bold")
+    state = "The work is in" if pending else "There is nothing to apply from"
+    terminal.line(f"{state} the worktree {thread.cwd}", "bold")
     actions = [("apply", "merges it into your checkout"), ("keep", "makes it a branch")]
     for action, effect in [*(actions if pending else []), ("discard", "removes it")]:
         terminal.line(f"treadle worktree {action:<7} {thread.id}  # {effect}", prefix="  ")
