@@ -85,7 +85,9 @@ async def _list(client: Client, terminal: Terminal, options: argparse.Namespace)
         facts += [f"of {each.checkout}"] * options.all
         terminal.answer(f"{each.thread_id}  {each.path}  {', '.join(facts)}\n")
     if not found:
-        terminal.note("There are no worktrees." if options.all else "This checkout has no worktrees.")
+        terminal.note(
+            "There are no worktrees." if options.all else "This checkout has no worktrees."
+        )
     return True
 
 

@@ -182,7 +182,10 @@ class Threads:
         job = partial(run_code_review, subject=subject, request=request)
         async with self._open(thread_id) as thread:
             await thread.stop()
+            is_first = not (thread.services.ephemeral or thread.row.listed)
             turn = await thread.run_job("review", job, Submission([item], []))
+            if is_first:
+                thread.services.spawn(note_git_info, thread)
         shown = UserMessageItem(id=item.id, content=[TextInput(text=subject)])
         return Turn(id=turn.id, items=[shown])
 

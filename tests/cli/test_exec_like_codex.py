@@ -195,10 +195,12 @@ def test_resume_and_fork_inherit_the_history_but_no_rights(rig, execute):
 
 
 def test_review_prints_its_report(rig, execute):
+    rig.git("commit", "--allow-empty", "-m", "First.")
     rig.model.script(say(json.dumps({"findings": [], "overall_explanation": "Fine."})))
     result = execute("review", "--base", "main", "-o", rig.root / "report")
     assert (result.stdout, rig.read(rig.root / "report")) == ("Fine.\n", "Fine.")
     assert "git diff --merge-base main" in rig.model.last.text
+    assert rig.server.request("thread/list")["data"][0]["gitInfo"]["branch"] == "main"
 
 
 def test_flags_that_choose_rights_and_config(rig, execute):

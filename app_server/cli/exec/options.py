@@ -25,7 +25,7 @@ REFUSED = {
     "--remote": _NO_REMOTE,
     "--remote-auth-token-env": _NO_REMOTE,
     "--cyber-access-program": "Treadle cannot ask for such a program",
-    "--strict-config": "`treadle doctor` checks the config",
+    "--strict-config": "Treadle passes over the config keys that it has no use for",
 }
 _BYPASS = "--dangerously-bypass-approvals-and-sandbox"
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
