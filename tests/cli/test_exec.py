@@ -117,18 +117,6 @@ def test_resume_by_last_and_by_id(rig, execute):
     assert str(rig.outside) not in sent
 
 
-def test_a_goal_gets_one_turn_in_each_run(rig, execute):
-    rig.model.script(call("create_goal", {"objective": "Be thorough."}), say("Begun."))
-    rig.model.always(Hold())
-    first = execute("Go.")
-    assert (first.returncode, first.stdout, "not met yet" in first.stderr) == (0, "Begun.\n", True)
-
-    rig.model.when("Finish.", call("update_goal", {"status": "complete"}))
-    rig.model.when(lambda request: len(request.outputs) == 2, say("Met."))
-    last = execute("resume", "--last", "Finish.")
-    assert (last.returncode, last.stdout, "not met yet" in last.stderr) == (0, "Met.\n", False)
-
-
 def test_a_hooks_reason_is_shown_and_no_flag_runs_an_untrusted_one(rig, execute):
     install(rig, UserPromptSubmit=[hook(refusing("Not on a Friday."))])
     planted = {"SessionStart": [hook(f"touch {rig.outside}/ran")]}

@@ -5,7 +5,6 @@ from contextlib import suppress
 from app_server.cli.exec.display import script_of
 from app_server.cli.exec.terminal import Terminal
 from protocol import items, turns
-from protocol.base import Wire
 from protocol.client import Client, Event
 from protocol.errors import RpcError
 
@@ -19,7 +18,6 @@ class Activity:
         self.turn = turn
         self.answer = ""
         self.used_tools = False
-        self.has_active_goal = False
         self.open_commands: set[str] = set()  # The ids of their items.
         self._ran_commands = False
 
@@ -42,9 +40,6 @@ class Activity:
                 self.used_tools |= not isinstance(item, _ONLY_TALK)
                 if isinstance(item, items.AgentMessageItem | items.PlanItem):
                     self.answer = item.text
-            # Its type is not named, so that only a thread with a goal imports it.
-            case Wire() if event.method == "thread/goal/updated":
-                self.has_active_goal = event.raw["goal"]["status"] == "active"
 
     async def interrupt(self, client: Client) -> None:
         params = turns.TurnInterruptParams(thread_id=self.thread_id, turn_id=self.turn.id)

@@ -149,8 +149,6 @@ class Session:
 
     async def _wind_up(self, activity: Activity, shown: Display | Events | None) -> None:
         """Stop what the turn has left running, and show how its commands ended."""
-        if activity.has_active_goal:
-            self._terminal.note("The thread's goal is not met yet. It goes on when you resume.")
         await activity.stop_jobs(self._client, self._terminal)
         with anyio.move_on_after(LAST_OUTPUT_SECONDS):
             while activity.open_commands:
