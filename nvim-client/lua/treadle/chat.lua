@@ -32,6 +32,7 @@ local trust = require('treadle.trust')
 ---@field load async fun()
 ---@field settings treadle.Settings
 ---@field usage? table
+---@field goal? table
 ---@field turn? string The turn that is running.
 ---@field turns string[] Oldest first.
 ---@field live table<string, { item: table, turn: string }> Items that have yet to complete.
@@ -171,7 +172,7 @@ end
 function Chat:adopt(opened)
   local thread = opened.thread
   self.thread_id, self.name, self.cwd, self.loaded = thread.id, thread.name, opened.cwd, true
-  self.elsewhere = false
+  self.elsewhere, self.goal = false, nil
   self.settings = {
     model = opened.model,
     effort = opened.reasoningEffort,

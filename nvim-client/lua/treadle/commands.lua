@@ -6,6 +6,7 @@ local changes = require('treadle.changes')
 local chats = require('treadle.chats')
 local completion = require('treadle.completion')
 local context = require('treadle.context')
+local goal = require('treadle.goal')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
 local requests = require('treadle.requests')
@@ -221,6 +222,13 @@ SUBCOMMANDS.permissions = {
 SUBCOMMANDS.compact = on(existing, function(chat)
   chat:request('thread/compact/start')
 end)
+
+SUBCOMMANDS.goal = {
+  arguments = true,
+  run = function(call)
+    goal.run(shown(), call.text)
+  end,
+}
 
 SUBCOMMANDS.review = {
   arguments = true,

@@ -5,6 +5,7 @@ local buffers = require('treadle.buffers')
 local changes = require('treadle.changes')
 local chats = require('treadle.chats')
 local dialogs = require('treadle.dialogs')
+local goal = require('treadle.goal')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
 local render = require('treadle.render')
@@ -57,7 +58,8 @@ IN_CHAT['turn/completed'] = function(chat, params)
   end
   chat:status_changed()
   chat:announce('TurnCompleted', { turn = turn.id, status = turn.status })
-  if not panel.shows(chat) and turn.status ~= 'interrupted' then
+  local goes_on = chat.goal and chat.goal.status == 'active'
+  if not (panel.shows(chat) or goes_on) and turn.status ~= 'interrupted' then
     local failure = turn.error and turn.error.message
     async.alert(failure or 'The turn is done.', failure and 'WARN' or 'INFO')
   end
@@ -154,6 +156,11 @@ IN_CHAT['thread/settings/updated'] = function(chat, params)
   chat.settings = params.threadSettings
   chat:status_changed()
 end
+
+IN_CHAT['thread/goal/updated'] = function(chat, params)
+  goal.take(chat, params.goal)
+end
+IN_CHAT['thread/goal/cleared'] = IN_CHAT['thread/goal/updated']
 
 IN_CHAT['thread/name/updated'] = function(chat, params)
   chat.name = params.threadName

@@ -120,6 +120,19 @@ def test_the_plan_and_the_context_meter_are_shown(editor, model, rig):
     assert editor.title.endswith("· may edit · context 40%")
 
 
+def test_a_goal_is_set_stopped_resumed_and_cleared(editor, model):
+    editor.ask("/goal Count the herons")
+    editor.sees("Goal blocked: Count the herons")
+    editor.sees("it makes no progress")
+    editor.ask("/goal budget 900000")
+    editor.sees("of 900000 tokens")
+    model.script(call("update_goal", {"status": "complete"}), say("Nine."))
+    editor.ask("/goal resume")
+    editor.sees("Goal met: Count the herons")
+    editor.ask("/goal clear")
+    editor.sees("The goal is cleared.")
+
+
 def test_a_hidden_chat_says_when_it_is_done(editor, model):
     hold = Hold()
     model.script([hold, say("Finished.")])

@@ -8,6 +8,7 @@ import type { Answer, Away, ChatState, PromptContent, Reply, Settings, Tab } fro
 import { messageOf } from "../shared/words";
 import { fromInputs, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
+import { changeGoal, describeGoal, NO_GOAL } from "./goal";
 import { type Opened, resumeThread } from "./opening";
 import { levelOf } from "./permissions";
 import type { Remarks } from "./remarks";
@@ -95,7 +96,10 @@ export class Chat {
 
   get tab(): Tab {
     const opening = fromInputs(this.transcript.firstOpening).text;
-    const title = titleOf({ name: this.name, preview: opening });
+    const title = titleOf({
+      name: this.name,
+      preview: opening || (this.transcript.goal?.objective ?? ""),
+    });
     const resting = this.unread ? "unread" : "idle";
     const status = this.prompts.size ? "waiting" : this.busy ? "working" : resting;
     return { threadId: this.threadId, title, status };
@@ -161,6 +165,16 @@ export class Chat {
 
   async compact(): Promise<void> {
     await this.exclusively(() => this.request("thread/compact/start", { threadId: this.threadId }));
+  }
+
+  /** It leaves the thread where it is, so a goal that runs in another window can be paused. */
+  async goal(text: string): Promise<void> {
+    const { request, threadId } = this;
+    if (text) await changeGoal(request, threadId, text);
+    else {
+      const { goal } = await request("thread/goal/get", { threadId });
+      this.note("info", goal ? describeGoal(goal) : NO_GOAL);
+    }
   }
 
   async review(target: wire.ReviewTarget): Promise<void> {
@@ -316,6 +330,7 @@ export class Chat {
     this.takeBack().catch((error: unknown) => this.note("warning", messageOf(error)));
     const next = this.outbox.find((entry) => entry.queued);
     if (next) void this.deliver(next);
+    else if (this.transcript.goal?.status === "active") return;
     else if (status === "completed") this.listener.wantsAttention(this, "has finished");
     else if (status === "failed") this.listener.wantsAttention(this, "has failed");
   }

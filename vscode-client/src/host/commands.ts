@@ -36,6 +36,7 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   redo: (app) => restoreLatest(app, "redo"),
   reviewChanges,
   compact: (app) => begun(app).compact(),
+  goal: (app, text) => app.chat.goal(text),
   review: async ({ chat }, instructions) => {
     const target = await pickers.pickReviewTarget(instructions);
     if (target) await chat.review(target);

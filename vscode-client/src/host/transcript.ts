@@ -6,6 +6,7 @@ import type { CommandName } from "../shared/commands";
 import type { ChangedFile, Notice, Row, RowContent } from "../shared/state";
 import { toInputs } from "./attachments";
 import type { Notification } from "./connection";
+import { goalNews } from "./goal";
 import { type Circumstances, failure, present } from "./present";
 
 type ItemEntry = { turnId: string; item: wire.ThreadItem } & Circumstances;
@@ -14,6 +15,7 @@ type Entry = ItemEntry | { turnId: string; content: RowContent };
 const MAY_CHANGE_FILES = ["commandExecution", "fileChange", "mcpToolCall", "collabAgentToolCall"];
 
 export class Transcript {
+  goal: wire.ThreadGoal | null = null;
   private readonly entries: Entry[] = [];
   private readonly changed = new Set<number>();
   private readonly liveItems = new Map<string, number>();
@@ -32,7 +34,7 @@ export class Transcript {
   }
 
   get isEmpty(): boolean {
-    return this.openings.size === 0;
+    return !this.goal && !this.entries.some((entry) => "item" in entry);
   }
 
   /** Whether a command from an earlier turn still runs, or anything from this one. */
@@ -106,6 +108,10 @@ export class Transcript {
         });
       case "item/mcpToolCall/progress":
         return this.amend(params, (entry) => (entry.progress = params.message));
+      case "thread/goal/updated":
+        return this.takeGoal(params.goal);
+      case "thread/goal/cleared":
+        return this.takeGoal(null);
       case "turn/completed":
         return this.endTurn(params.turn);
       default:
@@ -136,6 +142,12 @@ export class Transcript {
       this.set(index, { ...entry, live: false });
     }
     this.liveItems.clear();
+  }
+
+  private takeGoal(goal: wire.ThreadGoal | null): void {
+    const news = goalNews(this.goal, goal);
+    this.goal = goal;
+    if (news) this.note("info", news);
   }
 
   private putItem(turnId: string, item: wire.ThreadItem, live: boolean): void {

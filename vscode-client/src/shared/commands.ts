@@ -16,6 +16,7 @@ export type CommandName =
   | "redo"
   | "reviewChanges"
   | "compact"
+  | "goal"
   | "review"
   | "plan"
   | "implementPlan"
@@ -39,6 +40,7 @@ export type CommandName =
 export const slashCommands: readonly { name: string; command: CommandName; detail: string }[] = [
   { name: "plan", command: "plan", detail: "Agree on a plan before any edit" },
   { name: "review", command: "review", detail: "Have the model review your changes" },
+  { name: "goal", command: "goal", detail: "Have it work on until an objective is met" },
   { name: "compact", command: "compact", detail: "Summarise the thread to free context" },
   { name: "undo", command: "undo", detail: "Take back the last turn's file changes" },
   { name: "redo", command: "redo", detail: "Make undone changes again" },
@@ -56,6 +58,7 @@ export const slashCommands: readonly { name: string; command: CommandName; detai
 export function parseSlash(text: string): { command: CommandName; argument: string } | null {
   const [, name, argument = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(text.trim()) ?? [];
   const command = slashCommands.find((entry) => entry.name === name)?.command;
-  if (!command || (argument && !["plan", "review", "rename"].includes(command))) return null;
+  if (!command || (argument && !["plan", "goal", "review", "rename"].includes(command)))
+    return null;
   return { command, argument };
 }

@@ -1,0 +1,68 @@
+-- `:Treadle goal`: showing and changing the objective for which the server starts turns by itself.
+
+local M = {}
+
+local STATES = {
+  active = 'Goal',
+  paused = 'Goal paused',
+  blocked = 'Goal blocked',
+  usageLimited = 'Goal out of quota',
+  budgetLimited = 'Goal out of budget',
+  complete = 'Goal met',
+}
+local STATUS_FOR = { pause = 'paused', resume = 'active' }
+
+---@param goal table
+---@return string
+local function describe(goal)
+  local budget = goal.tokenBudget and (' of %d'):format(goal.tokenBudget) or ''
+  return ('%s: %s (%d%s tokens)'):format(
+    STATES[goal.status],
+    goal.objective,
+    goal.tokensUsed,
+    budget
+  )
+end
+
+--- Takes the goal as the server now has it, and shows it unless only its counts have moved.
+---@param chat treadle.Chat
+---@param goal? table
+function M.take(chat, goal)
+  local before = chat.goal or {}
+  chat.goal = goal
+  if not goal then
+    if next(before) then
+      chat:notice('The goal is cleared.')
+    end
+  elseif
+    goal.status ~= before.status
+    or goal.objective ~= before.objective
+    or goal.tokenBudget ~= before.tokenBudget
+  then
+    chat:notice(describe(goal))
+  end
+end
+
+---@async
+---@param chat treadle.Chat
+---@param text? string `pause`, `resume`, `clear`, `budget` with a number or `none`, or an objective.
+function M.run(chat, text)
+  local goal = chat:request('thread/goal/get').goal
+  if not text then
+    chat:notice(goal and describe(goal) or 'There is no goal. Set one with `/goal OBJECTIVE`.')
+  elseif text == 'clear' then
+    chat:request('thread/goal/clear')
+  elseif STATUS_FOR[text] then
+    chat:request('thread/goal/set', { status = STATUS_FOR[text] })
+  elseif text:match('^budget%s+%d+$') or text:match('^budget%s+none$') then
+    chat:request('thread/goal/set', { tokenBudget = tonumber(text:match('%d+') or '') or vim.NIL })
+  else
+    -- An unfinished goal is edited, and keeps its budget. After one that was met, counts start anew.
+    if goal and goal.status == 'complete' then
+      chat:request('thread/goal/clear')
+    end
+    chat:request('thread/goal/set', { objective = text, status = 'active' })
+  end
+end
+
+return M
