@@ -52,7 +52,7 @@ async def announce_changes(turn: AgentTurn) -> None:
     toolset, history = turn.spec.toolset, turn.history
     if await toolset.has_outgrown(tool_context(turn)):
         history.set_head(await new_head(turn))
-    if "goal" not in toolset.withheld and ("goal" in history.topics or turn.scope.thread.has_goal):
+    if "goal" in history.topics or ("goal" not in toolset.withheld and turn.scope.thread.has_goal):
         from app_server.agent.goal_context import tell_of_goal
 
         await tell_of_goal(turn)

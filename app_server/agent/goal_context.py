@@ -31,7 +31,8 @@ async def tell_of_goal(turn: AgentTurn) -> None:
     tracker.objective_told = objective
     told = history.topics.get("goal")
     before = told.item.text if told and isinstance(told.item, Message) else None
-    text = _standing(goal, waits=spec.settings.mode == "plan" or not thread.can_have_goal)
+    is_off = "goal" in spec.toolset.withheld or not thread.can_have_goal
+    text = _standing(goal, waits=is_off or spec.settings.mode == "plan")
     if text is None and before and not tracker.ended_by_model:
         text = prompt("goal_off")
     if text and (text := tagged("goal", thread.secrets.masks.apply(text))) != before:

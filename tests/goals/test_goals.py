@@ -177,13 +177,13 @@ def test_a_key_in_the_objective_is_masked_and_the_path_holds_nothing(rig):
 
 def test_a_sub_agents_tokens_count_and_it_has_no_goal_of_its_own(rig):
     part(rig, "Count them.", [say("Nine."), usage(5000, 0)])
-    replies = spawn("Count them."), wait(0), *finishing()
+    replies = spawn("Count them.", fork_context=True), wait(0), *finishing()
     rig.model.script(*([reply, usage(1, 0)] for reply in replies))
     thread = rig.thread()
     pursue(thread).finish()
     assert goal_of(thread)["tokensUsed"] == 5003
-    (asked,) = (each for each in rig.model.requests if each.last_text == "Count them.")
-    assert goal_tools(asked) == []
+    (asked,) = (each for each in rig.model.requests if "Count them." in each.last_text)
+    assert "No goal is being pursued" in asked.text
     (child,) = rig.server.request("thread/list", parentThreadId=thread.id)["data"]
     assert "sub-agent" in rig.server.refusal(SET, threadId=child["id"], objective="Dig")["message"]
 
