@@ -63,7 +63,8 @@ async def _examine(server: ServerServices, cwd: Path, live: bool) -> AsyncIterat
         yield Finding("error", "config", f"{error.message}. Correct it, and run this again.")
         return
     yield await _sandbox(server, weaker=loaded.config.sandbox_fallback == "weaker")
-    files = [str(layer.path) for layer in loaded.layers if layer.path and layer.values]
+    in_use = (layer for layer in loaded.layers if layer.values or layer.kind == "required")
+    files = [str(layer.path) for layer in in_use if layer.path]
     yield Finding("ok", "config", ", ".join(dict.fromkeys(files)) or "no file; using the defaults")
     for warning in loaded.warnings:
         yield Finding("warning", "config", warning)

@@ -11,6 +11,12 @@ class DeclaredRole(Section):
     nickname_candidates: list[str] = []
 
 
+class NewerAgentKeys(Section):
+    """`[features.multi_agent_v2]`, where Codex has the same limit for its newer tools."""
+
+    max_concurrent_threads_per_session: PositiveInt | None = None  # It counts the parent too.
+
+
 class AgentKeys(Section):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, DeclaredRole] = Field(init=False)  # Each `[agents.NAME]`.

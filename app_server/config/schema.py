@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
-from app_server.config.agents import AgentKeys
+from app_server.config.agents import AgentKeys, NewerAgentKeys
 from app_server.config.editor import EditorKeys
 from app_server.config.hooks import HookKeys
 from app_server.config.logins import LoginKeys
@@ -60,6 +60,7 @@ class Features(Section):
 
 class FeatureKeys(Features):
     network_proxy: bool | NetworkKeys = False
+    multi_agent_v2: bool | NewerAgentKeys = False
     guardian_approval: bool = True
     fast_mode: bool = True
     ultrafast_mode: bool = True
@@ -103,6 +104,13 @@ class Config(
     agents: AgentKeys = Field(default_factory=AgentKeys)
     thread_unload_delay_secs: float = 60
     _requirements: Any = None  # It is private so that no layer of config can set it.
+
+    @property
+    def most_sub_agents(self) -> int:
+        """How many can be open at once."""
+        most, newer = self.agents.max_concurrent_threads_per_session, self.features.multi_agent_v2
+        threads = None if isinstance(newer, bool) else newer.max_concurrent_threads_per_session
+        return min(most, threads - 1) if threads else most
 
     @property
     def requirements(self) -> "Requirements | None":

@@ -93,6 +93,12 @@ def test_placeholders_that_codex_accepts_mean_that_a_key_is_not_set(disk):
         find_provider(config, "unused")
 
 
+def test_the_lower_of_codexs_two_limits_on_sub_agents_holds(disk):
+    newer = "features.multi_agent_v2.max_concurrent_threads_per_session"
+    limits = [disk.load({newer: threads}).config.most_sub_agents for threads in (None, 3, 99)]
+    assert limits == [6, 2, 6]
+
+
 def test_errors_outside_files_name_their_source(disk):
     assert failure(disk.load, {"model": 1}).startswith("the thread's config: `model`")
     disk.server.overrides = ["web_search=7"]

@@ -7,7 +7,9 @@ import pytest
 from app_server.sandbox.denials import Denial, find_denied
 from protocol.conformance.commands import execute, output_of
 from protocol.conformance.replies import call, patch
-from tests.network.sites import questions
+from protocol.conformance.scenarios.worktrees import commit, worktree_thread
+from tests.network.conftest import upstream  # noqa: F401
+from tests.network.sites import fetch, questions
 
 COMMIT = "touch a && git add a && git -c user.name=A -c user.email=a@example.com commit -qm first"
 
@@ -107,6 +109,25 @@ def test_a_profile_can_show_only_the_system_and_open_only_a_folder(rig):
     seen = output_of(rig, thread, f"cat build/old {rig.outside}/notes; ls /dev/host-tmp/")
     assert ("plain" in seen, "hush-hush" in seen, seen.count("No such file")) == (True, False, 2)
     assert written(rig, thread, "a", "build/a", "link/a", "/tmp/a") == ["build/a", "/tmp/a"]
+
+
+def test_from_a_threads_own_worktree_the_checkout_is_no_more_open(rig):
+    entries = '{".git" = "write", "*.pem" = "deny"}'
+    choose(rig, f'extends = ":workspace"\nfilesystem.":workspace_roots" = {entries}')
+    commit(rig, {"a.pem": "hush-hush", "page": "plain"})
+    thread = worktree_thread(rig, sandbox=None, runtimeWorkspaceRoots=[rig.workspace])
+    seen = output_of(rig, thread, f"cat a.pem {rig.workspace}/a.pem {rig.workspace}/page")
+    assert ("plain" in seen, "hush-hush" in seen) == (True, False)
+    assert written(rig, thread, "b", f"{rig.workspace}/b", f"{rig.workspace}/.git/b") == ["b"]
+
+
+def test_a_profile_that_turns_the_network_off_closes_its_listed_hosts(rig, upstream):  # noqa: F811
+    listed = 'extends = ":workspace"\nnetwork.domains."a.test" = "allow"\n'
+    outputs = []
+    for keys in ("enabled = true", "enabled = false"):
+        choose(rig, f"{listed}network.{keys}")
+        outputs.append(output_of(rig, rig.thread(approvalPolicy="never"), fetch("http://a.test/")))
+    assert (outputs[0], "403" in outputs[1]) == ("hello\n", True)
 
 
 @pytest.mark.parametrize(

@@ -201,7 +201,7 @@ class ThreadTeam:
         async with self._queues.of(f"sub-agents of {root_id}"):
             check_allowance(self._turn.scope, config)
             taken = [x for x in self._loaded.all() if x.parent and x.services.session_id == root_id]
-            if len(taken) >= (limit := config.agents.max_concurrent_threads_per_session):
+            if len(taken) >= (limit := config.most_sub_agents):
                 names = ", ".join(x.services.lineage.nickname for x in taken if x.services.lineage)
                 raise ToolError(
                     f"The limit of {limit} open sub-agents is reached: {names}. Give one of them "
