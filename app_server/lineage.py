@@ -22,4 +22,5 @@ class Lineage(Wire):
     always_asks: bool = False
     disabled_features: list[str] = []
     config: dict[str, Any] = {}  # The role's own keys, dotted. None of them can hold a secret.
+    worktree: str | None = None  # The top folder of one that was made for it.
     closed: bool = False

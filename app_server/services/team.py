@@ -6,6 +6,7 @@ A method that cannot do what it is asked raises `ToolError`.
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from app_server.config.worktrees import Place
 from app_server.settings import Settings
 from protocol.items import AgentState
 
@@ -18,6 +19,7 @@ class Order(NamedTuple):
     model: str | None
     effort: str | None
     fork_context: bool
+    worktree: bool
 
 
 class Spawned(NamedTuple):
@@ -45,6 +47,9 @@ class Team(Protocol):
         """Returns the state that it was in."""
 
     async def resume(self, agent_id: str) -> AgentState: ...
+
+    async def worktree_of(self, agent_id: str) -> Place:
+        """Of a sub-agent that is not at work in it."""
 
     async def report(self, *, wait: bool) -> None:
         """Leave the model a note of each that has ended unseen, after waiting for all if so."""

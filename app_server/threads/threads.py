@@ -233,7 +233,11 @@ class Threads:
 
     async def archive(self, thread_id: str) -> None:
         await self.listing.archive(thread_id)
-        await self._leave_worktree(self._server.store.existing(thread_id))
+        store = self._server.store
+        for row in reversed(
+            [store.existing(thread_id), *catalog.descendants(store.database, thread_id)]
+        ):
+            await self._leave_worktree(row)
 
     async def delete(self, thread_id: str) -> None:
         """Its checkpoints go with it, but for those of turns that a fork still has."""
@@ -277,7 +281,8 @@ class Threads:
                 yield thread
 
     async def _leave_worktree(self, row: catalog.ThreadRow) -> None:
-        if place := place_of(Path(row.cwd)):
+        is_a_guest = (lineage := row.read_lineage()) and not lineage.worktree
+        if not is_a_guest and (place := place_of(Path(row.cwd))):
             await self.worktrees.leave(place, row.id)
 
     def _new_team(self, thread: LoadedThread) -> Team:

@@ -1,4 +1,4 @@
-"""The five tools with which the model hands work to sub-agents. Each call is one item."""
+"""The tools with which the model hands work to sub-agents. Each call is one item."""
 
 import json
 from collections.abc import Iterator
@@ -42,6 +42,7 @@ class _Spawn(Frozen):
     message: _Message
     agent_type: str | None = None
     fork_context: bool | None = Field(None, description="Start it from this conversation.")
+    worktree: bool | None = Field(None, description="Give it its own copy of the files.")
     model: str | None = Field(None, description="Only if the user names one.")
     reasoning_effort: str | None = None
 
@@ -61,6 +62,11 @@ class _Close(Frozen):
     target: str
 
 
+class _Merge(Frozen):
+    target: str
+    overwrite: list[str] | None = None
+
+
 class _Resume(Frozen):
     id: str
 
@@ -72,13 +78,15 @@ async def _spawn(context: ToolContext, call_id: str, given: _Spawn) -> ToolResul
         given.model,
         given.reasoning_effort,
         bool(given.fork_context),
+        bool(given.worktree),
     )
     with _item(context, call_id, "spawnAgent", [], given.message) as item:
         agent_id, nickname, settings = await context.turn.thread.team.spawn(order)
         item.model, item.reasoning_effort = settings.model, settings.effort or None
         item.receiver_thread_ids = [agent_id]
         item.agents_states = {agent_id: AgentState(status="pendingInit")}
-    return _result(agent_id=agent_id, nickname=nickname)
+    hint = {"note": "Its changes reach your files only by merge_agent."} if order.worktree else {}
+    return _result(agent_id=agent_id, nickname=nickname, **hint)
 
 
 async def _send(context: ToolContext, call_id: str, given: _Send) -> ToolResult:
@@ -102,6 +110,14 @@ async def _wait(context: ToolContext, call_id: str, given: _Wait) -> ToolResult:
     room = context.dialect.output_limit // max(len(ended), 1)
     status = {key: for_model(state, room) for key, state in ended.items()}
     return _result(status=status, timed_out=not ended)
+
+
+async def _merge(context: ToolContext, call_id: str, given: _Merge) -> ToolResult:
+    from app_server.tools.patching.agent_merge import merge
+
+    team = context.turn.thread.team
+    place = await team.worktree_of(team.identify(given.target))
+    return await merge(context, call_id, place, given.overwrite or ())
 
 
 async def _close(context: ToolContext, call_id: str, given: _Close) -> ToolResult:
@@ -180,7 +196,7 @@ def _tool(name: str, description: str, arguments: type[BaseModel], run: Any) -> 
 SPAWN_AGENT = _tool(
     "spawn_agent",
     "Start a sub-agent on a self-contained task, while you go on. Use it when the user asks, or "
-    "for large independent parts. It knows only `message`. Give each its own files.",
+    "for large independent parts. It knows only `message`. Give each its own files, or a worktree.",
     _Spawn,
     _spawn,
 )
@@ -188,6 +204,7 @@ AGENT_TOOLS = (
     SPAWN_AGENT,
     _tool("send_input", "Send a sub-agent a further message.", _Send, _send),
     _tool("wait_agent", "Wait until one of these sub-agents has a result.", _Wait, _wait),
+    _tool("merge_agent", "Take in the changes in a sub-agent's worktree.", _Merge, _merge),
     _tool("close_agent", "Stop a sub-agent and free its place.", _Close, _close),
     _tool("resume_agent", "Reopen a closed sub-agent.", _Resume, _resume),
 )

@@ -56,7 +56,7 @@ class Edit:
         try:
             if in_editor:
                 # So that a conflict which can be seen now leaves the editor alone.
-                await to_thread.run_sync(self._check, changes)
+                await to_thread.run_sync(checked, changes, self.unsaved)
             for change in in_editor:
                 await self._write_buffer(change)
             rest = [c for c in changes if c.path not in self._saved or c.path in sources]
@@ -75,42 +75,14 @@ class Edit:
         for change in (change for change in changes if change.path not in sources):
             group = [change, *([planned[change.moved_from]] if change.moved_from else [])]
             try:
-                self._check(group)
+                checked(group, self.unsaved)
             except EditError as error:
                 found |= {each.path: error for each in group}
         return found
 
-    def _check(self, changes: Sequence[Change]) -> None:
-        sources = {change.moved_from for change in changes}
-        for change in (change for change in changes if change.path in self.unsaved):
-            if self.unsaved[change.path].collides:
-                raise EditError(change.path, COLLISION)
-            if change.after is None and change.path not in sources:
-                raise EditError(change.path, "has unsaved changes, which deleting it would lose")
-        self._rebase(changes)
-
-    def _rebase(self, changes: Sequence[Change]) -> list[Change]:
-        current = {change.path: read_as_edited(change.path, self.unsaved) for change in changes}
-        sources = {change.moved_from for change in changes}
-        planned = {change.path: change for change in changes}
-        rebased = []
-        for change in changes:
-            now, after = current[change.path], change.after
-            if change.moved_from in planned:
-                # The user's changes to a file go with it to its new name.
-                source = planned[change.moved_from]
-                after = _carried(replace(source, after=after), current[source.path])
-            if change.path not in sources:
-                after = _carried(replace(change, after=after), now)
-            if now == change.before:
-                now = change.before  # So that only one copy is held.
-            if after != now:
-                rebased.append(replace(change, before=now, after=after))
-        return rebased
-
     def _write_files(self, changes: Sequence[Change]) -> list[Change]:
         try:
-            self.rollback.expect(changes := self._rebase(changes))
+            self.rollback.expect(changes := _rebased(changes, self.unsaved))
             return write_changes(changes, in_place=self.in_place, token=self.rollback.token)
         except StaleError as error:
             raise EditError(Path(str(error)), "was changed while it was being written") from None
@@ -174,6 +146,37 @@ class Edit:
         with anyio.move_on_after(_WRITE_BACK_SECONDS, shield=True), suppress(EditorError):
             if await self.buffers.write(Draft(buffer.path, now, now, now), buffer.text):
                 self.done.remove(done)
+
+
+def checked(changes: Sequence[Change], unsaved: Unsaved) -> list[Change]:
+    """The changes as they would be made now, around what has been saved or typed since."""
+    sources = {change.moved_from for change in changes}
+    for change in (change for change in changes if change.path in unsaved):
+        if unsaved[change.path].collides:
+            raise EditError(change.path, COLLISION)
+        if change.after is None and change.path not in sources:
+            raise EditError(change.path, "has unsaved changes, which deleting it would lose")
+    return _rebased(changes, unsaved)
+
+
+def _rebased(changes: Sequence[Change], unsaved: Unsaved) -> list[Change]:
+    current = {change.path: read_as_edited(change.path, unsaved) for change in changes}
+    sources = {change.moved_from for change in changes}
+    planned = {change.path: change for change in changes}
+    rebased = []
+    for change in changes:
+        now, after = current[change.path], change.after
+        if change.moved_from in planned:
+            # The user's changes to a file go with it to its new name.
+            source = planned[change.moved_from]
+            after = _carried(replace(source, after=after), current[source.path])
+        if change.path not in sources:
+            after = _carried(replace(change, after=after), now)
+        if now == change.before:
+            now = change.before  # So that only one copy is held.
+        if after != now:
+            rebased.append(replace(change, before=now, after=after))
+    return rebased
 
 
 def _carried(change: Change, current: Content | None) -> Content | None:

@@ -68,7 +68,7 @@ async def apply(
 
         async def merge(group: Group) -> None:
             unsaved = writer.unsaved if overwrite else None
-            read = partial(_changes_to_apply, worktree, start, group, unsaved)
+            read = partial(changes_to_apply, worktree, start, group, unsaved)
             if result := await writer.attempt(group, read):
                 merged.append(await to_thread.run_sync(_record, worktree, holdings, *result))
 
@@ -106,12 +106,12 @@ def pending_changes(worktree: Worktree, holdings: Holdings) -> Iterable[Change |
     """It blocks. A file that cannot be read whole is only named."""
     for step in holdings.changes.values():
         try:
-            yield from _changes_to_apply(worktree, holdings.start, (step,), None)
+            yield from changes_to_apply(worktree, holdings.start, (step,), None)
         except OSError:
             yield Path(worktree.place.checkout, step.path)
 
 
-def _changes_to_apply(
+def changes_to_apply(
     worktree: Worktree, start: Start, group: Group, overwriting: Unsaved | None
 ) -> list[Change]:
     checkout, changes = Path(worktree.place.checkout), []

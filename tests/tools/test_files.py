@@ -43,7 +43,14 @@ def test_each_family_gets_its_tools_and_instructions(rig, model, window, expecte
     rig.configure(model_context_window=window)
     outputs(rig, model=model)
     others = ("update_plan", "request_user_input", "create_goal", "update_goal", "web_search")
-    agents = ["spawn_agent", "send_input", "wait_agent", "close_agent", "resume_agent"]
+    agents = [
+        "spawn_agent",
+        "send_input",
+        "wait_agent",
+        "merge_agent",
+        "close_agent",
+        "resume_agent",
+    ]
     wanted = expected.split() + (agents if window > 32_768 else [])
     assert [name for name in rig.model.last.tools if name not in others] == wanted
     assert ("apply_patch" in str(rig.model.last.body)) == ("apply_patch" in expected)

@@ -22,11 +22,15 @@ class Errand:
         self.child, self.turn, self.nickname = child, turn, lineage.nickname
         self._sender = sender
         scope = turn.scope
-        scope.root, scope.owner = sender.scope.root, sender.scope.owner
-        scope.recorder.owner = scope.owner.recorder
+        scope.root = sender.scope.root
+        if not lineage.worktree:  # What it changes in one becomes the parent's only when merged.
+            scope.owner = sender.scope.owner
+            scope.recorder.owner = scope.owner.recorder
         turn.agent.users_history = sender.agent.users_history or sender.agent.history
         name = f"{lineage.nickname} ({lineage.role})" if lineage.role else lineage.nickname
-        child.subscribers.relay = Relay(scope.root, child.id, name, shows_patches=True)
+        child.subscribers.relay = Relay(
+            scope.root, child.id, name, shows_patches=scope.owner is scope.root
+        )
         child.conversation.usage.pass_on = self._charge
         scope.on_close(self._finish)
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Collection
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from app_server.config.roles import Role, config_layer
 from app_server.config.schema import Config
+from app_server.config.worktrees import Place, place_of
 from app_server.lineage import Lineage
 from app_server.services.team import Order
 from app_server.settings import Settings
 from app_server.store.log import Log
 from app_server.threads.loaded import LoadedThreads, stored_settings
-from app_server.threads.overrides import with_provider
+from app_server.threads.overrides import with_provider, within
 from app_server.threads.thread import LoadedThread
 from protocol.errors import RpcError
 from protocol.policy import ReadOnly
@@ -42,6 +44,10 @@ _OWN = (
 _FOLLOWED = ("mode", "mode_instructions", "config", "warnings")
 
 
+def own_worktree(lineage: Lineage) -> Place | None:
+    return place_of(Path(lineage.worktree)) if lineage.worktree else None
+
+
 def inherited(parent: Settings, own: Settings, lineage: Lineage) -> Settings:
     changes: dict[str, Any] = {name: getattr(own, name) for name in _OWN}
     changes |= {"mode": "default", "mode_instructions": None}
@@ -56,6 +62,9 @@ def inherited(parent: Settings, own: Settings, lineage: Lineage) -> Settings:
     if lineage.read_only or parent.mode == "plan" or cannot_ask:
         changes["sandbox"] = parent.sandbox if parent.sandbox.type == "readOnly" else ReadOnly()
         changes.setdefault("approval_policy", "never")  # It has no reason to leave the sandbox.
+    if place := own_worktree(lineage):
+        moved = within(place, parent.model_copy(update=changes), leaving=place_of(parent.cwd))
+        return moved.model_copy(update={"cwd": own.cwd})
     return parent.model_copy(update=changes)
 
 
@@ -117,8 +126,10 @@ def chosen_by_client(loaded: LoadedThreads, child: LoadedThread, wanted: Setting
     lineage = child.services.lineage
     assert lineage
     parent = _settings_of(loaded, child, lineage.parent_id)
+    place = place_of(child.settings.cwd)
+    as_parent = within(place, parent, leaving=place_of(parent.cwd)) if place else parent
     for name, value in wanted:
-        known = getattr(child.settings, name), getattr(parent, name)
+        known = getattr(child.settings, name), getattr(as_parent, name)
         if name not in (*_OWN, *_FOLLOWED) and value not in known:
             raise RpcError(
                 f"A sub-agent's {name.replace('_', ' ')} follows its parent's. Change it in the "

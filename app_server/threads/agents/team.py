@@ -6,7 +6,7 @@ open when its parent was unloaded is opened again as soon as it is written to.
 
 import math
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 
 import anyio
 
@@ -14,19 +14,21 @@ from app_server.agent.delegation import check_allowance
 from app_server.agent.submission import read_submission
 from app_server.config.load import load_layers
 from app_server.config.roles import Role, find_roles
+from app_server.config.worktrees import Place
 from app_server.errors import ToolError
 from app_server.ids import new_id
 from app_server.lineage import Lineage
 from app_server.model.events import ModelError
 from app_server.rpc.queues import Queues
 from app_server.services.team import Order, Spawned
+from app_server.settings import Settings
 from app_server.store import catalog
 from app_server.store.database import StoreError
 from app_server.threads.active_turn import ActiveTurn
 from app_server.threads.agent_states import notification, stored_state
 from app_server.threads.agents.context import share_context
 from app_server.threads.agents.errand import Errand
-from app_server.threads.agents.inheritance import inherited, new_lineage, new_settings
+from app_server.threads.agents.inheritance import inherited, new_lineage, new_settings, own_worktree
 from app_server.threads.loaded import LoadedThreads
 from app_server.threads.thread import NO_OPTIONS, LoadedThread
 from app_server.threads.views import View, find_view
@@ -44,6 +46,7 @@ class ThreadTeam:
         self._queues = queues
         self._errands: list[Errand] = []  # Those whose end the model has not been told of.
         self._watched: ActiveTurn | None = None  # The latest turn that had any.
+        self._with_worktrees: dict[str, Lineage] = {}  # Those used since the last clearing.
         thread.services.on_close(self._unload_all)
 
     def identify(self, target: str) -> str:
@@ -61,9 +64,7 @@ class ThreadTeam:
                 taken = {each.nickname for each in self._relatives().values()}
                 lineage = new_lineage(parent, role, taken)
                 settings = await new_settings(parent, order, role, lineage)
-                async with self._loaded.created(
-                    settings, ephemeral=parent.services.ephemeral, lineage=lineage
-                ) as child:
+                async with self._created(order, settings, lineage) as child:
                     self._adopt(child)
                     if order.fork_context:
                         await share_context(parent.conversation.history, child)
@@ -111,6 +112,16 @@ class ThreadTeam:
                 await _store(child, lineage.model_copy(update={"closed": False}))
             return (await self._states([agent_id]))[agent_id]
 
+    async def worktree_of(self, agent_id: str) -> Place:
+        with _told_to_model():
+            lineage = self._lineage(agent_id)
+            if (await self._states([agent_id]))[agent_id].status == "running":
+                raise ToolError(f"{lineage.nickname} is still at work. Wait for it first.")
+        if place := own_worktree(lineage):
+            self._note_use(agent_id, lineage)
+            return place
+        raise ToolError(f"{lineage.nickname} has no worktree: it works on your own files.")
+
     async def report(self, *, wait: bool) -> None:
         errands = [errand for errand in self._errands if wait or errand.has_ended]
         if not errands:
@@ -145,6 +156,16 @@ class ThreadTeam:
     def _turn(self) -> ActiveTurn:
         assert self._thread.active, "only a turn uses its thread's sub-agents"
         return self._thread.active
+
+    def _created(
+        self, order: Order, settings: Settings, lineage: Lineage
+    ) -> AbstractAsyncContextManager[LoadedThread]:
+        if order.worktree:
+            from app_server.threads.agents.copies import created_in_worktree
+
+            return created_in_worktree(self._loaded, self._thread, settings, lineage)
+        ephemeral = self._thread.services.ephemeral
+        return self._loaded.created(settings, ephemeral=ephemeral, lineage=lineage)
 
     def _role(self, name: str | None) -> Role:
         settings = self._thread.settings
@@ -247,11 +268,16 @@ class ThreadTeam:
         turn = await child.submit(child.settings, submission, NO_OPTIONS, check)
         if not self._running(child.id):
             self._errands.append(Errand(sender, child, turn))
-        if self._watched is not sender:
-            self._watched = sender
-            sender.scope.on_close(self._recall)
+        self._note_use(child.id, child.services.lineage)
         self._bring_up_to_date(child)  # No await lies between this and the turn's first step.
         return turn.id
+
+    def _note_use(self, agent_id: str, lineage: Lineage | None) -> None:
+        if lineage and lineage.worktree:
+            self._with_worktrees[agent_id] = lineage
+        if self._watched is not (turn := self._turn):
+            self._watched = turn
+            turn.scope.on_close(self._recall)
 
     def _running(self, agent_id: str) -> Errand | None:
         return next((x for x in self._errands if x.child.id == agent_id and not x.has_ended), None)
@@ -286,6 +312,11 @@ class ThreadTeam:
         for turn in running:
             await turn.ended.wait()
         await self.report(wait=False)
+        if self._with_worktrees and not self._turn.scope.interrupted:  # A Stop must be quick.
+            from app_server.threads.agents.copies import clear_away
+
+            while self._with_worktrees:
+                await clear_away(self._loaded, self._thread, self._with_worktrees.popitem()[1])
 
     async def _unload_all(self) -> None:
         for child in self._loaded.all():

@@ -46,6 +46,8 @@ class PatchRun:
         self.buffers = context.turn.thread.buffers
         self.limit = context.dialect.output_limit
         self.notes: list[str] = []  # Such as where hunks went that could have gone elsewhere.
+        self.is_partial = False  # Whether the notes name files that were left out.
+        self.made: set[Change] = set()  # Those that were written as they were proposed.
 
     async def run(self, patch: str | list[Rewrite], cwd: Path) -> ToolResult:
         """Apply a patch whose paths start at `cwd`, as one `fileChange` item."""
@@ -59,6 +61,13 @@ class PatchRun:
         if not proposed:
             unchanged = f"{_UNCHANGED} The files are already as the patch would leave them."
             return text_result(shorten("\n".join([unchanged, *self.notes]), self.limit))
+        return await self.make(proposed, shown, unsaved)
+
+    async def make(
+        self, proposed: list[Change], shown: list[FileUpdateChange], unsaved: Unsaved
+    ) -> ToolResult:
+        """Put planned changes to the gate, and write them."""
+        context, turn = self.context, self.context.turn
         item = FileChangeItem(id=self.call_id, changes=shown)
         guards, owner = turn.thread.server.guards, turn.owner
         effect = EditEffect(guards, item, proposed, self.client_paths)
@@ -75,6 +84,7 @@ class PatchRun:
                     async with owner.editing:
                         done = await self._write(edit, [x for x in accepted if x.path not in left])
             item.status = "completed"
+            self.made = {x for x in accepted if x.path not in left}.intersection(proposed)
             with anyio.CancelScope(shield=True):
                 if list(map(_bytes, done)) != list(map(_bytes, proposed)):
                     item.changes = await to_thread.run_sync(item_changes, done, self.client_paths)
@@ -85,7 +95,7 @@ class PatchRun:
             TurnDiffUpdatedNotification(thread_id=owner.thread.id, turn_id=owner.id, diff=diff)
         )
         parts = [
-            self._summary(done, is_whole=not left),
+            self._summary(done, is_whole=not (left or self.is_partial)),
             *self.notes,
             await describe_new_errors(context, done, self.client_paths, self.view),
             await self._describe_revision(proposed, accepted, left),
