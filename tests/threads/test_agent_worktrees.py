@@ -88,3 +88,15 @@ def test_a_merge_needs_the_approval_that_a_patch_needs(rig):
     copy = Path(read(rig, child)["cwd"], "a.txt")
     turn.thread.request("thread/archive")
     assert copy.read_text() == LINES.replace("one", "1")
+
+
+def test_a_worktree_reveals_no_file_that_the_parent_is_denied(rig):
+    secret = rig.write("private/pay.txt", "42\n")
+    profile = {"extends": ":workspace", "filesystem": {str(secret.parent): "deny"}}
+    rig.configure(default_permissions="careful", permissions={"careful": profile})
+    part(rig, "Look.", run("cat private/pay.txt", "look"))
+    rig.model.script([spawn("Copy.", "copy", worktree=True), spawn("Look.", agent_type="explorer")])
+    parent(rig).run()
+    assert "files that you may not read" in rig.model.last.output("copy")
+    assert list(rig.home.glob("treadle/worktrees/*/*")) == []
+    assert "cat: private/pay.txt" in requests_for(rig, "Look.")[-1].output("look")
