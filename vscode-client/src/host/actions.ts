@@ -8,9 +8,9 @@ import type { App } from "./app";
 import { fromInputs } from "./attachments";
 import { run } from "./commands";
 import { suggest } from "./context";
+import { existingAmong, openPlace } from "./places";
 import { rewind } from "./pickers";
 import { terminalText } from "./present";
-import { openPlace } from "./workspace";
 
 type Actions = { [T in Action["type"]]: (app: App, action: Action & { type: T }) => unknown };
 
@@ -65,6 +65,8 @@ const actions: Actions = {
   },
   rewindTo: (app, { turnId }) => rewind(app, turnId),
   openThread: ({ chats, view }, { threadId }) => chats.resume(threadId).then(() => view.focus()),
+  findPaths: async ({ chat, view }, { paths }) =>
+    view.post({ type: "existing", paths: await existingAmong(paths, chat.settings.cwd) }),
   openPlace: ({ chat }, { place }) => openPlace(place, chat.settings.cwd),
   openOutput: async ({ chat, reviews }, { index }) => {
     const item = chat.transcript.itemAt(index);

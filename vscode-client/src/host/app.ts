@@ -10,7 +10,7 @@ import { Buffers } from "./buffers";
 import { Changes } from "./changes";
 import type { Chat } from "./chat";
 import { Chats } from "./chats";
-import { EditorContext } from "./context";
+import { EditorContext, problemsIn } from "./context";
 import { Reviews } from "./review/reviews";
 import { Server } from "./server";
 import { Shelf } from "./shelf";
@@ -68,6 +68,11 @@ export class App {
   /** A message of `text` and every chip on show. The draft's chips leave it. */
   compose(text: string): Message {
     const { chat } = this;
+    if (/(?<!\S)@problems(?![\w/-]|\.\w)/i.test(text)) {
+      const problems = problemsIn(vscode.languages.getDiagnostics());
+      if (problems) chat.attach(problems);
+      else chat.note("info", "There are no errors or warnings in Problems to send.");
+    }
     const { attachments } = chat.draft;
     chat.setDraft({ ...chat.draft, attachments: [] });
     return { text, attachments: [...attachments, ...this.editor.inputs(attachments)] };

@@ -263,6 +263,7 @@ export class Chat {
   }
 
   serverEnded(): void {
+    this.unread ||= this.turn !== null;
     this.turn = null;
     this.transcript.abandon();
     this.giveBack((entry) => !entry.turnId);

@@ -43,6 +43,7 @@ export class Chats {
       draft: chat.unsent,
       steps: chat.steps,
       planning: chat.settings.planning,
+      unread: chat !== this.current && (chat.unread || chat.busy),
     }));
   }
 
@@ -54,6 +55,7 @@ export class Chats {
       const chat = await this.reopen(entry.threadId);
       chat.setDraft(entry.draft);
       chat.steps = entry.steps;
+      chat.unread = entry.unread ?? false;
       if (entry.planning && chat.unused && !chat.away) await chat.setPlanning(true);
       restored.push(chat);
       if (entry.current) current = chat;
@@ -85,8 +87,11 @@ export class Chats {
   }
 
   async fork(threadId: string, beforeTurnId: string | null = null): Promise<Chat> {
+    const { thread: origin } = await this.server.request("thread/read", { threadId });
+    const name = `Fork of ${this.open.get(threadId)?.tab.title ?? titleOf(origin)}`;
     const chat = this.adopt(await forkThread(this.server.request, threadId, beforeTurnId));
     this.show(chat);
+    await this.server.request("thread/name/set", { threadId: chat.threadId, name });
     return chat;
   }
 

@@ -5,7 +5,7 @@ import * as vscode from "vscode";
 
 import type * as wire from "../shared/wire";
 import type { PermissionLevel } from "../shared/state";
-import { baseName, permissionWords } from "../shared/words";
+import { folderName, permissionWords } from "../shared/words";
 import type { App } from "./app";
 import type { Chat } from "./chat";
 import { turnPolicies } from "./permissions";
@@ -93,7 +93,7 @@ export async function pickPermissions({ chat, chats, server }: App): Promise<voi
 
 export async function pickFolder({ chat }: App): Promise<void> {
   const choices = workspaceRoots().map((root) => ({
-    label: baseName(root),
+    label: folderName(root, workspaceRoots()),
     description: root,
     value: root,
   }));

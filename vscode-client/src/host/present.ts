@@ -19,12 +19,15 @@ export interface Circumstances {
   progress: string;
   /** The turn failed or was stopped at this item, which has no status to say so. */
   cutShort?: boolean;
+  /** It belongs to a response that broke off and was asked for again. */
+  abandoned?: boolean;
 }
 
 export function present(
   item: wire.ThreadItem,
-  { live, opensTurn, progress, cutShort }: Circumstances,
+  { live, opensTurn, progress, cutShort, abandoned }: Circumstances,
 ): RowContent {
+  if (abandoned && "text" in item) return { kind: "abandoned", text: item.text };
   switch (item.type) {
     case "userMessage": {
       const { text, attachments } = fromInputs(item.content);

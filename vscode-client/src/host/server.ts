@@ -110,7 +110,7 @@ export class Server {
       capabilities: {
         experimentalApi: true,
         optOutNotificationMethods: ["turn/diff/updated"],
-        treadle: { buffers: true, review: true, undo: true },
+        treadle: { asides: true, buffers: true, review: true, undo: true },
       },
     });
     if (!treadle) throw new Error(`${executable} is not a Treadle server.`);

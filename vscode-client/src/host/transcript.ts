@@ -26,9 +26,13 @@ export class Transcript {
 
   constructor(turns: wire.Turn[]) {
     for (const turn of turns) {
-      for (const item of turn.items) {
+      const asides = turn.treadle?.asides ?? [];
+      turn.items.forEach((item, index) => {
         this.putItem(turn.id, item, "status" in item && item.status === "inProgress");
-      }
+        for (const { itemsBefore, aside } of asides) {
+          if (itemsBefore === index + 1) this.putAside(turn.id, aside);
+        }
+      });
       if (turn.status !== "inProgress") this.endTurn(turn);
     }
   }
@@ -112,6 +116,8 @@ export class Transcript {
         return this.takeGoal(params.goal);
       case "thread/goal/cleared":
         return this.takeGoal(null);
+      case "treadle/turn/aside":
+        return this.putAside(params.turnId, params.aside);
       case "turn/completed":
         return this.endTurn(params.turn);
       default:
@@ -170,6 +176,17 @@ export class Transcript {
     }
     if (MAY_CHANGE_FILES.includes(item.type)) this.acting.add(turnId);
     this.set(index, { turnId, item, live, opensTurn, progress: "" });
+  }
+
+  private putAside(turnId: string, aside: wire.PlacedAside["aside"]): void {
+    if (aside.type === "answered") {
+      return this.append({ turnId, content: { kind: "answers", questions: aside.questions } });
+    }
+    for (const id of aside.itemIds) {
+      const index = this.entries.findLastIndex((entry) => "item" in entry && entry.item.id === id);
+      const entry = this.entries[index];
+      if (entry && "item" in entry) this.set(index, { ...entry, abandoned: true });
+    }
   }
 
   private amend(about: { turnId: string; itemId: string }, change: (entry: ItemEntry) => void) {

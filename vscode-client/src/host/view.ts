@@ -5,7 +5,7 @@ import { randomBytes } from "node:crypto";
 import * as vscode from "vscode";
 
 import type { UserInput } from "../shared/wire";
-import type { Action, DecisionKey, Update, ViewState } from "../shared/state";
+import type { Action, DecisionKey, ExistingPaths, Update, ViewState } from "../shared/state";
 import { chipOf } from "./attachments";
 import type { Chat } from "./chat";
 import type { Transcript } from "./transcript";
@@ -78,7 +78,7 @@ export class ChatView implements vscode.WebviewViewProvider {
     this.refresh();
   }
 
-  post(update: Update | DecisionKey): void {
+  post(update: Update | DecisionKey | ExistingPaths): void {
     void this.view?.webview.postMessage(update);
   }
 

@@ -75,7 +75,8 @@ export interface ToolRow {
 
 export type RowContent =
   | { kind: "user"; text: string; chips: Chip[]; opensTurn: boolean }
-  | { kind: "message" | "plan" | "reasoning"; text: string }
+  | { kind: "message" | "plan" | "reasoning" | "abandoned"; text: string }
+  | { kind: "answers"; questions: wire.AnsweredQuestion[] }
   | { kind: "patch"; files: PatchedFile[]; outcome: Outcome }
   | { kind: "divider"; icon: string; text: string }
   /** `files` is null until a view that shows the row asks for them. */
@@ -198,6 +199,12 @@ export type Update =
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
   | { type: "focus" };
 
+/** Those of the paths in a `findPaths` that name something. */
+export interface ExistingPaths {
+  type: "existing";
+  paths: string[];
+}
+
 /** A key for the approval that waits. Only the page knows whether one is in sight. */
 export interface DecisionKey {
   type: "decide";
@@ -222,6 +229,7 @@ export type Action =
   | { type: "undo" | "redo"; turnId: string; path?: string }
   | { type: "forkAt" | "rewindTo"; turnId: string }
   | { type: "openThread"; threadId: string }
+  | { type: "findPaths"; paths: string[] }
   | { type: "openPlace"; place: Place }
   | { type: "openOutput"; index: number }
   | { type: "endProcess"; processId: string }

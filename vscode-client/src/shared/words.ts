@@ -40,13 +40,21 @@ export function isInside(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
 }
 
+/** As many of a folder's last names as tell it from the other workspace folders. */
+export function folderName(folder: string, roots: readonly string[]): string {
+  const names = folder.split("/");
+  const tails = names.map((_, index) => names.slice(-1 - index).join("/"));
+  const isShared = (tail: string) => roots.some((x) => x !== folder && x.endsWith(`/${tail}`));
+  return tails.find((tail) => !isShared(tail)) ?? folder;
+}
+
 /** Relative to its workspace folder, which is named when there are several. */
 export function shortPath(path: string, roots: readonly string[]): string {
   const root = roots.find((folder) => isInside(path, folder));
   if (root === undefined) return path;
-  if (root === path) return baseName(root);
+  if (root === path) return folderName(root, roots);
   const relative = path.slice(root.length).replace(/^\//, "");
-  return roots.length > 1 ? `${baseName(root)}/${relative}` : relative;
+  return roots.length > 1 ? `${folderName(root, roots)}/${relative}` : relative;
 }
 
 export function duration(ms: number): string {

@@ -53,6 +53,7 @@ export function Composer({ page, state, chat, setText }: Props) {
       <Chips chips={chips} editor={state.editor} />
       <textarea
         ref={box}
+        dir="auto"
         value={text}
         readOnly={state.phase.name === "starting"}
         aria-label="Message"

@@ -88,6 +88,12 @@ interface Form {
   required?: string[];
 }
 
+/** Whether it only asks to call a tool, and so has nothing to fill in. */
+export function isToolApproval({ _meta, requestedSchema }: wire.McpServerElicitationRequestParams) {
+  const fields = Object.keys((requestedSchema as Form | undefined)?.properties ?? {});
+  return _meta?.["codex_approval_kind"] === "mcp_tool_call" && fields.length === 0;
+}
+
 export function Elicitation(props: {
   promptKey: string;
   request: wire.McpServerElicitationRequestParams;
@@ -97,7 +103,7 @@ export function Elicitation(props: {
   const schema = (request.requestedSchema ?? {}) as Form;
   const fields = Object.entries(schema.properties ?? {});
   const meta = request._meta ?? {};
-  const isApproval = meta["codex_approval_kind"] === "mcp_tool_call";
+  const isApproval = isToolApproval(request);
   const submit = (data: FormData) => {
     const values = fields.map(
       ([name, field]) => [name, valueOf(field, textsOf(data, name))] as const,

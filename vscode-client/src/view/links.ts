@@ -1,10 +1,15 @@
 // What a link or a code span may lead to: a web page, a place in a file, or nothing. Pure.
+// `Node.js` and `main.js` have one shape, so only the host can say whether a place is real.
 
 import type { Place } from "../shared/state";
 
-// `os.path` and `main.py` have one shape, so a bare name counts only with a known extension.
-const EXTENSIONS =
-  /\.(?:c|cc|cfg|cjs|cpp|cs|css|csv|ex|go|h|hpp|html|ini|java|js|json|jsx|kt|lock|lua|md|mjs|php|py|pyi|rb|rs|rst|scss|sh|sql|svelte|swift|toml|ts|tsx|txt|vue|xml|yaml|yml|zig)$/;
+const LONGEST_PATH = 260;
+const LINES = String.raw`:\d+(?::\d+)?(?:-\d+)?`;
+// A path in quotes, as a traceback gives it too, or a word with a line.
+const IN_TEXT = new RegExp(
+  String.raw`(?<![^\s(])(?:["'“‘]([^"'“”‘’\n]+)["'”’](?:(${LINES})|, line (\d+))?|[^\s():"'“‘]+${LINES})`,
+  "g",
+);
 
 export function isWebLink(href: string): boolean {
   return /^(?:https?:\/\/|mailto:)/i.test(href);
@@ -22,22 +27,24 @@ export function placeOfLink(href: string): Place | null {
   return place.path && !/^(?:[a-z][\w+.-]*:|\/\/|#)/i.test(place.path) ? place : null;
 }
 
-/** The file that a code span names, if it looks like a file's name. */
+/** The file that a code span names, if there is such a file. */
 export function placeOfCode(code: string): Place | null {
-  const place = split(code);
+  const place = split(code.replace(/^(["'])(.+)\1/, "$2"));
   const { path } = place;
-  if (!/^[\p{L}\p{N}_./@+[\]-]+$/u.test(path) || /^\.\w+$/.test(path)) return null;
-  const named = /\.[a-z]\w*$/i.test(path) && (path.includes("/") || place.line !== undefined);
-  return named || EXTENSIONS.test(path) ? place : null;
+  const plausible = /^[\p{L}\p{N}_./@+[\]() -]+$/u.test(path) && /\p{L}/u.test(path);
+  return plausible && path.length <= LONGEST_PATH ? place : null;
 }
 
-/** Plain text in pieces, of which those such as `src/main.py:3` are places. */
+/** Plain text in pieces, of which those such as `src/main.py:3` may be places. */
 export function placesIn(text: string): { text: string; place: Place | null }[] {
-  return text.split(/((?<![^\s(])[^\s():]+:\d+(?:-\d+)?)/).map((piece, index) => {
-    const place = index % 2 ? placeOfCode(piece) : null;
-    const likely = place && (place.path.includes("/") || EXTENSIONS.test(place.path));
-    return { text: piece, place: likely ? place : null };
-  });
+  const pieces = [];
+  let end = 0;
+  for (const { 0: whole, 1: quoted, 2: lines, 3: line, index } of text.matchAll(IN_TEXT)) {
+    const place = placeOfCode(quoted ? quoted + (lines ?? (line ? `:${line}` : "")) : whole);
+    pieces.push({ text: text.slice(end, index), place: null }, { text: whole, place });
+    end = index + whole.length;
+  }
+  return [...pieces, { text: text.slice(end), place: null }];
 }
 
 function split(target: string): Place {

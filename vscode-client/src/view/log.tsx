@@ -12,6 +12,7 @@ import { RowView } from "./rows";
 
 const WINDOW = 100;
 const NEAR_PX = 24;
+const SILENCE_MS = 15_000;
 
 export function Log({ chat, rows }: { chat: ChatState; rows: Row[] }) {
   const scroller = useRef<HTMLDivElement>(null);
@@ -73,7 +74,7 @@ function Rows({ chat, rows, first }: { chat: ChatState; rows: Row[]; first: numb
       {chat.prompts.map((prompt, index) => (
         <PromptView key={prompt.key} prompt={prompt} about={about[index]} cwd={chat.settings.cwd} />
       ))}
-      {chat.turn && chat.prompts.length === 0 && <Activity turn={chat.turn} />}
+      {chat.turn && chat.prompts.length === 0 && <Activity turn={chat.turn} rows={rows} />}
       {chat.outbox.map((entry) => (
         <Unseen key={entry.id} entry={entry} steering={!!chat.turn} />
       ))}
@@ -119,13 +120,21 @@ function useFollowing(
   }, [scroller, following, first, hold]);
 }
 
-function Activity({ turn }: { turn: NonNullable<ChatState["turn"]> }) {
+function Activity({ turn, rows }: { turn: NonNullable<ChatState["turn"]>; rows: Row[] }) {
+  const [heard, setHeard] = useState({ rows, atMs: Date.now() });
+  if (heard.rows !== rows) setHeard({ rows, atMs: Date.now() });
   const [, tick] = useState(0);
   useEffect(() => {
     const timer = setInterval(() => tick(Date.now()), 1000);
     return () => clearInterval(timer);
   }, []);
   const [retry, ...cause] = turn.retry?.split("\n") ?? [];
+  const silenceMs = Date.now() - heard.atMs;
+  const lastRow = rows.at(-1);
+  const toolRuns = lastRow?.live && "outcome" in lastRow;
+  if (!retry && !toolRuns && silenceMs > SILENCE_MS) {
+    cause.push(`Nothing from the model for ${duration(silenceMs)}.`);
+  }
   return (
     <div class="row activity">
       <div class="line">

@@ -10,8 +10,9 @@ import "./styles/composer.css";
 import { render } from "preact";
 import { useEffect, useReducer } from "preact/hooks";
 
-import type { ChatState, DecisionKey, Row, Update } from "../shared/state";
+import type { ChatState, DecisionKey, ExistingPaths, Row, Update } from "../shared/state";
 import { Composer } from "./composer";
+import { noteExisting } from "./existing";
 import { post } from "./host";
 import { Log } from "./log";
 import { Roots } from "./parts";
@@ -24,10 +25,14 @@ import { Banners, Blank, Obstacle } from "./welcome";
 function Main() {
   const [page, update] = useReducer(updated, emptyPage);
   useEffect(() => {
-    window.addEventListener("message", ({ data }: MessageEvent<Update | DecisionKey>) => {
-      if (data.type === "decide") decideInSight(data.decision);
-      else update(data);
-    });
+    window.addEventListener(
+      "message",
+      ({ data }: MessageEvent<Update | DecisionKey | ExistingPaths>) => {
+        if (data.type === "decide") decideInSight(data.decision);
+        else if (data.type === "existing") noteExisting(data.paths);
+        else update(data);
+      },
+    );
     for (const type of ["focus", "blur"]) {
       window.addEventListener(type, () => post({ type: "focused", focused: type === "focus" }));
     }

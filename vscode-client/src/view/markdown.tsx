@@ -7,6 +7,7 @@ import { type ComponentChild, Fragment, h } from "preact";
 import { memo } from "preact/compat";
 
 import type { Place } from "../shared/state";
+import { useExists } from "./existing";
 import { post } from "./host";
 import { isWebLink, placeOfCode, placeOfLink, placesIn } from "./links";
 import { CopyButton, Icon, IconButton } from "./parts";
@@ -15,6 +16,15 @@ const parser = new MarkdownIt({ html: false, linkify: true });
 parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
 // `Link` decides what a link may do, `file:` ones included.
 parser.validateLink = () => true;
+parser.core.ruler.push("tasks", ({ tokens, Token }) => {
+  tokens.forEach(({ children }, index) => {
+    const first = tokens[index - 2]?.type === "list_item_open" ? children?.[0] : undefined;
+    const [mark, sign] = (first?.type === "text" && /^\[([ xX])\] /.exec(first.content)) || [];
+    if (!first || !mark) return;
+    first.content = first.content.slice(mark.length);
+    children?.unshift(new Token(sign === " " ? "task_open" : "task_done", "", 0));
+  });
+});
 
 const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul li blockquote strong em s thead tbody tr".split(" "));
 const HIGHLIGHT_LIMIT = 30_000;
@@ -49,23 +59,33 @@ function build(tokens: Token[]): ComponentChild[] {
 
 function branch(token: Token, children: ComponentChild[]): ComponentChild {
   const attribute = (name: string) => String(token.attrGet(name) ?? "");
+  // Each outermost block takes the direction of its own words.
+  const dir = token.level === 0 && token.block ? "auto" : undefined;
   switch (token.tag) {
     case "a":
       return <Link href={attribute("href")}>{children}</Link>;
     case "ol":
-      return <ol start={Number(attribute("start") || 1)}>{children}</ol>;
+      return (
+        <ol dir={dir} start={Number(attribute("start") || 1)}>
+          {children}
+        </ol>
+      );
     case "table":
       return (
-        <div class="table">
+        <div class="table" dir={dir} tabIndex={0}>
           <table>{children}</table>
         </div>
       );
     case "th":
     case "td":
-      return h(token.tag, { class: /center|right/.exec(attribute("style"))?.[0] }, children);
+      return h(
+        token.tag,
+        { class: /center|right/.exec(attribute("style"))?.[0] },
+        <div>{children}</div>,
+      );
     default:
       return TAGS.has(token.tag) && !token.hidden
-        ? h(token.tag, {}, children)
+        ? h(token.tag, { dir }, children)
         : h(Fragment, {}, children);
   }
 }
@@ -78,9 +98,9 @@ function leaf(token: Token, inLink: boolean): ComponentChild {
     case "code_block":
       return <CodeBlock code={token.content} language={token.info.trim().split(/\s/)[0] ?? ""} />;
     case "code_inline": {
-      const code = <code>{token.content}</code>;
+      const code = <code dir="ltr">{token.content}</code>;
       const place = inLink ? null : placeOfCode(token.content);
-      return place ? <PlaceLink place={place}>{code}</PlaceLink> : code;
+      return place ? <PossiblePlace place={place}>{code}</PossiblePlace> : code;
     }
     case "image":
       return (
@@ -89,10 +109,13 @@ function leaf(token: Token, inLink: boolean): ComponentChild {
         </Link>
       );
     case "text":
-      if (inLink) return token.content;
-      return placesIn(token.content).map(({ text, place }) =>
-        place ? <PlaceLink place={place}>{text}</PlaceLink> : text,
-      );
+      // It is the only way to break a line in a table's cell.
+      return token.content
+        .split(/<br\s*\/?>/i)
+        .map((line, index) => [index > 0 && <br />, inLink ? line : withPlaces(line)]);
+    case "task_open":
+    case "task_done":
+      return <input type="checkbox" disabled checked={token.type === "task_done"} />;
     case "softbreak":
     case "hardbreak":
       return <br />;
@@ -101,6 +124,16 @@ function leaf(token: Token, inLink: boolean): ComponentChild {
     default:
       return token.content;
   }
+}
+
+function withPlaces(line: string): ComponentChild {
+  return placesIn(line).map(({ text, place }) =>
+    place ? <PossiblePlace place={place}>{text}</PossiblePlace> : text,
+  );
+}
+
+function PossiblePlace({ place, children }: { place: Place; children: ComponentChild }) {
+  return useExists(place.path) ? <PlaceLink place={place}>{children}</PlaceLink> : <>{children}</>;
 }
 
 function Link({ href, children }: { href: string; children: ComponentChild }) {
@@ -135,7 +168,7 @@ function PlaceLink({ place, children }: { place: Place; children: ComponentChild
 const CodeBlock = memo(function CodeBlock({ code, language }: { code: string; language: string }) {
   const text = code.replace(/\n$/, "");
   return (
-    <div class="code-block">
+    <div class="code-block" dir="ltr">
       <div class="hover-actions">
         <CopyButton text={text} label="Copy code" />
         <IconButton

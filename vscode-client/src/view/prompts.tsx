@@ -14,7 +14,7 @@ import type {
 } from "../shared/state";
 import { count, isInside, revealHidden, shortPath } from "../shared/words";
 import { DiffPreview } from "./files";
-import { Elicitation, Questions } from "./forms";
+import { Elicitation, isToolApproval, Questions } from "./forms";
 import { post } from "./host";
 import { Code } from "./markdown";
 import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
@@ -62,7 +62,7 @@ const COMMAND_WORDS: Record<CommandPrompt["asks"], CommandWords> = {
 export function decideInSight(decision: DecisionKey["decision"]): void {
   if (decision === "accept" && isRepeatedApproval()) return;
   const [log, first] = [document.querySelector(".log"), document.querySelector(".prompt")];
-  if (!log || !first) return;
+  if (!log || !first) return document.querySelector<HTMLElement>(".tabs .waiting")?.click();
   const frame = log.getBoundingClientRect();
   const shown = [...document.querySelectorAll<HTMLElement>("[data-approval]")].find((card) => {
     const { top, bottom, height } = card.getBoundingClientRect();
@@ -70,7 +70,8 @@ export function decideInSight(decision: DecisionKey["decision"]): void {
     return inSight > SHARE_IN_SIGHT * Math.min(height, frame.height);
   });
   const key = shown?.dataset["approval"];
-  if (key) post({ type: "answer", key, reply: { decision } });
+  const reply = shown?.querySelector("form") ? { action: decision, content: {} } : { decision };
+  if (key) post({ type: "answer", key, reply });
   else log.scrollBy(0, first.getBoundingClientRect().top - frame.top);
 }
 
@@ -115,7 +116,11 @@ export function PromptView({
       );
     case "elicitation":
       return (
-        <Card icon="plug" title={`MCP server ${prompt.request.serverName}`}>
+        <Card
+          icon="plug"
+          title={`MCP server ${prompt.request.serverName}`}
+          approval={isToolApproval(prompt.request) ? prompt.key : undefined}
+        >
           <Elicitation promptKey={prompt.key} request={prompt.request} answer={answer} />
         </Card>
       );
@@ -131,7 +136,7 @@ function Card({
   icon: string;
   title: string;
   /** The prompt's key, if a key press may answer it. */
-  approval?: string;
+  approval?: string | undefined;
   children: ComponentChildren;
 }) {
   return (

@@ -3,6 +3,7 @@
 import { memo } from "preact/compat";
 import { useState } from "preact/hooks";
 
+import type { AnsweredQuestion } from "../shared/wire";
 import type { CommandRow, Notice, Outcome, Row, ToolRow } from "../shared/state";
 import { duration } from "../shared/words";
 import { ChangeList, PatchedFiles } from "./files";
@@ -28,6 +29,10 @@ export const RowView = memo(function RowView({ row, latest }: Props) {
       return <ProposedPlan text={row.text} latest={latest} />;
     case "reasoning":
       return row.text ? <Reasoning text={row.text} live={row.live} /> : null;
+    case "abandoned":
+      return row.text ? <Abandoned text={row.text} /> : null;
+    case "answers":
+      return <Answers questions={row.questions} />;
     case "command":
       return <Command row={row} />;
     case "tool":
@@ -126,6 +131,32 @@ function Reasoning({ text, live }: { text: string; live: boolean }) {
         />
       )}
     </div>
+  );
+}
+
+function Abandoned({ text }: { text: string }) {
+  const [open, setOpen] = useState(false);
+  return (
+    <div class="row step reasoning abandoned">
+      <Disclosure open={open} onToggle={() => setOpen(!open)}>
+        <Icon name="debug-disconnect" />
+        <span class="clip">An attempt that broke off</span>
+      </Disclosure>
+      {open && <Markdown text={text} />}
+    </div>
+  );
+}
+
+function Answers({ questions }: { questions: AnsweredQuestion[] }) {
+  return (
+    <article class="row user answers" aria-label="Your answers">
+      {questions.map(({ question, answers }, index) => (
+        <div key={index}>
+          <div class="text muted">{question}</div>
+          <div class="text">{answers.join("\n") || "No answer"}</div>
+        </div>
+      ))}
+    </article>
   );
 }
 

@@ -5,7 +5,7 @@ import { useState } from "preact/hooks";
 import type { PlanStep, ThreadTokenUsage } from "../shared/wire";
 import type { CommandName } from "../shared/commands";
 import type { ChatState, Settings, Tab, ViewState } from "../shared/state";
-import { baseName, permissionWords } from "../shared/words";
+import { folderName, permissionWords } from "../shared/words";
 import { post, runner } from "./host";
 import { Disclosure, Icon, IconButton, Spinner } from "./parts";
 
@@ -142,7 +142,12 @@ export function Footer({
         <Icon name="list-ordered" /> Plan
       </button>
       {state.roots.length > 1 && (
-        <Picker name="Folder" value={baseName(settings.cwd)} icon="folder" command="pickFolder" />
+        <Picker
+          name="Folder"
+          value={folderName(settings.cwd, state.roots)}
+          icon="folder"
+          command="pickFolder"
+        />
       )}
       {usage && <Meter usage={usage} />}
     </div>

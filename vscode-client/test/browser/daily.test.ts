@@ -8,6 +8,7 @@ import * as context from "./daily/context";
 import * as drafts from "./daily/drafts";
 import * as handover from "./daily/handover";
 import * as intent from "./daily/intent";
+import * as reading from "./daily/reading";
 import * as review from "./daily/review";
 import * as states from "./daily/states";
 import * as threads from "./daily/threads";
@@ -19,7 +20,7 @@ const editor = new Editor();
 before(() => editor.reporting(() => openShop(editor)));
 after(() => editor.close());
 
-for (const area of [review, chat, context, threads, drafts, intent, states, handover]) {
+for (const area of [review, chat, context, threads, drafts, intent, states, reading, handover]) {
   for (const [name, body] of Object.entries(area.tests)) {
     test(name, () => editor.reporting(() => clearDesk(editor).then(() => body(editor))));
   }

@@ -159,12 +159,12 @@ export class Editor {
     await this.page.locator('.activitybar li:has(a[aria-label^="Treadle"])').click();
   }
 
-  async widenSideBar(): Promise<void> {
+  async resizeSideBar(width = 430): Promise<void> {
     const bar = await this.page.locator(".part.sidebar").boundingBox();
     if (!bar) throw new Error("The side bar is hidden.");
     await this.page.mouse.move(bar.x + bar.width, 400);
     await this.page.mouse.down();
-    await this.page.mouse.move(bar.x + 430, 400, { steps: 4 });
+    await this.page.mouse.move(bar.x + width, 400, { steps: 4 });
     await this.page.mouse.up();
     await this.page.mouse.move(0, 0);
   }

@@ -54,20 +54,31 @@ test("a link leads to the web, to a file, or nowhere", () => {
   );
 });
 
-test("a code span is a link only if it looks like a file", () => {
+test("a code span may name a file", () => {
   check(placeOfCode, [
     ["main.py", { path: "main.py" }],
     ["src/app.gleam:3-9", { path: "src/app.gleam", line: 3, endLine: 9 }],
-    ["os.path", null],
-    ["turn/start", null],
-    [".py", null],
-    ["cat main.py", null],
+    ["Makefile:12", { path: "Makefile", line: 12 }],
+    ['"my docs/a.md":2', { path: "my docs/a.md", line: 2 }],
+    ["x = 1", null],
     ["127.0.0.1:80", null],
   ]);
 });
 
-test("plain text links a file only with its line", () => {
-  const text = "At 10:30 see /w/a.py:3-4, (b.ts:7) and c.py on example.com:80.";
+test("folders with one name are told apart", () => {
+  const roots = ["/w/shop/app", "/w/admin/app", "/w/lib"];
+  check(
+    (path) => shortPath(path, roots),
+    [
+      ["/w/shop/app/a.py", "shop/app/a.py"],
+      ["/w/admin/app", "admin/app"],
+      ["/w/lib/a.py", "lib/a.py"],
+    ],
+  );
+});
+
+test("plain text may name a file with its line, or in quotes", () => {
+  const text = `At 10:30 it's /w/a.py:3-4, (b.ts:7), c.py, 'd e.md' and File "f.py", line 9, in g.`;
   const pieces = placesIn(text);
   assert.equal(pieces.map((piece) => piece.text).join(""), text);
   assert.deepEqual(
@@ -75,6 +86,8 @@ test("plain text links a file only with its line", () => {
     [
       { path: "/w/a.py", line: 3, endLine: 4 },
       { path: "b.ts", line: 7 },
+      { path: "d e.md" },
+      { path: "f.py", line: 9 },
     ],
   );
 });

@@ -82,6 +82,9 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await chipsAre(editor, ["broken.json", "1 problem", "broken.json:3"]);
     await editor.box.press("Enter");
     await editor.sees(/Fix this problem.*broken\.json:3: error: Expected comma.*"b": 2/s);
+    await editor.rests();
+    await editor.send("What of @problems now?");
+    await editor.sees(/What of @problems now.*broken\.json:3: error: Expected comma/s);
   },
 
   async "pasting text with an image keeps both"(editor) {
