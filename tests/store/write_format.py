@@ -12,8 +12,9 @@ from contextlib import closing
 from pathlib import Path
 
 from protocol.conformance.agents import part, spawn, wait
+from protocol.conformance.hooks import hook, install, refusing, when
 from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
-from protocol.conformance.replies import Hold, call, patch, run, say, search, think
+from protocol.conformance.replies import Hold, call, cut, patch, run, say, search, think
 from protocol.conformance.rig import Rig
 from tests.codex_import.test_import import exchange, write_rollout
 
@@ -26,6 +27,7 @@ def fill(rig):
     write_rollout(rig, exchange("An imported question.", "An imported answer."))
     subprocess.run([TREADLE, "import"], env=rig.env, check=True)
     rig.write("dot.gif", b"GIF89a\1\0\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;")
+    install(rig, Stop=[hook(when("I used them.", refusing("All of them?")))])
     docs = McpFixture(rig, "docs", [tool("look")])
     thread = ready_thread(rig, docs, sandbox="workspace-write", dynamicTools=[LOOKUP])
     found = [{"type": "inputText", "text": "It is open."}]
@@ -43,6 +45,8 @@ def fill(rig):
             call("view_image", {"path": "dot.gif"}),
         ],
         call("update_plan", {"plan": [{"step": "Look", "status": "completed"}]}),
+        say("I us", cut()),
+        say("I used them."),
         say("I used them all."),
         say("Here.\n<proposed_plan>\nDig.\n</proposed_plan>"),
         say("No faults."),
