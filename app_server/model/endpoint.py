@@ -164,9 +164,9 @@ class Endpoint(NamedTuple):
 
 def _delay(fault: Fault, retries: int) -> float:
     if fault.wait is None:
-        return min(_FIRST_DELAY * 2.0 ** min(retries, 10), _LONGEST_DELAY) * random.uniform(
-            0.75, 1.25
-        )
+        # A provider that had begun to answer is there, so it is asked again sooner.
+        first = _FIRST_DELAY / 2 if fault.in_stream else _FIRST_DELAY
+        return min(first * 2.0 ** min(retries, 10), _LONGEST_DELAY) * random.uniform(0.75, 1.25)
     if fault.wait > _LONGEST_REQUESTED_WAIT:
         later = f"It asks for a wait of {fault.wait / 60:.0f} minutes. Try again then."
         raise ModelError(f"{fault.message}\n{later}", fault.info) from None
