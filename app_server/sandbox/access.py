@@ -18,7 +18,7 @@ from app_server.config.trust import main_checkout
 from app_server.config.worktrees import Place, place_of
 from app_server.home import Home
 from app_server.sandbox.denials import Denial
-from app_server.sandbox.places import HIDDEN, PROTECTED_NAMES, READABLE, SYSTEM
+from app_server.sandbox.places import CHECKOUT_STATE, HIDDEN, PROTECTED_NAMES, READABLE, SYSTEM
 from app_server.sandbox.temp import HOST_TMP, TMP, TMPDIR, TempFolders
 from app_server.settings import PathLimits, PathMode, PathRule, Settings, is_glob
 from protocol.policy import ReadOnly, SandboxPolicy, WorkspaceWrite
@@ -64,7 +64,14 @@ class Access(NamedTuple):
 
     def opening_git(self, entries: Sequence[str]) -> "Access":
         folders = [folder for entry in entries for folder in git_folders(entry)]
-        return self.with_rules(folders, "write")._replace(open_git=tuple(entries))
+        access = self.with_rules(folders, "write")._replace(open_git=tuple(entries))
+        if (place := place_of(self.cwd)) and place.repository in folders:
+            # A worktree of ours shares that folder with the user, whose own state stays theirs.
+            named = (f"{place.repository}/{name}" for name in CHECKOUT_STATE)
+            others = (str(x) for x in Path(place.repository).glob("worktrees/*"))
+            theirs = {*named, *others}.difference(folders)
+            return access.with_rules([x for x in theirs if access.mode(x) == "write"], "read")
+        return access
 
     def prepare_temp(self) -> None:
         if self.temp:

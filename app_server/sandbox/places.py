@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 # At the top of a writable root. What they hold runs later, outside any sandbox, or steers an agent.
 PROTECTED_NAMES = (".git", ".codex", ".agents", ".claude", ".mcp.json", ".vscode")
+# In a git folder, what belongs to its main checkout and not to the linked worktrees.
+CHECKOUT_STATE = ("HEAD", "index", "modules", "refs/stash", "logs/refs/stash")
 
 _KEYS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .pypirc .pgpass .my.cnf
     .aws .azure .kube .oci .docker .vault-token .terraform.d/credentials.tfrc.json .config/gcloud

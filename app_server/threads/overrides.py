@@ -115,6 +115,8 @@ def within(place: Place, settings: Settings, leaving: Place | None = None) -> Se
     """Each folder of the checkout, or of a worktree that it is `leaving`, becomes this one's."""
 
     def moved(path: str | Path) -> str:
+        if ".git" in Path(path).parts:  # The worktree's own is a pointer, which must stay true.
+            return str(path)
         if leaving and Path(path).is_relative_to(leaving.root):
             return str(place.root / Path(path).relative_to(leaving.root))
         return str(place.counterpart(path) or path)

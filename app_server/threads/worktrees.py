@@ -97,6 +97,7 @@ class Worktrees:
         use = new.use.pop_all()
 
         async def on_close() -> None:
+            thread.services.cancel()  # It may be closing because the whole server is.
             use.close()
             if thread.services.ephemeral or not self._server.store.find(thread.id):
                 await self.tidy(worktree.place)

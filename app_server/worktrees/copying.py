@@ -10,9 +10,9 @@ import hashlib
 import os
 import stat
 import struct
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ KEPT_MODE_BITS = 0o170777
 
 _CHUNK = 1 << 20
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _INDEX_ENTRY = struct.Struct(">10I")
 _EXTENDED = _SKIP_WORKTREE = 0x4000
@@ -37,31 +38,60 @@ class Copy(NamedTuple):
     status: os.stat_result  # Of the new file.
 
 
+class _Job(NamedTuple):
+    source: Path
+    head: str
+    copies: dict[str, Copy]
+    folders: list[str]
+
+
+_Names = dict[str, "_Names"]  # A folder's name ends with a slash, and a file has nothing in it.
+
+
 def copy_files(
     source: Path, target: Path, paths: Iterable[str], head: str
 ) -> tuple[dict[str, Copy], list[str]]:
     """Also returns the paths that are folders. Those that are absent are passed over."""
-    by_folder: defaultdict[str, list[str]] = defaultdict(list)
-    for path in paths:
-        by_folder[path.rpartition("/")[0]].append(path)
-    copies, folders = {}, []
-    for folder, inside in by_folder.items():
-        with ExitStack() as stack:
-            try:
-                here = stack.enter_context(open_folder(source / folder))
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            os.makedirs(target / folder, exist_ok=True)
-            there = stack.enter_context(open_folder(target / folder))
-            for path in inside:
-                try:
-                    if copy := _copy(here, there, path.rpartition("/")[2], head):
-                        copies[path] = copy
-                except IsADirectoryError:
-                    folders.append(path)
-                except OSError as error:
-                    raise OSError(error.errno, error.strerror, str(source / path)) from None
-    return copies, folders
+    tree: _Names = {}
+    for folder, inside in groupby(paths, lambda path: path.rpartition("/")[0]):
+        names = tree
+        for name in folder.split("/") if folder else ():
+            names = names.setdefault(f"{name}/", {})
+        start = len(folder) + bool(folder)
+        names.update((path[start:], {}) for path in inside)
+    job = _Job(source, head, {}, [])
+    with open_folder(source) as here, open_folder(target) as there:
+        _copy_folder(job, here, there, "", tree)
+    return job.copies, job.folders
+
+
+def _copy_folder(job: _Job, here: int, there: int, prefix: str, names: _Names) -> None:
+    for name, inside in names.items():
+        if inside:
+            _enter(job, here, there, prefix + name, inside)
+            continue
+        try:
+            if copy := _copy(here, there, name, job.head):
+                job.copies[prefix + name] = copy
+        except IsADirectoryError:
+            job.folders.append(prefix + name)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, f"{job.source}/{prefix}{name}") from None
+
+
+def _enter(job: _Job, here: int, there: int, prefix: str, names: _Names) -> None:
+    name = prefix[:-1].rpartition("/")[2]
+    with ExitStack() as stack:
+        try:
+            stack.callback(os.close, here := os.open(name, _FOLDER, dir_fd=here))
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return
+            raise
+        with suppress(FileExistsError):
+            os.mkdir(name, dir_fd=there)
+        stack.callback(os.close, there := os.open(name, _FOLDER, dir_fd=there))
+        _copy_folder(job, here, there, prefix, names)
 
 
 def _copy(here: int, there: int, name: str, head: str) -> Copy | None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from app_server.workspace.checkpoints.record import folders_above, is_among
 from app_server.workspace.files import open_folder, read_entry
 from app_server.worktrees.copying import KEPT_MODE_BITS
+from app_server.worktrees.git import GitError
 from app_server.worktrees.records import Ledger, Start, Step, Version
 from app_server.worktrees.worktree import Worktree, blob_digest, version_of
 
@@ -63,10 +64,19 @@ def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
         del holdings.changes[path]
         holdings.ignored.append(path)
     holdings.ignored.sort()
+    if (kept := holdings.ledger.kept) and not _is_on_a_branch(worktree, kept.commit):
+        holdings.ledger.kept = None
     if (head := worktree.head(start)) != start.head:
         others = ("--not", start.head, "--branches", "--tags", "--remotes")
         holdings.commits = int(worktree.git.line("rev-list", "--count", head, *others))
     return holdings
+
+
+def _is_on_a_branch(worktree: Worktree, commit: str) -> bool:
+    """The user may have deleted the one that kept the work, and git may have dropped the commit."""
+    with suppress(GitError):
+        return bool(worktree.git.run("for-each-ref", "--count=1", "--contains", commit))
+    return False
 
 
 def _walk(worktree: Worktree, holdings: Holdings, wanted: set[str]) -> None:

@@ -32,7 +32,7 @@ from protocol.errors import RpcError
 from protocol.policy import ReadOnly
 
 # What steers the agent is copied even if git ignores it.
-_ALWAYS_INCLUDED = ("AGENTS.md", "AGENTS.override.md", ".agents/skills", ".codex/skills")
+_ALWAYS_INCLUDED = ("AGENTS.md", "AGENTS.override.md", ".agents", ".codex")
 # While this file is in a worktree's state, what its folder holds is nobody's work.
 _UNFINISHED = "unfinished"
 

@@ -4,13 +4,15 @@ The two names of a renamed file share one fate, and the user's edits follow it t
 """
 
 import os
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from app_server.workspace.files import Content, read_content
 from app_server.worktrees.holdings import Holdings
-from app_server.worktrees.records import Step
+from app_server.worktrees.records import Step, Version
 from app_server.worktrees.worktree import Worktree, version_of
 
 Group = tuple[Step, ...]  # One file's change, or a removal and then where that file went.
@@ -19,37 +21,11 @@ _LEAST_SHARED = 0.5  # Of the lines of a file that was edited as well as renamed
 
 
 def grouped(worktree: Worktree, holdings: Holdings) -> list[Group]:
-    checkout, changes = Path(worktree.place.checkout), holdings.changes
-    added = {x: y.after for x, y in changes.items() if y.after and not y.before}
-    added = {x: version for x, version in added.items() if not os.path.isdir(checkout / x)}
-    by_blob: dict[str, list[str]] = {}
-    for path, version in reversed(added.items()):
-        by_blob.setdefault(version.blob, []).append(path)
-
-    @cache
-    def lines_of(path: str) -> set[bytes]:
-        with suppress(OSError):
-            return _lines(read_content(worktree.root / path))
-        return set()
-
-    targets: dict[str, str] = {}
-    for path, (_, base, now, _) in changes.items():
-        if now or base is None or not (current := _file_at(checkout / path)):
-            continue
-        target = next((x for x in reversed(by_blob.get(base.blob, ())) if x in added), None)
-        if target is None and version_of(current, holdings.start) != base:
-            # Likeness is costly to measure, and matters only if there are edits to carry along.
-            old = _lines(worktree.content(base))
-            shares = {x: len(old & lines_of(x)) / max(len(old), len(lines_of(x)), 1) for x in added}
-            target = max(
-                (x for x in shares if shares[x] >= _LEAST_SHARED),
-                key=shares.__getitem__,
-                default=None,
-            )
-        if target and not target.startswith(f"{path}/"):
-            targets[path] = target
-            del added[target]
-    moved = set(targets.values())
+    changes, targets, moved = holdings.changes, dict[str, str](), set[str]()
+    for source, target in _likeliest_first(worktree, holdings):
+        if source not in targets and target not in moved and not target.startswith(f"{source}/"):
+            targets[source] = target
+            moved.add(target)
     return [
         (step, changes[targets[path]]._replace(moved_from=path)) if path in targets else (step,)
         for path, step in changes.items()
@@ -57,7 +33,41 @@ def grouped(worktree: Worktree, holdings: Holdings) -> list[Group]:
     ]
 
 
+def _likeliest_first(worktree: Worktree, holdings: Holdings) -> Iterator[tuple[str, str]]:
+    """A lost file counts only if the checkout still has it."""
+    checkout = Path(worktree.place.checkout)
+    gained: defaultdict[str, list[str]] = defaultdict(list)  # By their bytes.
+    lost: dict[str, Version] = {}
+    edited = []
+    for path, before, after, _ in holdings.changes.values():
+        if after and not before and not os.path.isdir(checkout / path):
+            gained[after.blob].append(path)
+        elif before and not after and (current := _file_at(checkout / path)):
+            lost[path] = before
+            edited += [path] * (version_of(current, holdings.start) != before)
+    same = [
+        (source, target) for source, base in lost.items() for target in gained.get(base.blob, ())
+    ]
+    yield from sorted(same, key=lambda pair: _shared_ending(*pair), reverse=True)
+    # Likeness is costly to measure, and matters only where the user has edits to carry along.
+    olds = {source: _lines(worktree.content(lost[source])) for source in edited}
+    alike = []
+    for target in (path for paths in gained.values() for path in paths) if olds else ():
+        new = _lines(_file_at(worktree.root / target))
+        for source, old in olds.items():
+            if (share := len(old & new) / max(len(old), len(new), 1)) >= _LEAST_SHARED:
+                alike.append((share, source, target))
+    yield from ((source, target) for _, source, target in sorted(alike, reverse=True))
+
+
+def _shared_ending(one: str, other: str) -> int:
+    """How many names, from the last, two paths have in common."""
+    pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
 def _file_at(path: Path) -> Content | None:
+    """Only one that has some bytes, since all empty files are alike."""
     with suppress(OSError):
         content = read_content(path)
         return content if content and content.is_file and content.data else None
