@@ -25,7 +25,7 @@ from app_server.workspace.files import Change, Content, has_other_names, read_co
 from app_server.workspace.rollback import Rollback
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.holdings import Holdings, read_holdings
-from app_server.worktrees.records import Ledger, Merged, Start, Step, Version
+from app_server.worktrees.records import Ledger, Merged, Start, Step
 from app_server.worktrees.renames import Group, grouped
 from app_server.worktrees.worktree import Worktree, exclusively, version_of
 from protocol.errors import RpcError
@@ -70,7 +70,7 @@ async def apply(
             unsaved = writer.unsaved if overwrite else None
             read = partial(changes_to_apply, worktree, start, group, unsaved)
             if result := await writer.attempt(group, read):
-                merged.append(await to_thread.run_sync(_record, worktree, holdings, *result))
+                merged.append(await to_thread.run_sync(_record, worktree, holdings, group, *result))
 
         gone = {x for group in chosen if not group[0].after for x in folders_above(group[0].path)}
         await writer.in_order(chosen, merge, (x for x in gone if not (worktree.root / x).is_dir()))
@@ -122,18 +122,34 @@ def changes_to_apply(
         if overwriting is not None:
             changes.append(Change(path, read_as_edited(path, overwriting), after))
             continue
-        before = step.before and _base_content(worktree, start, step.before, path)
+        current, before = step.before and read_content(path), None
+        if step.before:
+            # Most of the checkout's files still hold it, which spares asking git.
+            is_same = current and version_of(current, start).blob == step.before.blob
+            before = (
+                Content(current.data, step.before.mode)
+                if current and is_same
+                else worktree.content(step.before)
+            )
+        before, after = _with_users_permissions(before, after, current)
         source = checkout / step.moved_from if step.moved_from else None
         changes.append(Change(path, before, after, source))
     return changes
 
 
-def _base_content(worktree: Worktree, start: Start, base: Version, path: Path) -> Content | None:
-    """Most of the checkout's files still hold it, which spares asking git."""
-    current = read_content(path)
-    if current and version_of(current, start).blob == base.blob:
-        return Content(current.data, base.mode)
-    return worktree.content(base)
+def _with_users_permissions(
+    before: Content | None, after: Content | None, current: Content | None
+) -> tuple[Content | None, Content | None]:
+    """A file that git wrote has the usual ones, whereas the user's may be private or read-only."""
+    if not (
+        before and before.mode and before.is_file and current and current.mode and current.is_file
+    ):
+        return before, after
+    if after and after.mode and after.is_file:
+        readers = (current.mode & 0o444) >> 2  # Only those who may read it get to run it.
+        added, removed = after.mode & ~before.mode, before.mode & ~after.mode
+        after = Content(after.data, current.mode & ~removed | added & (0o666 | readers))
+    return Content(before.data, current.mode), after
 
 
 def _stored_changes(worktree: Worktree, group: Group) -> list[Change]:
@@ -150,7 +166,11 @@ def _stored_changes(worktree: Worktree, group: Group) -> list[Change]:
 
 
 def _record(
-    worktree: Worktree, holdings: Holdings, asked: Sequence[Change], done: Sequence[Change]
+    worktree: Worktree,
+    holdings: Holdings,
+    group: Group,
+    asked: Sequence[Change],
+    done: Sequence[Change],
 ) -> Merged:
     """From now on the thread's changes to these files are measured from what was just applied."""
     merged, store = Merged({}, [], []), partial(worktree.store, start=holdings.start)
@@ -165,10 +185,10 @@ def _record(
             source = relative(change.moved_from) if change.moved_from else None
             sides = store(change.before), store(change.after)
             merged.written.append(Step(relative(change.path), *sides, source))
-    for change in asked:
-        path = relative(change.path)
-        merged.bases[path] = holdings.base(path)
-        holdings.ledger.bases[path] = store(change.after)
+    for step, change in zip(group, asked, strict=True):
+        merged.bases[step.path] = step.before
+        content = change.after and step.after and Content(change.after.data, step.after.mode)
+        holdings.ledger.bases[step.path] = store(content)
     return merged
 
 

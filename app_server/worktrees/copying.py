@@ -1,8 +1,8 @@
 """Copies a checkout's files byte for byte, and writes the index that goes with them. It blocks.
 
-A checkout by git would run filters, and would give other bytes than the user has wherever line ends
-are converted, LFS is used or a change is hidden from git. No link is followed, on the way to a file
-either, so nothing from outside the checkout can be copied in.
+A checkout by git would need filters, and would give other bytes than the user has wherever line
+ends are converted, LFS is used or a change is hidden from git. No link is followed, on the way to
+a file either, so nothing from outside the checkout can be copied in.
 """
 
 import errno

@@ -30,6 +30,8 @@ _INHERITED = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYST
 # All of a call's input is written before its output is read, so it must fit in a pipe.
 _BATCH_BYTES = 12_000
 
+Tree = dict[str, tuple[int, str]]  # The mode and object of each path, in the order of an index.
+
 
 class GitError(RpcError):
     """It carries git's own words."""
@@ -63,8 +65,7 @@ class Git:
         found = self.for_each(named, "check-ignore", "--no-index", "-z", "--stdin", may_fail=True)
         return {path.removeprefix("./") for path in found}
 
-    def tree(self, commit: str) -> dict[str, tuple[int, str]]:
-        """The mode and object of each path, in the order of an index."""
+    def tree(self, commit: str) -> Tree:
         entries = (line.partition("\t") for line in self.fields("ls-tree", "-r", "-z", commit))
         return {path: (int(facts[:6], 8), facts.rpartition(" ")[2]) for facts, _, path in entries}
 

@@ -84,7 +84,7 @@ def _walk(worktree: Worktree, holdings: Holdings, wanted: set[str]) -> None:
     known = {*holdings.start.files, *holdings.ledger.bases, *wanted}
     for parent in {path.rpartition("/")[0] for path in known}:
         known.update((parent, *folders_above(parent)))
-    level = [""]
+    level, inodes = [""], {"": worktree.root.stat().st_ino}
     while level:
         found = {x: status for folder in level for x, status in _entries(worktree.root, folder)}
         new = {x for x in found.keys() - known if not is_among(x, wanted)}
@@ -95,6 +95,9 @@ def _walk(worktree: Worktree, holdings: Holdings, wanted: set[str]) -> None:
         for path in found.keys() - left_out:
             if stat.S_ISDIR(found[path].st_mode):
                 level.append(path)
+                inodes[path] = found[path].st_ino
+            elif _is_untouched(path, found[path], holdings.start, inodes):
+                holdings.files[path] = Version(*holdings.start.files[path][:2])
             elif version := _version(worktree.root, path, found[path], holdings.start):
                 holdings.files[path] = version
 
@@ -108,10 +111,15 @@ def _entries(root: Path, folder: str) -> Iterator[tuple[str, os.stat_result]]:
                     yield path, entry.stat(follow_symlinks=False)
 
 
+def _is_untouched(path: str, status: os.stat_result, start: Start, inodes: dict[str, int]) -> bool:
+    if (entry := start.files.get(path)) is None:
+        return False
+    (began, ended), folder = (entry[2], entry[2]) if entry[2] else start.period, path.rpartition("/")[0]
+    return began <= status.st_ctime_ns <= ended and start.folders[folder] == inodes[folder]
+
+
 def _version(root: Path, path: str, status: os.stat_result, start: Start) -> Version | None:
     """None for what is neither a file nor a link, such as a socket."""
-    if (entry := start.files.get(path)) and entry[2] == status.st_ctime_ns:
-        return Version(*entry[:2])
     file = root / path
     with suppress(FileNotFoundError), open_folder(file.parent) as folder:
         if stat.S_ISLNK(status.st_mode):

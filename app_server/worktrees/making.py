@@ -4,15 +4,13 @@ Of the user's repository only the list of worktrees changes: not its index, stas
 """
 
 import fcntl
-import glob
 import json
 import os
 import secrets
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from anyio import to_thread
 
@@ -21,9 +19,7 @@ from app_server.home import Home
 from app_server.processes.keepers import Keepers
 from app_server.sandbox.access import access_for
 from app_server.sandbox.temp import remove_tree
-from app_server.workspace.checkpoints.record import is_among
-from app_server.workspace.files import MAX_FILE_BYTES, read_content
-from app_server.worktrees.copying import GITLINK, Copy, copy_files, git_mode, index_of
+from app_server.worktrees.filling import Source, write_files
 from app_server.worktrees.git import Git, GitError
 from app_server.worktrees.holdings import Holdings, read_holdings
 from app_server.worktrees.records import Ledger, Start
@@ -31,17 +27,8 @@ from app_server.worktrees.worktree import Worktree, write_whole
 from protocol.errors import RpcError
 from protocol.policy import ReadOnly
 
-# What steers the agent is copied even if git ignores it.
-_ALWAYS_INCLUDED = ("AGENTS.md", "AGENTS.override.md", ".agents", ".codex")
 # While this file is in a worktree's state, what its folder holds is nobody's work.
 _UNFINISHED = "unfinished"
-
-
-class Source(NamedTuple):
-    """The checkout that is copied."""
-
-    git: Git
-    holdings: Holdings | None = None  # If it is itself one of our worktrees.
 
 
 def locate(keepers: Keepers, home: Home, cwd: Path, *, beside: bool) -> Place:
@@ -87,15 +74,7 @@ def fill(worktree: Worktree, home: Home, top: str, include: Sequence[str]) -> No
     head = source.git.line("rev-parse", "--verify", "--quiet", "HEAD", may_fail=True)
     head = head or source.git.commit(source.git.line("mktree"), (), "Start from nothing")
     git_dir = _register(worktree, source.git, head)
-    hidden = _hidden_in(top, home)
-    copies, inner = _copy_listed(source, worktree.root, head, hidden)
-    wanted = _matching(top, [*_ALWAYS_INCLUDED, *include])
-    more = (path for path in wanted if path not in copies and not is_among(path, hidden))
-    included = copy_files(Path(top), worktree.root, more, head)[0]
-    uncommitted = _write_index(worktree, source.git, git_dir, head, copies, included)
-    everything = (copies | included).items()
-    files = {path: (x.mode, x.blob, x.status.st_ctime_ns) for path, x in everything}
-    start = Start(head, git_dir, files, sorted(uncommitted), sorted(included), inner)
+    start = write_files(worktree, source, head, git_dir, include, _hidden_in(top, home))
     if source.holdings and top != worktree.place.checkout:
         _inherit_changes(worktree, start, top, source.holdings)
     write_whole(worktree.start_file, json.dumps(start).encode())
@@ -188,70 +167,6 @@ def _hidden_in(top: str, home: Home) -> set[str]:
     rules = access_for(ReadOnly(), Path(top), home).rules
     hidden = (path for path, mode in rules.items() if mode == "hidden")
     return {path.removeprefix(f"{top}/") for path in hidden if path.startswith(f"{top}/")}
-
-
-def _copy_listed(
-    source: Source, root: Path, head: str, hidden: Collection[str]
-) -> tuple[dict[str, Copy], list[str]]:
-    """All that git does not ignore. Also returns the repositories inside, which are copied too."""
-    top = Path(source.git.top)
-    if source.holdings:
-        paths = source.holdings.files.keys() - source.holdings.start.included
-        return copy_files(top, root, paths, head)[0], source.holdings.start.inner
-    copies: dict[str, Copy] = {}
-    inner, pending = [], [("", source.git)]
-    while pending:
-        prefix, git = pending.pop()
-        listed = git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        names = dict.fromkeys(prefix + name.removesuffix("/") for name in listed)
-        shown = (x for x in names if not is_among(x, hidden)) if hidden else names
-        made, folders = copy_files(top, root, shown, head)
-        copies |= made
-        for folder in folders:
-            if os.path.lexists(top / folder / ".git"):
-                inner.append(folder)
-                pending.append((f"{folder}/", Git(git.keepers, str(top / folder))))
-    return copies, inner
-
-
-def _matching(top: str, patterns: Iterable[str]) -> set[str]:
-    """A folder stands for all in it."""
-    found = set()
-    for pattern in patterns:
-        for match in glob.iglob(pattern, root_dir=top, recursive=True, include_hidden=True):
-            found.add(path := os.path.normpath(match))
-            for folder, folders, files in os.walk(os.path.join(top, path)):
-                found.update(os.path.relpath(f"{folder}/{x}", top) for x in (*folders, *files))
-    return {path for path in found if ".git" not in path.split("/")}
-
-
-def _write_index(
-    worktree: Worktree,
-    git: Git,
-    git_dir: str,
-    head: str,
-    copies: dict[str, Copy],
-    included: dict[str, Copy],
-) -> set[str]:
-    """Also keeps the bytes that git lacks, for merging. Returns the paths that are uncommitted."""
-    tree = git.tree(head)
-    links = {path for path, (mode, _) in tree.items() if mode == GITLINK}
-    differing = {x for x, copy in copies.items() if (git_mode(copy.mode), copy.blob) != tree.get(x)}
-    uncommitted = differing - tree.keys()
-    if unsure := (differing & tree.keys()) | (tree.keys() - copies.keys() - links):
-        # Filters, line ends and a sparse checkout make a file differ without being changed.
-        options = ("--name-only", "-z", "--no-renames", "--ignore-submodules=all")
-        uncommitted |= unsure.intersection(git.fields("diff-index", *options, head))
-    for path in links - copies.keys():
-        if os.path.realpath(folder := worktree.root / path) == str(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-    write_whole(Path(git_dir, "index"), index_of(tree, copies, uncommitted, head))
-    for path, copy in ({path: copies[path] for path in differing} | included).items():
-        content = copy.status.st_size <= MAX_FILE_BYTES and read_content(worktree.root / path)
-        # Only text can be merged, but keeping a branch needs whatever was uncommitted.
-        if content and (path in uncommitted or b"\0" not in content.data):
-            (worktree.blobs / copy.blob).write_bytes(content.data)
-    return uncommitted
 
 
 def _inherit_changes(worktree: Worktree, start: Start, top: str, holdings: Holdings) -> None:

@@ -32,6 +32,8 @@ class Start(NamedTuple):
     uncommitted: list[str]
     included: list[str]  # The ignored files that were copied.
     inner: list[str]  # Submodules and other repositories, whose files were copied.
+    period: tuple[int, int]  # When git wrote the files whose time is given as 0.
+    folders: dict[str, int]  # Their inodes. A file keeps its time when its folder is renamed.
 
     def version(self, path: str) -> Version | None:
         entry = self.files.get(path)

@@ -76,17 +76,22 @@ def test_three_threads_and_the_user_edit_one_file_and_no_byte_is_lost_to_a_kill(
 
 def test_every_kind_of_change_is_applied_kept_and_taken_back_exactly(rig):
     files = {name: f"{name}\n{LINES}" for name in ("moved", "gone", "tool", "file", "dir/in", "ro")}
+    files |= {"left/same": "left\n", "right/same": "right\n"}
     commit(rig, files | {"blob": b"\0old", "crlf": "a\r\nb\r\n", ".gitattributes": "crlf text\n"})
-    (rig.workspace / "ro").chmod(0o444)
+    for name, mode in (("ro", 0o444), ("tool", 0o600), ("gone", 0o664)):
+        (rig.workspace / name).chmod(mode)
     rig.write("untracked", b"\0mine")
     before = snapshot(rig.workspace)
     thread = worktree_thread(rig)
-    assert snapshot(top(thread)) == before
+    usual = {name: (before[name][0], 0o100644) for name in ("ro", "tool", "gone")}
+    assert snapshot(top(thread)) == before | usual
     script = r"""mkdir -p new/deep; mv moved new/deep/; rm gone file; chmod +x tool; ln -s tool link
         rm -r dir; echo now > dir; mkdir file; echo now > file/in; printf '\0new' > blob
-        printf 'c\r\n' >> crlf; sed -i s/one/1/ ro; printf '!' >> untracked; echo odd > ':(a) *'"""
+        printf 'c\r\n' >> crlf; sed -i s/one/1/ ro; printf '!' >> untracked; echo odd > ':(a) *'
+        mv left swap; mv right left; mv swap right"""
     do(rig, thread, script)
     after = snapshot(top(thread))
+    after |= {"ro": (after["ro"][0], 0o100444), "tool": (after["tool"][0], 0o100700)}
 
     assert ask(rig, thread, "apply").keys() == {"applied"}
     assert snapshot(rig.workspace) == after
