@@ -84,4 +84,4 @@ def as_configured(
     if required.network_proxy.restricts:  # What listens on such a port could be another proxy.
         access = access._replace(host_ports=frozenset())
     denials = (Denial.of("/", path) for path in required.unreadable)
-    return access._replace(denials=(*access.denials, *denials))
+    return access._replace(denials=(*access.denials, *denials)).denying_copies()

@@ -62,6 +62,15 @@ class Access(NamedTuple):
         rules = {x: mode for x, mode in self.rules.items() if x == "/" or not self._is_denied(x)}
         return self._replace(rules=rules).with_rules(shown, "hidden")
 
+    def denying_copies(self) -> "Access":
+        """In a worktree of ours, also the copy of whatever is denied in its checkout."""
+        if (place := place_of(self.cwd)) is None:
+            return self
+        hidden = (Denial(path, "") for path, mode in self.rules.items() if mode == "hidden")
+        inside = (x for x in (*self.denials, *hidden) if place.is_in_checkout(x.folder))
+        copies = (x._replace(folder=str(place.counterpart(x.folder))) for x in inside)
+        return self._replace(denials=tuple(dict.fromkeys((*self.denials, *copies))))
+
     def opening_git(self, entries: Sequence[str]) -> "Access":
         folders = [folder for entry in entries for folder in git_folders(entry)]
         access = self.with_rules(folders, "write")._replace(open_git=tuple(entries))
@@ -215,7 +224,8 @@ def outline_for(
 
 
 def _kept_out_of_checkout(access: Access, limits: PathLimits, place: Place) -> Access:
-    """What a profile denies in a worktree it denies in the checkout, and it opens nothing there."""
+    """What a profile denies in a worktree or its checkout it denies in both."""
+    access = access.denying_copies()
     closed = (x for x, mode in access.rules.items() if mode == "write" and place.is_in_checkout(x))
     denied = [rule for rule in limits.rules if rule.mode == "hidden" and rule.base is None]
     below = os.path.relpath(access.cwd, place.root)

@@ -16,8 +16,10 @@ from anyio import to_thread
 
 from app_server.client import Client
 from app_server.config.load import load_config
+from app_server.config.schema import Config
 from app_server.config.worktrees import Place, all_places, place_of
-from app_server.sandbox.access import access_for
+from app_server.gate.policy import as_configured
+from app_server.sandbox.access import access_for, thread_outline
 from app_server.services.server import ServerServices
 from app_server.settings import Settings
 from app_server.store import catalog
@@ -70,7 +72,8 @@ class Worktrees:
         fork is made `beside` it, and applies where it does. If the block fails, nothing is left.
         """
         server, cwd = self._server, settings.cwd
-        include = load_config(server, cwd, settings.config).worktrees.include
+        config = load_config(server, cwd, settings.config)
+        include = config.worktrees.include
         with ExitStack() as use:
             with explained():
                 place = await to_thread.run_sync(
@@ -84,6 +87,10 @@ class Worktrees:
                     await to_thread.run_sync(making.fill, worktree, server.home, top, include)
                     inside = within(place, settings, leaving=outer)
                     making.make_cwd(worktree, inside.cwd)
+                    if settings.path_limits.rules or config.requirements:
+                        await to_thread.run_sync(
+                            _refuse_if_it_reveals, worktree, top, settings, inside, config
+                        )
                 yield NewWorktree(worktree, inside, use)
             except BaseException:
                 with anyio.CancelScope(shield=True), suppress(RpcError, OSError):
@@ -288,6 +295,18 @@ class Worktrees:
 
     def _loaded_in(self, worktree: Worktree) -> list[LoadedThread]:
         return [x for x in self._loaded.all() if x.settings.cwd.is_relative_to(worktree.root)]
+
+
+def _refuse_if_it_reveals(
+    worktree: Worktree, top: str, outside: Settings, inside: Settings, config: Config
+) -> None:
+    """A glob that starts above the checkout at `top` may not cover a file's copy. It blocks."""
+    there, here = (
+        as_configured(thread_outline(x), config, x.permission_profile) for x in (outside, inside)
+    )
+    for name in worktree.start().files:
+        if there.mode(f"{top}/{name}") == "hidden" != here.mode(f"{worktree.root}/{name}"):
+            raise RpcError("A worktree would show files that you may not read. Start without one.")
 
 
 def _work_in(worktree: Worktree) -> str:

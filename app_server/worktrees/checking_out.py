@@ -53,7 +53,7 @@ def check_out(source: Git, target: Git, head: str, tree: Tree, changed: set[str]
 
 
 def _unconverted(git: Git) -> set[str]:
-    """No file if there are filters, or files that git overlooks, since those need an index of ours."""
+    """Empty if there are filters, or files that git overlooks. Those need an index of ours."""
     question = ("config", "--get-regexp", r"^core\.(autocrlf|symlinks|filemode)$")
     usual = {"core.autocrlf false", "core.symlinks true", "core.filemode true"}
     if set(git.line(*question, may_fail=True).splitlines()) - usual:

@@ -114,7 +114,10 @@ def _entries(root: Path, folder: str) -> Iterator[tuple[str, os.stat_result]]:
 def _is_untouched(path: str, status: os.stat_result, start: Start, inodes: dict[str, int]) -> bool:
     if (entry := start.files.get(path)) is None:
         return False
-    (began, ended), folder = (entry[2], entry[2]) if entry[2] else start.period, path.rpartition("/")[0]
+    (began, ended), folder = (
+        (entry[2], entry[2]) if entry[2] else start.period,
+        path.rpartition("/")[0],
+    )
     return began <= status.st_ctime_ns <= ended and start.folders[folder] == inodes[folder]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app_server.workspace.buffers import Unsaved
 from app_server.workspace.editing import EditError, checked
-from app_server.workspace.files import Change
+from app_server.workspace.files import Change, Content
 from app_server.worktrees.applying import changes_to_apply
 from app_server.worktrees.holdings import read_holdings
 from app_server.worktrees.renames import grouped
@@ -25,6 +25,7 @@ class Offer:
     conflicts: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
+    modes: dict[str, int] = field(default_factory=dict)  # As they are in the worktree.
 
     @property
     def changes(self) -> list[Change]:
@@ -37,6 +38,7 @@ def read_offer(worktree: Worktree, unsaved: Unsaved, overwrite: Collection[Path]
     offer, checkout = Offer(ignored=holdings.ignored), Path(worktree.place.checkout)
     for group in grouped(worktree, holdings):
         names = [step.path for step in group]
+        offer.modes |= {step.path: step.after.mode for step in group if step.after}
         replaces = any(checkout / name in overwrite for name in names)
         try:
             own = changes_to_apply(worktree, holdings.start, group, unsaved if replaces else None)
@@ -57,5 +59,6 @@ def note_taken(worktree: Worktree, offer: Offer, made: Collection[Change]) -> No
         if all(change in made for change in merged):
             for change in own:
                 name = str(change.path.relative_to(worktree.place.checkout))
-                ledger.bases[name] = worktree.store(change.after, start)
+                content = change.after and Content(change.after.data, offer.modes[name])
+                ledger.bases[name] = worktree.store(content, start)
     worktree.save(ledger)

@@ -91,8 +91,8 @@ def test_a_merge_needs_the_approval_that_a_patch_needs(rig):
 
 
 def test_a_worktree_reveals_no_file_that_the_parent_is_denied(rig):
-    secret = rig.write("private/pay.txt", "42\n")
-    profile = {"extends": ":workspace", "filesystem": {str(secret.parent): "deny"}}
+    rig.write("private/pay.txt", "42\n")
+    profile = {"extends": ":workspace", "filesystem": {f"{rig.root}/work*/private": "deny"}}
     rig.configure(default_permissions="careful", permissions={"careful": profile})
     part(rig, "Look.", run("cat private/pay.txt", "look"))
     rig.model.script([spawn("Copy.", "copy", worktree=True), spawn("Look.", agent_type="explorer")])

@@ -147,6 +147,16 @@ def test_a_repository_with_no_commit_in_mid_merge_sparse_or_with_a_submodule(rig
     assert rig.git("worktree", "list").count("\n") == 3
 
 
+def test_a_file_that_a_profile_denies_by_its_full_path_is_denied_in_the_copy(rig):
+    secret = rig.write("private/pay", "42\n")
+    profile = {"extends": ":workspace", "filesystem": {str(secret.parent): "deny"}}
+    rig.configure(default_permissions="careful", permissions={"careful": profile})
+    rig.start(treadle=WORKTREES)
+    thread = rig.thread(**IN_WORKTREE)
+    assert output(rig, thread, "cat private/pay 2> /dev/null; ls") == "private\n"
+    assert (top(thread) / "private/pay").exists()
+
+
 @pytest.mark.big
 def test_files_in_lfs_are_whole_and_are_applied(rig):
     rig.env["PATH"] += f":{programs.conda('git-lfs', 'git-lfs')}"

@@ -5,16 +5,13 @@ from contextlib import asynccontextmanager
 
 from anyio import to_thread
 
-from app_server.config.schema import Config
 from app_server.errors import ToolError
-from app_server.gate.policy import as_configured
 from app_server.lineage import Lineage
-from app_server.sandbox.access import thread_outline
 from app_server.settings import Settings
 from app_server.threads.agents.inheritance import own_worktree
 from app_server.threads.loaded import LoadedThreads
 from app_server.threads.thread import LoadedThread
-from app_server.threads.worktrees import NewWorktree, Worktrees
+from app_server.threads.worktrees import Worktrees
 from app_server.worktrees.holdings import read_holdings
 from app_server.worktrees.worktree import Worktree
 from protocol.errors import RpcError
@@ -31,29 +28,11 @@ async def created_in_worktree(
         raise ToolError("A sub-agent that can only read gets no worktree. Start it without one.")
     worktrees = Worktrees(parent.services.server, loaded)
     async with worktrees.new(settings) as new:
-        config = parent.config()
-        if settings.path_limits.rules or config.requirements:
-            await to_thread.run_sync(_refuse_if_it_reveals, new, settings, config)
         lineage = lineage.model_copy(update={"worktree": new.worktree.place.root})
         ephemeral = parent.services.ephemeral
         async with loaded.created(new.settings, ephemeral=ephemeral, lineage=lineage) as child:
             worktrees.give(new, child)
             yield child
-
-
-def _refuse_if_it_reveals(new: NewWorktree, settings: Settings, config: Config) -> None:
-    """A rule that denies a file by its absolute path does not cover the copy of it. It blocks."""
-    place, profile = new.worktree.place, settings.permission_profile
-    theirs, ours = (
-        as_configured(thread_outline(x), config, profile) for x in (new.settings, settings)
-    )
-    for name in new.worktree.start().files:
-        is_denied = ours.mode(f"{place.checkout}/{name}") == "hidden"
-        if is_denied and theirs.mode(f"{place.root}/{name}") != "hidden":
-            raise ToolError(
-                "A worktree would show the sub-agent files that you may not read. Start it "
-                "without one."
-            )
 
 
 async def clear_away(loaded: LoadedThreads, parent: LoadedThread, lineage: Lineage) -> None:
