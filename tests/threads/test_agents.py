@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from protocol.conformance.agents import (
     COLLAB,
     agent_call,
@@ -282,3 +284,18 @@ def test_a_goals_budget_stops_its_sub_agents(rig):
     assert len(requests := requests_for(rig, "Spend.")) == 2
     assert "create_goal" not in requests[0].tools
     assert "budget is spent" in notes(rig.model.last)["Wren"]["errored"]
+
+
+@pytest.mark.parametrize("ending", ["archive", "exit"])
+def test_sub_agents_at_work_end_with_their_thread_or_server(rig, ending):
+    lifeline = Lifeline(rig)
+    part(rig, "Run.", run(f"{lifeline.hold}; sleep 300"))
+    rig.model.script(spawn("Run."), wait(0))
+    turn = parent(rig, **WRITES).begin()
+    lifeline.wait_held()
+    if ending == "archive":
+        turn.thread.request("thread/archive")
+        assert rig.server.request("thread/loaded/list")["data"] == []
+    assert (rig.server.close(), rig.server.stderr, lifeline.held) == (0, "", False)
+    rig.start()
+    assert read(rig, children(turn)[0])["turns"][0]["status"] == "interrupted"
