@@ -39,7 +39,7 @@ def schemas():
 
 
 @pytest.fixture(scope="session")
-def launch(request, treadle):
+def server_launcher(request, treadle):
     """What starts a rig's servers. Elsewhere than on Linux, a fork is not safe to go on with."""
     is_worth_it = len(request.session.items) > 40
     if request.config.getoption("--cold-starts") or sys.platform != "linux" or not is_worth_it:
@@ -50,9 +50,9 @@ def launch(request, treadle):
 
 
 @pytest.fixture
-def rig(treadle, schemas, launch):
+def rig(treadle, schemas, server_launcher):
     """Scratch folders and a scripted model. Its servers' transcripts are checked at the end."""
-    with Rig([treadle, "app-server"], launch) as rig:
+    with Rig([treadle, "app-server"], server_launcher) as rig:
         yield rig
         rig.close()
         if violations := check_rig(rig, schemas):
