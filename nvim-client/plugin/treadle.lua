@@ -30,9 +30,10 @@ local mapped = 'open toggle add diagnostics send stop answer accept decline chan
 for name in vim.gsplit(mapped, ' ') do
   plug('n', name)
 end
-for name, mode in pairs({ send = 'i', stop = 'i', add = 'x', diagnostics = 'x' }) do
+for name, mode in pairs({ send = 'i', stop = 'i', add = 'x', diagnostics = 'x', keep = 'x' }) do
   plug(mode, name)
 end
+vim.keymap.set('n', '<Plug>(treadle-keep)', '<Cmd>.Treadle keep<CR>')
 
 for group, link in pairs({
   TreadleRunning = 'DiagnosticInfo',

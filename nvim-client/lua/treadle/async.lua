@@ -45,6 +45,26 @@ function M.run(task, finally)
   step()
 end
 
+--- Stops the editor until `task` ends, for at most `limit_ms`. It is for callers that Neovim does
+--- not let answer later.
+---@generic T
+---@param limit_ms integer
+---@param task async fun(): T
+---@return T? result
+---@return string? failure
+function M.block(limit_ms, task)
+  local result, failure, done = nil, 'The server did not answer.', false
+  M.run(function()
+    result = task()
+  end, function(cause)
+    failure, done = cause, true
+  end)
+  vim.wait(limit_ms, function()
+    return done
+  end, 5)
+  return result, failure
+end
+
 --- Waits until `start` calls its argument, and returns what that was given.
 ---@async
 ---@param start fun(resume: fun(...))
@@ -136,6 +156,16 @@ function M.select(prompt, choices)
     vim.ui.select(choices, { prompt = prompt, kind = 'treadle', format_item = format_item }, done)
   end)
   return choice and choice.value
+end
+
+--- Asks before something that matters. The first choice, which a stray key would pick, is no.
+---@async
+---@param prompt string
+---@param yes string
+---@return boolean
+function M.confirm(prompt, yes)
+  return M.select(prompt, { { label = 'Cancel', value = false }, { label = yes, value = true } })
+    or false
 end
 
 ---@async

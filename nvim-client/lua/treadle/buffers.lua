@@ -4,6 +4,7 @@
 -- write hook, either of which could run it.
 
 local async = require('treadle.async')
+local disk = require('treadle.disk')
 local text = require('treadle.text')
 
 local api = vim.api
@@ -23,17 +24,6 @@ end
 local function is_empty(buffer)
   return api.nvim_buf_line_count(buffer) == 1
     and api.nvim_buf_get_lines(buffer, 0, 1, true)[1] == ''
-end
-
---- Runs `action` with `buffer` current and its modelines off.
----@param buffer integer
----@param action fun()
-local function without_modelines(buffer, action)
-  local modeline = vim.bo[buffer].modeline
-  vim.bo[buffer].modeline = false
-  local ok, failure = pcall(api.nvim_buf_call, buffer, action)
-  vim.bo[buffer].modeline = modeline
-  return ok, failure
 end
 
 --- The text that saving would write.
@@ -61,56 +51,19 @@ function M.find(path)
 end
 
 --- Answers `treadle/buffers/read`.
----@return { path: string, text: string }[]
+---@return { path: string, text: string, base?: string }[]
 function M.unsaved()
   local unsaved = {}
   for _, buffer in ipairs(api.nvim_list_bufs()) do
     if is_file(buffer) and vim.bo[buffer].modified then
       local entry = { path = api.nvim_buf_get_name(buffer), text = M.text(buffer) }
       if text.is_utf8(entry.path) and text.is_utf8(entry.text) then
+        entry.base = disk.base(buffer).text
         unsaved[#unsaved + 1] = entry
       end
     end
   end
   return unsaved
-end
-
---- Compares a buffer with its file, with no prompt, and reloads it if that loses nothing.
----@param buffer integer
----@return boolean conflict Whether both have changed.
-local function check(buffer)
-  local conflict = false
-  local handler = api.nvim_create_autocmd('FileChangedShell', {
-    buffer = buffer,
-    callback = function()
-      conflict = vim.v.fcs_reason == 'conflict'
-      vim.v.fcs_choice = vim.v.fcs_reason == 'changed' and 'edit'
-        or (vim.v.fcs_reason ~= 'deleted' and not vim.bo[buffer].modified) and 'reload'
-        or ''
-    end,
-  })
-  without_modelines(buffer, function()
-    vim.cmd('silent checktime ' .. buffer)
-  end)
-  api.nvim_del_autocmd(handler)
-  return conflict
-end
-
---- Whether the file changed under an unsaved buffer. Neovim says so only once, so it is remembered
---- until the user settles it by writing or reloading.
----@param buffer integer
-local function in_conflict(buffer)
-  if not vim.b[buffer].treadle_conflict and check(buffer) then
-    vim.b[buffer].treadle_conflict = true
-    api.nvim_create_autocmd({ 'BufWritePost', 'BufReadPost' }, {
-      buffer = buffer,
-      once = true,
-      callback = function()
-        vim.b[buffer].treadle_conflict = nil
-      end,
-    })
-  end
-  return vim.b[buffer].treadle_conflict
 end
 
 --- Changes only the lines that differ, so that cursors, marks and folds elsewhere stay.
@@ -133,36 +86,60 @@ local function edit(buffer, after)
   end
 end
 
+--- Why a buffer cannot be saved with this text, if it cannot.
+---@param buffer integer
+---@param write treadle.BufferWrite
+---@return string?
+local function obstacle(buffer, write)
+  local encoding = vim.bo[buffer].fileencoding
+  if not disk.may_overwrite(buffer, write.disk) then
+    return 'also changed on disk. Use :w! or :e!.'
+  elseif
+    vim.bo[buffer].readonly or vim.uv.fs_stat(write.path) and vim.fn.filewritable(write.path) == 0
+  then
+    return 'is read-only, so it was not changed.'
+  elseif encoding == 'latin1' and write.after:find('[\196-\244]') then
+    -- Neovim would save a stand-in for each such character, where other encodings make it refuse.
+    return 'was not changed: Latin-1 lacks a character of the edit.'
+  end
+end
+
+---@class treadle.BufferWrite
+---@field path string
+---@field before string
+---@field after string
+---@field disk? string The file's text, if it has changed under the buffer. `after` has merged it in.
+
 --- Answers `treadle/buffers/write`: one undo step and a save, if the buffer is still `before`.
----@param path string
----@param before string
----@param after string
+---@param write treadle.BufferWrite
 ---@return boolean written
-function M.write(path, before, after)
-  local buffer = M.find(path)
-  if not buffer or M.text(buffer) ~= before then
+function M.write(write)
+  local buffer = M.find(write.path)
+  if not buffer or M.text(buffer) ~= write.before then
     return false
   end
-  local name = vim.fs.basename(path)
-  if in_conflict(buffer) then
-    async.alert(('%s also changed on disk. Use :w! or :e!.'):format(name), 'WARN')
+  local name, problem = vim.fs.basename(write.path), obstacle(buffer, write)
+  if problem then
+    async.alert(name .. ' ' .. problem, 'WARN')
     return false
-  elseif M.text(buffer) ~= before then
-    return false
+  elseif M.text(buffer) ~= write.before then
+    return false -- Comparing it with its file has reloaded it.
   end
-  local written, failure = without_modelines(buffer, function()
+  local written, failure = disk.without_modelines(buffer, function()
     -- Setting 'undolevels' ends an undo step.
     vim.cmd('let &l:undolevels = &l:undolevels')
     local step = vim.fn.undotree().seq_cur
-    edit(buffer, after)
+    edit(buffer, write.after)
     vim.cmd('let &l:undolevels = &l:undolevels')
-    local saved, cause = pcall(vim.api.nvim_command, 'silent noautocmd write ++p')
+    local saved, cause = pcall(vim.api.nvim_command, 'silent noautocmd write! ++p')
     if not saved then
       vim.cmd('silent undo ' .. step)
       error(cause, 0)
     end
   end)
-  if not written then
+  if written then
+    disk.remember(buffer)
+  else
     async.alert(('%s was not changed: %s'):format(name, text.lines(tostring(failure))[1]), 'WARN')
   end
   return written
@@ -174,13 +151,23 @@ function M.reload()
     if is_file(buffer) and not vim.bo[buffer].modified then
       local file = vim.uv.fs_stat(api.nvim_buf_get_name(buffer))
       if file and not is_empty(buffer) then
-        check(buffer)
+        disk.check(buffer)
       elseif file and file.type == 'file' and file.size > 0 then
         -- The buffer may be older than its file, for which `:checktime` would prompt.
-        without_modelines(buffer, function()
+        disk.without_modelines(buffer, function()
           vim.cmd('silent edit')
         end)
       end
+    end
+  end
+end
+
+--- Begins to follow the files that buffers are based on, starting with those that are open now.
+function M.watch()
+  disk.watch()
+  for _, buffer in ipairs(api.nvim_list_bufs()) do
+    if is_file(buffer) then
+      disk.base(buffer)
     end
   end
 end

@@ -8,10 +8,12 @@ local Transcript = require('treadle.transcript')
 local async = require('treadle.async')
 local render = require('treadle.render')
 local server = require('treadle.server')
+local text = require('treadle.text')
 local trust = require('treadle.trust')
 
 ---@class treadle.Settings
 ---@field model? string
+---@field modelProvider? string
 ---@field effort? string
 ---@field approvalPolicy? string|table
 ---@field sandboxPolicy? table
@@ -24,7 +26,11 @@ local trust = require('treadle.trust')
 
 ---@class treadle.Chat
 ---@field number integer Names its buffers.
----@field cwd string
+---@field cwd string Where the thread works.
+---@field folder string The user's folder that it is about. For a worktree, that is in the checkout.
+---@field worktree? { path: string, checkout: string }
+---@field wants_worktree? boolean Whether its thread, once started, is to have one.
+---@field agent? { name: string, parent: string } Set if the thread is a sub-agent's.
 ---@field thread_id? string
 ---@field name? string
 ---@field loaded boolean Whether the running server has the thread.
@@ -33,14 +39,17 @@ local trust = require('treadle.trust')
 ---@field settings treadle.Settings
 ---@field usage? table
 ---@field goal? table
+---@field cost? { costUsd: number, partial: boolean }
 ---@field turn? string The turn that is running.
 ---@field turns string[] Oldest first.
+---@field openings table<string, string> Each turn's first message.
 ---@field live table<string, { item: table, turn: string }> Items that have yet to complete.
 ---@field requests treadle.Request[] What the user has to answer, oldest first.
 ---@field outbox treadle.Message[] Those that have yet to come back as items.
 ---@field stopping boolean
 ---@field transcript treadle.Transcript
 ---@field prompt? integer
+---@field private agent_names table<string, string> By thread.
 ---@field private speaker? string
 ---@field private last_shown? { item: table, turn: string }
 local Chat = {}
@@ -54,12 +63,15 @@ function Chat.new(number, cwd, thread_id)
   local self = setmetatable({
     number = number,
     cwd = cwd,
+    folder = cwd,
     thread_id = thread_id,
     loaded = false,
     elsewhere = false,
     stopping = false,
     settings = {},
     turns = {},
+    openings = {},
+    agent_names = {},
     live = {},
     requests = {},
     outbox = {},
@@ -84,6 +96,27 @@ function Chat:request(method, params)
     method,
     vim.tbl_extend('error', { threadId = self.thread_id }, params or {})
   )
+end
+
+--- Whether the server has stored the thread, as it does from the first turn on.
+---@return boolean
+function Chat:is_stored()
+  return self.thread_id ~= nil and (#self.turns > 0 or not self.settings.model)
+end
+
+--- A file's name as the agent knows it, whether it is the worktree's copy or the user's.
+---@param path string
+---@return string
+function Chat:name_of(path)
+  local name = text.relative(path, self.cwd)
+  return name ~= path and name or text.relative(path, self.folder)
+end
+
+--- The turn under the cursor, if that is in the transcript.
+---@return string?
+function Chat:turn_at_cursor()
+  local in_transcript = vim.api.nvim_get_current_buf() == self.transcript.buffer
+  return in_transcript and self.transcript:turn_at(vim.fn.line('.')) or nil
 end
 
 --- Fires a `User` autocommand.
@@ -115,22 +148,85 @@ function Chat:notice(message, highlight)
   self.transcript:put(nil, render.notice(message, highlight), self.turn)
 end
 
+--- Adds a heading if what comes next is another speaker's.
+---@private
+---@param speaker 'You'|'Agent'
+---@param turn string
+function Chat:turn_to(speaker, turn)
+  if speaker ~= self.speaker then
+    self.speaker = speaker
+    self.transcript:put(nil, { lines = { '## ' .. speaker } }, turn)
+  end
+end
+
 --- Shows an item, or shows it anew.
 ---@param item table
 ---@param turn string
 ---@param live boolean
 function Chat:show(item, turn, live)
   local key = turn .. '/' .. item.id
-  local speaker = item.type == 'userMessage' and 'You' or 'Agent'
-  if speaker ~= self.speaker and not self.live[key] then
-    self.speaker = speaker
-    self.transcript:put(nil, { lines = { '## ' .. speaker } }, turn)
+  if not self.live[key] then
+    self:turn_to(item.type == 'userMessage' and 'You' or 'Agent', turn)
   end
   self.last_shown = { item = item, turn = turn }
   self.live[key] = live and { item = item, turn = turn } or nil
   self.transcript:put(key, function()
-    return render.item(item, live, self.cwd)
+    return render.item(item, live, self.cwd, self.agent_names)
   end, turn)
+  if item.type == 'userMessage' then
+    self.openings[turn] = self.openings[turn] or vim.tbl_get(item.content, 1, 'text')
+  elseif item.type == 'collabAgentToolCall' then
+    self:name_agents(item.receiverThreadIds, key)
+  end
+end
+
+--- Items give only the ids of sub-agents. This looks up their names, and draws the item again.
+---@private
+---@param ids string[]
+---@param key string
+function Chat:name_agents(ids, key)
+  async.run(function()
+    for _, id in ipairs(ids) do
+      self.agent_names[id] = self.agent_names[id]
+        or server.request('thread/read', { threadId = id }).thread.agentNickname
+    end
+  end, function()
+    self.transcript:refresh(key)
+  end)
+end
+
+--- Shows what happened in a turn that no item tells.
+---@param aside table
+---@param turn string
+function Chat:show_aside(aside, turn)
+  for _, id in ipairs(aside.itemIds or {}) do
+    self.transcript:remove(turn .. '/' .. id)
+  end
+  self:turn_to('Agent', turn)
+  self.transcript:put(nil, render.aside(aside), turn)
+end
+
+--- Shows a turn as the server has stored it. A sub-agent's may still be running.
+---@private
+---@param turn table
+function Chat:show_turn(turn)
+  local is_running = turn.status == 'inProgress'
+  local asides = vim.iter(vim.tbl_get(turn, 'treadle', 'asides') or {})
+  self.turns[#self.turns + 1] = turn.id
+  for shown = 0, #turn.items do
+    while asides:peek() and asides:peek().itemsBefore <= shown do
+      self:show_aside(asides:next().aside, turn.id)
+    end
+    local item = turn.items[shown + 1]
+    if item then
+      self:show(item, turn.id, is_running and item.status == 'inProgress')
+    end
+  end
+  if is_running then
+    self.turn = turn.id
+  else
+    self:show_outcome(turn)
+  end
 end
 
 --- Says how a turn ended, unless it simply completed.
@@ -173,8 +269,14 @@ function Chat:adopt(opened)
   local thread = opened.thread
   self.thread_id, self.name, self.cwd, self.loaded = thread.id, thread.name, opened.cwd, true
   self.elsewhere, self.goal = false, nil
+  local tree = vim.tbl_get(opened, 'treadle', 'worktree')
+  self.worktree = tree
+  self.folder = tree and tree.checkout .. opened.cwd:sub(#tree.path + 1) or opened.cwd
+  self.agent = thread.parentThreadId
+    and { name = thread.agentNickname or '', parent = thread.parentThreadId }
   self.settings = {
     model = opened.model,
+    modelProvider = opened.modelProvider,
     effort = opened.reasoningEffort,
     approvalPolicy = opened.approvalPolicy,
     sandboxPolicy = opened.sandbox,
@@ -186,11 +288,7 @@ function Chat:adopt(opened)
     self.transcript:clear()
   end
   for _, turn in ipairs(thread.turns) do
-    self.turns[#self.turns + 1] = turn.id
-    for _, item in ipairs(turn.items) do
-      self:show(item, turn.id, false)
-    end
-    self:show_outcome(turn)
+    self:show_turn(turn)
   end
   self:status_changed()
 end
@@ -198,17 +296,22 @@ end
 ---@package
 ---@async
 function Chat:open_thread()
-  trust.settle(self.cwd)
+  trust.settle(self.folder)
   if self.thread_id then
     return self:adopt(server.request('thread/resume', { threadId = self.thread_id }))
   end
   -- After a crash, a chat with no turn yet keeps the settings that the user chose.
   local chosen = self.settings
-  self:adopt(server.request('thread/start', { cwd = self.cwd }))
+  local start = { cwd = self.folder, model = chosen.model, modelProvider = chosen.modelProvider }
+  start.treadle = self.wants_worktree and { worktree = true }
+  self:adopt(server.request('thread/start', start))
+  if self.wants_worktree and not self.worktree then
+    self:notice('This server has no worktrees. The thread works in your checkout.', 'TreadleError')
+  end
   if next(chosen) then
     server.request(
       'thread/settings/update',
-      vim.tbl_extend('error', chosen, { threadId = self.thread_id })
+      vim.tbl_extend('force', chosen, { threadId = self.thread_id, cwd = self.cwd })
     )
   end
 end
@@ -216,10 +319,12 @@ end
 --- Notes that the server no longer has the thread.
 function Chat:unload()
   self.loaded, self.turn, self.stopping = false, nil, false
-  if #self.turns == 0 and self.settings.model then
-    -- A thread is stored only from its first turn on.
+  if not self:is_stored() then
     self.thread_id = nil
   end
+  -- Its commands have ended with it.
+  self.transcript:remove('jobs')
+  self.transcript:remove('ports')
   for _, open in pairs(self.live) do
     open.item.status = 'failed'
     self:show(open.item, open.turn, false)

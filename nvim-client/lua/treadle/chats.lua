@@ -1,7 +1,6 @@
 -- The chats of this Neovim, and which of them a command means.
 
 local Chat = require('treadle.chat')
-local text = require('treadle.text')
 
 local M = {}
 
@@ -62,7 +61,7 @@ function M.find()
   local cwd = vim.fn.getcwd() .. '/'
   return M.of_buffer(0)
     or vim.iter(chats):find(function(chat)
-      return text.relative(cwd, chat.cwd) ~= cwd
+      return chat:name_of(cwd) ~= cwd
     end)
 end
 

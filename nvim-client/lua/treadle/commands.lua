@@ -1,20 +1,27 @@
 -- `:Treadle` and its subcommands: one table, from which they are run and completed.
 
-local account = require('treadle.account')
+local agents = require('treadle.agents')
 local async = require('treadle.async')
 local changes = require('treadle.changes')
 local chats = require('treadle.chats')
+local compare = require('treadle.compare')
 local completion = require('treadle.completion')
 local context = require('treadle.context')
 local goal = require('treadle.goal')
+local grants = require('treadle.grants')
+local hooks = require('treadle.hooks')
+local jobs = require('treadle.jobs')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
+local providers = require('treadle.providers')
 local requests = require('treadle.requests')
 local scratch = require('treadle.scratch')
 local server = require('treadle.server')
 local settings = require('treadle.settings')
 local threads = require('treadle.threads')
 local trust = require('treadle.trust')
+local undo = require('treadle.undo')
+local worktrees = require('treadle.worktrees')
 
 local M = {}
 
@@ -22,11 +29,12 @@ local M = {}
 ---@field text? string All that follows the subcommand, if anything does.
 ---@field words string[] The same, split at unescaped spaces.
 ---@field range? treadle.Range
+---@field paths? string[] The words as files, for a subcommand that takes those.
 
 ---@class treadle.Subcommand
 ---@field run async fun(call: treadle.Call)
 ---@field arguments? boolean
----@field complete? fun(lead: string): string[]
+---@field complete? fun(lead: string, earlier: string[]): string[]
 
 ---@return treadle.Chat
 local function existing()
@@ -47,9 +55,10 @@ end
 ---@async
 ---@param chat treadle.Chat
 ---@param verdict 'accept'|'decline'
-local function decide(chat, verdict)
+---@param reason? string
+local function decide(chat, verdict, reason)
   if chat == chats.find() then
-    requests.decide(chat, verdict)
+    requests.decide(chat, verdict, reason)
   else
     requests.answer(chat)
   end
@@ -88,20 +97,54 @@ local function with_context(gather)
   return { run = run, arguments = true }
 end
 
---- Undo or redo, of whole turns or of the files that are named.
+---@param names string[]
+---@return string[]?
+local function paths_of(names)
+  local paths = vim.tbl_map(function(name)
+    name = name == '%' and vim.api.nvim_buf_get_name(0) or name
+    return vim.fn.resolve(vim.fn.fnamemodify(name, ':p'))
+  end, names)
+  return #paths > 0 and paths or nil
+end
+
+local function complete_file(lead)
+  return vim.tbl_map(function(name)
+    return vim.fn.escape(name, ' \\')
+  end, vim.fn.getcompletion(lead, 'file'))
+end
+
+---@param lead string
+---@param words string[]
+local function starting_with(lead, words)
+  local matches = vim.tbl_filter(function(word)
+    return vim.startswith(word, lead)
+  end, words)
+  table.sort(matches)
+  return matches
+end
+
+--- A subcommand for all files, or for those that are named.
+---@param action async fun(chat: treadle.Chat, paths?: string[], range?: treadle.Range)
 ---@return treadle.Subcommand
 local function for_files(action)
   local function run(call)
-    local paths = vim.tbl_map(function(name)
-      name = name == '%' and vim.api.nvim_buf_get_name(0) or name
-      return vim.fn.resolve(vim.fn.fnamemodify(name, ':p'))
-    end, call.words)
-    action(existing(), #paths > 0 and paths or nil)
+    action(existing(), paths_of(call.words), call.range)
   end
-  local function complete(lead)
-    return vim.tbl_map(function(name)
-      return vim.fn.escape(name, ' \\')
-    end, vim.fn.getcompletion(lead, 'file'))
+  return { run = run, arguments = true, complete = complete_file }
+end
+
+--- A subcommand that calls `action` with a chat and whatever text follows.
+---@param choose fun(): treadle.Chat
+---@param action async fun(chat: treadle.Chat, text?: string)
+---@param words? string[]|fun(): string[] What completes as its first word.
+---@return treadle.Subcommand
+local function with_text(choose, action, words)
+  local function run(call)
+    action(choose(), call.text)
+  end
+  local function complete(lead, earlier)
+    local offered = vim.is_callable(words) and assert(words)() or words --[[@as string[] ]]
+    return #earlier == 0 and starting_with(lead, offered or {}) or {}
   end
   return { run = run, arguments = true, complete = complete }
 end
@@ -128,15 +171,28 @@ local SUBCOMMANDS = {
   stop = on(existing, prompt.stop),
   answer = on(waiting, requests.answer),
   accept = on(waiting, decide, 'accept'),
-  decline = on(waiting, decide, 'decline'),
-  changes = on(existing, changes.list),
-  diff = on(existing, changes.diff),
-  undo = for_files(changes.undo),
-  redo = for_files(changes.redo),
+  decline = with_text(waiting, function(chat, reason)
+    decide(chat, 'decline', reason)
+  end),
+  changes = with_text(existing, changes.list, { 'turn' }),
+  diff = on(existing, compare.diff),
+  keep = for_files(compare.keep),
+  undo = for_files(undo.undo),
+  redo = for_files(undo.redo),
+  earlier = with_text(existing, undo.earlier),
+  later = on(existing, undo.later),
+  rename = with_text(existing, threads.rename),
   fork = on(existing, threads.fork),
   archive = on(existing, threads.archive),
   plan = on(shown, settings.toggle_plan),
-  login = on(shown, account.login),
+  permissions = with_text(shown, settings.choose_permissions, settings.PERMISSION_NAMES),
+  login = with_text(shown, providers.login, providers.ids),
+  provider = with_text(shown, providers.choose, providers.ids),
+  rules = on(chats.current, grants.manage),
+  hooks = on(chats.current, hooks.manage),
+  goal = with_text(shown, goal.run, goal.VERBS),
+  jobs = on(existing, jobs.manage),
+  agents = on(existing, agents.pick),
 }
 
 SUBCOMMANDS.toggle = {
@@ -178,7 +234,14 @@ SUBCOMMANDS.send = {
     local subcommand = SUBCOMMANDS[name]
     if subcommand and (rest == '' or subcommand.arguments and vim.startswith(rest, ' ')) then
       local words = vim.split(rest, '%s+', { trimempty = true })
-      subcommand.run({ text = rest ~= '' and vim.trim(rest) or nil, words = words })
+      async.run(function()
+        subcommand.run({ text = rest ~= '' and vim.trim(rest) or nil, words = words })
+      end, function(failure)
+        if failure then
+          prompt.append(chat, draft)
+          async.notify(failure, 'ERROR')
+        end
+      end)
     else
       send_with_cursor(chat, draft)
     end
@@ -192,13 +255,6 @@ SUBCOMMANDS.threads = {
   end,
 }
 
-SUBCOMMANDS.rename = {
-  arguments = true,
-  run = function(call)
-    threads.rename(existing(), call.text)
-  end,
-}
-
 SUBCOMMANDS.model = {
   arguments = true,
   run = function(call)
@@ -206,29 +262,20 @@ SUBCOMMANDS.model = {
   end,
 }
 
-SUBCOMMANDS.permissions = {
+SUBCOMMANDS.worktree = {
   arguments = true,
   run = function(call)
-    settings.choose_permissions(shown(), call.text)
+    local words = vim.list_slice(call.words, 2)
+    worktrees.run(call.words[1], { words = words, paths = paths_of(words) })
   end,
-  complete = function(lead)
-    local names = vim.iter(settings.PERMISSIONS):map(function(preset)
-      return vim.startswith(preset.name, lead) and preset.name or nil
-    end)
-    return names:totable()
+  complete = function(lead, earlier)
+    return #earlier == 0 and starting_with(lead, worktrees.VERBS) or complete_file(lead)
   end,
 }
 
 SUBCOMMANDS.compact = on(existing, function(chat)
   chat:request('thread/compact/start')
 end)
-
-SUBCOMMANDS.goal = {
-  arguments = true,
-  run = function(call)
-    goal.run(shown(), call.text)
-  end,
-}
 
 SUBCOMMANDS.review = {
   arguments = true,
@@ -240,7 +287,7 @@ SUBCOMMANDS.review = {
 }
 
 SUBCOMMANDS.trust = on(shown, function(chat)
-  local level = trust.settle(chat.cwd, true)
+  local level = trust.settle(chat.folder, true)
   if level == 'trusted' then
     settings.permit(chat, 'workspaceWrite', 'on-request')
   elseif level then
@@ -289,16 +336,20 @@ end
 ---@param line string The command line, up to the cursor.
 ---@return string[]
 function M.complete(lead, line)
-  local name = line:match('Tr%a*%s+(%S+)%s')
-  if name then
-    local complete = SUBCOMMANDS[name] and SUBCOMMANDS[name].complete
-    return complete and complete(lead) or {}
+  local name, rest = line:match('Tr%a*%s+(%S+)%s(.*)')
+  if not name then
+    return starting_with(lead, vim.tbl_keys(SUBCOMMANDS))
   end
-  local names = vim.tbl_filter(function(candidate)
-    return vim.startswith(candidate, lead)
-  end, vim.tbl_keys(SUBCOMMANDS))
-  table.sort(names)
-  return names
+  local complete = SUBCOMMANDS[name] and SUBCOMMANDS[name].complete
+  local earlier = vim.split(rest:sub(1, #rest - #lead), '%s+', { trimempty = true })
+  return complete and complete(lead, earlier) or {}
 end
+
+vim.api.nvim_create_autocmd('VimLeavePre', {
+  group = vim.api.nvim_create_augroup('treadle.drafts', {}),
+  callback = function()
+    vim.iter(chats.all()):each(prompt.preserve)
+  end,
+})
 
 return M

@@ -22,7 +22,7 @@ local function files(chat, query)
   if query == '' then
     for _, buffer in ipairs(vim.fn.getbufinfo({ buflisted = 1 })) do
       if vim.startswith(buffer.name, '/') then
-        paths[#paths + 1] = text.relative(buffer.name, chat.cwd)
+        paths[#paths + 1] = chat:name_of(buffer.name)
       end
     end
   else

@@ -28,7 +28,7 @@ end
 ---@param buffer integer
 local function name_of(chat, buffer)
   local name = api.nvim_buf_get_name(buffer)
-  return name == '' and 'an unnamed buffer' or text.relative(name, chat.cwd)
+  return name == '' and 'an unnamed buffer' or chat:name_of(name)
 end
 
 --- Where the cursor is in a window, if that shows a file of the chat's folder. None of its text.
@@ -40,7 +40,7 @@ function M.cursor(chat, window)
     return nil
   end
   local path = api.nvim_buf_get_name(api.nvim_win_get_buf(window))
-  local name = text.relative(path, chat.cwd)
+  local name = chat:name_of(path)
   if name ~= path and text.is_utf8(name) then
     return ('(My cursor is at %s:%d.)'):format(name, api.nvim_win_get_cursor(window)[1])
   end

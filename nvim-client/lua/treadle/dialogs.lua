@@ -1,8 +1,7 @@
--- For each kind of request to the user: how the chat shows it and how `vim.ui` asks it.
---
--- A picker's title is one short line, so the chat always shows the whole of what is approved.
--- A choice keeps its number: approving once is 1, declining is 2, and what allows more comes last.
+-- For each kind of request to the user: how the chat shows it and how `vim.ui` asks it. Questions
+-- and forms are here, and approvals in their own module.
 
+local approvals = require('treadle.approvals')
 local async = require('treadle.async')
 local render = require('treadle.render')
 local text = require('treadle.text')
@@ -12,140 +11,6 @@ local text = require('treadle.text')
 ---@field describe fun(params: table, chat: treadle.Chat): string[]
 ---@field ask async fun(params: table, chat: treadle.Chat): table? Nil if it was dismissed.
 ---@field outright fun(params: table, verdict: 'accept'|'decline'): table? Nil if it takes more.
-
-local DECLINE = { label = 'Decline', value = 'decline' }
-local CANCEL = { label = 'Decline and stop the turn', value = 'cancel' }
-
----@param title string
----@param reason? string
-local function heading(title, reason)
-  return vim.list_extend({ title }, reason and render.notice(reason).lines or {})
-end
-
----@async
-local function pick_decision(prompt, choices)
-  local decision = async.select(prompt, choices)
-  return decision and { decision = decision }
-end
-
-local function plain_decision(_, verdict)
-  return { decision = verdict }
-end
-
---- Input to a command that is running already. Its text is in the request's reason.
----@type treadle.Dialog
-local input = {
-  kind = 'command',
-  outright = plain_decision,
-  describe = function(params)
-    local lines = { ('Type into %s?'):format(text.code(render.script(params.command or ''))) }
-    return vim.list_extend(lines, text.fenced(text.lines(params.reason or '')))
-  end,
-  ask = function(params)
-    local running = text.code(render.script(params.command or ''), 60)
-    return pick_decision(('Type what the chat shows into %s?'):format(running), {
-      { label = 'Type it', value = 'accept' },
-      DECLINE,
-      CANCEL,
-      { label = 'Type it, and anything more into this command', value = 'acceptForSession' },
-    })
-  end,
-}
-
----@param title string
-local function about_command(title, params)
-  local script = text.fenced(text.lines(render.script(params.command or '')))
-  return vim.list_extend(heading(title, params.reason), script)
-end
-
---- A host that a running command is connecting to.
----@type treadle.Dialog
-local connection = {
-  kind = 'command',
-  outright = plain_decision,
-  describe = function(params)
-    return about_command('Let this command connect?', params)
-  end,
-  ask = function(params)
-    local host = params.networkApprovalContext.host
-    local always = { network_policy_amendment = { host = host, action = 'allow' } }
-    return pick_decision(('Connect to %s?'):format(text.code(host)), {
-      { label = 'Allow it for this command', value = 'accept' },
-      DECLINE,
-      CANCEL,
-      { label = 'Allow it in this thread', value = 'acceptForSession' },
-      {
-        label = 'Always allow it in this project',
-        value = { applyNetworkPolicyAmendment = always },
-      },
-    })
-  end,
-}
-
---- A port that a running command listens on.
----@type treadle.Dialog
-local port = {
-  kind = 'command',
-  outright = plain_decision,
-  describe = function(params)
-    return about_command("Open this command's port?", params)
-  end,
-  ask = function(params)
-    local choices = { { label = 'Open it', value = 'accept' }, DECLINE, CANCEL }
-    return pick_decision(text.label(params.reason or '', 120), choices)
-  end,
-}
-
----@type treadle.Dialog
-local command = {
-  kind = 'command',
-  outright = plain_decision,
-  describe = function(params, chat)
-    local elsewhere = params.cwd and params.cwd ~= chat.cwd
-    local place = elsewhere and ' in ' .. text.code(text.relative(params.cwd, chat.cwd)) or ''
-    return about_command(('Run this command%s?'):format(place), params)
-  end,
-  ask = function(params)
-    local choices = {
-      { label = 'Run it', value = 'accept' },
-      DECLINE,
-      CANCEL,
-      { label = 'Run it, and again in this thread without asking', value = 'acceptForSession' },
-    }
-    local prefix = params.proposedExecpolicyAmendment
-    if prefix then
-      choices[#choices + 1] = {
-        label = 'Always run commands that start with ' .. text.code(table.concat(prefix, ' ')),
-        value = { acceptWithExecpolicyAmendment = { execpolicy_amendment = prefix } },
-      }
-    end
-    local script = render.script(params.command or '')
-    local shown = text.code(script, 60)
-    local partial = shown ~= '`' .. script .. '`' and ' (in full in the chat)' or ''
-    -- The server's own words on the sandbox come last, so a long reason loses its start.
-    local reason = text.label(params.reason or '', math.huge)
-    reason = vim.fn.strchars(reason) > 120 and '…' .. vim.fn.slice(reason, -120) or reason
-    local prompt = vim.trim(('Run %s%s? %s'):format(shown, partial, reason))
-    return pick_decision(prompt, choices)
-  end,
-}
-
----@type treadle.Dialog
-local change = {
-  kind = 'change',
-  outright = plain_decision,
-  describe = function(params)
-    return heading('Apply this change?', params.reason)
-  end,
-  ask = function()
-    return pick_decision('Apply this change?', {
-      { label = 'Apply it', value = 'accept' },
-      DECLINE,
-      CANCEL,
-      { label = 'Apply it, and stop asking about these files', value = 'acceptForSession' },
-    })
-  end,
-}
 
 ---@async
 ---@return string?
@@ -283,20 +148,24 @@ local elicitation = {
       or nil
   end,
   describe = function(params)
-    local lines = heading(('MCP server %s:'):format(text.code(params.serverName)), params.message)
+    local lines =
+      approvals.heading(('MCP server %s:'):format(text.code(params.serverName)), params.message)
     return vim.list_extend(lines, params.url and text.fenced(text.lines(params.url)) or {})
   end,
   ask = function(params)
     local accept = params.url and 'Open ' .. text.label(params.url)
       or has_fields(params) and 'Answer'
       or 'Allow'
-    local choices = { { label = accept, value = 'accept' }, DECLINE }
+    local choices = { { label = accept, value = 'accept' }, approvals.DECLINE }
+    choices[3] = not (params.url or has_fields(params)) and approvals.EXPLAIN or nil
     if params.url and not params.url:match('^https?://') then
       -- Any other kind of address could start a program.
       table.remove(choices, 1)
     end
     local action = async.select(text.label(params.serverName .. ': ' .. params.message), choices)
-    if action ~= 'accept' then
+    if action == 'explain' then
+      return approvals.explained({ action = 'decline' })
+    elseif action ~= 'accept' then
       return action and { action = action }
     elseif params.url then
       vim.ui.open(params.url)
@@ -308,8 +177,7 @@ local elicitation = {
 
 ---@type table<string, treadle.Dialog>
 local BY_METHOD = {
-  ['item/commandExecution/requestApproval'] = command,
-  ['item/fileChange/requestApproval'] = change,
+  ['item/fileChange/requestApproval'] = approvals.change,
   ['item/tool/requestUserInput'] = questions,
   ['mcpServer/elicitation/request'] = elicitation,
 }
@@ -321,13 +189,8 @@ local M = {}
 ---@param params table
 ---@return treadle.Dialog?
 function M.of(method, params)
-  local dialog = BY_METHOD[method]
-  if dialog ~= command or not params.approvalId then
-    return dialog
-  end
-  return params.kind == 'writeStdin' and input
-    or params.networkApprovalContext and connection
-    or port
+  local is_command = method == 'item/commandExecution/requestApproval'
+  return is_command and approvals.of_command(params) or BY_METHOD[method]
 end
 
 return M

@@ -10,6 +10,7 @@ local STATES = {
   budgetLimited = 'Goal out of budget',
   complete = 'Goal met',
 }
+M.VERBS = { 'pause', 'resume', 'clear', 'budget' }
 local STATUS_FOR = { pause = 'paused', resume = 'active' }
 
 ---@param goal table
@@ -24,12 +25,20 @@ local function describe(goal)
   )
 end
 
+--- For the window bar, which has no room for a goal that is over.
+---@param goal? table
+---@return string?
+function M.state(goal)
+  return goal and goal.status ~= 'complete' and STATES[goal.status] or nil
+end
+
 --- Takes the goal as the server now has it, and shows it unless only its counts have moved.
 ---@param chat treadle.Chat
 ---@param goal? table
 function M.take(chat, goal)
   local before = chat.goal or {}
   chat.goal = goal
+  chat:status_changed()
   if not goal then
     if next(before) then
       chat:notice('The goal is cleared.')
@@ -47,6 +56,10 @@ end
 ---@param chat treadle.Chat
 ---@param text? string `pause`, `resume`, `clear`, `budget` with a number or `none`, or an objective.
 function M.run(chat, text)
+  local is_budget = text == 'budget' or (text or ''):match('^budget%s+%S+$')
+  if text and is_budget and not (text:match('%s%d+$') or text:match('%snone$')) then
+    error('A budget is a number of tokens, or none.', 0)
+  end
   local goal = chat:request('thread/goal/get').goal
   if not text then
     chat:notice(goal and describe(goal) or 'There is no goal. Set one with `/goal OBJECTIVE`.')
@@ -54,7 +67,7 @@ function M.run(chat, text)
     chat:request('thread/goal/clear')
   elseif STATUS_FOR[text] then
     chat:request('thread/goal/set', { status = STATUS_FOR[text] })
-  elseif text:match('^budget%s+%d+$') or text:match('^budget%s+none$') then
+  elseif is_budget then
     chat:request('thread/goal/set', { tokenBudget = tonumber(text:match('%d+') or '') or vim.NIL })
   else
     -- An unfinished goal is edited, and keeps its budget. After one that was met, counts start anew.

@@ -3,6 +3,7 @@
 
 local chats = require('treadle.chats')
 local config = require('treadle.config')
+local goal = require('treadle.goal')
 local prompt = require('treadle.prompt')
 local scratch = require('treadle.scratch')
 local settings = require('treadle.settings')
@@ -279,6 +280,12 @@ function M.title()
     return ''
   end
   local parts = settings.describe(chat)
+  local kind = chat.agent and 'Sub-agent ' .. text.label(chat.agent.name, 20)
+    or chat.worktree and 'Worktree'
+  if kind then
+    table.insert(parts, 1, kind)
+  end
+  parts[#parts + 1] = goal.state(chat.goal)
   parts[#parts + 1] = chat.name and text.label(chat.name, 40)
   return table.concat(parts, ' · ')
 end

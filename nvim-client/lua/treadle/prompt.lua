@@ -3,6 +3,7 @@
 local async = require('treadle.async')
 local completion = require('treadle.completion')
 local context = require('treadle.context')
+local drafts = require('treadle.drafts')
 local render = require('treadle.render')
 local scratch = require('treadle.scratch')
 local text = require('treadle.text')
@@ -18,6 +19,7 @@ function M.open(chat)
   if not scratch.exists(chat.prompt) then
     chat.prompt = scratch.create('prompt/' .. chat.number, 'markdown')
     completion.attach(chat, chat.prompt)
+    scratch.write(chat.prompt, text.lines(drafts.take(chat) or ''))
   end
   return chat.prompt
 end
@@ -43,8 +45,9 @@ end
 ---@param chat treadle.Chat
 ---@param paragraph string
 function M.append(chat, paragraph)
+  M.open(chat)
   local draft = M.draft(chat)
-  M.set(chat, (draft ~= '' and draft .. '\n\n' or '') .. paragraph)
+  M.set(chat, (draft ~= '' and paragraph ~= '' and draft .. '\n\n' or draft) .. paragraph)
 end
 
 --- Returns the chosen messages, which the agent has not seen, to the prompt.
@@ -68,6 +71,15 @@ function M.settle_outbox(chat)
   for _, message in ipairs(vim.list_slice(chat.outbox)) do
     chat:withdraw(message.id)
     chat:notice('Sent: ' .. text.label(message.draft, 60))
+  end
+end
+
+--- Stores what has not been sent, as Neovim exits.
+---@param chat treadle.Chat
+function M.preserve(chat)
+  M.settle_outbox(chat)
+  if M.draft(chat) ~= '' then
+    drafts.store(chat, M.draft(chat))
   end
 end
 

@@ -1,5 +1,5 @@
--- A turn's changes as a quickfix list. Unless the user asks for it, it never takes the place of a
--- list that they may be working through, and never opens a window or moves the cursor.
+-- The agent's changes as a quickfix list. Unless the user asks for it, it never takes the place of
+-- a list that they may be working through, and never opens a window or moves the cursor.
 
 local M = {}
 
@@ -38,8 +38,13 @@ end
 
 --- Makes these the current list, and opens it.
 ---@param items table[]
-function M.open(items)
-  replace(items)
+---@param title? string For another list than that of the changes, which is then left as it is.
+function M.open(items, title)
+  if title then
+    vim.fn.setqflist({}, ' ', { nr = '$', title = title, items = items })
+  else
+    replace(items)
+  end
   vim.cmd('stopinsert | botright copen')
 end
 
@@ -72,6 +77,22 @@ function M.offer(items)
     queue(items)
   else
     replace(items)
+  end
+end
+
+--- Whether the current list is that of the changes.
+---@return boolean
+function M.is_current()
+  return list(0).title == TITLE
+end
+
+--- Changes that list in place. The entry after one that has gone becomes the current one.
+---@param items table[]
+function M.update(items)
+  local current = list(0)
+  if current.title == TITLE then
+    fill(items, current)
+    vim.fn.setqflist({}, 'a', { idx = math.max(1, math.min(current.idx, #items)) })
   end
 end
 

@@ -75,7 +75,7 @@ function M.script(command)
   return command
 end
 
----@type table<string, fun(item: table, live: boolean, cwd: string): treadle.View>
+---@type table<string, fun(item: table, live: boolean, cwd: string, agents: table): treadle.View>
 local ITEMS = {}
 
 function ITEMS.userMessage(item, _, cwd)
@@ -159,23 +159,31 @@ function ITEMS.mcpToolCall(item)
   return action(item.status, 'Tool ' .. text.code(item.server .. '.' .. item.tool), details)
 end
 
-local AGENT_TITLES = {
-  spawnAgent = 'Start a sub-agent',
-  sendInput = 'Write to a sub-agent',
-  wait = 'Wait for sub-agents',
-  closeAgent = 'Close a sub-agent',
-  resumeAgent = 'Resume a sub-agent',
+local AGENT_VERBS = {
+  spawnAgent = 'Start',
+  sendInput = 'Write to',
+  wait = 'Wait for',
+  closeAgent = 'Close',
+  resumeAgent = 'Resume',
 }
 
-function ITEMS.collabAgentToolCall(item)
-  local parts = { item.prompt }
-  for _, id in ipairs(item.tool == 'wait' and item.receiverThreadIds or {}) do
-    local state = item.agentsStates[id]
-    parts[#parts + 1] = state and (state.message or state.status)
+function ITEMS.collabAgentToolCall(item, _, _, agents)
+  local names, parts = {}, { item.prompt }
+  for _, id in ipairs(item.receiverThreadIds) do
+    local state = item.tool == 'wait' and item.agentsStates[id]
+    names[#names + 1] = agents[id]
+    if state then
+      parts[#parts + 1] = ('%s: %s'):format(agents[id] or id, state.message or state.status)
+    end
   end
+  local title = ('%s sub-agent%s %s'):format(
+    AGENT_VERBS[item.tool] or item.tool,
+    #item.receiverThreadIds > 1 and 's' or '',
+    table.concat(names, ', ')
+  )
+  local hint = item.tool == 'spawnAgent' and ' · :Treadle agents' or ''
   local lines = terminal_lines(table.concat(parts, '\n\n'), SHOWN_OUTPUT_LINES)
-  local title = AGENT_TITLES[item.tool] or text.label(item.tool)
-  return action(item.status, title, #parts > 0 and text.fenced(lines) or nil)
+  return action(item.status, text.label(title) .. hint, #parts > 0 and text.fenced(lines) or nil)
 end
 
 ---@param title fun(item: table, cwd: string): string
@@ -220,9 +228,25 @@ end)
 ---@param item table
 ---@param live boolean Whether the item has yet to complete.
 ---@param cwd string
+---@param agents table<string, string> The names of sub-agents, by thread.
 ---@return treadle.View
-function M.item(item, live, cwd)
-  return (ITEMS[item.type] or other_item)(item, live, cwd)
+function M.item(item, live, cwd, agents)
+  return (ITEMS[item.type] or other_item)(item, live, cwd, agents)
+end
+
+---@param aside table
+---@return treadle.View
+function M.aside(aside)
+  if aside.type == 'abandoned' then
+    return action('failed', 'A response broke off, and was asked for again')
+  end
+  local lines = {}
+  for _, asked in ipairs(aside.questions or {}) do
+    local answer = #asked.answers > 0 and table.concat(asked.answers, ', ') or '(no answer)'
+    lines[#lines + 1] = '- ' .. text.label(asked.question, math.huge)
+    lines[#lines + 1] = '  You: ' .. text.label(answer, math.huge)
+  end
+  return { lines = lines }
 end
 
 --- The agent's to-do list.

@@ -19,6 +19,7 @@ local last_approval_ms = -math.huge
 ---@field id integer|string
 ---@field reply treadle.Reply
 ---@field review? treadle.Review
+---@field applied? boolean Whether the user's version of the change has gone to the server.
 
 ---@param request treadle.Request
 local function key_of(request)
@@ -44,9 +45,8 @@ function M.add(chat, request)
   chat.requests[#chat.requests + 1] = request
   local view = { lines = dialog.describe(request.params, chat), highlight = 'TreadleWarning' }
   chat.transcript:put(key_of(request), view, chat.turn)
-  local proposal = request.params.treadle
-  if proposal and #proposal.files > 0 then
-    request.review = review.new(chat, request.id, proposal.files)
+  if vim.tbl_get(request.params, 'treadle', 'files', 1) then
+    request.review = review.new(chat, request.id, request.params)
   end
   chat:status_changed()
   chat:announce('Waiting', { turn = chat.turn, kind = dialog.kind })
@@ -66,6 +66,9 @@ function M.drop(chat, id)
     end
     chat.transcript:remove(key_of(request))
     if request.review then
+      for _, buffer in ipairs(request.applied and {} or request.review:rescue()) do
+        chat:notice(('What you typed in the proposal is in `:buffer %d`.'):format(buffer))
+      end
       request.review:discard()
     end
     return false
@@ -101,7 +104,7 @@ local function settle(chat, request, result)
     end
   end
   if request.review and vim.startswith(result.decision, 'accept') then
-    result.treadle = { files = request.review:settled() }
+    result.treadle, request.applied = { files = request.review:settled() }, true
   end
   request.reply(result)
   M.drop(chat, request.id)
@@ -136,10 +139,14 @@ end
 ---@async
 ---@param chat treadle.Chat
 ---@param verdict 'accept'|'decline'
-function M.decide(chat, verdict)
+---@param reason? string Why it is declined, for the agent.
+function M.decide(chat, verdict, reason)
   local request = oldest(chat)
   local result = request.dialog.outright(request.params, verdict)
-  if result then
+  if result and reason and result.answers then
+    error('A question takes an answer, not a reason. Use :Treadle answer.', 0)
+  elseif result then
+    result.treadle = reason and { reason = reason }
     settle(chat, request, result)
   else
     M.answer(chat)

@@ -16,6 +16,7 @@ local M = {}
 ---@field before? string Nil if the file is absent or binary.
 ---@field after? string
 ---@field binary? boolean
+---@field moved_from? string For a rename, whose `before` is then that file's text.
 
 ---@class treadle.Review
 ---@field private chat treadle.Chat
@@ -44,7 +45,7 @@ end
 --- The text that the user's lines stand for, in the style of the file. `vim.NIL` is no file.
 ---@param file treadle.ChangedFile
 ---@param lines string[]
-local function text_of(file, lines)
+function M.text_of(file, lines)
   if vim.deep_equal(lines, M.lines(file.before)) then
     return file.before or vim.NIL
   end
@@ -66,15 +67,36 @@ function M.version(name, file, side)
   return buffer
 end
 
+--- The server gives a rename as a deletion and a new file. As one, its edits can be seen.
+---@param files treadle.ChangedFile[]
+---@param item? table The change as the chat shows it.
+---@return treadle.ChangedFile[]
+local function with_renames_joined(files, item)
+  local by_path = {}
+  for _, file in ipairs(files) do
+    by_path[file.path] = file
+  end
+  for _, change in ipairs(item and item.changes or {}) do
+    local old, new = by_path[change.path], by_path[change.kind.move_path]
+    if old and new and old.before and new.after and not (old.after or new.before) then
+      new.before, new.moved_from, by_path[old.path] = old.before, old.path, nil
+    end
+  end
+  return vim.tbl_filter(function(file)
+    return by_path[file.path] ~= nil
+  end, files)
+end
+
 ---@param chat treadle.Chat
 ---@param id integer|string The request's.
----@param files treadle.ChangedFile[]
+---@param params table The request's.
 ---@return treadle.Review
-function M.new(chat, id, files)
+function M.new(chat, id, params)
+  local open = chat.live[params.turnId .. '/' .. params.itemId]
   return setmetatable({
     chat = chat,
     name = ('%d/%s'):format(chat.number, id),
-    files = files,
+    files = with_renames_joined(params.treadle.files, open and open.item),
     buffers = { before = {}, after = {} },
     position = 1,
   }, Review)
@@ -108,7 +130,7 @@ function Review:settled()
       and scratch.exists(buffer)
       and api.nvim_buf_get_lines(buffer, 0, -1, true)
     if lines and not vim.deep_equal(lines, M.lines(file.after)) then
-      settled[#settled + 1] = { path = file.path, text = text_of(file, lines) }
+      settled[#settled + 1] = { path = file.path, text = M.text_of(file, lines) }
     end
   end
   return settled
@@ -127,6 +149,38 @@ function Review:close()
   if returning and api.nvim_win_is_valid(self.origin) then
     api.nvim_set_current_win(self.origin)
   end
+end
+
+--- Copies each side that the user has typed in to a listed buffer, when it is not going to be
+--- written. Dropping hunks is not typing.
+---@return integer[] buffers
+function Review:rescue()
+  local rescued = {}
+  for position, buffer in pairs(self.buffers.after) do
+    local file, known = self.files[position], {}
+    for _, line in ipairs(vim.list_extend(M.lines(file.before), M.lines(file.after))) do
+      known[line] = true
+    end
+    local lines = not file.binary
+        and scratch.exists(buffer)
+        and api.nvim_buf_get_lines(buffer, 0, -1, true)
+      or {}
+    local is_new = function(line)
+      return line ~= '' and not known[line]
+    end
+    if vim.iter(lines):any(is_new) then
+      local name = ('unapplied/%d/%d/%s'):format(
+        self.chat.number,
+        buffer,
+        vim.fs.basename(file.path)
+      )
+      local copy = scratch.create(name, vim.filetype.match({ filename = file.path }))
+      scratch.write(copy, lines)
+      vim.bo[copy].buflisted = true
+      rescued[#rescued + 1] = copy
+    end
+  end
+  return rescued
 end
 
 function Review:discard()
@@ -171,8 +225,13 @@ function Review:bars()
   local note = file.binary and ''
     or not file.before and ' (new)'
     or not file.after and ' (deleted)'
+    or file.moved_from and (' (renamed from %s)'):format(
+      text.relative(file.moved_from, self.chat.cwd)
+    )
     or ''
-  local title = text.label(text.relative(file.path, self.chat.cwd)):gsub('%%', '%%%%') .. note
+  local name = text.relative(file.path, self.chat.cwd)
+  note = name == file.path and note .. ' · OUTSIDE THE FOLDER' or note
+  local title = text.label(name .. note, math.huge):gsub('%%', '%%%%')
   if #self.files > 1 then
     title = ('%s · file %d of %d, ]f next'):format(title, self.position, #self.files)
   end

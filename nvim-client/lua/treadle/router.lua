@@ -6,10 +6,12 @@ local changes = require('treadle.changes')
 local chats = require('treadle.chats')
 local dialogs = require('treadle.dialogs')
 local goal = require('treadle.goal')
+local jobs = require('treadle.jobs')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
 local render = require('treadle.render')
 local requests = require('treadle.requests')
+local saves = require('treadle.saves')
 
 local M = {}
 
@@ -28,6 +30,7 @@ IN_CHAT['turn/started'] = function(chat, params)
   chat.transcript:remove('server')
   chat.turn = params.turn.id
   chat.turns[#chat.turns + 1] = chat.turn
+  saves.watch()
   chat:status_changed()
   chat:announce('TurnStarted', { turn = chat.turn })
   if chat.stopping then
@@ -53,13 +56,14 @@ IN_CHAT['turn/completed'] = function(chat, params)
       chat.load()
       changes.summarize(chat, turn.id)
     end)
-  else
+  elseif not chat.agent then
     changes.summarize(chat, turn.id)
+    jobs.mention(chat)
   end
   chat:status_changed()
   chat:announce('TurnCompleted', { turn = turn.id, status = turn.status })
   local goes_on = chat.goal and chat.goal.status == 'active'
-  if not (panel.shows(chat) or goes_on) and turn.status ~= 'interrupted' then
+  if not (panel.shows(chat) or goes_on or chat.agent) and turn.status ~= 'interrupted' then
     local failure = turn.error and turn.error.message
     async.alert(failure or 'The turn is done.', failure and 'WARN' or 'INFO')
   end
@@ -110,6 +114,14 @@ IN_CHAT['item/commandExecution/outputDelta'] = delta(function(item, params)
   item.aggregatedOutput = ((item.aggregatedOutput or '') .. params.delta):sub(-KEPT_OUTPUT_BYTES)
 end)
 
+IN_CHAT['treadle/turn/aside'] = function(chat, params)
+  chat:show_aside(params.aside, params.turnId)
+end
+
+IN_CHAT['treadle/ports/changed'] = function(chat, params)
+  jobs.show_ports(chat, params.open)
+end
+
 IN_CHAT['turn/plan/updated'] = function(chat, params)
   chat.transcript:remove(params.turnId .. '/steps')
   chat.transcript:put(params.turnId .. '/steps', render.steps(params), params.turnId)
@@ -144,16 +156,17 @@ IN_CHAT['mcpServer/startupStatus/updated'] = function(chat, params)
 end
 
 IN_CHAT['thread/tokenUsage/updated'] = function(chat, params)
-  chat.usage = params.tokenUsage
+  chat.usage, chat.cost = params.tokenUsage, params.treadle
   chat:status_changed()
 end
 
 IN_CHAT['thread/settings/updated'] = function(chat, params)
-  if params.threadSettings.model ~= chat.settings.model then
+  local old, new = chat.settings, params.threadSettings
+  if new.model ~= old.model or new.modelProvider ~= old.modelProvider then
     -- It was measured against the other model's window.
     chat.usage = nil
   end
-  chat.settings = params.threadSettings
+  chat.settings = new
   chat:status_changed()
 end
 
@@ -173,6 +186,13 @@ IN_CHAT['thread/closed'] = function(chat)
   chat.transcript:put('server', render.notice(message, 'TreadleWarning'))
   chat.elsewhere = true
   chat:unload()
+end
+
+IN_CHAT['thread/status/changed'] = function(chat, params)
+  if chat.agent and params.status.type == 'notLoaded' then
+    chat.transcript:put('server', render.notice('This sub-agent has been closed.'))
+    chat:unload()
+  end
 end
 
 IN_CHAT['serverRequest/resolved'] = function(chat, params)
@@ -227,7 +247,7 @@ function M.request(method, params, id, reply)
   if method == 'treadle/buffers/read' then
     reply({ buffers = buffers.unsaved() })
   elseif method == 'treadle/buffers/write' then
-    reply({ written = buffers.write(params.path, params.before, params.after) })
+    reply({ written = buffers.write(params) })
   elseif chat and dialog then
     requests.add(chat, { dialog = dialog, params = params, id = id, reply = reply })
   else

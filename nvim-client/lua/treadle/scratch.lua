@@ -47,6 +47,25 @@ function M.exists(buffer)
   return buffer ~= nil and vim.api.nvim_buf_is_loaded(buffer)
 end
 
+--- Shows Markdown at the top of the screen, for the user to read while a dialog asks about it.
+---@param name string
+---@param lines string[]
+---@return integer buffer
+function M.show(name, lines)
+  local buffer = M.create(name, 'markdown')
+  M.write(buffer, lines)
+  local window = vim.api.nvim_open_win(buffer, false, { split = 'above', win = -1 })
+  M.dress(window, { wrap = true, conceallevel = 0, foldenable = false })
+  return buffer
+end
+
+---@param buffer? integer
+function M.delete(buffer)
+  if buffer and vim.api.nvim_buf_is_valid(buffer) then
+    vim.api.nvim_buf_delete(buffer, { force = true })
+  end
+end
+
 --- Gives a buffer a default key, unless the user has turned those off.
 ---@param buffer integer
 ---@param mode string|string[]

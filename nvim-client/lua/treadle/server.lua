@@ -2,6 +2,7 @@
 
 local Connection = require('treadle.rpc')
 local async = require('treadle.async')
+local buffers = require('treadle.buffers')
 local config = require('treadle.config')
 
 local M = {}
@@ -11,7 +12,17 @@ local HANDSHAKE = {
   capabilities = {
     experimentalApi = true,
     optOutNotificationMethods = { 'turn/diff/updated' },
-    treadle = { buffers = true, review = true, undo = true },
+    treadle = {
+      asides = true,
+      buffers = true,
+      cost = true,
+      grants = true,
+      providers = true,
+      review = true,
+      saves = true,
+      undo = true,
+      worktrees = true,
+    },
   },
 }
 
@@ -43,6 +54,7 @@ local start = async.shared(function()
     error(('The executable "%s" was not found. See :help treadle-install.'):format(command[1]), 0)
   end
   M.stop()
+  buffers.watch()
   -- Loaded here because what it routes to makes requests through this module.
   local router = require('treadle.router')
   connection = Connection.start(command, {
@@ -57,16 +69,44 @@ local start = async.shared(function()
   connection:notify('initialized')
 end)
 
+--- Starts the server, unless it is running.
+---@async
+function M.start()
+  if not greeting then
+    start()
+  end
+end
+
 --- The result of a request. Raises the server's message if it refuses.
 ---@async
 ---@param method string
 ---@param params? table
 ---@return table
 function M.request(method, params)
-  if not greeting then
-    start()
-  end
+  M.start()
   return exchange(method, params or {})
+end
+
+--- The `data` of every page of a list.
+---@async
+---@param method string
+---@param params table
+---@return table[]
+function M.list(method, params)
+  local all, cursor = {}, nil
+  repeat
+    local page = M.request(method, vim.tbl_extend('error', params, { cursor = cursor }))
+    vim.list_extend(all, page.data)
+    cursor = page.nextCursor
+  until not cursor
+  return all
+end
+
+--- Whether the running server has one of Treadle's extensions.
+---@param extension string
+---@return boolean
+function M.has(extension)
+  return vim.tbl_get(greeting or {}, 'treadle', extension) == true
 end
 
 function M.stop()

@@ -1,6 +1,7 @@
 -- A thread's model, effort, permissions and mode: shown in words, and changed through pickers.
 
 local async = require('treadle.async')
+local providers = require('treadle.providers')
 local server = require('treadle.server')
 local text = require('treadle.text')
 
@@ -13,7 +14,7 @@ local SANDBOXES = {
   externalSandbox = 'external sandbox',
 }
 
-M.PERMISSIONS = {
+local PERMISSIONS = {
   { name = 'read-only', sandbox = 'readOnly', summary = 'you review each edit before it is made' },
   {
     name = 'workspace',
@@ -27,12 +28,22 @@ M.PERMISSIONS = {
   },
 }
 
+M.PERMISSION_NAMES = vim.tbl_map(function(preset)
+  return preset.name
+end, PERMISSIONS)
+
 ---@param chat treadle.Chat
 local function is_planning(chat)
   return vim.tbl_get(chat.settings, 'collaborationMode', 'mode') == 'plan'
 end
 
---- The settings and the use of the context window, in a few words each.
+---@param cost { costUsd: number, partial: boolean }
+local function price(cost)
+  local amount = (cost.costUsd < 0.01 and '$%.4f' or '$%.2f'):format(cost.costUsd)
+  return (cost.partial and 'at least ' or '') .. amount
+end
+
+--- The settings, the use of the context window and the cost, in a few words each.
 ---@param chat treadle.Chat
 ---@return string[]
 function M.describe(chat)
@@ -52,19 +63,8 @@ function M.describe(chat)
     local share = usage.last.totalTokens / usage.modelContextWindow
     parts[#parts + 1] = ('context %d%%'):format(math.ceil(100 * share))
   end
+  parts[#parts + 1] = chat.cost and price(chat.cost)
   return parts
-end
-
----@async
----@return table[]
-local function models()
-  local all, cursor = {}, nil
-  repeat
-    local page = server.request('model/list', { cursor = cursor })
-    vim.list_extend(all, page.data)
-    cursor = page.nextCursor
-  until not cursor
-  return all
 end
 
 ---@param label string
@@ -98,12 +98,17 @@ function M.choose_model(chat, name, effort)
   if not name then
     local choices = vim.tbl_map(function(model)
       return { label = marked(model.displayName, model.model == chat.settings.model), value = model }
-    end, models())
+    end, server.list('model/list', { modelProvider = chat.settings.modelProvider }))
     if #choices == 0 then
       error('The provider lists no models. Name one: :Treadle model NAME', 0)
     end
+    choices[#choices + 1] = server.has('providers')
+        and { label = 'Another provider…', value = true }
+      or nil
     local model = async.select('Model', choices)
-    if not model then
+    if model == true then
+      return providers.choose(chat)
+    elseif not model then
       return
     end
     name, effort = model.model, pick_effort(chat, model)
@@ -118,7 +123,7 @@ function M.choose_permissions(chat, name)
   chat.load()
   local choices = {}
   local sandbox
-  for position, preset in ipairs(M.PERMISSIONS) do
+  for position, preset in ipairs(PERMISSIONS) do
     local current = preset.sandbox == chat.settings.sandboxPolicy.type
     choices[position] =
       { label = marked(preset.name .. ': ' .. preset.summary, current), value = preset.sandbox }

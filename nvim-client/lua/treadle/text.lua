@@ -53,6 +53,18 @@ function M.relative(path, folder)
   return vim.startswith(path, prefix) and path:sub(#prefix + 1) or path
 end
 
+--- Whether a file is one of `paths` or lies in one. With none given, every file is.
+---@param path string
+---@param paths? string[] With links resolved.
+---@return boolean
+function M.is_among(path, paths)
+  local real = paths and vim.fn.resolve(path) or path
+  return not paths
+    or vim.iter(paths):any(function(other)
+      return real == other or M.relative(real, other) ~= real
+    end)
+end
+
 --- More backticks than any run of them in `text`.
 local function backticks(text, least)
   for run in text:gmatch('`+') do

@@ -16,9 +16,10 @@ local M = {}
 local PAGE_SIZE = 100
 
 --- The folder that a new chat, or a list of threads, is for.
-local function folder()
+---@return string
+function M.folder()
   local chat = chats.find()
-  return chat and chat.cwd or vim.fn.getcwd()
+  return chat and chat.folder or vim.fn.getcwd()
 end
 
 --- Goes to a chat's prompt at once, and has its thread ready by the time the user has typed.
@@ -29,7 +30,7 @@ function M.open(chat)
     chat.transcript:remove('failure')
     async.run(function()
       -- If the user has begun to type, the question of trust waits until they send.
-      if not trust.has_questions(chat.cwd) or panel.has_attention(chat) then
+      if not trust.has_questions(chat.folder) or panel.has_attention(chat) then
         chat.load()
       end
       account.advise(chat)
@@ -62,7 +63,7 @@ local function page(term, cursor)
     local found = server.request('thread/search', query)
     return found.data, found.nextCursor
   end
-  local listed = server.request('thread/list', vim.tbl_extend('error', query, { cwd = folder() }))
+  local listed = server.request('thread/list', vim.tbl_extend('error', query, { cwd = M.folder() }))
   local entries = vim.tbl_map(function(thread)
     return { thread = thread }
   end, listed.data)
@@ -76,7 +77,7 @@ local function describe(entry)
   local chat = chats.of_thread(thread.id)
   parts[#parts + 1] = chat and chat:state() ~= 'idle' and ('(%s)'):format(chat:state()) or nil
   parts[#parts + 1] = entry.snippet and '· ' .. text.label(entry.snippet, 60)
-  parts[#parts + 1] = thread.cwd ~= folder() and text.label(vim.fn.fnamemodify(thread.cwd, ':~'))
+  parts[#parts + 1] = thread.cwd ~= M.folder() and text.label(vim.fn.fnamemodify(thread.cwd, ':~'))
     or nil
   return table.concat(parts, '  ')
 end
@@ -113,15 +114,18 @@ end
 --- Goes on in a copy of the chat. From the transcript, the copy ends with the turn at the cursor.
 ---@async
 ---@param chat treadle.Chat
-function M.fork(chat)
-  local in_transcript = vim.api.nvim_get_current_buf() == chat.transcript.buffer
-  local last = in_transcript and chat.transcript:turn_at(vim.fn.line('.')) or nil
+---@param options? { worktree: boolean }
+function M.fork(chat, options)
+  local last = chat:turn_at_cursor()
   -- The thread need not be loaded, so this also works on one that another editor has open.
   local source = chat.thread_id or error('There is nothing to fork yet.', 0)
-  local params = { threadId = source, lastTurnId = last, excludeTurns = true }
+  local params = { threadId = source, lastTurnId = last, excludeTurns = true, treadle = options }
   -- The copy is then resumed, since only that reply says whether it is in plan mode.
-  local fork = chats.add(chat.cwd, server.request('thread/fork', params).thread.id)
+  local fork = chats.add(chat.folder, server.request('thread/fork', params).thread.id)
   fork.load()
+  if last and last ~= chat.turns[#chat.turns] then
+    fork:notice('Files stay as the later turns left them.')
+  end
   M.open(fork)
 end
 
@@ -143,14 +147,12 @@ function M.archive(chat)
   chats.remove(chat)
   local draft = prompt.draft(chat)
   if draft ~= '' or panel.shows(chat) then
-    local next_chat = chats.add(chat.cwd)
-    prompt.set(next_chat, draft)
+    local next_chat = chats.add(chat.folder)
+    prompt.append(next_chat, draft)
     M.open(next_chat)
   end
   for _, buffer in pairs({ chat.transcript.buffer, chat.prompt }) do
-    if scratch.exists(buffer) then
-      vim.api.nvim_buf_delete(buffer, { force = true })
-    end
+    scratch.delete(buffer)
   end
   async.notify('The thread is archived.')
 end

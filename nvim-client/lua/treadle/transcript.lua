@@ -88,6 +88,20 @@ function Transcript:put(key, view, turn)
   self.first_stale = math.min(self.first_stale or position, position)
 end
 
+---@param key string
+---@return boolean
+function Transcript:has(key)
+  return self.index[key] ~= nil
+end
+
+--- Draws a block again, if it is still there.
+---@param key string
+function Transcript:refresh(key)
+  if self.index[key] then
+    self:put(key, self.blocks[self.index[key]].draw)
+  end
+end
+
 --- Takes a block away. Its key can then be used for a new one at the end.
 ---@param key string
 function Transcript:remove(key)

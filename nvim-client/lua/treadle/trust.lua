@@ -1,6 +1,8 @@
--- Asks once per project whether the user trusts it. Only an explicit choice is ever recorded.
+-- Asks once whether the user trusts a project, its own settings, and each new or changed hook. Only
+-- an explicit choice is ever recorded.
 
 local async = require('treadle.async')
+local hooks = require('treadle.hooks')
 local scratch = require('treadle.scratch')
 local server = require('treadle.server')
 local text = require('treadle.text')
@@ -45,10 +47,7 @@ local function ask_about_content(content)
     vim.list_extend(lines, { text.code(short(file.path)) })
     vim.list_extend(lines, text.fenced(text.lines(file.text)))
   end
-  local buffer = scratch.create('project-settings', 'markdown')
-  scratch.write(buffer, lines)
-  local window = vim.api.nvim_open_win(buffer, false, { split = 'above', win = -1 })
-  scratch.dress(window, { wrap = true, conceallevel = 0, foldenable = false })
+  local buffer = scratch.show('project-settings', lines)
   local prompt = ('Use the settings in %s/.codex? They can run programs.'):format(
     short(content.folder)
   )
@@ -57,8 +56,8 @@ local function ask_about_content(content)
     { label = 'Let me read them first; :Treadle trust asks again', value = 'read' },
     { label = 'Yes, as they are now', value = 'yes' },
   })
-  if answer ~= 'read' and scratch.exists(buffer) then
-    vim.api.nvim_buf_delete(buffer, { force = true })
+  if answer ~= 'read' then
+    scratch.delete(buffer)
   end
   if answer == 'yes' then
     record(content.folder, { accepted_content = content.digest })
@@ -84,13 +83,22 @@ local function unseen_contents(project, again)
   end, project.pending)
 end
 
+---@async
+---@param cwd string
+---@param again? boolean
+local function unseen_hooks(cwd, again)
+  return vim.tbl_filter(function(hook)
+    return hooks.is_waiting(hook) and (again or not asked[hook.key .. hook.currentHash])
+  end, hooks.list(cwd))
+end
+
 --- Whether `settle` would open a dialog.
 ---@async
 ---@param cwd string
 ---@return boolean
 function M.has_questions(cwd)
   local project = project_of(cwd)
-  return is_undecided(project) or #unseen_contents(project) > 0
+  return is_undecided(project) or #unseen_contents(project) > 0 or #unseen_hooks(cwd) > 0
 end
 
 --- Asks what has not been decided about the project of `cwd`, or with `again`, everything.
@@ -107,6 +115,10 @@ function M.settle(cwd, again)
   end
   for _, content in ipairs(unseen_contents(project, again)) do
     ask_about_content(content)
+  end
+  for _, hook in ipairs(unseen_hooks(cwd, again)) do
+    asked[hook.key .. hook.currentHash] = true
+    hooks.ask(hook)
   end
   return chosen
 end

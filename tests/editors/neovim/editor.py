@@ -151,6 +151,10 @@ class Editor:
             answer = next(n for n, label in enumerate(labels, 1) if label.startswith(answer))
         self.lua("dialog = nil; respond((...) ~= vim.NIL and (...) or nil)", answer)
 
+    def enters_secret(self, secret):
+        self.until(lambda: self.nvim.api.get_mode()["mode"] == "c", "the hidden input")
+        self.nvim.input(f"{secret}<CR>")
+
     def open(self):
         """Open the chat and wait for its thread."""
         self.keys("<Esc>:Treadle<CR>")

@@ -110,6 +110,17 @@ def test_retries_come_and_go_and_a_failure_stays(editor, model):
     assert editor.status == "Treadle: idle"
 
 
+def test_an_abandoned_attempt_is_not_shown_as_the_answer(editor, launch, model):
+    model.script([say("A false start."), cut()], say("The answer."))
+    editor.ask("Go.")
+    ending = "## Agent\n\n✗ A response broke off, and was asked for again\n\nThe answer."
+    editor.sees(ending)
+    editor.finishes()
+    later = launch()
+    later.command("Treadle resume")
+    later.sees(ending)
+
+
 def test_the_plan_and_the_context_meter_are_shown(editor, model, rig):
     rig.configure(tools={"update_plan": {"enabled": True}}, model_context_window=100_000)
     steps = [{"step": "Read", "status": "completed"}, {"step": "Write", "status": "pending"}]
@@ -124,6 +135,9 @@ def test_a_goal_is_set_stopped_resumed_and_cleared(editor, model):
     editor.ask("/goal Count the herons")
     editor.sees("Goal blocked: Count the herons")
     editor.sees("it makes no progress")
+    assert editor.title.endswith("· Goal blocked")
+    editor.command("Treadle goal budget 9k")
+    editor.is_told("A budget is a number of tokens")
     editor.ask("/goal budget 900000")
     editor.sees("of 900000 tokens")
     model.script(call("update_goal", {"status": "complete"}), say("Nine."))

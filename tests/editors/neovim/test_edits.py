@@ -221,7 +221,7 @@ def test_the_users_own_quickfix_list_stays_current(editor, model):
     for number in (2, 4):
         edits(editor, model, number)
         assert editor.eval(f"[{QUICKFIX}, &buftype, line('.')]") == [[title, 3, 2], "quickfix", 5]
-    editor.command("Treadle changes")
+    editor.command("Treadle changes turn")
     editor.until(lambda: editor.eval(LISTED) == [4], "the latest changes")
     editor.command("colder")
     assert editor.eval(QUICKFIX) == [title, 3, 2]

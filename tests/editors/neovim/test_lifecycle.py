@@ -122,8 +122,9 @@ def test_threads_are_picked_searched_forked_and_archived(editor, model):
     editor.finishes(2)
     editor.command("Treadle rename Fruit")
     editor.sees("Pears.")
+    forked = "Apples.\n\nFiles stay as the later turns left them."
     editor.keys("<Esc><C-w>k?Apples<CR>:Treadle fork<CR>")
-    editor.until(lambda: editor.chat.endswith("Apples."), "a fork without the second turn")
+    editor.until(lambda: editor.chat.endswith(forked), "a fork without the second turn")
     editor.command("Treadle archive")
     editor.until(lambda: editor.chat == "# Treadle", "a new chat")
     editor.ask("Three.")
@@ -237,18 +238,20 @@ def test_a_server_that_dies_at_once_has_its_last_words_shown(editor):
     assert "no-such-subcommand" in "\n".join(editor.lines())
 
 
-def test_a_first_run_leads_to_a_key(editor, model, rig):
-    rig.configure_provider(requires_openai_auth=True)
-    editor.open()
-    editor.sees("No model is set up yet.")
-    editor.command("Treadle login")
-    editor.respond("How will you reach a model?", "Enter an OpenAI API key")
-    editor.until(lambda: editor.nvim.api.get_mode()["mode"] == "c", "the hidden input")
-    editor.keys("sk-test<CR>")
-    editor.is_told("Signed in.")
-    editor.ask("Go.")
+def test_unsent_prompts_outlast_neovim(editor, launch):
+    editor.ask("One.")
     editor.finishes()
-    assert model.last.headers["authorization"] == "Bearer sk-test"
+    editor.keys("For the thread<Esc>:Treadle new<CR>For a new<CR>one")
+    editor.quit()
+
+    later = launch()
+    later.open()
+    assert later.prompt == "For a new\none"
+    later.command("Treadle resume")
+    later.until(lambda: later.prompt == "For the thread", "the thread's draft")
+    later.keys("<Esc>cc/permissions all<C-s>")
+    later.is_told("The permissions are")
+    assert later.prompt == "/permissions all"
 
 
 @pytest.mark.parametrize(

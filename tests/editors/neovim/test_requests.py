@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from protocol.conformance.commands import type_in
+from protocol.conformance.hooks import hook, recorded, recording, write_hooks
 from protocol.conformance.mcp_fixture import McpFixture, tool
 from protocol.conformance.replies import Hold, call, patch, run, say
 from tests.network.sites import fetch, free_port, is_taken, serve, site
@@ -115,6 +116,58 @@ def test_always_saves_a_rule_for_the_prefix(editor, model, rig):
     editor.respond("Run `touch", "Always run commands that start with `touch`")
     editor.finishes()
     assert sorted(file.name for file in rig.outside.iterdir()) == ["a", "b"]
+    editor.command("Treadle rules")
+    editor.respond("Rules", "Allow running `touch`, OUTSIDE the sandbox · this project")
+    editor.respond("Allow running", "Remove it")
+    editor.is_told("Removed.")
+    model.script(run(f"touch {rig.outside}/c", escalate="Why"))
+    editor.ask("Again.")
+    editor.is_asked("Run `touch")
+
+
+def test_a_folder_is_granted_to_the_thread_and_listed(editor, model, rig):
+    model.script(*(run(f"touch {rig.outside}/{n}", writable=[str(rig.outside)]) for n in "ab"))
+    editor.ask("Go.")
+    editor.is_asked("Run `touch")
+    assert editor.chat.split("Run this command?")[1].count(str(rig.outside)) == 2
+    editor.respond("Run `touch", "Run it, and allow the same again")
+    editor.finishes()
+    assert sorted(file.name for file in rig.outside.iterdir()) == ["a", "b"]
+    editor.command("Treadle rules")
+    (label,) = editor.is_asked("Rules")["labels"]
+    assert label == f"Allow writing in `{rig.outside}` · this thread"
+
+
+def test_a_decline_can_carry_a_reason(careful, model):
+    model.script(run("touch x", "command", escalate="Why"), patch(ADD, "patch"))
+    careful.ask("Go.")
+    careful.respond("Run `touch", "Decline, and say")
+    careful.respond("Tell the agent", None)
+    careful.keys("<C-s>")
+    careful.respond("Run `touch", "Decline, and say")
+    careful.respond("Tell the agent", "Use a patch.")
+    careful.reviews()
+    careful.command("Treadle decline Call it old.txt.")
+    careful.finishes()
+    assert "Use a patch." in model.last.output("command")
+    assert "Call it old.txt." in model.last.output("patch")
+
+
+def test_a_hook_runs_only_once_it_has_been_shown_and_trusted(editor, rig):
+    write_hooks(rig, UserPromptSubmit=[hook(recording(rig))])
+    editor.ask("One.")
+    editor.is_asked("Let this hook run")
+    assert recording(rig) in editor.lines("treadle://hook")
+    editor.respond("Let this hook run", None)
+    editor.finishes()
+    for turns, (state, answer) in enumerate([("not yet trusted", "Yes"), ("trusted", "No")], 2):
+        editor.command("Treadle hooks")
+        editor.respond("Hooks", f"userPromptSubmit, {state}: ")
+        editor.respond("Let this hook run", answer)
+        editor.is_told("from the next turn" if answer == "Yes" else "turned off")
+        editor.ask(f"After {answer}.")
+        editor.finishes(turns)
+    assert [each["prompt"] for each in recorded(rig)] == ["After Yes."]
 
 
 def test_a_host_is_allowed_for_good_and_a_port_is_opened(editor, model, rig):
@@ -137,9 +190,9 @@ def test_each_choice_keeps_its_number(editor, model):
     editor.ask("Go.")
     with_rule = editor.is_asked("Run `touch")["labels"]
     editor.respond("Run `touch", "Decline")
-    assert editor.is_asked("Run `echo")["labels"][:4] == with_rule[:4]
+    assert editor.is_asked("Run `echo")["labels"][:5] == with_rule[:5]
     assert with_rule[:2] == ["Run it", "Decline"]
-    assert with_rule[4].startswith("Always")
+    assert with_rule[5].startswith("Always")
 
 
 def test_a_repeated_key_approves_nothing_unread(editor, model, rig):
@@ -210,7 +263,7 @@ def test_an_answer_that_comes_after_stop_does_nothing(editor, model, rig):
     assert not (rig.outside / "out").exists()
 
 
-def test_the_models_questions_are_answered_in_plan_mode(editor, model):
+def test_the_models_questions_are_answered_in_plan_mode(editor, launch, model):
     options = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}]
     questions = [
         {"id": name, "header": name, "question": f"Which {name}?", "options": options}
@@ -227,6 +280,11 @@ def test_the_models_questions_are_answered_in_plan_mode(editor, model):
     assert json.loads(model.last.output("q")) == {
         "answers": {"wall": {"answers": ["Blue"]}, "door": {"answers": ["Green"]}}
     }
+    answered = "- Which wall?\n  You: Blue\n- Which door?\n  You: Green"
+    editor.sees(answered)
+    later = launch()
+    later.command("Treadle resume")
+    later.sees(f"## Agent\n\n{answered}")
 
 
 def test_an_mcp_call_is_approved_and_its_form_filled_in(editor, model, rig):

@@ -1,0 +1,145 @@
+-- Going through a thread's changes after they are made: comparing a file with what it would be
+-- without them, and keeping hunks, which the server then leaves off its list.
+
+local async = require('treadle.async')
+local changes = require('treadle.changes')
+local hunks = require('treadle.hunks')
+local panel = require('treadle.panel')
+local review = require('treadle.review')
+local scratch = require('treadle.scratch')
+local text = require('treadle.text')
+
+local api = vim.api
+
+local M = {}
+
+---@type { buffer: integer, chat: treadle.Chat, file: treadle.RecordedFile }? The one comparison.
+local shown
+
+---@param files treadle.RecordedFile[]
+---@param path string
+---@return treadle.RecordedFile?
+local function find(files, path)
+  local wanted = vim.fn.resolve(path)
+  return vim.iter(files):find(function(file)
+    return not file.unrecorded and vim.fn.resolve(file.path) == wanted
+  end)
+end
+
+--- Has the server keep some changes, and shows what is left.
+---@async
+---@param chat treadle.Chat
+---@param kept { paths?: string[], files?: table[] }
+local function keep(chat, kept)
+  chat:request('treadle/thread/accept', kept)
+  changes.refresh(chat)
+  local left = changes.of(chat)
+  if shown and shown.chat == chat and scratch.exists(shown.buffer) then
+    local file = shown.file
+    shown.file = find(left, file.path) or vim.tbl_extend('force', file, { before = file.after })
+    if not vim.bo[shown.buffer].modified then
+      scratch.write(shown.buffer, review.lines(shown.file.before))
+      vim.bo[shown.buffer].modified = false
+    end
+  end
+  local count = #vim.tbl_filter(function(entry)
+    return entry.filename
+  end, changes.entries(left))
+  async.notify(('Kept. %s left.'):format(count > 0 and text.count(count, 'change') or 'Nothing is'))
+end
+
+--- Keeps all changes, those in some files, or those in some lines of the current buffer.
+---@async
+---@param chat treadle.Chat
+---@param paths? string[]
+---@param range? treadle.Range
+function M.keep(chat, paths, range)
+  local current = api.nvim_buf_get_name(0)
+  chat.load()
+  local files = changes.of(chat)
+  if not range then
+    local chosen = vim.iter(files):map(function(file)
+      return not file.unrecorded and text.is_among(file.path, paths) and file.path or nil
+    end)
+    paths = chosen:totable()
+    if #paths == 0 then
+      return async.notify('There are no changes to keep.')
+    end
+    return keep(chat, { paths = paths })
+  end
+  local file = find(files, current) or { path = current }
+  local chosen = vim.tbl_filter(function(hunk)
+    return hunk.first <= range.last and hunk.last >= range.first
+  end, hunks.of(file))
+  if #chosen == 0 then
+    return async.notify('These lines have no change to keep.')
+  end
+  keep(chat, { files = { { path = file.path, text = hunks.applied(file, chosen) } } })
+end
+
+--- A buffer with the file as it would be without the changes. Writing it keeps the hunks that the
+--- user has put into it.
+---@param chat treadle.Chat
+---@param file treadle.RecordedFile
+local function open_earlier_version(chat, file)
+  local name = ('was/%d/%s'):format(chat.number, chat:name_of(file.path))
+  local buffer = review.version(name, file, 'before')
+  local options = vim.bo[buffer]
+  options.buftype, options.bufhidden = 'acwrite', 'wipe'
+  options.modifiable, options.modified = true, false
+  local comparison = { buffer = buffer, chat = chat, file = file }
+  api.nvim_create_autocmd('BufWriteCmd', {
+    buffer = buffer,
+    callback = function()
+      local lines = api.nvim_buf_get_lines(buffer, 0, -1, true)
+      options.modified = false
+      async.run(function()
+        keep(
+          chat,
+          { files = { { path = file.path, text = review.text_of(comparison.file, lines) } } }
+        )
+      end)
+    end,
+  })
+  scratch.map(buffer, 'n', 'q', '<Cmd>close<CR>', 'End the comparison')
+  return comparison
+end
+
+--- Compares a changed file in diff mode: the current one, or else one that the user picks.
+---@async
+---@param chat treadle.Chat
+function M.diff(chat)
+  local current = api.nvim_buf_get_name(0)
+  chat.load()
+  local files = vim.tbl_filter(function(file)
+    return not (file.binary or file.unrecorded)
+  end, changes.of(chat))
+  if #files == 0 then
+    return async.notify('There are no changes to compare.')
+  end
+  local choices = vim.tbl_map(function(file)
+    return { label = text.label(chat:name_of(file.path) .. ' ' .. hunks.extent(file)), value = file }
+  end, files)
+  local file = find(files, current)
+    or #files == 1 and files[1]
+    or async.select('Compare which file?', choices)
+  if not file then
+    return
+  end
+  async.leave_insert_mode()
+  if shown and scratch.exists(shown.buffer) then
+    if vim.bo[shown.buffer].modified then
+      error('The open comparison has hunks that you have not kept. Use :w or :q! there.', 0)
+    end
+    api.nvim_buf_delete(shown.buffer, {})
+  end
+  shown = open_earlier_version(chat, file)
+  panel.edit(file.path)
+  local window = api.nvim_open_win(shown.buffer, false, { split = 'left' })
+  api.nvim_win_call(window, vim.cmd.diffthis)
+  vim.cmd.diffthis()
+  local doubt = file.doubtful and 'This change may be yours. ' or ''
+  async.alert(doubt .. 'do takes a hunk back. dp, then :w on the left, keeps it.')
+end
+
+return M

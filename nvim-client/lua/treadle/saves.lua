@@ -1,0 +1,38 @@
+-- Tells the server of each save during a turn. Where it cannot observe a command's writes, that is
+-- how undo tells the user's work from the agent's.
+
+local async = require('treadle.async')
+local buffers = require('treadle.buffers')
+local chats = require('treadle.chats')
+local server = require('treadle.server')
+local text = require('treadle.text')
+
+local M = {}
+
+-- A server that hangs must not keep the user from saving.
+local PATIENCE_MS = 2000
+
+local function report(event)
+  local any_at_work = vim.iter(chats.all()):any(function(chat)
+    return chat:state() ~= 'idle'
+  end)
+  if not (any_at_work and server.has('saves') and vim.startswith(event.match, '/')) then
+    return
+  end
+  local content = buffers.text(event.buf)
+  -- A text that is not the one saved leaves the file in doubt, so undo still leaves it alone.
+  local saving = { path = event.match, text = text.is_utf8(content) and content or '' }
+  async.block(PATIENCE_MS, function()
+    return server.request('treadle/buffers/saving', saving)
+  end)
+end
+
+--- Call it for each turn. The newest autocommand runs last, and so after any format on save.
+function M.watch()
+  vim.api.nvim_create_autocmd({ 'BufWritePre', 'FileWritePre', 'FileAppendPre' }, {
+    group = vim.api.nvim_create_augroup('treadle.saves', {}),
+    callback = report,
+  })
+end
+
+return M

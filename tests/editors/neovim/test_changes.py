@@ -1,0 +1,161 @@
+"""All of a thread's changes: listing and keeping them, going back, and whose they are."""
+
+import pytest
+
+from protocol.conformance.expect import eventually
+from protocol.conformance.replies import patch, run, say
+
+from .editor import on_both_versions
+from .test_edits import BOTH, LISTED, ORIGINAL, TWO_HUNKS, edits, holds
+
+pytestmark = pytest.mark.big
+
+
+@pytest.fixture(autouse=True)
+def file(rig):
+    rig.write("a.txt", ORIGINAL)
+
+
+def lists(editor, lines):
+    editor.until(lambda: editor.eval(LISTED) == lines, f"the quickfix list to be {lines}")
+
+
+@on_both_versions
+def test_hunks_of_all_turns_are_listed_and_those_kept_stay_kept(editor, launch, model, rig):
+    editor.command("edit a.txt")
+    edits(editor, model, 2, 8)
+    edits(editor, model, 14, 19)
+    editor.keys("ggOsaved<Esc>:write<CR>Ounsaved<Esc>:Treadle changes<CR>")
+    lists(editor, [4, 10, 16, 21])
+    editor.keys(":cc 2<CR>:.Treadle keep<CR>")
+    editor.is_told("Kept. 3 changes left.")
+    editor.keys(":cc<CR>")
+    assert editor.eval(f"[{LISTED}, getline('.')]") == [[4, 16, 21], "changed 14"]
+    editor.keys(":1Treadle keep<CR>")
+    editor.is_told("These lines have no change to keep.")
+
+    editor.keys(":write | Treadle diff<CR>")
+    editor.until(lambda: editor.eval("&diff"), "diff mode")
+    before = editor.lines(editor.shown("was"))
+    assert [x for x in before if not x.startswith("line")] == ["unsaved", "saved", "changed 8"]
+    editor.keys("16Gdp<C-w>h:write<CR>q")
+    lists(editor, [4, 21])
+    editor.quit()
+
+    later = launch()
+    later.command("Treadle resume")
+    later.sees("Edited.")
+    later.command("Treadle changes")
+    lists(later, [4, 21])
+    later.command("Treadle keep a.txt")
+    later.is_told("Kept. Nothing is left.")
+    assert rig.read("a.txt").count("changed") == 4
+
+
+def test_several_turns_are_taken_back_wholly_or_not_at_all(editor, model, rig):
+    for turns, name in enumerate("bcd", 1):
+        model.script(patch(f"*** Add File: {name}.txt\n+new"), say("Added."))
+        editor.ask(f"Add {name}.")
+        editor.finishes(turns)
+
+    def present():
+        return [name for name in "bcd" if rig.read(f"{name}.txt")]
+
+    editor.command("Treadle earlier")
+    editor.respond("Go back to before", "Add c. · 1 file")
+    editor.sees("Going back would change:\n- `c.txt` deleted\n- `d.txt` deleted")
+    assert present() == ["b", "c", "d"]
+    editor.respond("Change 2 files?", "Go back")
+    editor.sees("`d.txt` new, +1 · undone")
+    assert present() == ["b"]
+    editor.command("Treadle later")
+    editor.sees("Redone: c.txt, d.txt.")
+    editor.until(lambda: "· undone" not in editor.chat, "the summaries to be redrawn")
+
+    rig.write("c.txt", "mine\n")
+    editor.command("Treadle earlier 3")
+    editor.sees("Nothing was changed, because later edits conflict: c.txt.")
+    assert present() == ["b", "c", "d"]
+
+
+def test_what_was_undone_by_hand_is_passed_over(editor, model, rig):
+    edits(editor, model, 2)
+    once = rig.read("a.txt")
+    edits(editor, model, 19)
+    rig.write("a.txt", once)
+    editor.command("Treadle undo")
+    editor.sees("Undone: a.txt.")
+    assert rig.read("a.txt") == ORIGINAL
+
+
+@on_both_versions
+def test_saves_during_an_unsandboxed_command_are_not_the_agents(editor, model, rig):
+    rig.configure(sandbox_mode="danger-full-access")
+    script = f"touch ou''rs; until [ -e {rig.outside}/go ]; do sleep 0.05; done"
+    model.script(run(script, yield_time_ms=30_000))
+    editor.command("autocmd BufWritePre mine.txt call setline(1, 'Formatted.')")
+    editor.command("Treadle ask Go.")
+    eventually(lambda: rig.read("ours") == "", "the command to start")
+    editor.keys(":edit mine.txt<CR>imine<Esc>:write<CR>")
+    # This one runs after the plugin has reported the text.
+    editor.command("autocmd BufWritePre unclear.txt call setline(1, 'Formatted.')")
+    editor.keys(":edit unclear.txt<CR>imine<Esc>:write<CR>")
+    eventually(lambda: rig.read("unclear.txt"), "the save")
+    rig.write(rig.outside / "go", "")
+    editor.sees("- `ours` new, +0\n- `unclear.txt` new, +1 · may be yours")
+    marks = editor.eval("map(getqflist(), {_, e -> [e.type, e.text]})")
+    assert marks == [["", "new, +0"], ["W", "(may be yours) new, +1"]]
+    editor.command("Treadle undo")
+    editor.sees("Undone: ours.\nLeft alone, because it may be yours: unclear.txt.")
+    editor.command("Treadle undo unclear.txt")
+    editor.sees("Undone: unclear.txt.")
+    assert rig.read("mine.txt") == "Formatted.\n"
+
+
+@pytest.mark.parametrize("save", ["", ":noautocmd write<CR>"], ids=["loaded", "saved-unseen"])
+@on_both_versions
+def test_a_command_a_patch_and_unsaved_typing_all_end_up_in_the_file(editor, model, rig, save):
+    editor.open()
+    model.script(run("sed -i 's/line 10/LINE 10/' a.txt"), patch(TWO_HUNKS))
+    editor.keys(f"<Esc><C-w>h:edit a.txt<CR>5Gofirst<Esc>{save}ccmine<Esc>:Treadle ask Go.<CR>")
+    editor.finishes()
+    merged = BOTH.replace("line 10", "LINE 10").replace("line 5\n", "line 5\nmine\n")
+    assert rig.read("a.txt") == merged
+    holds(editor, merged)
+    assert editor.eval("&modified") == 0
+
+
+def test_a_buffer_is_not_saved_if_that_would_spoil_or_force_it(editor, model, rig):
+    rig.write("l.txt", b"caf\xe9\nold\n")
+    lines = ["th\xe9", "\u201cquoted\u201d"]
+    changed = "*** Update File: l.txt\n@@\n-{}\n+{}"
+    model.script(patch(changed.format("old", lines[0])), say("One."))
+    editor.keys(":edit l.txt<CR>Omine<Esc>:Treadle ask Go.<CR>")
+    editor.finishes()
+    saved = b"mine\ncaf\xe9\nth\xe9\n"
+    assert (rig.workspace / "l.txt").read_bytes() == saved
+    model.script(patch(changed.format(*lines)), patch(TWO_HUNKS))
+    editor.keys("A!<Esc>:view a.txt<CR>A!<Esc>:Treadle ask Go.<CR>")
+    editor.finishes(2)
+    editor.is_told("l.txt was not changed: Latin-1 lacks")
+    editor.is_told("a.txt is read-only")
+    assert ((rig.workspace / "l.txt").read_bytes(), rig.read("a.txt")) == (saved, ORIGINAL)
+
+
+@on_both_versions
+def test_a_review_joins_a_rename_and_hides_and_loses_nothing(careful, model, rig):
+    moved = TWO_HUNKS.replace("a.txt", "a.txt\n*** Move to: b.txt")
+    model.script(patch(moved), patch(f"*** Add File: {rig.outside}/c.txt\n+a\u202eb\u2066c"))
+    bar = "nvim_eval_statusline(getwinvar(1, '&winbar'), {'maxwidth': 300}).str"
+    careful.ask("Edit.")
+    careful.reviews()
+    assert careful.eval(bar) == "Now: b.txt (renamed from a.txt)"
+    careful.keys("doga")
+    careful.until(lambda: careful.eval(bar).endswith("OUTSIDE THE FOLDER"), "the second review")
+    assert (rig.read("a.txt"), rig.read("b.txt")) == (None, BOTH.replace("two", "line 2"))
+    careful.command("redraw")
+    row = "join(map(range(1, &columns), {_, n -> screenstring(screenpos(0, 1, 1).row, n)}), '')"
+    assert "a<202e>b<2066>c" in careful.eval(row)
+    careful.keys("ccby hand<Esc>:Treadle stop<CR>")
+    careful.sees("What you typed in the proposal is in `:buffer ")
+    assert careful.lines(int(careful.chat.split(":buffer ")[1].split("`")[0])) == ["by hand"]
