@@ -83,10 +83,6 @@ function M.entries(files)
       items[#items + 1] = entry
     end
   end
-  for _, file in ipairs(files) do
-    items[#items + 1] = file.unrecorded and { text = 'Changed, but not recorded: ' .. file.path }
-      or nil
-  end
   return items
 end
 
@@ -136,8 +132,10 @@ function M.summarize(chat, turn)
     local files = draw_summary(chat, turn)
     if #files == 0 then
       return
-    elseif #files <= OFFERED_FILES then
-      quickfix.offer(M.entries(files))
+    end
+    local entries = #files <= OFFERED_FILES and M.entries(files) or {}
+    if #entries > 0 then
+      quickfix.offer(entries)
     end
     local paths = vim.tbl_map(function(file)
       return file.path

@@ -11,6 +11,7 @@ local goal = require('treadle.goal')
 local grants = require('treadle.grants')
 local hooks = require('treadle.hooks')
 local jobs = require('treadle.jobs')
+local mcp = require('treadle.mcp')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
 local providers = require('treadle.providers')
@@ -191,6 +192,7 @@ local SUBCOMMANDS = {
   rules = on(chats.current, grants.manage),
   hooks = on(chats.current, hooks.manage),
   goal = with_text(shown, goal.run, goal.VERBS),
+  mcp = on(shown, mcp.manage),
   jobs = on(existing, jobs.manage),
   agents = on(existing, agents.pick),
 }

@@ -42,10 +42,22 @@ local function keep(chat, kept)
       vim.bo[shown.buffer].modified = false
     end
   end
-  local count = #vim.tbl_filter(function(entry)
-    return entry.filename
-  end, changes.entries(left))
+  local count = #changes.entries(left)
   async.notify(('Kept. %s left.'):format(count > 0 and text.count(count, 'change') or 'Nothing is'))
+end
+
+--- Keeps the hunks that turn a file's `before` into `content`.
+---@async
+---@param chat treadle.Chat
+---@param file treadle.RecordedFile
+---@param content string|vim.NIL
+local function keep_text(chat, file, content)
+  -- No text stands for a deletion or a new mode, so all of a file is kept by its name.
+  local is_all = content == (file.after or '')
+  keep(
+    chat,
+    is_all and { paths = { file.path } } or { files = { { path = file.path, text = content } } }
+  )
 end
 
 --- Keeps all changes, those in some files, or those in some lines of the current buffer.
@@ -67,14 +79,15 @@ function M.keep(chat, paths, range)
     end
     return keep(chat, { paths = paths })
   end
-  local file = find(files, current) or { path = current }
+  local file = find(files, current)
+  local all = file and hunks.of(file) or {}
   local chosen = vim.tbl_filter(function(hunk)
     return hunk.first <= range.last and hunk.last >= range.first
-  end, hunks.of(file))
-  if #chosen == 0 then
+  end, all)
+  if not file or (#chosen == 0 and #all > 0) then
     return async.notify('These lines have no change to keep.')
   end
-  keep(chat, { files = { { path = file.path, text = hunks.applied(file, chosen) } } })
+  keep_text(chat, file, hunks.applied(file, chosen))
 end
 
 --- A buffer with the file as it would be without the changes. Writing it keeps the hunks that the
@@ -94,10 +107,7 @@ local function open_earlier_version(chat, file)
       local lines = api.nvim_buf_get_lines(buffer, 0, -1, true)
       options.modified = false
       async.run(function()
-        keep(
-          chat,
-          { files = { { path = file.path, text = review.text_of(comparison.file, lines) } } }
-        )
+        keep_text(chat, comparison.file, review.text_of(comparison.file, lines))
       end)
     end,
   })

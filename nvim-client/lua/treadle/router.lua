@@ -80,6 +80,9 @@ IN_CHAT['item/completed'] = function(chat, params)
   if CHANGES_FILES[params.item.type] then
     buffers.reload()
   end
+  if params.item.type == 'commandExecution' and chat.transcript:has('jobs') then
+    jobs.mention(chat)
+  end
 end
 
 ---@param append fun(item: table, params: table)
@@ -149,9 +152,25 @@ IN_CHAT['hook/completed'] = function(chat, params)
 end
 
 IN_CHAT['mcpServer/startupStatus/updated'] = function(chat, params)
+  local key = 'mcp/' .. params.name
   if params.status == 'failed' then
-    local message = ('The MCP server %s did not start. %s'):format(params.name, params.error or '')
-    chat:notice(message, 'TreadleWarning')
+    local message = 'The MCP server %s did not start. %s · :Treadle mcp'
+    local view = render.notice(message:format(params.name, params.error or ''), 'TreadleWarning')
+    chat.transcript:put(key, view)
+  elseif params.status == 'ready' then
+    chat.transcript:remove(key)
+  end
+end
+
+IN_CHAT['mcpServer/oauthLogin/completed'] = function(chat, params)
+  chat.transcript:remove('mcp/' .. params.name)
+  if params.success then
+    chat:notice(('Signed in to %s.'):format(params.name))
+  else
+    chat:notice(
+      ('Signing in to %s failed. %s'):format(params.name, params.error or ''),
+      'TreadleError'
+    )
   end
 end
 

@@ -31,6 +31,8 @@ end
 function M.watch()
   vim.api.nvim_create_autocmd({ 'BufWritePre', 'FileWritePre', 'FileAppendPre' }, {
     group = vim.api.nvim_create_augroup('treadle.saves', {}),
+    -- While it waits, messages from the server may reload buffers, which takes autocommands.
+    nested = true,
     callback = report,
   })
 end

@@ -52,6 +52,16 @@ def test_hunks_of_all_turns_are_listed_and_those_kept_stay_kept(editor, launch, 
     assert rig.read("a.txt").count("changed") == 4
 
 
+def test_a_deletion_is_kept_in_diff_mode(editor, model):
+    model.script(patch("*** Delete File: a.txt"))
+    editor.ask("Delete.")
+    editor.sees("`a.txt` deleted")
+    editor.keys("<Esc>:Treadle diff<CR>")
+    editor.until(lambda: editor.eval("&diff"), "diff mode")
+    editor.keys("dp<C-w>h:write<CR>")
+    editor.is_told("Kept. Nothing is left.")
+
+
 def test_several_turns_are_taken_back_wholly_or_not_at_all(editor, model, rig):
     for turns, name in enumerate("bcd", 1):
         model.script(patch(f"*** Add File: {name}.txt\n+new"), say("Added."))
@@ -123,6 +133,15 @@ def test_a_command_a_patch_and_unsaved_typing_all_end_up_in_the_file(editor, mod
     assert rig.read("a.txt") == merged
     holds(editor, merged)
     assert editor.eval("&modified") == 0
+
+    # After a reload, the base is the reloaded text.
+    model.script(run("sed -i 's/LINE 10/ten/' a.txt"), say("Done."))
+    editor.command("Treadle ask Go.")
+    editor.finishes(2)
+    model.script(patch("*** Update File: a.txt\n@@\n-two\n+2"))
+    editor.keys("11GA!<Esc>:Treadle ask Go.<CR>")
+    editor.finishes(3)
+    assert rig.read("a.txt") == merged.replace("LINE 10", "ten!").replace("two", "2")
 
 
 def test_a_buffer_is_not_saved_if_that_would_spoil_or_force_it(editor, model, rig):

@@ -3,12 +3,14 @@
 import json
 import tomllib
 
+import httpx
 import pytest
 
 from protocol.conformance.commands import type_in
 from protocol.conformance.hooks import hook, recorded, recording, write_hooks
 from protocol.conformance.mcp_fixture import McpFixture, tool
 from protocol.conformance.replies import Hold, call, patch, run, say
+from tests.mcp.protected import serving
 from tests.network.sites import fetch, free_port, is_taken, serve, site
 
 from .editor import pause_to_read
@@ -312,3 +314,18 @@ def test_an_mcp_call_is_approved_and_its_form_filled_in(editor, model, rig):
     editor.finishes()
     content = {"aisle": False, "city": "Oslo", "extras": ["bag"], "seats": 2}
     assert json.dumps({"action": "accept", "content": content}) in model.last.output("c1")
+
+
+def test_an_mcp_server_is_signed_in_to(editor, rig):
+    with serving() as issuer:
+        rig.configure(mcp_servers={"web": {"url": issuer.url, "startup_timeout_sec": 120}})
+        editor.lua("vim.ui.open = function(address) _G.opened = address end")
+        editor.open()
+        editor.sees("The MCP server web did not start.")
+        editor.command("Treadle mcp")
+        editor.respond("MCP servers", "web · needs you to sign in")
+        editor.respond("web · ", "Sign in")
+        page = editor.until(lambda: editor.lua("return opened"), "the browser")
+        httpx.get(page, follow_redirects=True, trust_env=False, timeout=60).raise_for_status()
+        editor.sees("Signed in to web.")
+        assert "did not start" not in editor.chat
