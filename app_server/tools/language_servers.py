@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from app_server.config.editor import LanguageServerConfig
 from app_server.config.trust import project_root, project_trust
-from app_server.sandbox.access import access_for
+from app_server.gate.policy import as_configured
+from app_server.sandbox.access import Access, outline_for, with_guards
 from app_server.sandbox.environment import command_environment, path_so_far
 from app_server.tools.base import ToolContext
 from app_server.workspace.diagnostics.catalog import WELL_KNOWN_EXTENSIONS, only_lints, well_known
@@ -35,7 +36,7 @@ async def servers_for(
 
     env = await command_environment(scope.login_environment, config)
     root = project_root(config, context.settings.cwd)
-    access = access_for(ReadOnly(), root, scope.home)
+    access = _access(context, root)
     if (await scope.sandbox.choose()).name == "none":
         # With no sandbox to be had, it may still run wherever commands run without one.
         access = context.gate.policy().access()
@@ -43,6 +44,14 @@ async def servers_for(
         name: scope.language_servers.get(server, Setting(root, env, access))
         for name, server in _available(context, extensions, env.get("PATH", "")).items()
     }
+
+
+def _access(context: ToolContext, root: Path) -> Access:
+    """A server's answers quote what it has read, so it may read no more than the thread."""
+    policy, settings = context.gate.policy(), context.settings
+    limits = settings.path_limits if policy.confined else None
+    outline = outline_for(ReadOnly(), root, None, (), limits, settings.roots)
+    return with_guards(as_configured(outline, context.config, None), policy.home)
 
 
 def navigable_extensions(context: ToolContext) -> Iterator[str]:

@@ -94,6 +94,29 @@ def test_questions_are_answered_from_unsaved_buffers(rig):
     assert (first["commandActions"][0]["type"], first["status"]) == ("search", "completed")
 
 
+def test_a_server_cannot_tell_of_a_file_that_the_thread_is_denied(rig):
+    def told(thread, name):
+        adding = patch(f"*** Add File: app/{name}.py\n+from .pay import RATE\n+x: int = RATE")
+        asking = (intel("type", "app/main.py", symbol, line=1) for symbol in ("RATE", "TAX"))
+        rig.model.script(adding, *asking, intel("symbols", f"app/{name}.py"))
+        thread.run()
+        assert rig.model.last.outputs[-1] == "2: variable x"
+        return rig.model.last.text
+
+    offer(rig, TOOLS)
+    denied = {":workspace_roots": {"app/pay.py": "deny", "*_secret.py": "deny"}}
+    rig.configure(permissions={"p": {"extends": ":workspace", "filesystem": denied}})
+    rig.write("app/main.py", "from .pay import RATE; from .tax_secret import TAX\n")
+    pay = rig.write("app/pay.py", 'RATE = "hush-hush"\n')
+    assert "hush-hush" in told(rig.thread(permissions=":workspace"), "free")
+    thread = rig.thread(permissions="p")
+    assert "hush-hush" not in told(thread, "first")
+    rig.write("app/tax_secret.py", 'TAX = "hush-hush"\n')
+    assert "hush-hush" not in told(thread, "second")
+    rig.write("app/draft", 'RATE = "hush-hush!"\n').replace(pay)  # As many editors save.
+    assert "hush-hush" not in told(thread, "third")
+
+
 def test_a_rename_is_one_patch_that_is_approved_and_can_be_undone(rig):
     offer(rig, TOOLS)
     rig.write(".env", f"API_KEY={TOKEN}\n")

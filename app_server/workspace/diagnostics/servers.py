@@ -6,7 +6,8 @@ with no network. Whatever goes wrong with one costs a patch only its bounded wai
 
 import logging
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -19,8 +20,9 @@ from anyio import from_thread, to_thread
 from app_server.config.editor import LanguageServerConfig
 from app_server.errors import ToolError
 from app_server.processes.child import Launch
-from app_server.sandbox.access import Access
+from app_server.sandbox.access import Access, is_within
 from app_server.sandbox.backends import Sandbox
+from app_server.sandbox.denials import find_denied
 from app_server.scope import Scope
 from app_server.workspace.checkpoints.record import Version
 from app_server.workspace.checkpoints.tree import Tree, TreeSpec, hidden_paths
@@ -47,6 +49,8 @@ class Setting(NamedTuple):
     access: Access
 
 
+# Hidden paths, each with what tells it from a file that has since taken its place.
+Masked = dict[str, tuple[int, int]]
 Answer = TypeVar("Answer")
 Work = Callable[["Connection", Sources], Awaitable[Answer]]
 
@@ -63,10 +67,13 @@ class LanguageServers:
     def __init__(self, owner: Scope, sandbox: Sandbox) -> None:
         self.owner = owner
         self.sandbox = sandbox
-        self.running: dict[tuple[Path, str, bool], LanguageServer] = {}
+        self.running: dict[Hashable, LanguageServer] = {}
 
     def get(self, config: LanguageServerConfig, setting: Setting) -> "LanguageServer":
-        key = (setting.root, config.model_dump_json(), setting.access.confined)
+        """Threads share a server only if they may read the same files."""
+        root, _, access = setting
+        reach = access.confined, frozenset(access.rules.items()), access.denials
+        key = root, config.model_dump_json(), reach
         if key not in self.running:
             self.running[key] = LanguageServer(self.owner, self.sandbox, config, setting)
         return self.running[key]
@@ -158,6 +165,11 @@ class LanguageServer:
         from app_server.workspace.diagnostics.connection import Connection
 
         root, env, access = self.setting
+        masked = await to_thread.run_sync(_masked, self.setting)
+        # Without a rule, the folder of a hidden file is shown as it was when the server started.
+        folders = {os.path.dirname(path) for path in masked if Path(path).is_relative_to(root)}
+        access = access.hiding(list(masked))
+        access = access.with_rules([x for x in folders if access.mode(x) == "read"], "read")
         # The user's cache folder is read-only in the sandbox, and gopls cannot work without one.
         if access.confined:
             await self.sandbox.choose()
@@ -181,10 +193,10 @@ class LanguageServer:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(listen)
                 tasks.start_soon(carry)
-                await self._serve(connection)
+                await self._serve(connection, masked)
                 tasks.cancel_scope.cancel()
 
-    async def _serve(self, connection: "Connection") -> None:
+    async def _serve(self, connection: "Connection", masked: Masked) -> None:
         """Return when idle, or when the server has to start afresh."""
         root, _, access = self.setting
         # With every file too large to keep, a scan of the tree just names what has changed.
@@ -195,6 +207,8 @@ class LanguageServer:
                 await to_thread.run_sync(_changed_files, tree)
                 await connection.initialize(root, options_of(self.config))
             while await self._has_job() and packages == _installed_packages(root):
+                if masked != await to_thread.run_sync(_masked, self.setting):
+                    return
                 job = self.jobs[0]
                 if job.wanted:
                     with anyio.fail_after(_STUCK_SECONDS):
@@ -220,6 +234,19 @@ def _changed_files(tree: Tree) -> dict[Path, bool]:
     changes = tree.scan(lambda content: Version(0), from_thread.check_cancelled)
     tree.amendments.clear()
     return {Path(path): os.path.lexists(path) for path in sorted(changes)}
+
+
+def _masked(setting: Setting) -> Masked:
+    """The sandbox hides only what was there at the start, and only until it is replaced."""
+    root, _, access = setting
+    # In the user's home a shell's history is replaced all the time, and is hidden another way.
+    ruled = (x for x in hidden_paths(access) if Path(x).parent != Path.home())
+    masked: Masked = {}
+    for path in (*find_denied(access.denials), *(x for x in ruled if is_within(x, str(root)))):
+        with suppress(OSError):
+            status = os.stat(path)
+            masked[path] = status.st_ino, 0 if os.path.isdir(path) else status.st_ctime_ns
+    return masked
 
 
 def _installed_packages(root: Path) -> list[int]:
