@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from app_server.errors import ToolError
 from app_server.tools.apply_patch import APPLY_PATCH
 from app_server.tools.base import Tool, ToolContext
+from app_server.tools.command_view import command_view
 from app_server.tools.commands.arguments import CommandArguments, InputArguments
 from app_server.tools.commands.run import CTRL_C, patch_in
 from app_server.tools.file_calls.arguments import (
@@ -30,6 +31,7 @@ from app_server.tools.file_calls.arguments import (
 from app_server.tools.file_calls.searching import search_command
 from app_server.tools.shell import SHELL
 from app_server.tools.view_image import VIEW_IMAGE
+from app_server.workspace.diagnostics import sources
 from app_server.workspace.diffs import unified_hunks
 
 Json = dict[str, Any]
@@ -56,7 +58,7 @@ async def views_of(context: ToolContext, tool: Tool[Any], arguments: BaseModel) 
         case InputArguments():
             return [_of_typing(context, tool, arguments)]
         case EditArguments() | WriteArguments():
-            return [_of_edit(context.settings.cwd, tool, arguments)]
+            return [await _of_edit(context, tool, arguments)]
         case ReadArguments() | GrepArguments() | GlobArguments() | CodeArguments():
             return await _of_looking(context, tool, arguments)
     given = arguments.model_dump(mode="json", by_alias=True, exclude_unset=True)
@@ -116,10 +118,13 @@ def note_typing(context: ToolContext, arguments: BaseModel) -> None:
             typed[session] = rest
 
 
-def _of_edit(cwd: Path, tool: Tool[Any], arguments: EditArguments | WriteArguments) -> View:
+async def _of_edit(
+    context: ToolContext, tool: Tool[Any], arguments: EditArguments | WriteArguments
+) -> View:
+    cwd = context.settings.cwd
     name = _relative(cwd, arguments.path)
     if isinstance(arguments, WriteArguments):
-        body = f"*** Add File: {name}\n{_marked('+', arguments.content)}"
+        body = await _section_of_write(context, name, arguments.content)
     elif not arguments.old_string:
         body = f"*** Add File: {name}\n{_marked('+', arguments.new_string)}"
     else:
@@ -136,12 +141,25 @@ def _of_edit(cwd: Path, tool: Tool[Any], arguments: EditArguments | WriteArgumen
     return View([*PATCH, tool.name], patch.input | given, rewritten)
 
 
+async def _section_of_write(context: ToolContext, name: str, content: str) -> str:
+    """A guard may let a file be added, and yet not let it be changed or lose a line."""
+    access = await command_view(context)
+    path = access.follow(context.settings.cwd / name)
+    if not os.path.isfile(path):
+        return f"*** Add File: {name}\n{_marked('+', content)}"
+    before = await to_thread.run_sync(sources.View(access, {}).text, path) or ""
+    return await _update_section(name, before.replace("\r\n", "\n"), content)
+
+
+async def _update_section(name: str, before: str, after: str) -> str:
+    hunks = await to_thread.run_sync(unified_hunks, before.encode(), after.encode())
+    return f"*** Update File: {name}\n{hunks}"
+
+
 async def view_of_edits(context: ToolContext, texts: Mapping[Path, tuple[str, str]]) -> View:
     """`texts` has each file's text before and after."""
-    sections = []
-    for path, (before, after) in texts.items():
-        hunks = await to_thread.run_sync(unified_hunks, before.encode(), after.encode())
-        sections.append(f"*** Update File: {_relative(context.settings.cwd, str(path))}\n{hunks}")
+    cwd = context.settings.cwd
+    sections = [await _update_section(_relative(cwd, str(x)), *texts[x]) for x in texts]
     return _of_patch(f"*** Begin Patch\n{''.join(sections)}*** End Patch\n")
 
 

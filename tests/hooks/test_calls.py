@@ -45,6 +45,17 @@ def test_every_way_to_change_or_read_a_file_meets_the_guard(rig):
     assert read == ("Read", {"command": "cat vault/a.txt", "file_path": full})
 
 
+def test_a_write_over_a_file_is_shown_as_an_update_with_the_lines_that_it_removes(rig):
+    rig.write("old.sql", "\ufeffkeep\r\ndrop\r\n")
+    install(rig, PreToolUse=[hook(recording(rig), "apply_patch")])
+    rig.model.script([call("write", {"path": x, "content": "keep\n"}) for x in ("old.sql", "new")])
+    rig.thread(sandbox="workspace-write").run()
+    assert [each["tool_input"]["command"].splitlines()[1:-1] for each in recorded(rig)] == [
+        ["*** Update File: old.sql", "@@ -1,2 +1 @@", " keep", "-drop"],
+        ["*** Add File: new", "+keep"],
+    ]
+
+
 def test_a_line_typed_in_pieces_is_seen_whole_and_so_is_what_a_wait_brings(rig):
     guard, after = hook(when("touch it", refusing("No.")), "Bash"), hook(recording(rig), "Bash")
     install(rig, PreToolUse=[guard], PostToolUse=[after])
