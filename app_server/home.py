@@ -24,5 +24,12 @@ class Home(NamedTuple):
         return path
 
 
+def write_whole(path: Path, data: bytes) -> None:
+    """Another window that reads the file meanwhile sees all of the old one, or all of the new."""
+    draft = path.with_name(f"draft-{os.urandom(6).hex()}")
+    draft.write_bytes(data)
+    draft.rename(path)
+
+
 def find_home() -> Home:
     return Home(Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().resolve())

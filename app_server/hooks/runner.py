@@ -11,12 +11,14 @@ import anyio
 
 from app_server.config.schema import Config
 from app_server.excerpts import shorten
+from app_server.home import Home
 from app_server.hooks.catalog import MCP_TOOL_IS_NOT_RUN, catalog_of
 from app_server.hooks.definitions import CommandHandler, Hook, matches
 from app_server.hooks.events import Event, EventName
+from app_server.hooks.known_scripts import KnownScripts
 from app_server.hooks.outcomes import INTERRUPTED, Exit, Outcome, interpret
 from app_server.hooks.program import Program, shell_launch
-from app_server.hooks.scripts import KnownScripts
+from app_server.hooks.scripts import command_lines
 from app_server.ids import now_ms
 from app_server.processes.child import Launch
 from app_server.processes.environment import LoginEnvironment
@@ -33,8 +35,8 @@ NOTIFY_SECONDS = 600
 LONGEST_ENTRY_BYTES = 40_000
 BYTES_PER_TOKEN = 4
 PLANTED = (
-    "{} was not run: it has appeared since this thread was opened, so the agent may have written "
-    "it. Read it. A new thread will run it."
+    "{} was not run: it has appeared where the agent can write. Read it, and then run "
+    "`treadle hooks trust -C {}`."
 )
 
 
@@ -52,7 +54,6 @@ class Occasion(NamedTuple):
     config: Config
     turn: TurnScope | None
     session: Mapping[str, Any]  # The members of the input that say which thread this is.
-    scripts: KnownScripts  # Those of the user's thread, which its sub-agents are held to as well.
 
 
 class Run(NamedTuple):
@@ -68,12 +69,13 @@ class Hooks:
         keepers: Keepers,
         login: LoginEnvironment,
         secrets: KnownSecrets,
+        home: Home,
     ) -> None:
         self._thread = thread
         self._keepers = keepers
         self._login = login
         self._secrets = secrets
-        self.scripts = KnownScripts()
+        self._scripts = KnownScripts(home)
         self._in_background = 0
         self._latest: Occasion | None = None
         self.late_context: list[str] = []  # From background hooks, for the model's next request.
@@ -85,7 +87,7 @@ class Hooks:
     def begin_turn(self, occasion: Occasion) -> None:
         """Say which hooks will not run, and why."""
         self._latest = occasion._replace(turn=None)
-        occasion.scripts.look(occasion.config, occasion.settings.cwd)
+        self._check_scripts(occasion, *command_lines(occasion.config))  # Before the agent acts.
         if sources := occasion.config.hook_sources:
             catalog = catalog_of(sources)
             for warning in filter(None, [*catalog.warnings, catalog.how_to_trust]):
@@ -131,12 +133,22 @@ class Hooks:
                 self._thread.warn_once(f"The `notify` program failed. {cause}")
 
         config = occasion.config
-        if script := occasion.scripts.planted(shlex.join(config.notify), config, occasion.settings):
-            report(Exit(fault=PLANTED.format(script)))
+        if refusal := self._check_scripts(occasion, shlex.join(config.notify)):
+            report(refusal)
             return
         argv = [*config.notify, _as_json(news).decode()]
         launch = (await self._launch(occasion))._replace(argv=argv)
         self._start(occasion, Program(self._keepers, launch, b"", NOTIFY_SECONDS), "notify", report)
+
+    def _check_scripts(self, occasion: Occasion, *lines: str) -> Exit | None:
+        """Why these command lines must not run, if a script that they name is not the user's."""
+        settings = occasion.settings
+        try:
+            strangers = self._scripts.strangers(lines, occasion.config, settings.cwd, settings)
+        except OSError as error:
+            return Exit(fault=f"Its script could not be checked: {error}")
+        folder = shlex.quote(str(settings.cwd))
+        return Exit(fault=PLANTED.format(strangers[0], folder)) if strangers else None
 
     async def _launch(self, occasion: Occasion) -> Launch:
         """The user's own variables, but no folder on PATH where the agent could put a program."""
@@ -153,8 +165,8 @@ class Hooks:
         if not isinstance(hook.handler, CommandHandler):
             return Exit(fault=f"{MCP_TOOL_IS_NOT_RUN}.")
         command, stdin = hook.handler.command, _input(occasion, hook.event, subject)
-        if script := occasion.scripts.planted(command, occasion.config, occasion.settings):
-            return Exit(fault=PLANTED.format(script))
+        if refusal := self._check_scripts(occasion, command):
+            return refusal
         return Program(self._keepers, shell_launch(launch, command), stdin, hook.seconds)
 
     async def _run(

@@ -28,15 +28,23 @@ def writable_folders(config: Config, cwd: Path, settings: Settings | None = None
     return {cwd / os.path.expanduser(each) for each in named}
 
 
-def safe_path(path: str, writable: Collection[Path]) -> str:
+def exposed_roots(writable: Collection[Path]) -> set[Path]:
+    """Each as it is named and as it really is."""
     roots = {form for each in writable for form in (each, Path(os.path.realpath(each)))}
     # A command that can write the whole home can edit the shell's profile, and a thread that was
     # merely opened there should still find the user's tools.
-    roots = {root for root in roots if not Path.home().is_relative_to(root)}
+    return {root for root in roots if not Path.home().is_relative_to(root)}
+
+
+def is_reached(path: str | Path, roots: Collection[Path]) -> bool:
+    forms = Path(path), Path(os.path.realpath(path))
+    return any(form.is_relative_to(root) for form in forms for root in roots)
+
+
+def safe_path(path: str, writable: Collection[Path]) -> str:
+    roots = exposed_roots(writable)
 
     def is_safe(entry: str) -> bool:
-        forms = Path(entry), Path(os.path.realpath(entry))
-        reached = any(form.is_relative_to(root) for form in forms for root in roots)
-        return entry in SYSTEM_FOLDERS or (os.path.isabs(entry) and not reached)
+        return entry in SYSTEM_FOLDERS or (os.path.isabs(entry) and not is_reached(entry, roots))
 
     return ":".join(filter(is_safe, path.split(":"))) or os.defpath

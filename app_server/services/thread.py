@@ -96,7 +96,7 @@ class ThreadServices(ThreadScope):
         from app_server.hooks.runner import Hooks
 
         server = self.server
-        return Hooks(self, server.keepers, server.login_environment, self.secrets)
+        return Hooks(self, server.keepers, server.login_environment, self.secrets, server.home)
 
     @cached_property
     def buffers(self) -> "Buffers":

@@ -15,7 +15,7 @@ from pathlib import Path
 from anyio import to_thread
 
 from app_server.config.worktrees import FOLDER, PLACE_FILE, Place, place_of
-from app_server.home import Home
+from app_server.home import Home, write_whole
 from app_server.processes.keepers import Keepers
 from app_server.sandbox.access import access_for
 from app_server.sandbox.temp import remove_tree
@@ -23,7 +23,7 @@ from app_server.worktrees.filling import Source, write_files
 from app_server.worktrees.git import Git, GitError
 from app_server.worktrees.holdings import Holdings, read_holdings
 from app_server.worktrees.records import Ledger, Start
-from app_server.worktrees.worktree import Worktree, write_whole
+from app_server.worktrees.worktree import Worktree
 from protocol.errors import RpcError
 from protocol.policy import ReadOnly
 

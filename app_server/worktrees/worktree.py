@@ -10,7 +10,6 @@ import fcntl
 import hashlib
 import json
 import os
-import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ from pathlib import Path
 import anyio
 
 from app_server.config.worktrees import STATE_SUFFIX, Place
-from app_server.home import find_home
+from app_server.home import find_home, write_whole
 from app_server.processes.keepers import Keepers
 from app_server.workspace.files import Content
 from app_server.workspace.rollback import roll_back_abandoned
@@ -134,9 +133,3 @@ def version_of(content: Content, start: Start) -> Version:
     digest = blob_digest(len(content.data), start.head)
     digest.update(content.data)
     return Version(content.mode or _USUAL_MODE, digest.hexdigest())
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    draft = path.with_name(f"draft-{secrets.token_hex(6)}")
-    draft.write_bytes(data)
-    draft.rename(path)

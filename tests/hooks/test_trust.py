@@ -12,22 +12,40 @@ from app_server.hooks.scripts import programs_in
 from protocol.conformance.commands import PATIENT
 from protocol.conformance.hooks import hook, install, listed, runs, statuses, trust_all, write_hooks
 from protocol.conformance.replies import patch, run
+from protocol.conformance.scenarios.worktrees import WORKTREES, commit, worktree_thread
 
 
 def warnings(rig):
     return "\n".join(x.params["message"] for x in rig.server.transcript.find("warning"))
 
 
+def answer_questions(rig, treadle, *answers):
+    """Those of `treadle hooks trust`, at a terminal."""
+    ours, theirs = os.openpty()
+    with subprocess.Popen(
+        [treadle, "hooks", "trust"], stdin=theirs, stderr=theirs, cwd=rig.workspace, env=rig.env
+    ) as asker:
+        os.close(theirs)
+        for answer in answers:
+            shown = b""
+            while not shown.endswith((b"[n]o: ", b"[n]o: \x1b[0m")):
+                shown += os.read(ours, 4096)
+            os.write(ours, f"{answer}\n".encode())
+    os.close(ours)
+    assert asker.returncode == 0
+
+
 def test_a_project_cannot_trust_its_hooks_or_turn_off_the_users(rig):
     install(rig, Stop=[hook("true")])
-    rig.write(".codex/hooks.json", json.dumps({"hooks": {"Stop": [hook("touch ran")]}}))
+    text = json.dumps({"hooks": {"Stop": [hook("touch ran")]}}, indent=2)
+    rig.write(".codex/hooks.json", text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert [each["source"] for each in listed(rig)] == ["user"]
     rig.trust()
     users, projects = listed(rig)
     state = {projects["key"]: {"trusted_hash": projects["currentHash"]}}
     state[users["key"]] = {"enabled": False}
     config = {"notify": ["touch", "ran"], "features": {"hooks": False}, "hooks": {"state": state}}
-    rig.write(".codex/config.toml", tomlkit.dumps(config))
+    rig.write(".codex/config.toml", tomlkit.dumps(config).replace("\n", "\r\n").encode("utf-8-sig"))
     layers = rig.server.request("config/read", cwd=rig.workspace, includeLayers=True)["layers"]
     rig.configure(projects={str(rig.workspace): {"accepted_content": layers[-1]["version"]}})
 
@@ -66,6 +84,39 @@ def test_the_agent_cannot_plant_code_for_a_trusted_hook_to_run(rig):
     assert (sorted(statuses(turn)), rig.read(mark)) == (["completed", "completed", "failed"], None)
     assert "extra.sh was not run: it has appeared" in json.dumps(runs(turn))
     assert (rig.read(script), len(listed(rig))) == ("cat > /dev/null\n", 3)
+
+
+def test_a_script_that_appears_waits_for_the_user_in_every_later_thread(rig, treadle):
+    rig.start(treadle=WORKTREES)
+    commit(rig, {"page": ""})
+    (link := rig.outside / "link").symlink_to(rig.workspace)
+    install(rig, Stop=[hook("! test -e extra.sh || sh extra.sh")])
+    rig.model.script(patch("*** Add File: extra.sh\n+true"))
+    first = rig.thread(sandbox="workspace-write", cwd=link)
+    first.run()
+    rig.restart(treadle=WORKTREES)
+    for thread in (rig.resume(first), worktree_thread(rig), later := rig.thread()):
+        (refused,) = runs(thread.run())
+        assert "treadle hooks trust" in refused["entries"][0]["text"]
+    answer_questions(rig, treadle, "y")
+    assert statuses(later.run()) + statuses(worktree_thread(rig).run()) == ["completed"] * 2
+
+    # The user edits it, and goes to a branch that lacks it. Only what they had may come back.
+    script = rig.write("extra.sh", ": mine\n")
+    assert statuses(later.run()) == ["completed"]
+    script.unlink()
+    rig.model.script(patch("*** Add File: extra.sh\n+true"))
+    assert statuses(rig.thread(sandbox="workspace-write").run()) == ["failed"]
+    rig.write("extra.sh", ": mine\n")
+    assert statuses(later.run()) == ["completed"]
+
+
+def test_a_worktrees_set_up_may_make_the_script_that_the_checkout_has(rig):
+    rig.start(treadle=WORKTREES)
+    commit(rig, {".gitignore": "made.sh", "made.sh": "true\n"})
+    rig.configure(worktrees={"setup": "echo true > made.sh"})
+    install(rig, Stop=[hook("sh made.sh")])
+    assert statuses(worktree_thread(rig).run()) == ["completed"]
 
 
 def test_what_cannot_run_is_named_and_the_rest_runs(rig):
@@ -110,21 +161,9 @@ def test_the_command_line_lists_hooks_and_trusts_those_that_the_user_picks(rig, 
     here = {"cwd": rig.workspace, "env": rig.env, "text": True}
     assert subprocess.run([treadle, "hooks", "trust"], capture_output=True, **here).returncode == 2
 
-    ours, theirs = os.openpty()
-    with subprocess.Popen(
-        [treadle, "hooks", "trust"], stdin=theirs, stderr=theirs, **here
-    ) as asker:
-        for answer in (b"n\n", b"y\n"):
-            shown = b""
-            while not shown.endswith((b"[n]o: ", b"[n]o: \x1b[0m")):
-                shown += os.read(ours, 4096)
-            os.write(ours, answer)
-    os.close(ours)
-    os.close(theirs)
-
+    answer_questions(rig, treadle, "n", "y")
     path = rig.home / "hooks.json"
-    assert (asker.returncode, subprocess.check_output([treadle, "hooks"], **here)) == (
-        0,
+    assert subprocess.check_output([treadle, "hooks"], **here) == (
         f"PreToolUse on 'Bash', untrusted, in {path}\n    first\\x1b[2K\n"
-        f"PreToolUse, trusted, in {path}\n    second\n",
+        f"PreToolUse, trusted, in {path}\n    second\n"
     )

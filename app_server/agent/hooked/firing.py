@@ -17,8 +17,7 @@ def occasion_of(turn: AgentTurn) -> Occasion:
     session = {"session_id": thread.session_id, "transcript_path": None}
     if thread.lineage:
         session |= {"agent_id": thread.id, "agent_type": agent_type(thread.lineage)}
-    scripts = turn.scope.root.thread.hooks.scripts
-    return Occasion(spec.settings, spec.config, turn.scope, session, scripts)
+    return Occasion(spec.settings, spec.config, turn.scope, session)
 
 
 async def fire(
