@@ -30,6 +30,11 @@ class PathLimits(Wire):
     writes_workspace: bool = True
     rules: list[PathRule] = []
 
+    @property
+    def denies(self) -> bool:
+        """Whether it names something to hide. `:minimal` hides `/`, but only as a start."""
+        return any(x.mode == "hidden" and (x.base, x.path) != ("/", ".") for x in self.rules)
+
     def restrictions(self) -> "PathLimits":
         """What still holds when a client puts a plain sandbox policy in the profile's place."""
         return PathLimits(rules=[rule for rule in self.rules if rule.mode != "write"])

@@ -43,6 +43,13 @@ def with_system_folder(rig):
     return folder
 
 
+def with_hosts(rig, lines):
+    """The server alone finds these names, and so need not ask the network for them."""
+    hosts = str(rig.write(rig.root / "hosts", f"127.0.0.1 localhost\n{lines}\n"))
+    view = ["--dev-bind", "/", "/", "--ro-bind", hosts, os.path.realpath("/etc/hosts")]
+    rig.command[:0] = [shutil.which("bwrap"), *view]
+
+
 def remove_every_sandbox(rig):
     break_bubblewrap(rig)
     rig.command[:0] = [sys.executable, "-c", WITHOUT_LANDLOCK]

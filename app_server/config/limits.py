@@ -8,9 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from app_server.config.layers import ConfigError
-from app_server.config.permissions import BUILT_IN_PROFILES, Permissions, permissions_for
+from app_server.config.permissions import (
+    BUILT_IN_PROFILES,
+    Permissions,
+    permissions_for,
+    restrictions_of,
+)
 from app_server.config.schema import Config
-from app_server.settings import Settings
+from app_server.settings import PathRule, Settings
 from protocol.policy import ApprovalPolicy, ReadOnly, SandboxPolicy, WorkspaceWrite
 
 if TYPE_CHECKING:
@@ -35,8 +40,23 @@ def within_limits(settings: Settings, config: Config) -> Settings:
         changes["service_tier"] = None
     if settings.reviewer != "user" and not features.guardian_approval:
         changes["reviewer"] = "user"
+    if lacking := _lacking_restrictions(settings, config):
+        rules = [*settings.path_limits.rules, *lacking]
+        changes["path_limits"] = settings.path_limits.model_copy(update={"rules": rules})
     settings = settings.model_copy(update=changes) if changes else settings
     return _as_required(settings, config, config.requirements) if config.requirements else settings
+
+
+def _lacking_restrictions(settings: Settings, config: Config) -> list[PathRule]:
+    """Its profile may have gained some. With no profile, a thread still obeys the default one's."""
+    profile, held = settings.permission_profile or config.default_permissions, settings.path_limits
+    is_confined = isinstance(settings.sandbox, ReadOnly | WorkspaceWrite)
+    if not (is_confined and profile and profile in config.permissions):
+        return []
+    wanted = restrictions_of(config, profile, settings.cwd)
+    # A `read` entry could open a part of what an earlier profile has hidden.
+    hides_more = any(rule.mode == "hidden" and rule not in wanted for rule in held.rules)
+    return [x for x in wanted if x not in held.rules and (x.mode == "hidden" or not hides_more)]
 
 
 def refuse_if_not_allowed(before: Settings, after: Settings, config: Config) -> None:

@@ -17,7 +17,7 @@ from app_server.config.sandbox import NetworkKeys
 from app_server.config.schema import Config
 from app_server.config.section import Section
 from app_server.config.trust import project_trust
-from app_server.settings import PathLimits
+from app_server.settings import PathLimits, PathRule
 from protocol.base import explain
 from protocol.policy import (
     ApprovalPolicy,
@@ -88,19 +88,34 @@ def permissions_for(config: Config, profile: str, cwd: Path) -> Permissions:
     if not chain or base == ":danger-full-access":
         _check_unconfined(chain)
         return Permissions(BUILT_IN_PROFILES[base or profile][0], profile, PathLimits())
-    entries = dict(filesystem.INHERITED.get(base, {}))
+    own, named = _filesystem_of(chain, cwd)
+    entries = filesystem.INHERITED.get(base, {}) | own
+    if entries.get(filesystem.ROOT, "hidden") == "hidden" and filesystem.MINIMAL not in entries:
+        reason = "with no `extends`, it must let `:root` or `:minimal` be read"
+        raise refusal(["permissions", profile], reason)
+    policy, limits = filesystem.to_policy(entries, named)
+    network = {"network_access": bool(_network_enabled(_network_tables(chain)))}
+    return Permissions(policy.model_copy(update=network), profile, limits)
+
+
+def restrictions_of(config: Config, profile: str, cwd: Path) -> list[PathRule]:
+    """The `deny` and `read` entries that are written in a profile, or in those that it extends."""
+    entries, named = _filesystem_of(_lineage(config, profile)[1], cwd)
+    limits = filesystem.to_policy({filesystem.ROOT: "read", **entries}, named)[1]
+    return limits.restrictions().rules
+
+
+def _filesystem_of(
+    chain: dict[str, PermissionProfile], cwd: Path
+) -> tuple[filesystem.Entries, list[str]]:
+    """Their entries, and the workspace roots that they add."""
+    entries: filesystem.Entries = {}
     roots: dict[str, bool] = {}
     for name, keys in chain.items():
         key = ["permissions", name, "filesystem"]
         entries.update(filesystem.read_entries(keys.filesystem, key, cwd))
         roots |= keys.workspace_roots
-    if entries.get(filesystem.ROOT, "hidden") == "hidden" and filesystem.MINIMAL not in entries:
-        reason = "with no `extends`, it must let `:root` or `:minimal` be read"
-        raise refusal(["permissions", profile], reason)
-    named = [os.path.normpath(cwd / os.path.expanduser(x)) for x, on in roots.items() if on]
-    policy, limits = filesystem.to_policy(entries, named)
-    network = {"network_access": bool(_network_enabled(_network_tables(chain)))}
-    return Permissions(policy.model_copy(update=network), profile, limits)
+    return entries, [os.path.normpath(cwd / os.path.expanduser(x)) for x, on in roots.items() if on]
 
 
 class HostKeys(NamedTuple):

@@ -14,6 +14,7 @@ from app_server.settings import PathMode
 MOST_LISTED = 40  # Under one heading.
 LONGEST_LISTED = 120
 _PLAIN_ONLY = "A rule allows only plain commands: no `$`, here-document or redirection to a file."
+_STAYS_INSIDE = "No command can be approved to leave the sandbox here."
 
 
 def describe_allowances(policy: Policy, access: Access, grants: Iterable[Grant]) -> list[str]:
@@ -35,7 +36,7 @@ def describe_allowances(policy: Policy, access: Access, grants: Iterable[Grant])
         for heading, subjects in lists.items()
         if subjects
     ]
-    return lines + [_PLAIN_ONLY] * has_allow_rule
+    return lines + [_PLAIN_ONLY] * has_allow_rule + [_STAYS_INSIDE] * policy.must_stay_confined
 
 
 def _paths(policy: Policy, mode: PathMode) -> list[str]:

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 from app_server.config.permissions import host_keys
 from app_server.config.schema import Config
+from app_server.config.worktrees import place_of
 from app_server.gate.decision import Action, Grant, Verdict, decide
 from app_server.home import Home
 from app_server.sandbox.access import Access, thread_outline, with_guards
-from app_server.sandbox.denials import Denial
+from app_server.sandbox.denials import Denial, with_copies
 from app_server.sandbox.skill_folders import Rules, with_skill_rules
 from app_server.sandbox.temp import TempFolders
 from app_server.settings import Settings
 from protocol.policy import ReadOnly, WorkspaceWrite
 
 NO_WAY_OUT = (
-    "This machine's administrator allows no command to leave the sandbox. Run it inside, and ask "
-    "for the folders that it needs."
+    "The settings deny something that only the sandbox can keep from a command, so they allow no "
+    "command to leave the sandbox. Run it inside, and ask for the folders that it needs."
 )
 
 
@@ -40,7 +41,9 @@ class Policy(NamedTuple):
 
     @property
     def must_stay_confined(self) -> bool:
-        """An administrator has denied something that only the sandbox can keep a command from."""
+        """Something is denied that only the sandbox can keep a command from."""
+        if self.confined and self.settings.path_limits.denies:
+            return True
         return bool(self.config.requirements and self.config.requirements.needs_sandbox)
 
     def access(self, more: Iterable[Grant] = ()) -> Access:
@@ -79,9 +82,11 @@ def as_configured(
         network=outline.network and not host_keys(config, profile).filtered,
         host_ports=frozenset((*config.sandbox_host_ports, *granted_ports)),
     )
-    if (required := config.requirements) is None:
-        return access
-    if required.network_proxy.restricts:  # What listens on such a port could be another proxy.
-        access = access._replace(host_ports=frozenset())
-    denials = (Denial.of("/", path) for path in required.unreadable)
-    return access._replace(denials=(*access.denials, *denials)).denying_copies()
+    denials = access.denials
+    if required := config.requirements:
+        denials += tuple(Denial.of("/", path) for path in required.unreadable)
+        if required.network_proxy.restricts:  # What listens on such a port could be another proxy.
+            access = access._replace(host_ports=frozenset())
+    if denials and (place := place_of(access.cwd)):
+        denials = with_copies(denials, place)
+    return access._replace(denials=denials)

@@ -62,15 +62,6 @@ class Access(NamedTuple):
         rules = {x: mode for x, mode in self.rules.items() if x == "/" or not self._is_denied(x)}
         return self._replace(rules=rules).with_rules(shown, "hidden")
 
-    def denying_copies(self) -> "Access":
-        """In a worktree of ours, also the copy of whatever is denied in its checkout."""
-        if (place := place_of(self.cwd)) is None:
-            return self
-        hidden = (Denial(path, "") for path, mode in self.rules.items() if mode == "hidden")
-        inside = (x for x in (*self.denials, *hidden) if place.is_in_checkout(x.folder))
-        copies = (x._replace(folder=str(place.counterpart(x.folder))) for x in inside)
-        return self._replace(denials=tuple(dict.fromkeys((*self.denials, *copies))))
-
     def opening_git(self, entries: Sequence[str]) -> "Access":
         folders = [folder for entry in entries for folder in git_folders(entry)]
         access = self.with_rules(folders, "write")._replace(open_git=tuple(entries))
@@ -224,8 +215,13 @@ def outline_for(
 
 
 def _kept_out_of_checkout(access: Access, limits: PathLimits, place: Place) -> Access:
-    """What a profile denies in a worktree or its checkout it denies in both."""
-    access = access.denying_copies()
+    """What a profile denies in one of the two it denies in both. It opens nothing in a checkout."""
+    for rule in limits.rules:
+        copy = (
+            rule.base and not is_glob(rule.path) and place.counterpart(Path(rule.base, rule.path))
+        )
+        if copy and RANKS[rule.mode] < RANKS[access.mode(str(copy))]:
+            access = access.with_rules([str(copy)], rule.mode)
     closed = (x for x, mode in access.rules.items() if mode == "write" and place.is_in_checkout(x))
     denied = [rule for rule in limits.rules if rule.mode == "hidden" and rule.base is None]
     below = os.path.relpath(access.cwd, place.root)

@@ -300,7 +300,7 @@ class Worktrees:
 def _refuse_if_it_reveals(
     worktree: Worktree, top: str, outside: Settings, inside: Settings, config: Config
 ) -> None:
-    """A glob that starts above the checkout at `top` may not cover a file's copy. It blocks."""
+    """A worktree shows all of the checkout at `top`, and a profile may show less. It blocks."""
     there, here = (
         as_configured(thread_outline(x), config, x.permission_profile) for x in (outside, inside)
     )

@@ -6,8 +6,9 @@ import pytest
 
 from protocol.conformance.commands import connect, execute, output_of, writable
 from protocol.conformance.replies import run
-from tests.machines import with_system_folder
-from tests.network.conftest import web  # noqa: F401
+from protocol.conformance.scenarios.worktrees import commit, worktree_thread
+from tests.machines import with_hosts, with_system_folder
+from tests.network.conftest import upstream, web  # noqa: F401
 from tests.network.sites import fetch, questions
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a mount namespace")
@@ -173,6 +174,38 @@ def test_no_approval_or_rule_of_the_users_gets_past_denied_reads_commands_or_hos
     seen = output_of(rig, thread, f"{fetch('http://a.test/')}; {connect(('127.0.0.2', web.port))}")
     assert ("403" in seen, "4242" in seen) == (True, False)
     assert questions(rig) == []
+
+
+def test_a_host_to_review_is_asked_about_whoever_allows_it(rig, etc, web):  # noqa: F811
+    listed = f'network_proxy.allowed_domains = ["{web.authority}"]\n'
+    rig.configure(sandbox_workspace_write={"network_access": True})
+    rig.configure(features={"network_proxy": {"domains": {web.authority: "allow"}}})
+    rig.server.decide("decline")
+    (etc / "requirements.toml").write_text(listed)
+    assert output_of(rig, writable(rig), fetch(web.url)) == "hello\n"
+    (etc / "requirements.toml").write_text(listed + listed.replace("allowed", "review"))
+    assert "403" in output_of(rig, writable(rig), fetch(web.url))
+    assert (len(questions(rig)), len(web.seen)) == (1, 1)
+
+
+def test_a_user_or_an_administrator_can_rule_out_the_users_proxy(rig, etc, web, upstream):  # noqa: F811
+    with_hosts(rig, "127.0.0.2 a.test")
+    url, off = f"http://a.test:{web.port}", "network_proxy.allow_upstream_proxy = false"
+    listed = {"domains": {f"a.test:{web.port}": "allow"}, "allow_local_binding": True}
+    for name, may_chain, required in [("a", True, ""), ("b", False, ""), ("c", True, off)]:
+        rig.configure(features={"network_proxy": listed | {"allow_upstream_proxy": may_chain}})
+        (etc / "requirements.toml").write_text(required)
+        assert output_of(rig, writable(rig), fetch(f"{url}/{name}")) == "hello\n"
+    assert [seen[1] for seen in upstream.seen + web.seen] == [f"{url}/a", "/b", "/c"]
+
+
+def test_a_worktrees_copy_of_a_denied_file_is_denied(rig, etc):
+    (etc / "requirements.toml").write_text(
+        f'permissions.filesystem.deny_read = ["{rig.workspace}/pay"]'
+    )
+    commit(rig, {"pay/list": "hush-hush", "page": "plain"})
+    seen = output_of(rig, worktree_thread(rig), "cat pay/list page")
+    assert ("plain" in seen, "hush-hush" in seen) == (True, False)
 
 
 def test_a_requirement_that_cannot_be_held_or_read_stops_every_thread(rig, etc):

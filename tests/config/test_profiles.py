@@ -6,8 +6,8 @@ import pytest
 
 from app_server.sandbox.denials import Denial, find_denied
 from protocol.conformance.commands import execute, output_of
-from protocol.conformance.replies import call, patch
-from protocol.conformance.scenarios.worktrees import commit, worktree_thread
+from protocol.conformance.replies import call, patch, run
+from protocol.conformance.scenarios.worktrees import commit, top, worktree_thread
 from tests.network.conftest import upstream  # noqa: F401
 from tests.network.sites import fetch, questions
 
@@ -112,13 +112,47 @@ def test_a_profile_can_show_only_the_system_and_open_only_a_folder(rig):
 
 
 def test_from_a_threads_own_worktree_the_checkout_is_no_more_open(rig):
-    entries = '{".git" = "write", "*.pem" = "deny"}'
-    choose(rig, f'extends = ":workspace"\nfilesystem.":workspace_roots" = {entries}')
-    commit(rig, {"a.pem": "hush-hush", "page": "plain"})
+    choose(
+        rig,
+        f"""
+        extends = ":workspace"
+        [filesystem]
+        ":workspace_roots" = {{".git" = "write", "*.pem" = "deny"}}
+        "{rig.workspace}" = {{pay = "deny", docs = "read", "x/*.key" = "deny"}}
+        "{rig.workspace.parent}/*/*.crt" = "deny"
+        """,
+    )
+    secrets = ["a.pem", "pay/list", "x/a.key", "a.crt"]
+    commit(rig, dict.fromkeys(secrets, "hush-hush") | {"docs/page": "plain"})
     thread = worktree_thread(rig, sandbox=None, runtimeWorkspaceRoots=[rig.workspace])
-    seen = output_of(rig, thread, f"cat a.pem {rig.workspace}/a.pem {rig.workspace}/page")
-    assert ("plain" in seen, "hush-hush" in seen) == (True, False)
-    assert written(rig, thread, "b", f"{rig.workspace}/b", f"{rig.workspace}/.git/b") == ["b"]
+    assert all((top(thread) / name).exists() for name in secrets)
+    rig.model.script([call("read", {"path": name}) for name in secrets])
+    thread.run()
+    reading = f"cat {' '.join(secrets)} {rig.workspace}/a.pem {rig.workspace}/docs/page"
+    assert "plain" in output_of(rig, thread, reading)
+    assert "hush-hush" not in rig.model.last.text
+    paths = ["b", "docs/page", f"{rig.workspace}/b", f"{rig.workspace}/.git/b"]
+    assert written(rig, thread, *paths) == ["b"]
+
+
+def test_a_denial_holds_in_older_threads_beside_a_sandbox_mode_and_against_any_approval(rig):
+    rig.write("a.pem", "hush-hush")
+    rig.write(rig.home / "rules/own.rules", 'prefix_rule(pattern=["cat"], decision="allow")')
+    choose(rig, 'extends = ":workspace"')
+    older = rig.thread()
+    older.run()
+    choose(rig, 'filesystem.":workspace_roots"."*.pem" = "deny"')
+    rig.configure(sandbox_mode="workspace-write")
+    rig.restart().decide("accept")
+    for thread in (rig.resume(older), rig.thread()):
+        leaving = [run(f"{program} a.pem", escalate="To read.") for program in ("cat", "head")]
+        rig.model.script(run("cat a.pem"), *leaving)
+        thread.run()
+        assert "hush-hush" not in rig.model.last.text
+        assert ["leave the sandbox" in x for x in rig.model.last.outputs] == [False, True, True]
+    assert "No command can be approved to leave" in rig.model.last.text
+    unconfined = rig.thread(sandbox="danger-full-access")
+    assert output_of(rig, unconfined, "cat a.pem") == "hush-hush"
 
 
 def test_a_profile_that_turns_the_network_off_closes_its_listed_hosts(rig, upstream):  # noqa: F811

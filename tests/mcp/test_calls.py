@@ -130,6 +130,14 @@ def test_no_route_gets_round_approval_or_a_disabled_tool(rig):
     assert "There is no MCP tool" in rig.model.last.outputs[-1]
 
 
+def test_a_tool_that_is_omitted_from_both_ways_of_offering_it_cannot_be_called(rig):
+    kept = McpFixture(rig, "kept", [tool("echo")], {"omit_tools_from": ["deferred"]})
+    gone = McpFixture(rig, "gone", [tool("echo")], {"omit_tools_from": ["deferred", "direct"]})
+    rig.model.script([call("mcp_call", {"name": f"mcp__{x}__echo"}) for x in ("kept", "gone")])
+    ready_thread(rig, kept, gone).run()
+    assert (list(offered(rig)), kept.called, gone.called) == (["mcp__kept__echo"], ["echo"], [])
+
+
 def test_cancelling_an_approval_ends_the_turn(rig):
     db = McpFixture(rig, "db", [tool("drop", read_only=False)])
     rig.server.answers[ELICITATION] = {"action": "cancel"}

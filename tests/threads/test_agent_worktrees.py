@@ -91,12 +91,18 @@ def test_a_merge_needs_the_approval_that_a_patch_needs(rig):
 
 
 def test_a_worktree_reveals_no_file_that_the_parent_is_denied(rig):
-    rig.write("private/pay.txt", "42\n")
-    profile = {"extends": ":workspace", "filesystem": {f"{rig.root}/work*/private": "deny"}}
-    rig.configure(default_permissions="careful", permissions={"careful": profile})
-    part(rig, "Look.", run("cat private/pay.txt", "look"))
-    rig.model.script([spawn("Copy.", "copy", worktree=True), spawn("Look.", agent_type="explorer")])
-    parent(rig).run()
+    secret = rig.write("private/pay.txt", "hush-hush\n")
+    page = rig.write("app/page", "plain\n")
+    profile = {"extends": ":workspace", "filesystem": {str(secret.parent): "deny"}}
+    narrow = {"filesystem": {":minimal": "read", ":workspace_roots": "write"}}
+    rig.configure(default_permissions="wide", permissions={"wide": profile, "narrow": narrow})
+    rig.model.script(spawn("Copy.", "copy", worktree=True))
+    parent(rig, permissions="narrow", cwd=page.parent).run()
     assert "files that you may not read" in rig.model.last.output("copy")
     assert list(rig.home.glob("treadle/worktrees/*/*")) == []
-    assert "cat: private/pay.txt" in requests_for(rig, "Look.")[-1].output("look")
+
+    part(rig, "Look.", run("cat private/pay.txt app/page", "look"))
+    rig.model.script(spawn("Look.", worktree=True), wait(0))
+    parent(rig).run()
+    seen = requests_for(rig, "Look.")[-1].output("look")
+    assert ("plain" in seen, "hush-hush" in seen) == (True, False)
