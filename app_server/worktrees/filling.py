@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from app_server.home import write_whole
 from app_server.workspace.checkpoints.record import is_among
 from app_server.workspace.files import MAX_FILE_BYTES, read_content
 from app_server.worktrees.checking_out import CheckedOut, check_out, uncommitted_in
@@ -13,7 +14,7 @@ from app_server.worktrees.copying import GITLINK, Copy, copy_files, git_mode, in
 from app_server.worktrees.git import Git
 from app_server.worktrees.holdings import Holdings
 from app_server.worktrees.records import Start
-from app_server.worktrees.worktree import Worktree, write_whole
+from app_server.worktrees.worktree import Worktree
 
 # What steers the agent is copied even if git ignores it.
 _ALWAYS_INCLUDED = ("AGENTS.md", "AGENTS.override.md", ".agents", ".codex")
