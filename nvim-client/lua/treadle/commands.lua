@@ -144,8 +144,10 @@ local function with_text(choose, action, words)
     action(choose(), call.text)
   end
   local function complete(lead, earlier)
-    local offered = vim.is_callable(words) and assert(words)() or words --[[@as string[] ]]
-    return #earlier == 0 and starting_with(lead, offered or {}) or {}
+    if type(words) == 'function' then
+      return #earlier == 0 and starting_with(lead, words()) or {}
+    end
+    return #earlier == 0 and starting_with(lead, words or {}) or {}
   end
   return { run = run, arguments = true, complete = complete }
 end

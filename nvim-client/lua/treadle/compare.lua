@@ -26,6 +26,17 @@ local function find(files, path)
   end)
 end
 
+--- Shows the file of the open comparison as the server now lists it.
+---@param files treadle.RecordedFile[]
+local function redraw(files)
+  if shown and scratch.exists(shown.buffer) and not vim.bo[shown.buffer].modified then
+    local file = shown.file
+    shown.file = find(files, file.path) or { path = file.path, before = file.after }
+    scratch.write(shown.buffer, review.lines(shown.file.before))
+    vim.bo[shown.buffer].modified = false
+  end
+end
+
 --- Has the server keep some changes, and shows what is left.
 ---@async
 ---@param chat treadle.Chat
@@ -34,13 +45,8 @@ local function keep(chat, kept)
   chat:request('treadle/thread/accept', kept)
   changes.refresh(chat)
   local left = changes.of(chat)
-  if shown and shown.chat == chat and scratch.exists(shown.buffer) then
-    local file = shown.file
-    shown.file = find(left, file.path) or vim.tbl_extend('force', file, { before = file.after })
-    if not vim.bo[shown.buffer].modified then
-      scratch.write(shown.buffer, review.lines(shown.file.before))
-      vim.bo[shown.buffer].modified = false
-    end
+  if shown and shown.chat == chat then
+    redraw(left)
   end
   local count = #changes.entries(left)
   async.notify(('Kept. %s left.'):format(count > 0 and text.count(count, 'change') or 'Nothing is'))
@@ -90,6 +96,21 @@ function M.keep(chat, paths, range)
   keep_text(chat, file, hunks.applied(file, chosen))
 end
 
+--- Keeps the hunks that the user has put on the left, unless that side had gone out of date.
+---@async
+---@param chat treadle.Chat
+---@param compared treadle.RecordedFile
+---@param lines string[]
+local function keep_lines(chat, compared, lines)
+  local files = changes.of(chat)
+  local file = find(files, compared.path)
+  if not file or file.before ~= compared.before then
+    redraw(files)
+    error('Nothing was kept, because the file has changed. The left side is now up to date.', 0)
+  end
+  keep_text(chat, file, review.text_of(file, lines))
+end
+
 --- A buffer with the file as it would be without the changes. Writing it keeps the hunks that the
 --- user has put into it.
 ---@param chat treadle.Chat
@@ -103,11 +124,14 @@ local function open_earlier_version(chat, file)
   local comparison = { buffer = buffer, chat = chat, file = file }
   api.nvim_create_autocmd('BufWriteCmd', {
     buffer = buffer,
-    callback = function()
+    callback = function(event)
+      if event.match ~= api.nvim_buf_get_name(buffer) then
+        return async.notify('This side cannot be written to a file.', 'ERROR')
+      end
       local lines = api.nvim_buf_get_lines(buffer, 0, -1, true)
       options.modified = false
       async.run(function()
-        keep_text(chat, comparison.file, review.text_of(comparison.file, lines))
+        keep_lines(chat, comparison.file, lines)
       end)
     end,
   })

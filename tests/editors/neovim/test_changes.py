@@ -38,7 +38,9 @@ def test_hunks_of_all_turns_are_listed_and_those_kept_stay_kept(editor, launch, 
     editor.until(lambda: editor.eval("&diff"), "diff mode")
     before = editor.lines(editor.shown("was"))
     assert [x for x in before if not x.startswith("line")] == ["unsaved", "saved", "changed 8"]
-    editor.keys("16Gdp<C-w>h:write<CR>q")
+    editor.keys("1GA!<Esc>:write<CR>16Gdp<C-w>h:write<CR>")
+    editor.is_told("Nothing was kept, because the file has changed.")
+    editor.keys("<C-w>l:diffupdate<CR>16Gdp<C-w>h:write<CR>q")
     lists(editor, [4, 21])
     editor.quit()
 
