@@ -55,10 +55,14 @@ class AdditionalPermissions(Wire):
     file_system: FileSystemPermissions | None = None
 
 
-class PortQuestion(Wire):
-    """The `treadle` member of a question about opening a port to the user's browser."""
+class GrantQuestion(Wire):
+    """The `treadle` member of a question about a command: what it asks for beyond its sandbox."""
 
-    port: int
+    outside: Omittable[bool] = None  # It would run with no sandbox at all.
+    git: Omittable[list[str]] = None  # Git's own folders, to write.
+    folders: Omittable[list[str]] = None  # Other folders or files, to write.
+    host_ports: Omittable[list[int]] = None  # Ports of the user's machine, to connect to.
+    port: Omittable[int] = None  # One that it listens on, to open to the user's browser.
 
 
 class CommandExecutionRequestApprovalParams(AboutItem):
@@ -77,7 +81,7 @@ class CommandExecutionRequestApprovalParams(AboutItem):
     # With these, the question is about a host that the item's command is connecting to.
     network_approval_context: Omittable[NetworkApprovalContext] = None
     proposed_network_policy_amendments: Omittable[list[NetworkPolicyAmendment]] = None
-    treadle: Omittable[PortQuestion] = None
+    treadle: Omittable[GrantQuestion] = None
 
 
 class CommandExecutionRequestApprovalResponse(Wire):

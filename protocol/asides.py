@@ -21,7 +21,7 @@ class AnsweredQuestion(Wire):
 
 
 class Answered(Wire):
-    """The user has answered `item/tool/requestUserInput`."""
+    """The user has answered `item/tool/requestUserInput`, or given a reason for declining."""
 
     type: Literal["answered"] = "answered"
     questions: list[AnsweredQuestion]

@@ -1,4 +1,4 @@
-"""What the user has allowed beyond the sandbox, and the ports that commands listen on."""
+"""What the user has allowed beyond the sandbox, the commands left running, and their ports."""
 
 from typing import Annotated, Literal
 
@@ -68,6 +68,18 @@ class PortsChangedNotification(Wire):
 
     thread_id: str
     open: list[ListeningPort]
+
+
+class Job(Wire):
+    process_id: str
+    command: str
+
+
+class JobsChangedNotification(Wire):
+    """A command has been left running in the background, or all that it started has ended."""
+
+    thread_id: str
+    running: list[Job]
 
 
 class CachesResetParams(Wire):

@@ -179,6 +179,7 @@ SERVER_NOTIFICATIONS = {
     "error": Method("turns", "Error"),
     "warning": Method("turns", "Warning"),
     "treadle/turn/aside": Method("asides", "TurnAside", extension="asides"),
+    "treadle/jobs/changed": Method("grants", "JobsChanged", extension="grants"),
     "treadle/ports/changed": Method("grants", "PortsChanged", extension="grants"),
     "hook/started": Method("hooks", "HookStarted"),
     "hook/completed": Method("hooks", "HookCompleted"),

@@ -28,6 +28,7 @@ from protocol.approvals import (
     CommandExecutionRequestApprovalResponse,
     ExecpolicyAmendment,
     FileSystemPermissions,
+    GrantQuestion,
     ReviewedCommand,
     ReviewedInput,
 )
@@ -129,6 +130,7 @@ class CommandEffect(ApprovableEffect):
         if paths := self._wishes.paths:
             writes = FileSystemPermissions(write=paths)
             request.additional_permissions = AdditionalPermissions(file_system=writes)
+        request.treadle = self._question(policy, verdict)
         reply = await turn.ask(request, CommandExecutionRequestApprovalResponse)
         if not isinstance(reply.decision, AcceptWithAmendment):
             return plain_answer(reply)
@@ -138,6 +140,18 @@ class CommandEffect(ApprovableEffect):
         except OSError as error:
             turn.thread.warn(f"The rule could not be saved: {error}")
         return Answer("accept")
+
+    def _question(self, policy: Policy, verdict: Verdict) -> GrantQuestion | None:
+        if not verdict.sandboxed:
+            return GrantQuestion(outside=True) if policy.confined else None
+        git, grants = self._wishes.git_folders, self._wishes.grants
+        if not (git or grants):
+            return None
+        return GrantQuestion(
+            git=git or None,
+            folders=[x.subject for x in grants if x.kind == "folder"] or None,
+            host_ports=[int(x.subject) for x in grants if x.kind == "hostPort"] or None,
+        )
 
     def _reach(self, verdict: Verdict) -> Reach:
         return "outside" if not verdict.sandboxed else "git" if self._wishes.git else "sandbox"

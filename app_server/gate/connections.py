@@ -16,10 +16,10 @@ from app_server.thread_scope import TurnScope
 from protocol.approvals import (
     ApplyNetworkAmendment,
     CommandExecutionRequestApprovalResponse,
+    GrantQuestion,
     NetworkAmendmentChoice,
     NetworkApprovalContext,
     NetworkPolicyAmendment,
-    PortQuestion,
     ReviewedConnection,
 )
 from protocol.items import CommandExecutionItem
@@ -112,7 +112,7 @@ class PortEffect(ApprovableEffect):
 
     async def ask_user(self, turn: TurnScope, policy: Policy, verdict: Verdict) -> Answer:
         request = command_request(turn, self.item, verdict.reason)
-        request.approval_id, request.treadle = new_id(), PortQuestion(port=self.port)
+        request.approval_id, request.treadle = new_id(), GrantQuestion(port=self.port)
         request.available_decisions = ["accept", "decline", "cancel"]
         return plain_answer(await turn.ask(request, CommandExecutionRequestApprovalResponse))
 

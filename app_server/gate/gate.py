@@ -15,6 +15,7 @@ from app_server.gate.policy import Policy
 from app_server.gate.recorder import Recorder
 from app_server.sandbox.access import UNCONFINED, Access
 from app_server.thread_scope import TurnScope
+from protocol.asides import Answered, AnsweredQuestion
 
 if TYPE_CHECKING:
     from protocol.approvals import Review
@@ -108,6 +109,9 @@ class Gate(NamedTuple):
             if remark and remark.unasked:
                 raise DeclinedError(NOBODY_ASKED)
             reason = ((remark and remark.reason) or "").strip()[:LONGEST_REASON]
+            if reason:
+                why = AnsweredQuestion(question="Declined, with this reason:", answers=[reason])
+                self.turn.thread.items.add_aside(self.turn.id, Answered(questions=[why]))
             raise DeclinedError(effect.if_declined + f". The user said: {reason}" * bool(reason))
 
     async def _ask_judge(self, effect: ApprovableEffect, policy: Policy, verdict: Verdict) -> None:

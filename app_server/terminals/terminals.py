@@ -22,6 +22,7 @@ from app_server.sandbox.environment import command_environment
 from app_server.terminals.actions import describe_actions
 from app_server.terminals.enclosure import Enclosure
 from app_server.terminals.hosts import HostQuestions
+from app_server.terminals.jobs import Jobs
 from app_server.terminals.offered_ports import OfferedPorts
 from app_server.terminals.terminal import Terminal
 from app_server.thread_scope import ThreadScope
@@ -54,6 +55,7 @@ class Terminals:
             None  # Of the latest turn, in which running commands are asked about.
         )
         self.hosts = HostQuestions(self._latest_gate)
+        self.jobs = Jobs(thread)
         self.ports = OfferedPorts(thread, grants, enclosure.ports)
         self._by_id: dict[str, Terminal] = {}
 

@@ -24,6 +24,7 @@ def test_a_threads_folder_serves_patches_until_it_is_removed(rig):
     rig.start(treadle={"grants": True}).decide("acceptForSession")
     thread = writable(rig)
     execute(rig, thread, "true", writable=[str(rig.outside)])
+    assert questions(rig)[0]["treadle"] == {"folders": [str(rig.outside)]}
     rig.server.decide("decline")
     rig.model.script(patch(f"*** Add File: {rig.outside}/a\n+text"))
     assert thread.run().item("fileChange")["status"] == "completed"

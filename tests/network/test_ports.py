@@ -24,8 +24,12 @@ def test_a_server_is_offered_once_and_held_only_while_it_listens(rig, address):
     assert page(f"http://localhost:{port}") == "page\n"
     opened = [{"port": port, "url": f"http://localhost:{port}"}]
     assert rig.server.wait("treadle/ports/changed").params["open"] == opened
+    [job] = thread.request("thread/backgroundTerminals/list")["data"]
+    running = [{"processId": job["processId"], "command": job["command"]}]
+    assert rig.server.wait("treadle/jobs/changed").params["running"] == running
 
     thread.request("thread/backgroundTerminals/clean")
+    assert rig.server.wait("treadle/jobs/changed").params["running"] == []
     eventually(lambda: not is_taken(port), "the port to be let go")
     execute(rig, thread, serve(port, address))
     eventually(lambda: is_taken(port), "the port to be opened again")

@@ -135,6 +135,7 @@ async def _run_in_terminal(
             )
             terminals.start(terminal, context.gate, open_item.pop_all(), timeout)
             await terminal.wait(patience if session else math.inf)
+            terminals.jobs.follow(terminal)
     return terminal
 
 

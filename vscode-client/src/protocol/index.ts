@@ -127,6 +127,7 @@ export interface ServerNotifications {
   "error": ErrorNotification;
   "warning": WarningNotification;
   "treadle/turn/aside": TurnAsideNotification;
+  "treadle/jobs/changed": JobsChangedNotification;
   "treadle/ports/changed": PortsChangedNotification;
   "hook/started": HookStartedNotification;
   "hook/completed": HookCompletedNotification;
@@ -227,7 +228,7 @@ export interface Answer {
   answers: string[];
 }
 
-/** The user has answered `item/tool/requestUserInput`. */
+/** The user has answered `item/tool/requestUserInput`, or given a reason for declining. */
 export interface Answered {
   type: "answered";
   questions: AnsweredQuestion[];
@@ -473,7 +474,7 @@ export interface CommandExecutionRequestApprovalParams {
   additionalPermissions?: AdditionalPermissions | null;
   networkApprovalContext?: NetworkApprovalContext | null;
   proposedNetworkPolicyAmendments?: NetworkPolicyAmendment[] | null;
-  treadle?: PortQuestion | null;
+  treadle?: GrantQuestion | null;
 }
 
 export interface CommandExecutionRequestApprovalResponse {
@@ -906,6 +907,15 @@ export interface GitInfo {
   originUrl?: string | null;
 }
 
+/** The `treadle` member of a question about a command: what it asks for beyond its sandbox. */
+export interface GrantQuestion {
+  outside?: boolean | null;
+  git?: string[] | null;
+  folders?: string[] | null;
+  hostPorts?: number[] | null;
+  port?: number | null;
+}
+
 /** With `threadId`, that thread's grants and its project's rules. Else the rules for `cwd`. */
 export interface GrantsListParams {
   threadId?: string | null;
@@ -1082,6 +1092,17 @@ export interface ItemStartedNotification {
   turnId: string;
   item: UserMessageItem | HookPromptItem | AgentMessageItem | PlanItem | ReasoningItem | CommandExecutionItem | FileChangeItem | McpToolCallItem | DynamicToolCallItem | CollabAgentToolCallItem | FunctionCallOutputItem | WebSearchItem | ImageViewItem | EnteredReviewModeItem | ExitedReviewModeItem | ContextCompactionItem;
   startedAtMs: number;
+}
+
+export interface Job {
+  processId: string;
+  command: string;
+}
+
+/** A command has been left running in the background, or all that it started has ended. */
+export interface JobsChangedNotification {
+  threadId: string;
+  running: Job[];
 }
 
 export interface ListFilesAction {
@@ -1423,11 +1444,6 @@ export interface PluginListResponse {
   marketplaces: unknown[];
   marketplaceLoadErrors: unknown[];
   featuredPluginIds: string[];
-}
-
-/** The `treadle` member of a question about opening a port to the user's browser. */
-export interface PortQuestion {
-  port: number;
 }
 
 /** A port has been opened to the user's machine, or its server has stopped. */
