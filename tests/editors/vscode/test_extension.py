@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests import programs
+from tests.embedded import starter_gguf
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
@@ -49,3 +50,12 @@ def test_the_extension_builds_and_works_in_vs_code(treadle):
         [*isolated, "npm", "run", "test:browser"],
     ):
         subprocess.run(command, cwd=CLIENT, env=environment, stdin=subprocess.DEVNULL, check=True)
+    # Last, since the test is skipped from here on if the model cannot be downloaded.
+    environment |= {
+        "TREADLE_TEST_GGUF": str(starter_gguf()),
+        "TREADLE_TEST_LLAMA_SERVER": str(
+            programs.conda("llama", "llama.cpp=*=cpu*") / "llama-server"
+        ),
+    }
+    command = [*isolated, "npm", "run", "test:llama"]
+    subprocess.run(command, cwd=CLIENT, env=environment, stdin=subprocess.DEVNULL, check=True)

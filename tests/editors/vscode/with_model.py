@@ -4,6 +4,7 @@ The model follows the directives in each message, as the `echo` scenario does, a
 sentences besides. It runs here, not in pytest, because it has to be in the browser's namespace.
 """
 
+import logging
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import sys
 from protocol.conformance.demos import Demo
 from protocol.conformance.model import ScriptedModel
 from protocol.conformance.replies import http, http_error, patch, run, say, think, usage
+from tests.mcp import protected
 from tests.model.issuer import Issuer
 
 FIX = """\
@@ -57,9 +59,29 @@ def serve_sign_in(model):
     model.always(agree, "/api/accounts/authorize")
 
 
+def serve_second_provider(model):
+    """Whoever has its key is shown other models."""
+    listing = {"data": [{"id": "zebra-large"}, {"id": "zebra-small"}]}
+    model.when(
+        lambda request: request.headers.get("authorization") == "Bearer second",
+        http(200, listing),
+        "/v1/models",
+    )
+    model.when(
+        "What does it cost?",
+        lambda request: [
+            say(f"{request.body['model']}, {request.headers.get('authorization')}"),
+            usage(32_000, 1_000),
+        ],
+    )
+
+
 def serve(model):
     serve_sign_in(model)
+    serve_second_provider(model)
     model.always(Demo())
+    # The check of a provider posts an empty request, to see whether the route is there.
+    model.when(lambda request: not request.body, http_error(400, "No input."))
     model.when(
         lambda request: "Discounts come out wrong" in "".join(request.messages("user")[-1:]),
         lambda request: TASK[len(request.outputs)],
@@ -78,7 +100,11 @@ def serve(model):
 
 
 if __name__ == "__main__":
-    with ScriptedModel(record=False) as scripted:
+    logging.disable(logging.INFO)  # The `mcp` package would log each session among the results.
+    with ScriptedModel(record=False) as scripted, protected.serving() as issuer:
         serve(scripted)
-        environment = os.environ | {"TREADLE_TEST_MODEL_URL": scripted.url}
+        environment = os.environ | {
+            "TREADLE_TEST_MODEL_URL": scripted.url,
+            "TREADLE_TEST_PROTECTED_MCP_URL": issuer.url,
+        }
         sys.exit(subprocess.run(sys.argv[1:], env=environment).returncode)

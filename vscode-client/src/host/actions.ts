@@ -8,6 +8,7 @@ import type { App } from "./app";
 import { fromInputs } from "./attachments";
 import { run } from "./commands";
 import { suggest } from "./context";
+import { browsePort } from "./jobs";
 import { existingAmong, openPlace } from "./places";
 import { rewind } from "./pickers";
 import { terminalText } from "./present";
@@ -67,7 +68,7 @@ const actions: Actions = {
   openThread: ({ chats, view }, { threadId }) => chats.resume(threadId).then(() => view.focus()),
   findPaths: async ({ chat, view }, { paths }) =>
     view.post({ type: "existing", paths: await existingAmong(paths, chat.settings.cwd) }),
-  openPlace: ({ chat }, { place }) => openPlace(place, chat.settings.cwd),
+  openPlace: ({ chats }, { place }) => openPlace(place, chats.current?.settings.cwd ?? "/"),
   openOutput: async ({ chat, reviews }, { index }) => {
     const item = chat.transcript.itemAt(index);
     if (item?.type !== "commandExecution") return;
@@ -76,6 +77,10 @@ const actions: Actions = {
   },
   endProcess: ({ server, chat: { threadId } }, { processId }) =>
     server.request("thread/backgroundTerminals/terminate", { threadId, processId }),
+  browsePort: (app, { port }) => browsePort(app, app.chat.threadId, port),
+  signInMcp: ({ mcp, chat }, { name }) => mcp.signIn(chat.threadId, name),
+  retryMcp: ({ mcp }) => mcp.reload(),
+  dismissMcp: ({ mcp }, { name }) => mcp.dismiss(name),
   copy: (_, { text }) => vscode.env.clipboard.writeText(text),
   insert: (_, { text }) => {
     const editor = vscode.window.activeTextEditor;

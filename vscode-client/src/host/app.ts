@@ -3,7 +3,7 @@
 import * as vscode from "vscode";
 
 import type { Action, ViewState } from "../shared/state";
-import { messageOf, withoutLinks } from "../shared/words";
+import { configPlace, messageOf, placeName, withoutLinks } from "../shared/words";
 import { responders } from "./approvals";
 import type { Message } from "./attachments";
 import { Buffers } from "./buffers";
@@ -11,6 +11,8 @@ import { Changes } from "./changes";
 import type { Chat } from "./chat";
 import { Chats } from "./chats";
 import { EditorContext, problemsIn } from "./context";
+import { McpServers } from "./mcp";
+import { openPlace } from "./places";
 import { Reviews } from "./review/reviews";
 import { Server } from "./server";
 import { Shelf } from "./shelf";
@@ -28,6 +30,7 @@ export class App {
   readonly chats: Chats;
   readonly changes: Changes;
   readonly trust: Trust;
+  readonly mcp: McpServers;
   readonly editor: EditorContext;
   readonly view: ChatView;
   private readonly shelf: Shelf;
@@ -47,6 +50,7 @@ export class App {
     });
     this.changes = new Changes(this.server, this.reviews, changed);
     this.trust = new Trust(this.server, context.workspaceState, this.reviews.documents, changed);
+    this.mcp = new McpServers(this.server, changed);
     this.editor = new EditorContext(context.workspaceState, changed);
     this.view = new ChatView(context.extensionUri, {
       state: () => this.state(),
@@ -109,13 +113,19 @@ export class App {
     this.changed();
   }
 
+  /** A start that failed for a fault in this file is tried again. */
+  async saved(path: string): Promise<void> {
+    const { phase } = this.server;
+    if (phase.name === "failed" && configPlace(phase.reason)?.path === path) await this.restart();
+  }
+
   /** Runs what the user asked for, and tells them if it fails. */
   async attempt(task: () => unknown): Promise<void> {
     try {
       await task();
     } catch (error) {
       this.log.error(messageOf(error));
-      void vscode.window.showErrorMessage(withoutLinks(messageOf(error)));
+      void showError(messageOf(error));
     }
   }
 
@@ -153,6 +163,7 @@ export class App {
       restricted: !vscode.workspace.isTrusted,
       askTrust: this.trust.question,
       warnings: [...server.warnings],
+      mcpFaults: this.mcp.faults(chats.current?.threadId),
       roots: workspaceRoots(),
       tabs: [...chats.open.values()].map((chat) => chat.tab),
       recent: chats.recent,
@@ -176,4 +187,11 @@ export class App {
     const choice = await vscode.window.showErrorMessage("The Treadle server stopped.", "Restart");
     if (choice) await this.restart();
   }
+}
+
+async function showError(message: string): Promise<void> {
+  const place = configPlace(message);
+  const offers = place ? [`Open ${placeName(place)}`] : [];
+  const chosen = await vscode.window.showErrorMessage(withoutLinks(message), ...offers);
+  if (place && chosen) await openPlace(place, "/");
 }

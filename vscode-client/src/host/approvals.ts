@@ -50,6 +50,7 @@ function commandPrompt(params: wire.CommandExecutionRequestApprovalParams): Prom
     itemId: params.itemId,
     asks: params.approvalId ? whileRunning : "run",
     host,
+    wants: params.treadle ?? {},
     command: scriptOf(params.command ?? ""),
     cwd: params.cwd,
     reason: params.reason,
@@ -108,7 +109,7 @@ class Proposal implements Review {
         },
         withdrawn,
       );
-      return this.settle((reply as wire.FileChangeRequestApprovalResponse).decision);
+      return await this.explained(reply as wire.FileChangeRequestApprovalResponse);
     } finally {
       void this.reviews.end(this);
     }
@@ -128,6 +129,15 @@ class Proposal implements Review {
         prompt.answer({ decision: "accept" });
       }
     }
+  }
+
+  /** A reply that accepts a part cannot carry a reason, so that goes as a message. */
+  private async explained({ decision, treadle }: wire.FileChangeRequestApprovalResponse) {
+    const settled = this.settle(decision);
+    if (!treadle?.reason) return settled;
+    if (settled.decision === "decline") return { ...settled, treadle };
+    await this.chat.send({ text: treadle.reason, attachments: [] });
+    return settled;
   }
 
   private settle(decision: wire.Decision): wire.FileChangeRequestApprovalResponse {

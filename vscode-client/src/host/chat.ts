@@ -11,6 +11,7 @@ import type { Connection, Notification } from "./connection";
 import { changeGoal, describeGoal, NO_GOAL } from "./goal";
 import { type Opened, resumeThread } from "./opening";
 import { levelOf } from "./permissions";
+import { NO_READINGS, readingsAfter } from "./readings";
 import type { Remarks } from "./remarks";
 import { Transcript } from "./transcript";
 
@@ -43,6 +44,7 @@ export class Chat {
   /** Counts the changes to the draft's text that did not come from typing. */
   draftRevision = 0;
   steps: wire.PlanStep[] = [];
+  readings = NO_READINGS;
   unread = false;
   name: string | null;
   /**
@@ -54,7 +56,7 @@ export class Chat {
   private turn: (NonNullable<ChatState["turn"]> & { id: string }) | null = null;
   private steerable = true;
   private outbox: Outgoing[] = [];
-  private usage: wire.ThreadTokenUsage | null = null;
+  private changing: Promise<unknown> | null = null;
 
   constructor(
     opened: Opened,
@@ -90,7 +92,7 @@ export class Chat {
       prompts: [...this.prompts].map(([key, prompt]) => ({ ...prompt.content(), key })),
       outbox: this.outbox.map(({ id, message, queued }) => ({ id, text: message.text, queued })),
       steps: this.steps,
-      usage: this.usage,
+      ...this.readings,
     };
   }
 
@@ -186,6 +188,20 @@ export class Chat {
     await this.request("thread/settings/update", { threadId: this.threadId, ...changes });
   }
 
+  async move(modelProvider: string, model: string): Promise<void> {
+    await this.takeBack();
+    const { threadId } = this;
+    await this.request("treadle/thread/provider/set", { threadId, modelProvider, model });
+  }
+
+  /** A message that is sent during `change` waits for it, and comes back if it fails. */
+  holdingMessages<T>(change: () => Promise<T>): Promise<T> {
+    const changing: Promise<T> = (this.changing ?? Promise.resolve()).then(change).finally(() => {
+      if (this.changing === changing) this.changing = null;
+    });
+    return (this.changing = changing);
+  }
+
   async setPlanning(planning: boolean): Promise<void> {
     await this.takeBack();
     const settings = { model: this.settings.model, reasoning_effort: this.settings.effort };
@@ -230,6 +246,7 @@ export class Chat {
 
   apply(notification: Notification): void {
     this.transcript.apply(notification);
+    this.readings = readingsAfter(this.readings, notification);
     const { method, params } = notification;
     if (this.turn && method.startsWith("item/")) this.turn.retry = null;
     if (method === "turn/started") {
@@ -248,13 +265,13 @@ export class Chat {
       this.noteHook(params.run);
     } else if (method === "turn/plan/updated") {
       this.steps = params.plan;
-    } else if (method === "thread/tokenUsage/updated") {
-      this.usage = params.tokenUsage;
     } else if (method === "thread/name/updated") {
       this.name = params.threadName;
     } else if (method === "thread/settings/updated") {
       // The meter was read against the other model's window.
-      if (params.threadSettings.model !== this.settings.model) this.usage = null;
+      const { model, modelProvider } = params.threadSettings;
+      if (model !== this.settings.model || modelProvider !== this.settings.provider)
+        this.readings = { ...this.readings, usage: null };
       this.settings = settingsOf(params.threadSettings);
     } else if (method === "thread/closed") {
       this.away = "elsewhere";
@@ -265,6 +282,7 @@ export class Chat {
   serverEnded(): void {
     this.unread ||= this.turn !== null;
     this.turn = null;
+    this.readings = { ...this.readings, jobs: [], ports: [] };
     this.transcript.abandon();
     this.giveBack((entry) => !entry.turnId);
     this.outbox = [];
@@ -292,6 +310,7 @@ export class Chat {
     const remarks = this.remarks.unheard;
     const editor = { kind: "application", value: remarks.join("\n") } as const;
     try {
+      await this.changing;
       await this.takeBack();
       // On a running turn this steers it, with no race against that turn's end.
       const { turn } = await this.request("turn/start", {

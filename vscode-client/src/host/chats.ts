@@ -117,7 +117,7 @@ export class Chats {
   private show(chat: Chat): void {
     this.current = chat;
     for (const other of this.open.values()) {
-      const running = other.transcript.isLive && !other.away;
+      const running = (other.transcript.isLive || other.readings.jobs.length > 0) && !other.away;
       const needed = other.busy || other.unread || running || other.hasDraft;
       if (other !== chat && !needed) this.close(other);
     }

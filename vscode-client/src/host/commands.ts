@@ -7,7 +7,11 @@ import type { App } from "./app";
 import { mention } from "./attachments";
 import type { Chat } from "./chat";
 import { excerpt, problemsIn } from "./context";
+import { showGrants } from "./grants";
 import { rename, showHistory } from "./history";
+import { showJobs } from "./jobs";
+import { showMcpServers } from "./mcpList";
+import { pickEffort, pickModel } from "./models";
 import * as pickers from "./pickers";
 import * as setup from "./setup";
 
@@ -51,10 +55,13 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
     await chat.setPlanning(false);
     await sendUnlessBusy(chat, "Implement the plan.");
   },
-  pickModel: withCurrentSettings(pickers.pickModel),
-  pickEffort: withCurrentSettings(pickers.pickEffort),
+  pickModel,
+  pickEffort,
   pickPermissions: withCurrentSettings(pickers.pickPermissions),
   pickFolder: pickers.pickFolder,
+  showGrants,
+  showJobs,
+  showMcpServers,
   addToChat: async (app) => {
     const editor = vscode.window.activeTextEditor;
     if (!editor) throw new Error("Open a file first.");

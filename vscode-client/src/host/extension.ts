@@ -33,6 +33,7 @@ export function activate(context: vscode.ExtensionContext): void {
       providedCodeActionKinds: [vscode.CodeActionKind.QuickFix],
     }),
     vscode.workspace.onDidChangeWorkspaceFolders(() => app.attempt(() => app.foldersChanged())),
+    vscode.workspace.onDidSaveTextDocument(({ uri }) => app.attempt(() => app.saved(uri.fsPath))),
     vscode.workspace.onDidGrantWorkspaceTrust(() => app.attempt(() => app.trustGranted())),
     vscode.workspace.onDidChangeConfiguration((change) => {
       const affects = (name: string) => change.affectsConfiguration(`treadle.${name}`);

@@ -1,4 +1,4 @@
-// Quick picks that change the current thread: its model, effort, permissions and folder, what to
+// Quick picks that change the current thread: its permissions and folder, what to
 // review, and how far to rewind.
 
 import * as vscode from "vscode";
@@ -7,14 +7,18 @@ import type * as wire from "../shared/wire";
 import type { PermissionLevel } from "../shared/state";
 import { folderName, permissionWords } from "../shared/words";
 import type { App } from "./app";
-import type { Chat } from "./chat";
 import { turnPolicies } from "./permissions";
 import { workspaceRoots } from "./workspace";
 
 type Choice<T> = vscode.QuickPickItem & { value: T };
 
-export async function pick<T>(title: string, choices: Choice<T>[] | Promise<Choice<T>[]>) {
-  const options = { title, matchOnDescription: true };
+/** One that `stays` outlasts a click elsewhere, as a late step of several should. */
+export async function pick<T>(
+  title: string,
+  choices: Choice<T>[] | Promise<Choice<T>[]>,
+  stays = false,
+) {
+  const options = { title, matchOnDescription: true, ignoreFocusOut: stays };
   return (await vscode.window.showQuickPick(choices, options))?.value;
 }
 
@@ -23,62 +27,23 @@ export async function askText(prompt: string, options: vscode.InputBoxOptions = 
   return text?.trim() === "" ? undefined : text?.trim();
 }
 
-export async function pickModel(app: App): Promise<void> {
-  const { chat } = app;
-  const choices = listModels(app, chat.settings.provider).then(
-    (models): Choice<wire.Model | "other" | "provider">[] => [
-      ...models.map((model) => ({
-        label: model.displayName,
-        description: model.model === chat.settings.model ? "current" : model.description,
-        value: model,
-      })),
-      { label: "$(edit) Another model…", value: "other" },
-      { label: "$(plug) Another provider…", value: "provider" },
-    ],
-  );
-  const choice = await pick("Model", choices);
-  if (choice === "provider") return vscode.commands.executeCommand("treadle.setUpModel");
-  if (choice === "other") {
-    const model = await askText("The model's name at your provider");
-    if (model) await useModel(app, chat, { model });
-  } else if (choice) {
-    const { effort } = chat.settings;
-    const efforts = choice.supportedReasoningEfforts.map((option) => option.reasoningEffort);
-    const fits = !effort || efforts.length === 0 || efforts.includes(effort);
-    const fallback = fits ? {} : { effort: choice.defaultReasoningEffort };
-    await useModel(app, chat, { model: choice.model, ...fallback });
-  }
-}
-
-export async function pickEffort(app: App): Promise<void> {
-  const { chat } = app;
-  const { provider, model: name, effort: current } = chat.settings;
-  const model = (await listModels(app, provider)).find((each) => each.model === name);
-  const options =
-    model?.supportedReasoningEfforts ??
-    ["low", "medium", "high"].map((reasoningEffort) => ({ reasoningEffort, description: "" }));
-  if (options.length === 0) throw new Error(`${name} has no setting for reasoning effort.`);
-  const choices = options.map(({ reasoningEffort: value, description }) => ({
-    label: value,
-    description: value === current ? "current" : description,
-    value,
-  }));
-  const effort = await pick("Reasoning effort", choices);
-  if (effort) await useModel(app, chat, { effort });
-}
-
 export async function pickPermissions({ chat, chats, server }: App): Promise<void> {
   if (!vscode.workspace.isTrusted) return vscode.commands.executeCommand("workbench.trust.manage");
-  const level = await pick(
-    "What Treadle may do without asking",
-    (Object.keys(permissionWords) as PermissionLevel[]).map((value) => ({
+  const level = await pick<PermissionLevel | "rules">("What Treadle may do without asking", [
+    ...(Object.keys(permissionWords) as PermissionLevel[]).map((value) => ({
       label: `$(${permissionWords[value].icon}) ${permissionWords[value].label}`,
       description: value === chat.settings.permissions ? "current" : "",
       detail: permissionWords[value].detail,
       value,
     })),
-  );
+    {
+      label: "$(law) Rules and grants…",
+      detail: "See and remove what you have allowed.",
+      value: "rules",
+    },
+  ]);
   if (!level) return;
+  if (level === "rules") return vscode.commands.executeCommand("treadle.showGrants");
   if (level === "full") {
     const detail =
       "Its commands will run without a sandbox and without asking, with your keys and network.";
@@ -150,27 +115,4 @@ export async function rewind({ chat, changes }: App, turnId: string): Promise<vo
     }
   }
   if (scope !== "files") await chat.revert(turnId);
-}
-
-export async function listModels({ server }: App, modelProvider: string): Promise<wire.Model[]> {
-  return (await server.request("model/list", { modelProvider })).data;
-}
-
-/** For this thread, and as the default of new ones unless they use another provider. */
-async function useModel(app: App, chat: Chat, choice: { model?: string; effort?: string }) {
-  await chat.configure(choice);
-  if (chat.settings.provider !== (await defaultProvider(app))) return;
-  await writeConfig(app, { model: choice.model, model_reasoning_effort: choice.effort });
-}
-
-export async function defaultProvider({ server }: App): Promise<unknown> {
-  return (await server.request("config/read", {})).config["model_provider"] ?? "openai";
-}
-
-/** A null removes its key, and an undefined leaves it alone. */
-export async function writeConfig({ server }: App, values: Record<string, unknown>): Promise<void> {
-  const edits = Object.entries(values)
-    .filter(([, value]) => value !== undefined)
-    .map(([keyPath, value]) => ({ keyPath, value, mergeStrategy: "replace" as const }));
-  await server.request("config/batchWrite", { edits });
 }

@@ -110,7 +110,15 @@ export class Server {
       capabilities: {
         experimentalApi: true,
         optOutNotificationMethods: ["turn/diff/updated"],
-        treadle: { asides: true, buffers: true, review: true, undo: true },
+        treadle: {
+          asides: true,
+          buffers: true,
+          review: true,
+          undo: true,
+          cost: true,
+          grants: true,
+          providers: true,
+        },
       },
     });
     if (!treadle) throw new Error(`${executable} is not a Treadle server.`);
@@ -123,8 +131,6 @@ export class Server {
       this.warn([params.summary, params.details].filter(Boolean).join("\n"));
     } else if (method === "warning" && !params.threadId) {
       this.warn(params.message);
-    } else if (method === "mcpServer/startupStatus/updated" && params.status === "failed") {
-      this.warn(`The MCP server ${params.name} did not start.\n${params.error ?? ""}`.trim());
     }
     this.notifications.fire(notification);
   }

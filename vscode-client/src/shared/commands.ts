@@ -24,6 +24,9 @@ export type CommandName =
   | "pickEffort"
   | "pickPermissions"
   | "pickFolder"
+  | "showGrants"
+  | "showJobs"
+  | "showMcpServers"
   | "addToChat"
   | "addProblems"
   | "setUpModel"
@@ -47,6 +50,9 @@ export const slashCommands: readonly { name: string; command: CommandName; detai
   { name: "model", command: "pickModel", detail: "Choose the model" },
   { name: "effort", command: "pickEffort", detail: "Choose how hard it thinks" },
   { name: "permissions", command: "pickPermissions", detail: "Choose what it may do unasked" },
+  { name: "rules", command: "showGrants", detail: "See and remove what you have allowed" },
+  { name: "jobs", command: "showJobs", detail: "See and stop background jobs" },
+  { name: "mcp", command: "showMcpServers", detail: "See MCP servers, and sign in to one" },
   { name: "new", command: "newChat", detail: "Start a new thread" },
   { name: "threads", command: "history", detail: "Search and resume threads" },
   { name: "rename", command: "rename", detail: "Name this thread" },
@@ -58,6 +64,9 @@ export const slashCommands: readonly { name: string; command: CommandName; detai
 export function parseSlash(text: string): { command: CommandName; argument: string } | null {
   const [, name, argument = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(text.trim()) ?? [];
   const command = slashCommands.find((entry) => entry.name === name)?.command;
+  // These take a name. With more words, it is a sentence that starts with a path.
+  if ((command === "pickModel" || command === "pickEffort") && !/\s/.test(argument))
+    return { command, argument };
   if (!command || (argument && !["plan", "goal", "review", "rename"].includes(command)))
     return null;
   return { command, argument };

@@ -98,6 +98,7 @@ export interface CommandPrompt {
   /** With any but "run", the command already runs, and `reason` says what it waits for. */
   asks: "run" | "input" | "host" | "port";
   host: string | null;
+  wants: wire.GrantQuestion;
   command: string;
   cwd: string | null;
   reason: string | null;
@@ -156,6 +157,16 @@ export interface ChatState {
   outbox: { id: string; text: string; queued: boolean }[];
   steps: wire.PlanStep[];
   usage: wire.ThreadTokenUsage | null;
+  cost: wire.ThreadCost | null;
+  jobs: wire.Job[];
+  /** Those that are open to the user's machine. */
+  ports: wire.ListeningPort[];
+}
+
+export interface McpFault {
+  name: string;
+  error: string | null;
+  needsSignIn: boolean;
 }
 
 export interface Tab {
@@ -175,6 +186,7 @@ export interface ViewState {
   /** A project, or new content of its `.codex/`, that the user has not yet trusted or refused. */
   askTrust: { folder: string; about: "project" | "content" } | null;
   warnings: string[];
+  mcpFaults: McpFault[];
   roots: string[];
   tabs: Tab[];
   recent: { threadId: string; title: string; updatedAt: number }[];
@@ -233,6 +245,8 @@ export type Action =
   | { type: "openPlace"; place: Place }
   | { type: "openOutput"; index: number }
   | { type: "endProcess"; processId: string }
+  | { type: "browsePort"; port: number }
+  | { type: "signInMcp" | "retryMcp" | "dismissMcp"; name: string }
   | { type: "copy" | "insert" | "complain"; text: string }
   | { type: "trust"; trusted: boolean }
   | { type: "dismiss"; warning: string };

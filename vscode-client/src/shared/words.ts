@@ -1,6 +1,6 @@
 // Turning values into the words that the user reads. All of it is pure.
 
-import type { PermissionLevel } from "./state";
+import type { PermissionLevel, Place } from "./state";
 
 export const permissionWords: Record<
   PermissionLevel,
@@ -81,6 +81,23 @@ export function revealHidden(text: string): string {
 /** VS Code makes links, `command:` ones too, of Markdown in notifications and input prompts. */
 export function withoutLinks(text: string): string {
   return text.replaceAll("](", "] (");
+}
+
+/** The file of settings that one of the server's messages blames, as in `/a/config.toml:3: …`. */
+export function configPlace(message: string): Place | null {
+  const blame = /(?:^|[.:] )(\/[^\n:]*\.(?:toml|rules|json))(?::(\d+))?: /m;
+  const [, path, line] = blame.exec(message) ?? [];
+  return path ? { path, ...(line ? { line: Number(line) } : {}) } : null;
+}
+
+export function placeName({ path, line }: Place): string {
+  return line ? `${baseName(path)}:${line}` : baseName(path);
+}
+
+/** A small cost keeps enough digits not to read as nothing. */
+export function dollars(amount: number): string {
+  if (amount > 0 && amount < 0.001) return "<$0.001";
+  return `$${amount.toFixed(amount > 0 && amount < 0.1 ? 3 : 2)}`;
 }
 
 export function messageOf(error: unknown): string {

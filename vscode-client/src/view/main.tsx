@@ -6,6 +6,7 @@ import "./styles/conversation.css";
 import "./styles/prompts.css";
 import "./styles/markdown.css";
 import "./styles/composer.css";
+import "./styles/jobs.css";
 
 import { render } from "preact";
 import { useEffect, useReducer } from "preact/hooks";
@@ -14,6 +15,7 @@ import type { ChatState, DecisionKey, ExistingPaths, Row, Update } from "../shar
 import { Composer } from "./composer";
 import { noteExisting } from "./existing";
 import { post } from "./host";
+import { Jobs } from "./jobs";
 import { Log } from "./log";
 import { Roots } from "./parts";
 import { decideInSight } from "./prompts";
@@ -71,6 +73,7 @@ function Main() {
         )}
         <Banners state={state} />
         {chat.steps.length > 0 && <Steps steps={chat.steps} working={!!chat.turn} />}
+        <Jobs chat={chat} />
         <Composer
           page={page}
           state={state}

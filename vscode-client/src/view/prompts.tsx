@@ -10,53 +10,22 @@ import type {
   PatchedFile,
   PatchPrompt,
   Prompt,
+  Reply,
   Row,
 } from "../shared/state";
+import { commandWords } from "../shared/grantWords";
 import { count, isInside, revealHidden, shortPath } from "../shared/words";
 import { DiffPreview } from "./files";
 import { Elicitation, isToolApproval, Questions } from "./forms";
 import { post } from "./host";
 import { Code } from "./markdown";
 import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
+import { ReasonBox, withReason } from "./reasons";
 import { isRepeatedApproval } from "./repeats";
 
 const PREVIEWED_FILES = 3;
 // Of a card, or of the view when the card is taller.
 const SHARE_IN_SIGHT = 0.75;
-
-interface CommandWords {
-  title: string;
-  accept: string;
-  forThread?: { label: string; hint: string };
-}
-
-const COMMAND_WORDS: Record<CommandPrompt["asks"], CommandWords> = {
-  run: {
-    title: "Run this command?",
-    accept: "Run",
-    forThread: {
-      label: "Allow in this thread",
-      hint: "Run it, and allow the same again without asking",
-    },
-  },
-  input: {
-    title: "Type into this command?",
-    accept: "Type it",
-    forThread: {
-      label: "Allow all input",
-      hint: "Type it, and anything else into this command, without asking",
-    },
-  },
-  host: {
-    title: "Let this command connect?",
-    accept: "Allow once",
-    forThread: {
-      label: "Allow in this thread",
-      hint: "Let any command of this thread connect there",
-    },
-  },
-  port: { title: "Open this command's port?", accept: "Open" },
-};
 
 /** Answers the first approval that is in sight. With none, it brings what waits into sight. */
 export function decideInSight(decision: DecisionKey["decision"]): void {
@@ -70,8 +39,10 @@ export function decideInSight(decision: DecisionKey["decision"]): void {
     return inSight > SHARE_IN_SIGHT * Math.min(height, frame.height);
   });
   const key = shown?.dataset["approval"];
-  const reply = shown?.querySelector("form") ? { action: decision, content: {} } : { decision };
-  if (key) post({ type: "answer", key, reply });
+  const reply = shown?.querySelector("form .buttons")
+    ? { action: decision, content: {} }
+    : { decision };
+  if (key) post({ type: "answer", key, reply: withReason(key, reply) });
   else log.scrollBy(0, first.getBoundingClientRect().top - frame.top);
 }
 
@@ -86,22 +57,29 @@ export function PromptView({
   cwd: string;
 }) {
   const answer: Answer = (reply) => {
-    post({ type: "answer", key: prompt.key, reply });
+    post({ type: "answer", key: prompt.key, reply: withReason(prompt.key, reply) });
     // The button is about to go, and the keyboard should not be left on nothing.
     document.querySelector<HTMLElement>(".composer textarea")?.focus();
   };
+  const refusal: Reply =
+    prompt.kind === "elicitation" ? { action: "decline" } : { decision: "decline" };
+  const reasonBox = <ReasonBox promptKey={prompt.key} refusal={refusal} answer={answer} />;
   switch (prompt.kind) {
-    case "command":
+    case "command": {
+      const { icon, title } = commandWords(prompt);
       return (
-        <Card icon="terminal" title={COMMAND_WORDS[prompt.asks].title} approval={prompt.key}>
+        <Card icon={icon} title={revealHidden(title)} approval={prompt.key}>
           <CommandApproval prompt={prompt} cwd={cwd} answer={answer} />
+          {reasonBox}
         </Card>
       );
+    }
     case "patch": {
       const files = about?.kind === "patch" ? about.files : [];
       return (
         <Card icon="edit" title={`Change ${count(files.length, "file")}?`} approval={prompt.key}>
           <PatchApproval prompt={prompt} files={files} answer={answer} />
+          {reasonBox}
         </Card>
       );
     }
@@ -122,6 +100,7 @@ export function PromptView({
           approval={isToolApproval(prompt.request) ? prompt.key : undefined}
         >
           <Elicitation promptKey={prompt.key} request={prompt.request} answer={answer} />
+          {isToolApproval(prompt.request) && reasonBox}
         </Card>
       );
   }
@@ -160,7 +139,7 @@ function CommandApproval({
 }) {
   const roots = useContext(Roots);
   const { prefix, host } = prompt;
-  const { accept, forThread } = COMMAND_WORDS[prompt.asks];
+  const { accept, forThread } = commandWords(prompt);
   return (
     <>
       <pre class="script">

@@ -6,6 +6,7 @@ import { useState } from "preact/hooks";
 import type { AnsweredQuestion } from "../shared/wire";
 import type { CommandRow, Notice, Outcome, Row, ToolRow } from "../shared/state";
 import { duration } from "../shared/words";
+import { OpenConfig } from "./faults";
 import { ChangeList, PatchedFiles } from "./files";
 import { post, runner } from "./host";
 import { Code, Markdown } from "./markdown";
@@ -256,6 +257,7 @@ function NoticeView({ notice, latest }: { notice: Notice; latest: boolean }) {
       <div class="body">
         <div>{text}</div>
         {detail && <div class="muted">{detail}</div>}
+        {level !== "info" && <OpenConfig message={detail ?? text} />}
         {remedy && latest && (
           <div class="buttons">
             <Button onClick={runner(remedy.command)}>{remedy.label}</Button>

@@ -2,10 +2,10 @@
 
 import { useState } from "preact/hooks";
 
-import type { PlanStep, ThreadTokenUsage } from "../shared/wire";
+import type { PlanStep, ThreadCost, ThreadTokenUsage } from "../shared/wire";
 import type { CommandName } from "../shared/commands";
 import type { ChatState, Settings, Tab, ViewState } from "../shared/state";
-import { folderName, permissionWords } from "../shared/words";
+import { dollars, folderName, permissionWords } from "../shared/words";
 import { post, runner } from "./host";
 import { Disclosure, Icon, IconButton, Spinner } from "./parts";
 
@@ -108,7 +108,7 @@ export function ModelPickers({ settings }: { settings: Settings }) {
 
 export function Footer({
   state,
-  chat: { settings, usage },
+  chat: { settings, usage, cost },
 }: {
   state: ViewState;
   chat: ChatState;
@@ -149,8 +149,23 @@ export function Footer({
           command="pickFolder"
         />
       )}
-      {usage && <Meter usage={usage} />}
+      <span class="readings">
+        {cost && <Cost {...cost} />}
+        {usage && <Meter usage={usage} />}
+      </span>
     </div>
+  );
+}
+
+function Cost({ costUsd, partial }: ThreadCost) {
+  const title = partial
+    ? "This thread has cost at least this much. Some requests had no price, or were cut short."
+    : "This thread's cost, estimated from its tokens";
+  return (
+    <span class="cost" title={title}>
+      {dollars(costUsd)}
+      {partial && "+"}
+    </span>
   );
 }
 

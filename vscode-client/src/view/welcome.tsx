@@ -3,7 +3,8 @@
 import type { ComponentChildren } from "preact";
 
 import type { Away, Row, ViewState } from "../shared/state";
-import { age, baseName } from "../shared/words";
+import { age, baseName, configPlace } from "../shared/words";
+import { McpNotice, OpenConfig } from "./faults";
 import { post, runner } from "./host";
 import { Markdown } from "./markdown";
 import { Button, Icon, IconButton, Spinner } from "./parts";
@@ -65,10 +66,11 @@ function ChooseModel() {
       <Button look="primary" onClick={runner("useChatGpt")}>
         Sign in with ChatGPT
       </Button>
-      <Button onClick={runner("useApiKey")}>Use an OpenAI API Key</Button>
-      <Button onClick={runner("useLocalModel")}>Use a Local Model</Button>
+      <Button onClick={runner("useApiKey")}>Use an API Key</Button>
+      <Button onClick={runner("useLocalModel")}>Use a Local Model or an Address</Button>
       <p class="muted">
-        Local models: Ollama, LM Studio, llama.cpp or vLLM. Any other provider goes in config.toml.
+        A key from OpenAI, Anthropic, Gemini, OpenRouter and others, or a server such as Ollama, LM
+        Studio, llama.cpp or vLLM.
       </p>
     </Screen>
   );
@@ -110,7 +112,7 @@ export function Blank({ state, notices }: { state: ViewState; notices: Row[] }) 
 }
 
 export function Banners({
-  state: { phase, warnings, askTrust, needsModel, chat },
+  state: { phase, warnings, mcpFaults, askTrust, needsModel, chat },
 }: {
   state: ViewState;
 }) {
@@ -130,13 +132,19 @@ export function Banners({
       {others.map((warning) => (
         <div key={warning} class="notice warning" role="note">
           <Icon name="warning" />
-          <div class="body">{warning}</div>
+          <div class="body">
+            <div>{warning}</div>
+            <OpenConfig message={warning} />
+          </div>
           <IconButton
             icon="close"
             label="Dismiss"
             onClick={() => post({ type: "dismiss", warning })}
           />
         </div>
+      ))}
+      {mcpFaults.map((fault) => (
+        <McpNotice key={fault.name} {...fault} />
       ))}
       {askTrust && phase.name === "ready" && !needsModel && <AskTrust {...askTrust} />}
     </div>
@@ -154,11 +162,15 @@ function Stopped({ reason, resumable }: { reason: string; resumable: boolean }) 
             : "Treadle could not start."}
         </div>
         <div class="muted reason">{reason}</div>
+        <OpenConfig message={reason} />
         <div class="buttons">
           <Button look="primary" onClick={runner("restart")}>
             Restart
           </Button>
           <Button onClick={runner("showLog")}>Show Log</Button>
+          {!resumable && !configPlace(reason) && (
+            <Button onClick={runner("setUpModel")}>Set Up a Model</Button>
+          )}
         </div>
       </div>
     </div>

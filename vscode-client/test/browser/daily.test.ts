@@ -6,8 +6,10 @@ import { after, before, test } from "node:test";
 import * as chat from "./daily/chat";
 import * as context from "./daily/context";
 import * as drafts from "./daily/drafts";
+import * as grants from "./daily/grants";
 import * as handover from "./daily/handover";
 import * as intent from "./daily/intent";
+import * as models from "./daily/models";
 import * as reading from "./daily/reading";
 import * as review from "./daily/review";
 import * as states from "./daily/states";
@@ -20,7 +22,19 @@ const editor = new Editor();
 before(() => editor.reporting(() => openShop(editor)));
 after(() => editor.close());
 
-for (const area of [review, chat, context, threads, drafts, intent, states, reading, handover]) {
+for (const area of [
+  review,
+  chat,
+  context,
+  threads,
+  drafts,
+  intent,
+  states,
+  reading,
+  grants,
+  models,
+  handover,
+]) {
   for (const [name, body] of Object.entries(area.tests)) {
     test(name, () => editor.reporting(() => clearDesk(editor).then(() => body(editor))));
   }

@@ -102,6 +102,8 @@ export class Editor {
       HOME: this.path("home"),
       CODEX_HOME: this.path("codex"),
       LANG: "C.UTF-8",
+      // The model picker asks Ollama and LM Studio for their models. Here neither has any.
+      CODEX_OSS_BASE_URL: new URL("/absent", required("TREADLE_TEST_MODEL_URL")).href,
       EXTENSIONS_GALLERY: "{}",
     };
     const folders = ["--user-data-dir", this.path("data"), "--extensions-dir", this.path("ext")];
@@ -242,6 +244,17 @@ export class Editor {
     await this.button(/^Permissions/).click();
     await this.choose(label);
     await this.button(`Permissions: ${label}`).waitFor();
+  }
+
+  /** code-server sends loopback addresses to its own proxy, so the tab is led to the issuer here. */
+  async signIn(button: Locator): Promise<void> {
+    const popup = this.page.context().waitForEvent("page");
+    await button.click();
+    const link = this.page.locator(".notification-toast a", { hasText: "sign in" });
+    const address = await link.getAttribute("href");
+    const tab = await popup;
+    await tab.goto(address ?? "");
+    await tab.close();
   }
 
   lens(name: string): Locator {

@@ -52,15 +52,7 @@ step("without an executable it explains the install, and then finds one", async 
 step(
   "a ChatGPT sign-in goes through the browser, and signing out asks for a model again",
   async () => {
-    const popup = editor.page.context().waitForEvent("page");
-    await editor.button("Sign in with ChatGPT").click();
-    // code-server sends loopback addresses to its own proxy, so the tab is led to the issuer here.
-    const address = await editor.page
-      .locator(".notification-toast a", { hasText: "sign in" })
-      .getAttribute("href");
-    const tab = await popup;
-    await tab.goto(address ?? "");
-    await tab.close();
+    await editor.signIn(editor.button("Sign in with ChatGPT"));
     await editor.send("Which key?");
     await editor.sees("Bearer access-token-1");
     await editor.command("Treadle: Sign Out");
@@ -70,8 +62,11 @@ step(
 );
 
 step("an API key is taken, and used", async () => {
-  await editor.button("Use an OpenAI API Key").click();
+  await editor.button("Use an API Key").click();
+  await editor.choice("Anthropic").waitFor();
+  await editor.choose("OpenAI");
   await editor.answerPicker("Your OpenAI API key", "sk-test-key");
+  await editor.choose("gpt-");
   await editor.send("Which key?");
   await editor.sees("Bearer sk-test-key");
   await editor.rests();
@@ -130,28 +125,33 @@ step("a thread moves to the other folder", async () => {
   await editor.sees(editor.path("api"), ".output");
 });
 
-async function setUpLocalServer(url: string): Promise<void> {
-  await editor.command("Treadle: Set Up a Model");
-  await editor.choose("Use a local model");
-  await editor.choose("Another server");
-  await editor.answerPicker("The server's base URL", url);
-}
+step(
+  "a server at OpenAI's address is a provider of its own, and is not sent that key",
+  async () => {
+    await editor.rests();
+    await editor.command("Treadle: Set Up a Model");
+    await editor.choose("Another server");
+    await editor.answerPicker("The server's address", modelUrl);
+    await editor.choose("gpt-");
+    await eventually(() =>
+      assert.match(editor.read("codex/treadle/config.toml"), /model_provider = "127-0-0-1-/),
+    );
+    await editor.send("Which key?");
+    await editor.sees("No key");
+  },
+);
 
-step("a local server becomes the provider, and is not sent the key", async () => {
-  await setUpLocalServer(modelUrl);
-  await editor.chat.locator(".greeting").waitFor();
-  await editor.send("Which key?");
-  await editor.sees("No key");
-  await eventually(() =>
-    assert.match(editor.read("codex/treadle/config.toml"), /model_provider = "local-/),
-  );
-});
-
-step("setting a server up again keeps its other keys", async () => {
+step("a provider that cannot start a thread is replaced from the notice that says so", async () => {
+  await editor.rests();
+  await editor.newThread();
   const file = "codex/treadle/config.toml";
-  const address = `base_url = "${modelUrl}"`;
-  editor.write(file, editor.read(file).replace(address, `${address}\nstream_max_retries = 7`));
-  await setUpLocalServer(`${modelUrl}/`);
-  await eventually(() => assert.ok(editor.read(file).includes(`"${modelUrl}/"`)));
-  assert.match(editor.read(file), /stream_max_retries = 7/);
+  editor.write(file, editor.read(file).replace(/model_provider = .*/, 'model_provider = "gone"'));
+  await editor.command("Treadle: Restart Server");
+  await editor.button("Set Up a Model").click();
+  await editor.choose("OpenAI");
+  await editor.answerPicker("Your OpenAI API key", "");
+  await editor.choose("gpt-");
+  await editor.chat.locator(".banners > *").first().waitFor({ state: "detached" });
+  await editor.send("Which key?");
+  await editor.sees("Bearer sk-test-key");
 });

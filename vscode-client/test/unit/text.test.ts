@@ -4,7 +4,7 @@ import { test } from "node:test";
 import * as attachments from "../../src/host/attachments";
 import { scriptOf, terminalText } from "../../src/host/present";
 import { parseSlash } from "../../src/shared/commands";
-import { shortPath } from "../../src/shared/words";
+import { configPlace, shortPath } from "../../src/shared/words";
 import { isWebLink, placeOfCode, placeOfLink, placesIn } from "../../src/view/links";
 
 function check<T>(convert: (input: string) => T, cases: [string, T][]): void {
@@ -97,7 +97,18 @@ test("only a known command, with an argument only where it takes one, is a slash
     ["/compact ", { command: "compact", argument: "" }],
     ["/plan two\nlines", { command: "plan", argument: "two\nlines" }],
     ["/etc/hosts is wrong", null],
+    ["/model qwen/qwen3:8b", { command: "pickModel", argument: "qwen/qwen3:8b" }],
+    ["/model is the folder to fix", null],
     ["/new is the route to fix", null],
+  ]);
+});
+
+test("a message about a file of settings gives the place", () => {
+  check(configPlace, [
+    ["/My Home/config.toml:3: invalid TOML", { path: "/My Home/config.toml", line: 3 }],
+    ["Not sent. /h/a.rules:12: expected a rule", { path: "/h/a.rules", line: 12 }],
+    ["Fix it.\n/h/config.toml: cannot be read", { path: "/h/config.toml" }],
+    ["No answer from https://example.com/a.json: 404", null],
   ]);
 });
 

@@ -101,23 +101,13 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.ok(existsSync(editor.path("second")));
   },
 
-  async "a host is allowed for good, and a port is opened"(editor) {
+  async "a host is allowed for good"(editor) {
     const get = "curl -s http://127.0.0.2:9/";
     await editor.send(`run: ${get}\nrun: ${get}\nsay: Asked about the host once.`);
-    await editor.sees("Let this command connect?", ".prompt");
+    await editor.sees("Connect to 127.0.0.2:9?", ".prompt");
     await editor.photograph("approve-host");
     await editor.button(/^Always allow 127.0.0.2:9/).click();
     await editor.sees("Asked about the host once.");
-
-    await editor.rests();
-    const serve = "python3 -u -m http.server 8123 >/tmp/log 2>&1 &";
-    await editor.send(
-      `run: ${serve} until grep -qs Serving /tmp/log; do sleep 0.1; done\nsay: Up.`,
-    );
-    await editor.sees("Open this command's port?", ".prompt");
-    await editor.button("Open").click();
-    await editor.sees("Up.");
-    assert.equal((await fetch("http://127.0.0.1:8123/")).status, 200);
   },
 
   async "a key shows an approval that is out of sight, and only then answers it"(editor) {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 
 import { type Editor, eventually, required } from "../editor";
 
@@ -46,6 +46,23 @@ export async function clearDesk(editor: Editor): Promise<void> {
   }
   await editor.box.fill("");
   await editor.newThread();
+}
+
+/** Runs `body` with more in the user's config. That, and any default that it chose, is taken back. */
+export async function withConfig(editor: Editor, more: string, body: () => Promise<void>) {
+  const [users, ours] = ["codex/config.toml", "codex/treadle/config.toml"];
+  const before = editor.read(users);
+  const chosen = existsSync(editor.path(ours)) ? editor.read(ours) : "";
+  editor.write(users, before + more);
+  try {
+    await body();
+  } finally {
+    editor.write(users, before);
+    editor.write(ours, chosen);
+  }
+  // An unused thread would be kept for the next test, with these settings.
+  await editor.send("say: Used.");
+  await editor.rests();
 }
 
 export function draftIs(editor: Editor, text: string): Promise<void> {
