@@ -39,7 +39,7 @@ class Draft:
 
 def drafted(config: Config, draft: Draft) -> tuple[Provider, WireApi | None]:
     """The provider to try, and its wire if that need not be found."""
-    key = None if draft.api_key is None else ApiKey(checked_key(draft.api_key), "this request")
+    key = None if draft.api_key is None else ApiKey(checked_key(draft.api_key), "this set-up")
     address = _new_address(config, draft)
     if address is None:
         known = find_provider(config, draft.id or "")
@@ -69,7 +69,7 @@ async def save_provider(
         _refuse_to_move_keys(provider, draft)
     if draft.api_key is not None:
         config.check_login("api" if provider.uses_openai_account else None)
-        provider = provider._replace(given_key=ApiKey(checked_key(draft.api_key), "this request"))
+        provider = provider._replace(given_key=ApiKey(checked_key(draft.api_key), "this set-up"))
     changes: Table = {"model_providers": {draft.id: table}} if table else {}
     if make_default:
         # Config's `model` may be another provider's, so one is always written.

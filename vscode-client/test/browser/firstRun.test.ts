@@ -151,7 +151,7 @@ step("a provider that cannot start a thread is replaced from the notice that say
   await editor.choose("OpenAI");
   await editor.answerPicker("Your OpenAI API key", "");
   await editor.choose("gpt-");
-  await editor.chat.locator(".banners > *").first().waitFor({ state: "detached" });
+  await editor.chat.locator(".banners .error").waitFor({ state: "detached" });
   await editor.send("Which key?");
   await editor.sees("Bearer sk-test-key");
 });
