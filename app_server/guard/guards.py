@@ -135,7 +135,7 @@ class Guards:
         stores = dict.fromkeys(f"{x}/lfs" for entry in readable for x in git_folders(entry)[:1])
         emptied = [x for x in stores if _is_plain_folder(x) and access.mode(x) == "read"]
         absent = [path for path in named if not os.path.lexists(path)]
-        return access._replace(emptied=tuple(emptied), movable=frozenset(sealed)), absent
+        return access._replace(emptied=tuple(emptied), movable=access.movable.union(sealed)), absent
 
     async def _keep_histories(self, access: Access, unsealed: list[str]) -> None:
         entries = [*access.open_git, *(x for x in unsealed if identity(x) not in self._made)]

@@ -18,7 +18,8 @@ from app_server.config.trust import main_checkout
 from app_server.config.worktrees import Place, place_of
 from app_server.home import Home
 from app_server.sandbox.denials import Denial
-from app_server.sandbox.places import CHECKOUT_STATE, HIDDEN, PROTECTED_NAMES, READABLE, SYSTEM
+from app_server.sandbox.other_checkouts import state_of_other_checkouts
+from app_server.sandbox.places import HIDDEN, PROTECTED_NAMES, READABLE, SYSTEM
 from app_server.sandbox.temp import HOST_TMP, TMP, TMPDIR, TempFolders
 from app_server.settings import PathLimits, PathMode, PathRule, Settings, is_glob
 from protocol.policy import ReadOnly, SandboxPolicy, WorkspaceWrite
@@ -67,9 +68,9 @@ class Access(NamedTuple):
         access = self.with_rules(folders, "write")._replace(open_git=tuple(entries))
         if (place := place_of(self.cwd)) and place.repository in folders:
             # A worktree of ours shares that folder with the user, whose own state stays theirs.
-            named = (f"{place.repository}/{name}" for name in CHECKOUT_STATE)
-            others = (str(x) for x in Path(place.repository).glob("worktrees/*"))
-            theirs = {*named, *others}.difference(folders)
+            theirs = state_of_other_checkouts(place.repository, folders)
+            # Git renames a branch's log from one folder to another, which a mount would prevent.
+            access = access._replace(movable=frozenset(x for x in theirs if "/refs/heads/" in x))
             return access.with_rules([x for x in theirs if access.mode(x) == "write"], "read")
         return access
 
