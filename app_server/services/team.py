@@ -53,6 +53,3 @@ class Team(Protocol):
 
     async def report(self, *, wait: bool) -> None:
         """Leave the model a note of each that has ended unseen, after waiting for all if so."""
-
-    def follow_settings(self) -> None:
-        """The thread's settings have changed, and with them the rights of those at work."""

@@ -58,11 +58,13 @@ class LoadedThreads:
         queues: Queues,
         new_team: Callable[[LoadedThread], Team],
         pursue_goal: Callable[[LoadedThread], None],
+        pass_on_settings: Callable[[LoadedThread], None],
     ) -> None:
         self._server = server
         self._new_team = new_team
         self._queues = queues
         self._pursue_goal = pursue_goal
+        self._pass_on_settings = pass_on_settings
         self._threads: dict[str, LoadedThread] = {}
         self._handed_over: dict[str, _HandedOver] = {}
         self._idle_timers: dict[str, anyio.CancelScope] = {}
@@ -244,6 +246,7 @@ class LoadedThreads:
         self._threads[thread.id] = thread
         thread.services.new_team = partial(self._new_team, thread)
         thread.pursue_goal = partial(self._pursue_goal, thread)
+        thread.pass_on_settings = partial(self._pass_on_settings, thread)
         self._server.spawn(self._own, thread, ready)
         if not (self._watching_handovers or thread.services.ephemeral):
             self._watching_handovers = True

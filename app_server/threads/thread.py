@@ -77,6 +77,7 @@ class LoadedThread:
         self.parent: LoadedThread | None = None
         self.closed = anyio.Event()
         self.pursue_goal: Callable[[], None] = lambda: None  # Set by whoever runs the thread.
+        self.pass_on_settings: Callable[[], None] = lambda: None  # To its sub-agents. Likewise.
         self._server = server
         self._on_change = on_change
         self._failed = False
@@ -310,8 +311,7 @@ class LoadedThread:
             if thread_access(before, self._server.home).exceeds(access):
                 self.services.grants.clear()
                 self.services.terminals.restrict(access, active.id if active else None)
-            if self.services.has_team:
-                self.services.team.follow_settings()
+            self.pass_on_settings()
 
     def _launch(self, turn: ActiveTurn, job: Job) -> None:
         """Start the turn's task. It first runs at the caller's next await, after the reply."""

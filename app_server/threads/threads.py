@@ -63,7 +63,11 @@ class Threads:
         self._server = server
         self._queues = queues
         self.loaded = LoadedThreads(
-            server, queues, self._new_team, lambda thread: self.goals.pursue(thread)
+            server,
+            queues,
+            self._new_team,
+            lambda thread: self.goals.pursue(thread),
+            self._pass_on_settings,
         )
 
     @cached_property
@@ -289,6 +293,12 @@ class Threads:
         from app_server.threads.agents.team import ThreadTeam
 
         return ThreadTeam(thread, self.loaded, self._queues)
+
+    def _pass_on_settings(self, thread: LoadedThread) -> None:
+        if any(each.services.lineage for each in self.loaded.all()):
+            from app_server.threads.agents.inheritance import pass_on_settings
+
+            pass_on_settings(self.loaded, thread)
 
     def _within_parents(self, thread: LoadedThread, settings: Settings) -> Settings:
         """A client may use a sub-agent directly, but cannot give it rights of its own."""

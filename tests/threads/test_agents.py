@@ -106,8 +106,9 @@ def test_after_a_crash_each_stands_as_it_was_left(rig):
 
 def test_a_sub_agent_never_has_more_rights_than_its_parent(rig):
     rig.write(rig.home / "agents/bold.toml", 'sandbox_mode = "danger-full-access"\n')
-    narrowed, outside = Hold(), rig.outside / "made"
-    part(rig, "Be bold.", run(f"touch before {outside}"), [narrowed, run("touch after")])
+    narrowed, again, outside = Hold(), Hold(), rig.outside / "made"
+    first_turn = run(f"touch before {outside}"), [narrowed, run("touch after")], say("Done.")
+    part(rig, "Be bold.", *first_turn, [again, run("touch direct")])
     part(rig, "Look.", run("touch looked"), run("touch left", "leave", escalate="Please."))
     rig.model.script([spawn("Be bold.", agent_type="bold"), spawn("Look.", agent_type="explorer")])
     turn = parent(rig, **WRITES).begin()
@@ -126,6 +127,16 @@ def test_a_sub_agent_never_has_more_rights_than_its_parent(rig):
     assert "follows its parent's" in refused["message"]
     opened = rig.server.request("thread/resume", threadId=explorer, approvalPolicy="on-request")
     expect_like(opened, {"sandbox": {"type": "readOnly"}, "approvalPolicy": "never"})
+
+    # A turn that the user starts on a sub-agent loses what its parent loses, too.
+    fresh = rig.resume(turn.thread)
+    direct = Thread(rig.server, rig.server.request("thread/resume", threadId=bold))
+    assert direct.opened["sandbox"]["type"] == "workspaceWrite"
+    direct_turn = direct.begin("More.")
+    again.wait_reached()
+    fresh.request("thread/settings/update", sandboxPolicy={"type": "readOnly"})
+    again.release()
+    assert direct_turn.finish().item("commandExecution")["exitCode"] == 1
 
     part(rig, "Plan.", run("touch planned"))
     rig.model.script(spawn("Plan."))

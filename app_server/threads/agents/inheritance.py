@@ -142,6 +142,24 @@ def chosen_by_client(loaded: LoadedThreads, child: LoadedThread, wanted: Setting
     return inherited(parent, wanted, lineage)
 
 
+def follow(parent: LoadedThread, child: LoadedThread) -> None:
+    assert child.services.lineage
+    child.impose(inherited(parent.settings, child.settings, child.services.lineage))
+
+
+def pass_on_settings(loaded: LoadedThreads, thread: LoadedThread) -> None:
+    """Its new settings bind the sub-agents that are at work, whether for it or for a client."""
+    for child in loaded.all():
+        lineage, turn = child.services.lineage, child.active
+        if not (lineage and child.is_at_work and child.claim.held) or child is thread:
+            continue
+        if turn and turn.scope.root is not turn.scope:
+            if lineage.parent_id == thread.id:
+                follow(thread, child)
+        elif lineage.root_id == thread.services.session_id:
+            child.impose(chosen_by_client(loaded, child, child.settings))
+
+
 def _settings_of(loaded: LoadedThreads, child: LoadedThread, ancestor_id: str) -> Settings:
     """One that is an idle sub-agent itself may not have heard of its own parent's latest."""
     if thread := loaded.find(ancestor_id):

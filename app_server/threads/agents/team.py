@@ -28,7 +28,7 @@ from app_server.threads.active_turn import ActiveTurn
 from app_server.threads.agent_states import notification, stored_state
 from app_server.threads.agents.context import share_context
 from app_server.threads.agents.errand import Errand
-from app_server.threads.agents.inheritance import inherited, new_lineage, new_settings, own_worktree
+from app_server.threads.agents.inheritance import follow, new_lineage, new_settings, own_worktree
 from app_server.threads.loaded import LoadedThreads
 from app_server.threads.thread import NO_OPTIONS, LoadedThread
 from app_server.threads.views import View, find_view
@@ -147,11 +147,6 @@ class ThreadTeam:
             conversation.tell(self._thread.services.secrets.masks.apply(text))
             self._errands.remove(errand)
 
-    def follow_settings(self) -> None:
-        for errand in self._errands:
-            if not errand.has_ended:
-                self._bring_up_to_date(errand.child)
-
     @property
     def _turn(self) -> ActiveTurn:
         assert self._thread.active, "only a turn uses its thread's sub-agents"
@@ -250,10 +245,6 @@ class ThreadTeam:
         if services.lineage and not services.lineage.read_only:
             services.grants = parent.grants
 
-    def _bring_up_to_date(self, child: LoadedThread) -> None:
-        assert child.services.lineage
-        child.impose(inherited(self._thread.settings, child.settings, child.services.lineage))
-
     async def _give(self, child: LoadedThread, message: str) -> str:
         """Start a turn of the sub-agent's, or steer the one that it is running for us."""
 
@@ -269,7 +260,7 @@ class ThreadTeam:
         if not self._running(child.id):
             self._errands.append(Errand(sender, child, turn))
         self._note_use(child.id, child.services.lineage)
-        self._bring_up_to_date(child)  # No await lies between this and the turn's first step.
+        follow(self._thread, child)  # No await lies between this and the turn's first step.
         return turn.id
 
     def _note_use(self, agent_id: str, lineage: Lineage | None) -> None:
