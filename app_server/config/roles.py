@@ -55,7 +55,7 @@ class Role(NamedTuple):
 BUILT_IN = (
     Role("default"),
     Role("worker"),  # Models that were trained with Codex ask for it.
-    Role("explorer", "read-only, to answer questions about the code", read_only=True),
+    Role("explorer", "reads and reports, cannot write", read_only=True),
 )
 
 

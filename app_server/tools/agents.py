@@ -41,8 +41,8 @@ _Message = Annotated[
 class _Spawn(Frozen):
     message: _Message
     agent_type: str | None = None
-    fork_context: bool | None = Field(None, description="Start it from this conversation.")
-    worktree: bool | None = Field(None, description="Give it its own copy of the files.")
+    fork_context: bool | None = Field(None, description="Show it this conversation.")
+    worktree: bool | None = Field(None, description="Give it a copy of the files.")
     model: str | None = Field(None, description="Only if the user names one.")
     reasoning_effort: str | None = None
 
@@ -54,7 +54,7 @@ class _Send(Frozen):
 
 
 class _Wait(Frozen):
-    targets: list[str] = Field(max_length=100)
+    targets: list[str] = Field([], max_length=100)
     timeout_ms: int | None = None
 
 
@@ -195,16 +195,16 @@ def _tool(name: str, description: str, arguments: type[BaseModel], run: Any) -> 
 
 SPAWN_AGENT = _tool(
     "spawn_agent",
-    "Start a sub-agent on a self-contained task, while you go on. Use it when the user asks, or "
-    "for large independent parts. It knows only `message`. Give each its own files, or a worktree.",
+    "Start a sub-agent beside you, if asked to or for a large independent task. It knows only "
+    "`message`. Give each its own files.",
     _Spawn,
     _spawn,
 )
 AGENT_TOOLS = (
     SPAWN_AGENT,
-    _tool("send_input", "Send a sub-agent a further message.", _Send, _send),
-    _tool("wait_agent", "Wait until one of these sub-agents has a result.", _Wait, _wait),
-    _tool("merge_agent", "Take in the changes in a sub-agent's worktree.", _Merge, _merge),
-    _tool("close_agent", "Stop a sub-agent and free its place.", _Close, _close),
-    _tool("resume_agent", "Reopen a closed sub-agent.", _Resume, _resume),
+    _tool("send_input", "Message a sub-agent.", _Send, _send),
+    _tool("wait_agent", "Wait for any sub-agent's result.", _Wait, _wait),
+    _tool("merge_agent", "Merge a sub-agent's worktree.", _Merge, _merge),
+    _tool("close_agent", "Stop a sub-agent.", _Close, _close),
+    _tool("resume_agent", "Undo close_agent.", _Resume, _resume),
 )
