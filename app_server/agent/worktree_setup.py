@@ -82,7 +82,7 @@ def _note_what_it_made(worktree: Worktree, before: Holdings, has_ended: bool) ->
     after = read_holdings(worktree)
     ledger = after.ledger
     for path in after.changes.keys() - before.changes.keys():
-        ledger.bases[path] = version = after.files.get(path)
+        ledger.bases[path] = ledger.set_up_files[path] = version = after.files.get(path)
         if version and os.lstat(worktree.root / path).st_size <= MAX_FILE_BYTES:
             worktree.store(read_content(worktree.root / path), after.start)
     ledger.furnished |= dict.fromkeys(set(after.ignored) - set(before.ignored), time.time_ns())

@@ -105,6 +105,8 @@ async def _apply(client: Client, terminal: Terminal, options: argparse.Namespace
     _report(terminal, sections, "There is nothing to apply.")
     if done.conflicts:
         terminal.note("Merge those by hand, or name them with --overwrite to replace your version.")
+    if (done.skipped or done.ignored) and not options.paths:
+        terminal.note("A file that is ignored, or that sets up tools, is applied if you name it.")
     return not (done.conflicts or done.skipped)
 
 

@@ -261,12 +261,16 @@ class Worktrees:
             yield
 
     def _refuse_if_at_work(self, worktree: Worktree) -> None:
-        for thread in self._loaded_in(worktree):
+        loaded, rows = self._loaded_in(worktree), self._rows(worktree)
+        for thread in loaded:
             if thread.active:
                 raise RpcError(f"turn {thread.active.id} is still running; interrupt it first")
-        for row in self._rows(worktree):
+        for row in rows:
             if self._server.store.claims.held_elsewhere(row.key):
                 raise ThreadBusyError(row.id)
+        # Only the server that has an ephemeral thread can tell whether it is at work.
+        if not (loaded or rows) and worktree.is_in_use:
+            raise ThreadBusyError(worktree.ledger().thread_id)
 
     def _buffers(self, worktree: Worktree, client: Client | None) -> Buffers:
         for thread in self._loaded_in(worktree):

@@ -139,7 +139,8 @@ def _version(root: Path, path: str, status: os.stat_result, start: Start) -> Ver
 def _is_work(root: Path, path: str, ledger: Ledger) -> bool:
     """Whether an ignored path holds a file that is newer than the set-up, and is no mere cache."""
     since = max(ledger.furnished.get(each, 0) for each in (path, *folders_above(path)))
-    pending = [str(root / path)]
+    # A cache may ignore its own files, and then `path` is one of those.
+    pending = [str(root / path)] if _CACHES.isdisjoint(path.split("/")) else []
     while pending:
         if os.path.basename(each := pending.pop()) in _CACHES:
             continue

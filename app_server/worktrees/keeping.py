@@ -38,7 +38,8 @@ def keep(worktree: Worktree, branch: str | None, message: str) -> Branched:
     git = replace(worktree.git, variables={"GIT_INDEX_FILE": str(index)})
     _check_branch(git, branch, earlier)
     changed = _changed_since_start(git, holdings)
-    left_out = _uncommittable(git, start, {*changed, *start.uncommitted})
+    work = {*changed, *holdings.changes}
+    left_out = _uncommittable(git, start, {*work, *start.uncommitted})
     head = worktree.head(start)
 
     git.run("read-tree", start.head)
@@ -53,10 +54,10 @@ def keep(worktree: Worktree, branch: str | None, message: str) -> Branched:
     _add(git, changed - left_out)
     commit = _commit(git, parents, message)
     git.run("branch", "--no-track", *["--force"] * bool(earlier), "--", branch, commit)
-    files = {path: holdings.files.get(path) for path in {*changed, *holdings.changes} - left_out}
+    files = {path: holdings.files.get(path) for path in work - left_out}
     ledger.kept = Kept(branch, commit, head, files)
     worktree.save(ledger)
-    return Branched(branch, commit, sorted(changed & left_out), holdings.ignored)
+    return Branched(branch, commit, sorted(work & left_out), holdings.ignored)
 
 
 def _check_branch(git: Git, branch: str, earlier: Kept | None) -> None:
@@ -69,18 +70,23 @@ def _check_branch(git: Git, branch: str, earlier: Kept | None) -> None:
 
 
 def _changed_since_start(git: Git, holdings: Holdings) -> set[str]:
-    start = holdings.start
-    paths = {*start.files, *holdings.files}.difference(start.included)
-    changed = {path for path in paths if start.version(path) != holdings.files.get(path)}
+    """A file that is as the set-up command left it is not among them."""
+    start, files = holdings.start, holdings.files
+    paths = {*start.files, *files}.difference(start.included)
+    paths -= {x for x, version in holdings.ledger.set_up_files.items() if files.get(x) == version}
+    changed = {path for path in paths if start.version(path) != files.get(path)}
     return changed - git.ignored(changed - start.files.keys())
 
 
 def _uncommittable(git: Git, start: Start, paths: Collection[str]) -> set[str]:
-    """A submodule's files, and those that only a filter, such as LFS, may put in a commit."""
+    """A submodule's files, and those that only a filter, such as LFS, may put in a commit.
+
+    Also those that git ignored in the checkout, which may hold keys, whatever it ignores now.
+    """
     found = git.for_each(paths, "check-attr", "-z", "--stdin", "filter")
     filters = zip(found[::3], found[2::3], strict=True)
     filtered = {path for path, name in filters if name not in ("unspecified", "unset")}
-    return filtered | {path for path in paths if is_among(path, start.inner)}
+    return {*filtered, *start.included, *(path for path in paths if is_among(path, start.inner))}
 
 
 def _add(git: Git, paths: Collection[str]) -> None:

@@ -67,6 +67,7 @@ class Ledger:
     is_set_up: bool = False
     # The ignored paths that the set-up command made, with the time when it had finished.
     furnished: dict[str, int] = field(default_factory=dict)
+    set_up_files: Versions = field(default_factory=dict)  # The others that it changed, as it did.
 
     def to_json(self) -> bytes:
         return json.dumps(vars(self)).encode()
@@ -74,7 +75,7 @@ class Ledger:
     @classmethod
     def from_json(cls, data: bytes) -> Self:
         raw = json.loads(data)
-        raw["bases"] = _versions(raw["bases"])
+        raw |= {name: _versions(raw[name]) for name in ("bases", "set_up_files")}
         raw["applies"] = [list(map(_merged, apply)) for apply in raw["applies"]]
         if kept := raw["kept"]:
             raw["kept"] = Kept(kept[0], kept[1], kept[2], _versions(kept[3]))

@@ -179,8 +179,9 @@ def test_a_second_server_leaves_what_the_first_is_using_and_a_thread_outlives_it
     rig.model.wait_requests(1)
     second = rig.start(treadle=WORKTREES)
     assert [(x["leftover"], x["holdsWork"]) for x in listed(rig)] == [(False, False)] * 2
-    refusal = second.refusal("treadle/worktree/discard", threadId=thread.id, force=True)
-    assert "active writer" in refusal["message"]
+    for each in (thread, unused):
+        refusal = second.refusal("treadle/worktree/discard", threadId=each.id, force=True)
+        assert "active writer" in refusal["message"]
     hold.release()
     turn.finish()
     first.close()

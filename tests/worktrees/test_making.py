@@ -40,7 +40,8 @@ def test_it_has_the_projects_trust_config_rules_and_caches_and_is_set_up_in_the_
 
     thread = rig.thread(**IN_WORKTREE)
     assert thread.opened["sandbox"]["type"] == "workspaceWrite"
-    shown = output(rig, thread, "ls -A; cat .env $XDG_CACHE_HOME/mark").split()
+    test_run = "mkdir .pytest_cache; echo '*' > .pytest_cache/.gitignore"
+    shown = output(rig, thread, f"ls -A; cat .env $XDG_CACHE_HOME/mark; {test_run}").split()
     assert shown[:6] == [".codex", ".env", ".git", ".gitignore", "deps", "lock"]
     assert shown[7:] == ["warm"]
     assert "sk_live_" not in str(rig.model.last.body)
@@ -53,8 +54,16 @@ def test_it_has_the_projects_trust_config_rules_and_caches_and_is_set_up_in_the_
         [str(rig.workspace / "new")],
         [str(rig.workspace / "deps")],
     )
+    branch = ask(rig, thread, "keep")["branch"]
+    assert rig.git("diff", "--name-only", "main", branch) == "new\n"
     undone = thread.request("treadle/turn/undo", turnId=turn.id)
     assert str(top(thread) / "new") in undone["restored"]
+
+    # A copied file that git no longer ignores stays off the branch, and does not count as kept.
+    (top(thread) / ".gitignore").write_text("deps\n")
+    (top(thread) / ".env").write_text("MINE=1\n")
+    assert ask(rig, thread, "keep")["skipped"] == [".env"]
+    assert ".env" in thread.refusal("treadle/worktree/discard")["message"]
 
     failing = {"worktrees.setup": f"touch {rig.outside}/escaped"}
     do(rig, worktree_thread(rig, sandbox="danger-full-access", config=failing), "true")
@@ -102,8 +111,13 @@ def test_it_can_commit_but_no_approval_lets_it_write_the_users_checkout(rig):
     rig.server.decide("accept")
     script = f"""echo more >> a &&
         git -c user.name=A -c user.email=a@example.com commit -qam Mine &&
-        ! git -C {rig.workspace} rm --cached a"""
+        ! git -C {rig.workspace} rm --cached a && ! git update-ref refs/heads/main HEAD"""
     do(rig, thread, script)
+    rig.git("pack-refs", "--all")
+    do(rig, thread, "git branch old main && git branch -m old new && ! git checkout -B main")
+    # A stash that is made while a command runs is no breach of the sandbox.
+    do(rig, thread, "echo aside >> a && git -c user.name=A -c user.email=a@example.com stash")
+    assert "+aside" in rig.git("stash", "show", "--patch")
     assert (rig.git("status", "--short"), rig.read("b")) == ("", None)
     ask(rig, thread, "apply")
     assert "1 commit(s) on no branch" in thread.refusal("treadle/worktree/discard")["message"]
