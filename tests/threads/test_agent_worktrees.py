@@ -86,6 +86,13 @@ def test_a_merge_needs_the_approval_that_a_patch_needs(rig):
     assert "rejected" in request.output("declined")
     assert rig.read("a.txt") == LINES
     copy = Path(read(rig, child)["cwd"], "a.txt")
+
+    # A turn that is stopped still says where the work is.
+    rig.model.script(merge(0, "cancelled"))
+    stopped = turn.thread.begin()
+    rig.server.answer(stopped.wait(PATCH_APPROVAL), {"decision": "cancel"})
+    [warning] = stopped.finish("interrupted").sent("warning")
+    assert warning["message"].endswith(f"have not been merged are in {copy.parent}.")
     turn.thread.request("thread/archive")
     assert copy.read_text() == LINES.replace("one", "1")
 

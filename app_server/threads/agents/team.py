@@ -303,7 +303,13 @@ class ThreadTeam:
         for turn in running:
             await turn.ended.wait()
         await self.report(wait=False)
-        if self._with_worktrees and not self._turn.scope.interrupted:  # A Stop must be quick.
+        if self._turn.scope.interrupted:  # A Stop must be quick, so no worktree is looked through.
+            for each in self._with_worktrees.values():
+                self._thread.services.warn(
+                    f"Any of sub-agent {each.nickname}'s changes that have not been merged are in "
+                    f"{each.worktree}."
+                )
+        elif self._with_worktrees:
             from app_server.threads.agents.copies import clear_away
 
             while self._with_worktrees:
