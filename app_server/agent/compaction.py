@@ -7,6 +7,7 @@ stands, the plan, and the request in progress.
 from typing import Literal
 
 from app_server.agent.context import missing_context, new_head, update_context
+from app_server.agent.environment import Environment
 from app_server.agent.history import BYTES_PER_TOKEN, Record, Reset
 from app_server.agent.inquiry import Inquiry, ask_model
 from app_server.agent.prompts import prompt, tagged
@@ -48,7 +49,8 @@ async def _compact(turn: AgentTurn) -> None:
         history, conversation = turn.history, turn.conversation
         head = await new_head(turn)
         records = reset.records
-        records += await missing_context(turn, head, {x.topic: x for x in records if x.topic})
+        told = {x.topic: x for x in records if x.topic}
+        records += await missing_context(turn, head, told, await Environment(turn).begin(told))
         records += _plan(turn)
         records += _request_in_progress(turn, records)
         history.reset(Reset(records=records, provider=reset.provider))

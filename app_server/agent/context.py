@@ -5,7 +5,7 @@ Nothing already sent is edited. When a part of the context changes, its new text
 
 from collections.abc import Mapping
 
-from app_server.agent.environment import describe_environment
+from app_server.agent.environment import Environment
 from app_server.agent.history import ContextTopic, Head, Record, Topic
 from app_server.agent.instruction_files import find_instructions
 from app_server.agent.prompts import prompt, tagged
@@ -41,10 +41,11 @@ async def prepare(turn: AgentTurn) -> None:
 async def update_context(turn: AgentTurn) -> None:
     await turn.conversation.open_history(turn.spec.settings.provider)
     history = turn.history
+    environment = await Environment(turn).begin(history.topics)
     head = history.head
     if head is None or not _can_keep(head, turn):
         history.set_head(head := await new_head(turn))
-    history.append(await missing_context(turn, head, history.topics))
+    history.append(await missing_context(turn, head, history.topics, environment))
 
 
 async def announce_changes(turn: AgentTurn) -> None:
@@ -81,7 +82,7 @@ async def new_head(turn: AgentTurn) -> Head:
 
 
 async def missing_context(
-    turn: AgentTurn, head: Head, told: Mapping[Topic, Record]
+    turn: AgentTurn, head: Head, told: Mapping[Topic, Record], environment: Environment
 ) -> list[Record]:
     """The messages that the model lacks, given the latest that it was `told` on each topic."""
     settings, config = turn.spec.settings, turn.spec.config
@@ -96,12 +97,11 @@ async def missing_context(
         "developer": developer and masks.apply(developer),
         "mode": mode and tagged("collaboration_mode", masks.apply(mode)),
         "instructions": masks.apply(_project_instructions(turn)),
-        "environment": await describe_environment(turn, said.get("environment")),
+        "environment": await environment.text(),
     }
     included = {
         "permissions": config.include_permissions_instructions,
         "mode": config.include_collaboration_mode_instructions,
-        "environment": config.include_environment_context,
     }
     missing = []
     for topic, (role, withdrawal) in TOPICS.items():

@@ -9,14 +9,17 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 
 import anyio
 
+from app_server.agent.history import Record, Topic
 from app_server.agent.prompts import tagged
 from app_server.agent.turn import AgentTurn
 from app_server.config.worktrees import place_of
+from app_server.model.items import Message
 from app_server.processes.environment import user_shell
 from app_server.sandbox.environment import path_so_far
 from app_server.workspace.git_state import Checkout, find_checkout, is_dirty
@@ -26,16 +29,64 @@ PATIENCE_SECONDS = 0.5
 _STATUS_LINE = re.compile(r"\n  <git_status>.*")
 
 
-async def describe_environment(turn: AgentTurn, before: str | None) -> str:
-    """`before` is the model's latest message of this kind, which is returned if it still holds."""
-    checkout = find_checkout(turn.spec.settings.cwd)
-    facts = _facts(turn, checkout)
-    if before and _STATUS_LINE.sub("", before) == _message(facts):
-        return before
-    has_files = "shell" not in turn.spec.toolset.withheld
-    if checkout and has_files and (status := await _status(turn, checkout)):
-        facts["git_status"] = f"{status} when this message was written"
-    return _message(facts)
+class Environment:
+    """The message in the making. Git works on its answer while the request is put together."""
+
+    def __init__(self, turn: AgentTurn) -> None:
+        self._turn = turn
+        self._facts: dict[str, str] = {}
+        self._unchanged = ""  # The model's latest message of this kind, if it still holds.
+        self._deadline: float | None = None  # Set while the message waits for git.
+        self._running, self._answered = anyio.Event(), anyio.Event()
+
+    async def begin(self, told: Mapping[Topic, Record]) -> "Environment":
+        """No request waits for a large repository. A conversation's second one has the answer."""
+        turn = self._turn
+        if not turn.spec.config.include_environment_context:
+            return self
+        checkout = find_checkout(turn.spec.settings.cwd)
+        self._facts = _facts(turn, checkout)
+        latest = told.get("environment")
+        before = latest.item.text if latest and isinstance(latest.item, Message) else ""
+        if _STATUS_LINE.sub("", before) == _message(self._facts):
+            self._unchanged = before
+        elif checkout and "shell" not in turn.spec.toolset.withheld:
+            await self._launch_git(checkout)
+        return self
+
+    async def text(self) -> str:
+        """It is empty if the model is to be told nothing."""
+        if self._deadline:
+            with anyio.CancelScope(deadline=self._deadline):
+                await self._answered.wait()
+            self._deadline = None
+        return self._unchanged or (_message(self._facts) if self._facts else "")
+
+    async def _launch_git(self, checkout: Checkout) -> None:
+        turn, is_first = self._turn, not self._turn.history.records
+        if not checkout.index_bytes:
+            self._facts["git_status"] = "no file was tracked when this message was written"
+        elif checkout.index_bytes <= SMALL_INDEX_BYTES:
+            self._deadline = anyio.current_time() + PATIENCE_SECONDS
+            turn.scope.spawn(self._ask_git, checkout.root, is_first)
+            with anyio.CancelScope(deadline=self._deadline):
+                await self._running.wait()
+        elif is_first:
+            turn.scope.spawn(self._ask_git, checkout.root, is_first)
+
+    async def _ask_git(self, root: str, is_first: bool) -> None:
+        turn = self._turn
+        dirty = await is_dirty(turn.scope.thread.server.keepers, root, self._running)
+        self._running.set()
+        self._answered.set()
+        if dirty is None:
+            return
+        status = "dirty (uncommitted changes)" if dirty else "clean"
+        if self._deadline:
+            self._facts["git_status"] = f"{status} when this message was written"
+        # Once the model has made a call, git may have seen that call's work.
+        elif is_first and not any(item.type == "call" for item in turn.history.items()):
+            turn.conversation.tell(_message({"git_status": f"{status} before your first call"}))
 
 
 def _facts(turn: AgentTurn, checkout: Checkout | None) -> dict[str, str]:
@@ -67,29 +118,3 @@ def _worktree(cwd: Path) -> str:
 def _message(facts: dict[str, str]) -> str:
     lines = (f"  <{name}>{escape(x, quote=False)}</{name}>" for name, x in facts.items() if x)
     return tagged("environment_context", "\n".join(lines))
-
-
-async def _status(turn: AgentTurn, checkout: Checkout) -> str:
-    """No request waits for a large repository. A conversation's second one brings the answer."""
-    if not checkout.index_bytes:
-        return "no file was tracked"
-    is_small, is_first = checkout.index_bytes <= SMALL_INDEX_BYTES, not turn.history.records
-    status, answered, is_late = "", anyio.Event(), False
-
-    async def ask() -> None:
-        nonlocal status
-        dirty = await is_dirty(turn.scope.thread.server.keepers, checkout.root)
-        status = {True: "dirty (uncommitted changes)", False: "clean", None: ""}[dirty]
-        answered.set()
-        # Once the model has made a call, git may have seen that call's work.
-        has_acted = not is_first or any(item.type == "call" for item in turn.history.items())
-        if is_late and status and not has_acted:
-            turn.conversation.tell(_message({"git_status": f"{status} before your first call"}))
-
-    if is_small or is_first:
-        turn.scope.spawn(ask)
-    if is_small:
-        with anyio.move_on_after(PATIENCE_SECONDS):
-            await answered.wait()
-    is_late = True
-    return status

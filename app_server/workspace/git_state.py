@@ -5,13 +5,29 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from app_server.processes.git import ask_git
+import anyio
+
+from app_server.processes.git import ask_git_by_script
 from app_server.processes.keepers import Keepers
 from app_server.sandbox.access import ancestors, git_folders
 
 # A repository that keeps its references in tables names the branch `.invalid` in this file.
 _HEAD = re.compile(rb"ref: refs/heads/(?!\.invalid)(\S+)|[0-9a-f]{40}")
-_NO_FILTER = ("clean=", "process=", "required=false")
+# Left to its config, `git status` would run a file system monitor, content filters, a hook for
+# writing the index, and all of those again in each submodule. `git config` exits with 1 if it finds
+# no filter, and `-c` cannot name one that has an equals sign.
+_STATUS = r"""
+keys=$("$0" config --name-only --get-regexp '^filter\.') || [ $? = 1 ] || exit
+set -f
+IFS='
+'
+for key in $keys; do
+    case $key in *=*) exit; esac
+    set -- "$@" -c "${key%.*}.clean=" -c "${key%.*}.process=" -c "${key%.*}.required=false"
+done
+exec "$0" "$@" -c core.fsmonitor= --no-optional-locks status --porcelain --branch \
+    --no-ahead-behind --no-renames --untracked-files=normal --ignore-submodules=dirty
+"""
 
 
 class Checkout(NamedTuple):
@@ -37,27 +53,10 @@ def find_checkout(cwd: Path) -> Checkout | None:
     return None
 
 
-async def is_dirty(keepers: Keepers, root: str) -> bool | None:
-    """Whether anything is uncommitted, untracked files included. None if git does not say.
-
-    Left to its config, `git status` would run a file system monitor, content filters, a hook for
-    writing the index, and all of those again in each submodule.
-    """
+async def is_dirty(keepers: Keepers, root: str, running: anyio.Event) -> bool | None:
+    """Whether anything is uncommitted, untracked files included. None if git does not say."""
     try:
-        # The second name is there to tell a config without filters from a git that failed.
-        listing = ("config", "-z", "--name-only", "--get-regexp", r"^(filter\.|treadle\.asked)")
-        names = await ask_git(keepers, root, "-c", "treadle.asked=1", *listing)
-        if not names or "=" in names:  # `-c` cannot name a filter with that character.
-            return None
-        filters = {x.rpartition(".")[0] for x in names.split("\0") if x.startswith("filter.")}
-        settings = ["core.fsmonitor=", *(f"{x}.{off}" for x in filters for off in _NO_FILTER)]
-        said = await ask_git(
-            keepers,
-            root,
-            *(word for setting in settings for word in ("-c", setting)),
-            *("--no-optional-locks", "status", "--porcelain", "--branch", "--no-ahead-behind"),
-            *("--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty"),
-        )
+        said = await ask_git_by_script(keepers, root, _STATUS, running)
     except OSError:
         return None
     return said.count("\n") > 1 if said.startswith("## ") else None

@@ -18,7 +18,7 @@ def commit(rig):
     rig.git("commit", "-qm", "One")
 
 
-def test_the_status_is_measured_for_each_new_message_and_runs_no_program(rig):
+def test_a_first_request_has_the_status_and_measuring_it_runs_no_program(rig):
     rig.write(".gitattributes", "*.txt filter=odd.name\n")
     file = rig.write("a.txt", "one")
     commit(rig)
@@ -26,30 +26,51 @@ def test_the_status_is_measured_for_each_new_message_and_runs_no_program(rig):
     for key in ("core.fsmonitor", "filter.odd.name.clean", "filter.odd.name.process"):
         rig.git("config", key, planted)
     rig.git("config", "filter.odd.name.required", "true")
+    rig.git("config", f"filter.a * $(touch {rig.outside}/ran).clean", "cat")
     rig.write(".git/hooks/post-index-change", f"#!/bin/sh\n{planted}").chmod(0o755)
     os.utime(file, (1, 1))  # Git must now read it to know that it is unchanged.
     rig.configure(shell_environment_policy={"set": {"PATH": str(rig.outside)}})
-    thread = rig.thread()
-    thread.run()
-    told = facts(rig.model.last.text)
+
+    def told_a_new_thread():
+        """A busy machine can keep git past the time that a request waits for it."""
+        rig.thread().run()
+        told = facts(rig.model.last.text)
+        return told if "this message" in told.get("git_status", "") else None
+
+    told = eventually(told_a_new_thread, "a first request with the status")
     assert (told["git_branch"], told["rg"]) == ("main", "not found")
     assert told["os"].endswith(f" {os.uname().machine}")
     assert told["git_status"] == "clean when this message was written"
 
     rig.write("a.txt", "two")
+    told = eventually(told_a_new_thread, "a first request with the status")
+    assert told["git_status"].startswith("dirty")
+    assert not (rig.outside / "ran").exists()
+
+
+def test_a_message_is_appended_only_when_a_fact_has_changed(rig):
+    rig.write("a.txt", "one")
+    commit(rig)
+    rig.configure(shell_environment_policy={"set": {"PATH": str(rig.outside)}})
+    thread = rig.thread()
+    thread.run()
+    rig.write("a.txt", "two")
     rig.restart()
     thread = rig.resume(thread)
     thread.run()
-    assert facts(appended(rig.model.requests).text) == {}
+    assert "git_branch" not in facts(appended(rig.model.requests).text)
 
-    rig.write(".git/refs/heads/a<b", rig.read(".git/refs/heads/main"))
-    rig.write(".git/HEAD", "ref: refs/heads/a<b\n")
+    def told_after_a_switch():
+        branch = f"a<{len(rig.model.requests)}"
+        rig.write(f".git/refs/heads/{branch}", rig.read(".git/refs/heads/main"))
+        rig.write(".git/HEAD", f"ref: refs/heads/{branch}\n")
+        thread.run()
+        told = facts(appended(rig.model.requests).text)
+        assert (told["git_branch"], told["rg"]) == (branch.replace("<", "&lt;"), "installed")
+        return told.get("git_status")
+
     rig.write(rig.outside / "rg", "").chmod(0o755)
-    thread.run()
-    told = facts(appended(rig.model.requests).text)
-    assert (told["git_branch"], told["rg"]) == ("a&lt;b", "installed")
-    assert told["git_status"].startswith("dirty")
-    assert not (rig.outside / "ran").exists()
+    assert eventually(told_after_a_switch, "a new message with the status").startswith("dirty")
     expect_prefixes(rig.model.requests)
 
 
@@ -73,3 +94,8 @@ def test_a_large_repository_s_status_comes_with_the_second_request(rig):
         "git_status": "dirty (uncommitted changes) before your first call"
     }
     expect_prefixes(rig.model.requests)
+
+    rig.configure(include_environment_context=False)
+    rig.model.script(run("true"), run("true"))
+    rig.thread().run()
+    assert facts(rig.model.last.text) == {}
