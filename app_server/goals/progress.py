@@ -16,6 +16,7 @@ _WAITING = ("write_stdin", "wait_agent")  # A long build is silent for many of t
 # What differs between two runs of a command that did the same thing.
 _NOISE = re.compile(
     r"^Wall time: .*\n|session ID \d+|\b0x[0-9a-f]+|(?<!\d)\d\d:\d\d:\d\d(\.\d+)?"
+    r"|\d+ bytes in all|long-output-\w+"
     r"|\b(\d+m)?\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b",
     re.MULTILINE,
 )

@@ -22,6 +22,11 @@ def count(progress, name, arguments, text, failed=False):
         (("shell", "a", "3 passed in 0.91s"), ("shell", "a", "3 passed in 1m2.5s"), False),
         (("shell", "a", "ok"), ("shell", "a", "Wall time: 1.2 seconds\nok"), False),
         (("shell", "a", "T10:00:01 at 0x7f1"), ("shell", "a", "T10:02:44 at 0x7e9"), False),
+        (
+            ("shell", "a", "9000 bytes in all. Read it in /t/long-output-0a1b2c3d.txt"),
+            ("shell", "a", "9001 bytes in all. Read it in /t/long-output-e4f5a6b7.txt"),
+            False,
+        ),
         (("update_plan", "a", "Plan updated"), ("update_plan", "b", "Plan updated"), False),
     ],
 )
