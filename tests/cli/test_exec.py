@@ -19,11 +19,13 @@ ATTACK = "\x1b]52;c;aGk=\x07\x1b[2J\x9b2J\u202e"
 
 def test_the_answer_goes_to_stdout_and_the_work_to_stderr(rig, execute):
     rig.write("a.txt", "old\n")
+    rig.write("b.txt", "1\n")
     steps = [{"step": "Look", "status": "completed"}, {"step": "Fix", "status": "in_progress"}]
     rig.model.script(
         [say("Looking.", phase="commentary"), call("update_plan", {"plan": steps})],
         run("seq 100; exit 3"),
         patch("*** Update File: a.txt\n@@\n-old\n+new"),
+        patch("*** Update File: b.txt\n*** Move to: c.txt\n@@\n-1\n+2"),
         say("All ", "done."),
     )
     result = execute("--sandbox", "workspace-write", "--cd", rig.workspace, "Go.", cwd=rig.outside)
@@ -35,7 +37,8 @@ def test_the_answer_goes_to_stdout_and_the_work_to_stderr(rig, execute):
         "  │ 12\n  │ … 80 more lines\n  │ 93\n",
         "  │ 100\n  exit 3\n",
         "Update a.txt\n",
-        "  -old\n  +new\n",
+        "  -old\n  +new\nMove b.txt to c.txt\n",
+        "  -1\n  +2\nChanged files",
     ):
         assert text in result.stderr
 
@@ -123,6 +126,7 @@ def test_a_hooks_reason_is_shown_and_no_flag_runs_an_untrusted_one(rig, execute)
     rig.write(".codex/hooks.json", json.dumps({"hooks": planted}))
     result = execute("--trust", "--yolo", "Deploy.")
     assert "hook userPromptSubmit blocked: Not on a Friday.\n" in result.stderr
+    assert result.stderr.count("Friday") == 1
     assert execute("--dangerously-bypass-hook-trust", "Deploy.").returncode == 2
     assert (rig.model.requests, os.listdir(rig.outside)) == ([], [])
 
@@ -164,7 +168,7 @@ def test_a_closed_stdout_ends_the_run_quietly(rig, treadle):
 
 
 def test_it_ends_with_the_jobs_that_it_stops_and_the_files_that_changed(rig, execute):
-    rig.write("old", "x\n")
+    rig.write("old", b"\0\xff")
     rig.write("kept", "x\n")
     rig.git("add", ".")
     rig.git("commit", "-m", "First.")
@@ -174,7 +178,7 @@ def test_it_ends_with_the_jobs_that_it_stops_and_the_files_that_changed(rig, exe
         run("sleep 600", yield_time_ms=1),
     )
     lines = execute("-s", "workspace-write", "Go.").stderr.splitlines()
-    assert "Stopping a running job: sleep 600" in lines
+    assert lines[-6] == "Stopping a running job: sleep 600"
     assert lines[-5] == "Changed files (`treadle undo` takes them back):"
     assert sorted(lines[-4:-1]) == ["  added    patched", "  changed  kept", "  deleted  old"]
 
@@ -227,6 +231,7 @@ def test_always_covers_the_offered_prefix_and_a_no_carries_its_reason(rig, on_sc
         make(rig.workspace, "a", ""),
         run("mkdir -p b"),
         run("mkdir -p c; touch d", "chained"),
+        run("mkdir -p .git/e", "git", writable=[".git"]),
         make(rig.outside, "wider"),
         patch("*** Add File: e\n+x", "patch"),
     )
@@ -237,6 +242,8 @@ def test_always_covers_the_offered_prefix_and_a_no_carries_its_reason(rig, on_sc
     screen.wait_for("│ mkdir -p c; touch d")
     screen.reply("Run this?", "yes, but only c")
     screen.reply("Run this?", "No, leave d alone.")
+    screen.wait_for("git's own files")
+    screen.reply("Run this?", "n")
     screen.wait_for("outside the sandbox")
     screen.reply("Run this?", "s")
     screen.reply("Make these changes?", "n not yet")

@@ -63,10 +63,6 @@ class Display:
                 self._terminal.line(describe(event.error), "yellow", "retry: ")
             case turns.WarningNotification(message=message):
                 self._terminal.line(message, "yellow", "warning: ")
-            case hooks.HookCompletedNotification(run=run):
-                for entry in run.entries:
-                    if entry.kind != "context":
-                        self._terminal.line(entry.text, "yellow", f"hook ({run.event_name}): ")
 
     def finish(self, answer: str) -> None:
         """Show what has been held back."""
@@ -77,10 +73,14 @@ class Display:
         self._terminal.end_line()
 
     def change(self, change: items.FileUpdateChange) -> None:
-        kind = change.kind
-        self._terminal.line(self._relative(change.path), "bold", f"{kind.type.title()} ")
+        kind, diff = change.kind, change.diff
+        action, subject = kind.type.title(), self._relative(change.path)
+        if isinstance(kind, items.UpdateKind) and kind.move_path:
+            action, subject = "Move", f"{subject} to {self._relative(kind.move_path)}"
+            diff = diff.removesuffix(f"\n\nMoved to: {kind.move_path}")
+        self._terminal.line(subject, "bold", f"{action} ")
         sign = {"add": "+", "delete": "-", "update": ""}[kind.type]
-        for line in change.diff.removesuffix("\n").split("\n") if change.diff else ():
+        for line in diff.removesuffix("\n").split("\n") if diff else ():
             text = sign + line.removesuffix("\r")
             self._terminal.line(text, DIFF_STYLES.get(text[:1], "plain"), "  ")
 
@@ -188,9 +188,7 @@ class Output:
 
 def show_hook(terminal: Terminal, event: Wire | None) -> None:
     """What a hook had to say to the user. Without this, a blocked task would end in silence."""
-    from protocol.hooks import HookCompletedNotification
-
-    if isinstance(event, HookCompletedNotification):
+    if isinstance(event, hooks.HookCompletedNotification):
         run = event.run
         outcome = "" if run.status == "completed" else f" {run.status}"
         said = "\n".join(entry.text for entry in run.entries if entry.kind != "context")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app_server.cli.exec.display import Display, script_of
 from app_server.cli.exec.terminal import Terminal
-from app_server.gate.decision import OUTSIDE
+from app_server.gate.decision import HISTORY_KEPT, OUTSIDE
 from protocol import items
 from protocol.approvals import (
     AcceptWithAmendment,
@@ -47,6 +47,7 @@ class Prefix(NamedTuple):
 
     words: list[str]
     leaves_sandbox: bool
+    writes_git: bool
     permissions: Wire | None
 
     def covers(self, other: "Prefix") -> bool:
@@ -158,4 +159,5 @@ def _prefix_of(asked: CommandExecutionRequestApprovalParams) -> Prefix | None:
     """The server offers words only if a rule for them would cover the whole command line."""
     if not (words := asked.proposed_execpolicy_amendment):
         return None
-    return Prefix(words, (asked.reason or "").endswith(OUTSIDE), asked.additional_permissions)
+    says = (asked.reason or "").endswith  # The server's words come after the model's.
+    return Prefix(words, says(OUTSIDE), says(HISTORY_KEPT), asked.additional_permissions)

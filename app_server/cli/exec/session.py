@@ -3,6 +3,7 @@
 The first Ctrl-C stops the turn in good order, so that the thread can be resumed. A second leaves.
 """
 
+import os
 import signal
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -79,8 +80,8 @@ class Session:
         for folder in task.options.add_dir:
             if opened.sandbox.type == "readOnly":
                 terminal.note(f"--add-dir {folder} has no effect: the sandbox is read-only.")
-            elif not (task.cwd / folder).is_dir():
-                terminal.note(f"--add-dir {folder}: there is no such folder in {task.cwd}.")
+            elif not (path := task.cwd / folder).is_dir():
+                terminal.note(f"--add-dir: there is no folder {os.path.abspath(path)}.")
         turn = await self._start_turn(thread.id)
         # A turn that cannot start leaves stdout empty.
         events = Events(terminal, thread.id) if output == "json" else None
@@ -92,7 +93,7 @@ class Session:
         activity = self._activity = Activity(thread.id, turn)
         shown = display if output == "text" else events
         await self._follow(activity, shown, Questions(self._client, terminal, display))
-        await self._wind_up(activity, shown)
+        await self._wind_up(activity, events)
         await self._conclude(opened, activity, shown)
         return activity.turn.status
 
@@ -147,8 +148,8 @@ class Session:
                 with anyio.CancelScope() as self._question:
                     await questions.answer(event)
 
-    async def _wind_up(self, activity: Activity, shown: Display | Events | None) -> None:
-        """Stop what the turn has left running, and show how its commands ended."""
+    async def _wind_up(self, activity: Activity, events: Events | None) -> None:
+        """Stop what the turn has left running, and tell a program how its commands ended."""
         await activity.stop_jobs(self._client, self._terminal)
         with anyio.move_on_after(LAST_OUTPUT_SECONDS):
             while activity.open_commands:
@@ -158,8 +159,8 @@ class Session:
                         item.id in activity.open_commands
                     ):
                         activity.take(event)
-                        if shown:
-                            shown.show(event.params)
+                        if events:
+                            events.show(event.params)
 
 
 def _as_sent(event: Event) -> dict[str, object]:

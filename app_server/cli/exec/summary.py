@@ -1,5 +1,6 @@
 """The first and last lines that a person reads: the rights of the run, and what came of it."""
 
+import os
 from pathlib import Path
 
 from app_server.cli.exec.terminal import Terminal
@@ -65,6 +66,8 @@ def _kind_of(file: editor.ChangedFile) -> str:
         case editor.ChangedText(before=None):
             return "added"
         case editor.ChangedText(after=None):
+            return "deleted"
+        case editor.ChangedBinary() if not os.path.lexists(file.path):
             return "deleted"
     return "changed"
 
