@@ -13,8 +13,9 @@ from app_server.workspace.checkpoints.record import TurnChanges, is_among
 from app_server.workspace.checkpoints.repository import Session
 from app_server.workspace.checkpoints.restore import opened
 from app_server.workspace.files import Change, Content, read_content
-from app_server.workspace.merging import ConflictError
+from app_server.workspace.merging import ConflictError, carry_over
 from app_server.workspace.presentation import with_text
+from protocol.errors import RpcError
 
 _MAX_LISTED_BYTES = 32 << 20
 # What the user accepted is kept as the record of one more turn, whose id starts with this.
@@ -78,6 +79,7 @@ async def accept(
             settled, text = change.after, texts.get(path)
             if path in texts:
                 settled = None if text is None else with_text(change.after or change.before, text)
+                _require_present(change, settled)
             if settled != change.before:
                 settled = settled and Content(settled.data, settled.mode or _USUAL_MODE)
                 step = session.store_step(Change(change.path, change.before, settled))
@@ -90,6 +92,13 @@ async def accept(
         opened(checkpoints.repository, [*turn_ids, ACCEPTED + thread_id]) as found,
     ):
         await to_thread.run_sync(save, *found)
+
+
+def _require_present(change: Change, settled: Content | None) -> None:
+    with suppress(ConflictError):  # The hunks are there, and have been edited since.
+        if carry_over(change.before, settled, change.after) != change.after:
+            problem = f"{change.path} no longer has those changes, so nothing was accepted"
+            raise RpcError(f"{problem}. List the thread's changes again.")
 
 
 def _apart(records: list[TurnChanges], thread_id: str) -> tuple[list[TurnChanges], TurnChanges]:

@@ -11,6 +11,8 @@ local server = require('treadle.server')
 local text = require('treadle.text')
 local trust = require('treadle.trust')
 
+local SILENCE_MS = 15000
+
 ---@class treadle.Settings
 ---@field model? string
 ---@field modelProvider? string
@@ -50,6 +52,8 @@ local trust = require('treadle.trust')
 ---@field transcript treadle.Transcript
 ---@field prompt? integer
 ---@field private agent_names table<string, string> By thread.
+---@field is_silent? boolean Whether the turn has long waited for the model alone.
+---@field private silence? uv.uv_timer_t
 ---@field private speaker? string
 ---@field private last_shown? { item: table, turn: string }
 local Chat = {}
@@ -134,6 +138,24 @@ function Chat:status_changed()
   vim.schedule(function()
     self:announce('Status')
     vim.cmd.redrawstatus({ bang = true })
+  end)
+end
+
+--- For each of the server's messages about this chat.
+function Chat:hear()
+  if self.is_silent then
+    self.is_silent = false
+    self:status_changed()
+  end
+  self.silence = self.silence or assert(vim.uv.new_timer())
+  self.silence:start(SILENCE_MS, 0, function()
+    local tool_runs = vim.iter(vim.tbl_values(self.live)):any(function(entry)
+      return entry.turn == self.turn and entry.item.status ~= nil
+    end)
+    if self:state() == 'working' and not tool_runs then
+      self.is_silent = true
+      self:status_changed()
+    end
   end)
 end
 

@@ -295,7 +295,9 @@ end
 function M.hint()
   local chat = chats.of_buffer(0)
   local state = chat and chat:state() or 'idle'
-  if not config.get().keys then
+  if chat and chat.is_silent and state == 'working' then
+    return 'Nothing from the model for a while…'
+  elseif not config.get().keys then
     return state
   end
   return ({

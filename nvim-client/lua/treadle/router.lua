@@ -250,6 +250,9 @@ end
 ---@param params table
 function M.notification(method, params)
   local chat = chats.of_thread(params.threadId)
+  if chat then
+    chat:hear()
+  end
   if chat and IN_CHAT[method] then
     IN_CHAT[method](chat, params)
   elseif GENERAL[method] then

@@ -257,6 +257,8 @@ def a_threads_changes_are_listed_together(rig: Rig) -> None:
     restore(rig, thread.run())
     file = {"path": str(a), "before": "one\n\nmine\n\nlast\n", "after": "two\n\nmine\n\nend\n"}
     expect_equal(thread.request("treadle/thread/changes"), {"files": [file]})
+    stale = {"path": a, "text": "one\n\nmine\nnever written\n\nlast\n"}
+    expect_in("no longer", thread.refusal("treadle/thread/accept", files=[stale])["message"])
     accepted = "two\n\nmine\n\nlast\n"
     thread.request("treadle/thread/accept", files=[{"path": a, "text": accepted}])
     request = partial(rig.restart(treadle=UNDO).request, threadId=thread.id)

@@ -224,3 +224,13 @@ def test_hooks_say_why_they_refuse_a_message_or_send_the_model_back(rig, editor,
     eventually(lambda: editor.prompt == "Use swordfish.", "the message to come back")
     editor.keys("<Esc>ccHello.<C-s>")
     editor.sees("Hook: Run the tests.")
+
+
+def test_a_silent_model_is_said_to_be_so(editor, model):
+    hold, hint = Hold(), "v:lua.require'treadle.panel'.hint()"
+    model.script(say(hold, "At last.", Hold()))
+    editor.ask("Think hard.")
+    eventually(lambda: editor.eval(hint).startswith("Nothing from the model"), "the hint")
+    hold.release()
+    editor.sees("At last.")
+    assert editor.eval(hint).startswith("Working")
