@@ -47,6 +47,7 @@ class ChangedText(Wire):
     path: str
     before: str | None
     after: str | None
+    encoding: Omittable[str] = None  # That of `before`, if it is not UTF-8.
 
 
 class ChangedBinary(Wire):
@@ -88,6 +89,13 @@ class TurnChangesParams(Wire):
     turn_id: str
 
 
+class MovedFile(Wire):
+    """Two entries of a list of changes, a deletion and an addition, that are one rename."""
+
+    source: str
+    target: str
+
+
 class TurnChangesResponse(Wire):
     """The optional lists are left out when they are empty."""
 
@@ -95,6 +103,7 @@ class TurnChangesResponse(Wire):
     doubtful: Omittable[list[ChangedFile]] = None  # Changes that may be someone else's.
     undone: Omittable[list[str]] = None  # Those of the above that are no longer on disk.
     skipped: Omittable[list[str]] = None  # Changes that are known only by name.
+    moves: Omittable[list[MovedFile]] = None
 
 
 class TurnUndoParams(TurnChangesParams):
@@ -118,6 +127,7 @@ class TurnRedoResponse(TurnUndoResponse):
 
 class ThreadChangesParams(Wire):
     thread_id: str
+    include_accepted: bool = False
 
 
 class ThreadChangesResponse(TurnChangesResponse):
@@ -143,7 +153,7 @@ class ThreadUndoParams(Wire):
     """For a turn and all that came after it."""
 
     thread_id: str
-    from_turn_id: str
+    from_turn_id: str | None  # None is the thread's first, even if a revert has dropped it.
     paths: list[AbsolutePath] | None = None
     preview: bool = False
 

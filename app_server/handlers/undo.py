@@ -24,7 +24,8 @@ async def turn_changes(
 async def thread_changes(
     request: Request, params: wire.ThreadChangesParams
 ) -> wire.ThreadChangesResponse:
-    listed = await request.server.threads.undo.thread_changes(params.thread_id)
+    undo = request.server.threads.undo
+    listed = await undo.thread_changes(params.thread_id, include_accepted=params.include_accepted)
     return wire.ThreadChangesResponse(**await _listed(request, params.thread_id, listed))
 
 
@@ -70,7 +71,8 @@ async def _restore_turn(
 async def _restore_thread(
     request: Request, params: wire.ThreadUndoParams, *, redo: bool
 ) -> dict[str, Any]:
-    order = Order([params.from_turn_id], _real(params.paths), redo, True, params.preview)
+    first = [] if params.from_turn_id is None else [params.from_turn_id]
+    order = Order(first, _real(params.paths), redo, True, params.preview)
     outcome = await request.server.threads.undo.restore(params.thread_id, order)
     client_paths = await _client_paths(request, params.thread_id)
     files = _files(bounded(outcome.planned), client_paths) if params.preview else None
@@ -88,11 +90,16 @@ def _lists(outcome: Outcome, client_paths: ClientPaths) -> dict[str, Any]:
 
 async def _listed(request: Request, thread_id: str, listed: Listed) -> dict[str, Any]:
     client_paths = await _client_paths(request, thread_id)
+    moves = [
+        wire.MovedFile(source=client_paths.absolute(source), target=client_paths.absolute(target))
+        for source, target in listed.moves
+    ]
     return {
         "files": _files(listed.files, client_paths),
         "doubtful": _files(listed.doubtful, client_paths) or None,
         "undone": list(map(client_paths.absolute, listed.undone)) or None,
         "skipped": list(map(client_paths.absolute, listed.skipped)) or None,
+        "moves": moves or None,
     }
 
 

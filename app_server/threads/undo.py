@@ -40,11 +40,13 @@ class Undo:
             await self._turns_from(thread_id, log, turn_id)
             return await changes.turn_changes(self._server.checkpoints, turn_id)
 
-    async def thread_changes(self, thread_id: str) -> Listed:
+    async def thread_changes(self, thread_id: str, *, include_accepted: bool) -> Listed:
         log = await self._log_of(thread_id)
         with _explained():
             turn_ids = await self._turn_ids(thread_id, log)
-            return await changes.thread_changes(self._server.checkpoints, thread_id, turn_ids)
+            return await changes.thread_changes(
+                self._server.checkpoints, thread_id, turn_ids, include_accepted=include_accepted
+            )
 
     async def accept(
         self, thread_id: str, whole: set[str], texts: Mapping[str, str | None]
@@ -55,10 +57,14 @@ class Undo:
                 await changes.accept(thread.services.checkpoints, thread_id, turn_ids, whole, texts)
 
     async def restore(self, thread_id: str, order: Order) -> Outcome:
-        """Undo or redo the order's turn, and tell the model. If `whole`, all later turns too."""
+        """Undo or redo the order's turn, and tell the model. If `whole`, all later turns too.
+
+        An order that names no turn begins at the thread's first.
+        """
         async with self._loaded.borrowed(thread_id) as thread:
             with _explained():
-                onward = await self._turns_from(thread_id, thread.log, order.turn_ids[0])
+                first = order.turn_ids[0] if order.turn_ids else None
+                onward = await self._turns_from(thread_id, thread.log, first)
                 order = replace(order, turn_ids=onward) if order.whole else order
                 if thread.active and thread.active.id in order.turn_ids and not order.preview:
                     raise RpcError(f"turn {thread.active.id} is still running; interrupt it first")
@@ -113,8 +119,10 @@ class Undo:
             raise no_rollout(thread_id)
         return view.log
 
-    async def _turns_from(self, thread_id: str, log: Log, turn_id: str) -> list[str]:
+    async def _turns_from(self, thread_id: str, log: Log, turn_id: str | None) -> list[str]:
         turn_ids = await self._turn_ids(thread_id, log)
+        if turn_id is None:
+            return turn_ids
         if turn_id not in turn_ids:
             raise RpcError(f"turn not found: {turn_id}")
         return turn_ids[turn_ids.index(turn_id) :]

@@ -44,7 +44,9 @@ def changed_file(change: Change, client_paths: ClientPaths) -> ChangedFile:
     before, after = (text_of(side) if side else None for side in (change.before, change.after))
     if (change.before and before is None) or (change.after and after is None):
         return ChangedBinary(path=path, binary=True)
-    return ChangedText(path=path, before=before, after=after)
+    encoding = encoding_of(_data(change.before))
+    unusual = None if encoding == "utf-8" else encoding
+    return ChangedText(path=path, before=before, after=after, encoding=unusual)
 
 
 def item_changes(changes: Sequence[Change], client_paths: ClientPaths) -> list[FileUpdateChange]:

@@ -249,7 +249,8 @@ def test_a_windows_1252_file_is_reviewed_edited_and_undone_as_text(rig):
     rig.start(treadle={"review": True, **UNDO}).answers[APPROVAL] = accept({a: "café €\n“ü”\n"})
     turn = propose(rig, EDIT_A).finish()
     [shown] = turn.sent(APPROVAL)[0]["treadle"]["files"]
-    assert shown == {"path": str(a), "before": "café €\none\n", "after": "café €\ntwo\n"}
+    texts = {"before": "café €\none\n", "after": "café €\ntwo\n"}
+    assert shown == {"path": str(a), **texts, "encoding": "windows-1252"}
     assert a.read_bytes() == "café €\n“ü”\n".encode("cp1252")
     assert "+“ü”" in turn.item("fileChange")["changes"][0]["diff"]
     assert changes(turn)[0]["after"] == "café €\n“ü”\n"

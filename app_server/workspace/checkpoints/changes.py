@@ -1,6 +1,7 @@
 """Lists what a turn, or a whole thread, has done to files, and remembers what the user accepted."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,13 @@ from pathlib import Path
 from anyio import to_thread
 
 from app_server.workspace.checkpoints.history import Checkpoints
-from app_server.workspace.checkpoints.plan import backwards, taken_back, through
+from app_server.workspace.checkpoints.plan import (
+    backwards,
+    removed_later,
+    renames,
+    taken_back,
+    through,
+)
 from app_server.workspace.checkpoints.record import TurnChanges, is_among
 from app_server.workspace.checkpoints.repository import Session
 from app_server.workspace.checkpoints.restore import opened
@@ -31,6 +38,7 @@ class Listed:
     doubtful: list[Change | Path] = field(default_factory=list)
     undone: list[Path] = field(default_factory=list)
     skipped: list[Path] = field(default_factory=list)
+    moves: list[tuple[Path, Path]] = field(default_factory=list)  # The old name and the new.
 
 
 async def turn_changes(checkpoints: Checkpoints, turn_id: str) -> Listed:
@@ -39,7 +47,10 @@ async def turn_changes(checkpoints: Checkpoints, turn_id: str) -> Listed:
     def gather(records: list[TurnChanges], session: Session) -> Listed:
         listed = _list(records, lambda path: _as_left(records, path, session))
         paths = map(_path_of, (*listed.files, *listed.doubtful))
-        listed.undone = [path for path in paths if _stands_undone(records[0], path, session)]
+        undone = [str(path) for path in paths if _stands_undone(records[0], path, session)]
+        absent = {x for x in undone if x not in records[0].undone and not os.path.lexists(x)}
+        removed = removed_later(absent, records, session)
+        listed.undone = [Path(path) for path in undone if path not in removed]
         return listed
 
     await checkpoints.bring_up_to_date()
@@ -48,16 +59,17 @@ async def turn_changes(checkpoints: Checkpoints, turn_id: str) -> Listed:
 
 
 async def thread_changes(
-    checkpoints: Checkpoints, thread_id: str, turn_ids: Sequence[str]
+    checkpoints: Checkpoints, thread_id: str, turn_ids: Sequence[str], *, include_accepted: bool
 ) -> Listed:
-    """Each file as it is, and without the changes that stand and are not accepted."""
+    """Each file as it is, and without the changes that stand, but for any that are accepted."""
 
     def gather(records: list[TurnChanges], session: Session) -> Listed:
         turns, accepted = _apart(records, thread_id)
         return _list(turns, lambda path: _outstanding(turns, accepted, path, session))
 
     await checkpoints.bring_up_to_date()
-    async with opened(checkpoints.repository, [*turn_ids, ACCEPTED + thread_id]) as found:
+    wanted = turn_ids if include_accepted else [*turn_ids, ACCEPTED + thread_id]
+    async with opened(checkpoints.repository, wanted) as found:
         return await to_thread.run_sync(gather, *found)
 
 
@@ -112,11 +124,31 @@ def _list(records: Sequence[TurnChanges], change_of: Callable[[str], Change]) ->
     doubtful = {path for record in records for path in record.doubtful}
     listed = Listed(skipped=list(map(Path, sorted(uncovered))))
     paths = sorted({path for record in records for path in record.steps} - uncovered)
-    for each in bounded(
-        change for change in map(change_of, paths) if change.before != change.after
-    ):
+    deleted, added = set[str](), set[str]()
+
+    def changes() -> Iterator[Change]:
+        for path in paths:
+            if (change := change_of(path)).before != change.after:
+                if not (change.before and change.after):
+                    (added if change.after else deleted).add(path)
+                yield change
+
+    for each in bounded(changes()):
         (listed.doubtful if str(_path_of(each)) in doubtful else listed.files).append(each)
+    listed.moves = _moves(renames(records), deleted, added)
     return listed
+
+
+def _moves(
+    groups: Mapping[str, set[str]], deleted: set[str], added: set[str]
+) -> list[tuple[Path, Path]]:
+    """The renames, however many steps each took, that left one name gone and one new."""
+    moves = []
+    for source in sorted(deleted & groups.keys()):
+        targets = groups[source] & added
+        if len(targets) == len(groups[source] & deleted) == 1:
+            moves.append((Path(source), Path(targets.pop())))
+    return moves
 
 
 def bounded(changes: Iterable[Change | Path]) -> list[Change | Path]:
@@ -162,11 +194,12 @@ def _outstanding(
         change = _as_left(standing, path, session) if standing else Change(Path(path), None, None)
     before = change.before
     for step in accepted.steps.get(path, ()):
+        in_full = change.after
         with suppress(ConflictError):
-            if through([step], change.after, session) != change.after:
-                continue  # It has been undone since.
+            in_full = through([step], change.after, session)
         with suppress(ConflictError):
-            before = through([step], before, session)
+            # Whatever part of the step has been undone since is taken out again.
+            before = carry_over(in_full, change.after, through([step], before, session))
     return Change(change.path, before, change.after)
 
 

@@ -88,7 +88,7 @@ def plan_restore(
     redo: bool,
 ) -> Plan:
     """`records` are in the order in which their turns ran."""
-    plan = Plan(groups=_renames(records))
+    plan = Plan(groups=renames(records))
     uncovered = {path for record in records for path in record.uncovered}
     plan.skipped = {path for path in uncovered if is_among(path, wanted)}
     for path in _chosen(records, wanted, plan):
@@ -177,6 +177,11 @@ def _removed_by_other_turns(
         if change.before is None and path not in record.undone
         if (made := record.net(path).after) and not is_folder(made)
     }
+    return removed_later(absent, records, session)
+
+
+def removed_later(absent: set[str], records: Sequence[TurnChanges], session: Session) -> set[str]:
+    """Those of `absent` that a turn after these has moved or removed."""
     removed: set[str] = set()
     own = {record.turn_id for record in records}
     for turn in session.repository.turns() if absent else ():
@@ -239,7 +244,7 @@ def _clears_the_way(change: Change) -> bool:
     return end is None or (start is not None and start.is_folder and not end.is_folder)
 
 
-def _renames(records: Sequence[TurnChanges]) -> dict[str, set[str]]:
+def renames(records: Sequence[TurnChanges]) -> dict[str, set[str]]:
     """For each path that was part of a rename, all the names that belong with it."""
     groups: dict[str, set[str]] = {}
     for record in records:

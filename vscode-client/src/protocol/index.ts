@@ -338,6 +338,7 @@ export interface ChangedText {
   path: string;
   before: string | null;
   after: string | null;
+  encoding?: string | null;
 }
 
 export interface ChatgptAccount {
@@ -1342,6 +1343,12 @@ export interface ModelListResponse {
   nextCursor: string | null;
 }
 
+/** Two entries of a list of changes, a deletion and an addition, that are one rename. */
+export interface MovedFile {
+  source: string;
+  target: string;
+}
+
 export interface NetworkAmendmentChoice {
   network_policy_amendment: NetworkPolicyAmendment;
 }
@@ -1881,6 +1888,7 @@ export interface ThreadBackgroundTerminalsTerminateResponse {
 
 export interface ThreadChangesParams {
   threadId: string;
+  includeAccepted?: boolean;
 }
 
 export interface ThreadChangesResponse {
@@ -1888,6 +1896,7 @@ export interface ThreadChangesResponse {
   doubtful?: (ChangedText | ChangedBinary)[] | null;
   undone?: string[] | null;
   skipped?: string[] | null;
+  moves?: MovedFile[] | null;
 }
 
 export interface ThreadClosedNotification {
@@ -2111,7 +2120,7 @@ export interface ThreadReadResponse {
 
 export interface ThreadRedoParams {
   threadId: string;
-  fromTurnId: string;
+  fromTurnId: string | null;
   paths?: string[] | null;
   preview?: boolean;
 }
@@ -2348,7 +2357,7 @@ export interface ThreadUnarchivedNotification {
 /** For a turn and all that came after it. */
 export interface ThreadUndoParams {
   threadId: string;
-  fromTurnId: string;
+  fromTurnId: string | null;
   paths?: string[] | null;
   preview?: boolean;
 }
@@ -2424,6 +2433,7 @@ export interface TurnChangesResponse {
   doubtful?: (ChangedText | ChangedBinary)[] | null;
   undone?: string[] | null;
   skipped?: string[] | null;
+  moves?: MovedFile[] | null;
 }
 
 export interface TurnCompletedNotification {
