@@ -5,13 +5,12 @@ import * as vscode from "vscode";
 import { parseSlash } from "../shared/commands";
 import type { Action } from "../shared/state";
 import type { App } from "./app";
-import { fromInputs } from "./attachments";
 import { run } from "./commands";
 import { suggest } from "./context";
 import { browsePort } from "./jobs";
 import { existingAmong, openPlace } from "./places";
-import { rewind } from "./pickers";
 import { terminalText } from "./present";
+import { editInFork, rewind } from "./rewind";
 
 type Actions = { [T in Action["type"]]: (app: App, action: Action & { type: T }) => unknown };
 
@@ -55,15 +54,8 @@ const actions: Actions = {
   reviewTurn: ({ chat, changes }, { turnId, path }) => changes.review(chat, turnId, path),
   undo: ({ chat, changes }, { turnId, path }) => changes.restore(chat, "undo", turnId, path),
   redo: ({ chat, changes }, { turnId, path }) => changes.restore(chat, "redo", turnId, path),
-  forkAt: async ({ chat, chats, view }, { turnId }) => {
-    const fork = await chats.fork(chat.threadId, turnId);
-    fork.setDraft(fromInputs(chat.transcript.opening(turnId)));
-    const { turnIds, turnsWithActions } = chat.transcript;
-    if (turnIds.slice(turnIds.indexOf(turnId)).some((id) => turnsWithActions.includes(id))) {
-      fork.note("info", "Files stay as the later turns left them. Undo those in the first thread.");
-    }
-    await view.focus();
-  },
+  threadChanges: ({ chat, threadChanges }, { verb, path }) => threadChanges.act(chat, verb, path),
+  forkAt: (app, { turnId }) => editInFork(app, turnId),
   rewindTo: (app, { turnId }) => rewind(app, turnId),
   openThread: ({ chats, view }, { threadId }) => chats.resume(threadId).then(() => view.focus()),
   findPaths: async ({ chat, view }, { paths }) =>

@@ -7,7 +7,9 @@ import { configPlace, messageOf, placeName, withoutLinks } from "../shared/words
 import { responders } from "./approvals";
 import type { Message } from "./attachments";
 import { Buffers } from "./buffers";
-import { Changes } from "./changes";
+import { Freshness } from "./changes/freshness";
+import { ThreadChanges } from "./changes/thread";
+import { Changes, type Surroundings } from "./changes/turns";
 import type { Chat } from "./chat";
 import { Chats } from "./chats";
 import { EditorContext, problemsIn } from "./context";
@@ -25,10 +27,14 @@ const SHELVE_MS = 300;
 export class App {
   readonly log = vscode.window.createOutputChannel("Treadle", { log: true });
   readonly reviews = new Reviews();
-  readonly buffers = new Buffers();
+  readonly buffers: Buffers = new Buffers((save) =>
+    this.server.request("treadle/buffers/saving", save),
+  );
   readonly server: Server;
   readonly chats: Chats;
   readonly changes: Changes;
+  readonly threadChanges: ThreadChanges;
+  readonly freshness: Freshness;
   readonly trust: Trust;
   readonly mcp: McpServers;
   readonly editor: EditorContext;
@@ -48,7 +54,11 @@ export class App {
       changed,
       wantsAttention: (chat, what) => void this.announce(chat, what),
     });
-    this.changes = new Changes(this.server, this.reviews, changed);
+    const { server, reviews, buffers } = this;
+    const relist: Surroundings["relist"] = (chat, paths) => this.freshness.relist(chat, paths);
+    this.changes = new Changes({ server, reviews, buffers, changed, relist });
+    this.threadChanges = new ThreadChanges({ server, reviews, buffers, changed, relist });
+    this.freshness = new Freshness(this.changes, this.threadChanges, this.log);
     this.trust = new Trust(this.server, context.workspaceState, this.reviews.documents, changed);
     this.mcp = new McpServers(this.server, changed);
     this.editor = new EditorContext(context.workspaceState, changed);
@@ -137,6 +147,7 @@ export class App {
     this.view.refresh();
     this.shelving ??= setTimeout(() => void this.shelve(), SHELVE_MS);
     const chat = this.chats.current;
+    this.freshness.follow(this.server.phase.name === "ready" ? chat : null);
     const subject = chat ? `${chat.threadId}/${chat.settings.cwd}` : "";
     if (chat && this.server.phase.name === "ready" && subject !== this.trustCheckedFor) {
       this.trustCheckedFor = subject;
@@ -168,6 +179,7 @@ export class App {
       tabs: [...chats.open.values()].map((chat) => chat.tab),
       recent: chats.recent,
       chat: chats.current?.state ?? null,
+      threadFiles: this.threadChanges.filesOf(chats.current),
       editor: this.editor.state(chats.current?.draft.attachments ?? []),
     };
   }

@@ -10,10 +10,16 @@ import type { Chats } from "./chats";
 import type { Responders } from "./connection";
 import { scriptOf } from "./present";
 import { PROPOSAL } from "./review/documents";
-import { asEdited } from "./review/hunks";
-import { type Review, type Reviews, withRestRejected } from "./review/reviews";
-import { settle } from "./review/settlement";
-import { editedText } from "./workspace";
+import { asEdited, type Hunk } from "./review/hunks";
+import {
+  type FileReview,
+  type Review,
+  type Reviews,
+  type Verdict,
+  withRestRejected,
+} from "./review/reviews";
+import { moveOutcomes, settle } from "./review/settlement";
+import { editedText, replaceText } from "./workspace";
 
 export function responders(
   chats: Chats,
@@ -64,6 +70,8 @@ class Proposal implements Review {
   readonly endsWithEditor = false;
   readonly files;
   private readonly texts: wire.ChangedText[];
+  /** Rejecting each of a move's hunks leaves the move itself. */
+  private readonly decidedByHunk = new Set<FileReview>();
   private begun = false;
 
   constructor(
@@ -73,11 +81,21 @@ class Proposal implements Review {
     private readonly changed: () => void,
   ) {
     this.texts = (params.treadle?.files ?? []).filter((file) => "before" in file);
-    this.files = this.texts.map(({ path, before, after }) => {
-      const offered = asEdited(after ?? "");
-      const right = reviews.documents.create(PROPOSAL, path, offered);
-      return reviews.createFile(path, asEdited(before ?? ""), offered, right);
-    });
+    const sources = new Map(this.texts.map((file) => [this.targetOf(file)?.path, file]));
+    this.files = this.texts
+      .filter((file) => !this.targetOf(file))
+      .map(({ path, before, after }) => {
+        const source = sources.get(path);
+        const [base, offered] = [asEdited(source?.before ?? before ?? ""), asEdited(after ?? "")];
+        const right = reviews.documents.create(PROPOSAL, path, offered);
+        return reviews.createFile({ path, movedFrom: source?.path ?? null, base, offered, right });
+      });
+  }
+
+  /** The new file that this one moves to. A move that overwrites a file is reviewed as two. */
+  private targetOf({ path }: wire.ChangedText): wire.ChangedText | undefined {
+    const movedTo = this.chat.transcript.movedTo(this.params, path);
+    return this.texts.find((file) => file.path === movedTo && file.before === null);
   }
 
   private get hasBinary(): boolean {
@@ -115,7 +133,12 @@ class Proposal implements Review {
     }
   }
 
-  decided(): void {
+  rewrite(_: FileReview, document: vscode.TextDocument, text: string): Promise<boolean> {
+    return replaceText(document, text);
+  }
+
+  decided(file: FileReview, _: Verdict, hunk: Hunk | null): void {
+    if (hunk && file.verdict) this.decidedByHunk.add(file);
     this.begun = true;
     this.changed();
   }
@@ -149,6 +172,11 @@ class Proposal implements Review {
       const accepted = review.verdict ? review.verdict === "accept" : decision !== "decline";
       const shown = this.rightSide(review.right);
       const edited = decision === "decline" ? withRestRejected(review, shown) : shown;
+      if (review.movedFrom) {
+        const source = this.texts.find(({ path }) => path === review.movedFrom) ?? file;
+        const moves = accepted || this.decidedByHunk.has(review);
+        return moveOutcomes(source, { file, edited, accepted: moves });
+      }
       const movedTo = this.chat.transcript.movedTo(this.params, file.path);
       return [{ file, edited, accepted, movedTo }];
     });

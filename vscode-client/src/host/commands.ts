@@ -39,6 +39,8 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   undo: (app) => restoreLatest(app, "undo"),
   redo: (app) => restoreLatest(app, "redo"),
   reviewChanges,
+  reviewThread: ({ chat, threadChanges }) => threadChanges.act(chat, "review"),
+  stageThread: ({ chat, threadChanges }) => threadChanges.act(chat, "stage"),
   compact: (app) => begun(app).compact(),
   goal: (app, text) => app.chat.goal(text),
   review: async ({ chat }, instructions) => {

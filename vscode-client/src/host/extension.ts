@@ -19,6 +19,7 @@ export function activate(context: vscode.ExtensionContext): void {
     app.view.register(),
     app.reviews.register(),
     app.buffers.register(),
+    app.freshness.register(),
     app.editor.register(),
     ...(Object.keys(commands) as CommandName[]).map((name) =>
       registerCommand(`treadle.${name}`, () => app.attempt(() => run(app, name))),

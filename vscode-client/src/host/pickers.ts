@@ -1,5 +1,4 @@
-// Quick picks that change the current thread: its permissions and folder, what to
-// review, and how far to rewind.
+// Quick picks that change the current thread: its permissions and folder, and what to review.
 
 import * as vscode from "vscode";
 
@@ -86,33 +85,4 @@ export async function pickReviewTarget(
   if (!text) return undefined;
   if (type === "baseBranch") return { type, branch: text };
   return type === "commit" ? { type, sha: text } : { type, instructions: text };
-}
-
-/** Goes back to just before a turn: in the files, in the conversation, or in both. */
-export async function rewind({ chat, changes }: App, turnId: string): Promise<void> {
-  chat.requireIdle();
-  await chat.takeBack();
-  const scope = await pick("Rewind to before this message", [
-    {
-      label: "Files and conversation",
-      detail: "Undoes the changes since, and drops the messages.",
-      value: "both",
-    },
-    { label: "Files only", detail: "Keeps the messages. You can redo each turn.", value: "files" },
-    { label: "Conversation only", detail: "Leaves the files as they are.", value: "chat" },
-  ]);
-  if (!scope) return;
-  const { turnIds, turnsWithActions } = chat.transcript;
-  if (!turnIds.includes(turnId)) throw new Error("That message is no longer in the thread.");
-  const later = turnIds
-    .slice(turnIds.indexOf(turnId))
-    .filter((id) => turnsWithActions.includes(id));
-  for (const id of scope === "chat" ? [] : later.toReversed()) {
-    if (!(await changes.restore(chat, "undo", id))) {
-      throw new Error(
-        "Rewinding stopped at a file that could not be restored. Its turn's list says why.",
-      );
-    }
-  }
-  if (scope !== "files") await chat.revert(turnId);
 }

@@ -114,6 +114,7 @@ export class Server {
           asides: true,
           buffers: true,
           review: true,
+          saves: true,
           undo: true,
           cost: true,
           grants: true,

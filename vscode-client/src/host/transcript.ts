@@ -3,7 +3,7 @@
 
 import type * as wire from "../shared/wire";
 import type { CommandName } from "../shared/commands";
-import type { ChangedFile, Notice, Row, RowContent } from "../shared/state";
+import type { Notice, Row, RowContent, TurnChanges } from "../shared/state";
 import { toInputs } from "./attachments";
 import type { Notification } from "./connection";
 import { goalNews } from "./goal";
@@ -128,16 +128,16 @@ export class Transcript {
     this.append({ turnId: "", content: { kind: "notice", level, text } });
   }
 
-  changesOf(turnId: string): ChangedFile[] | null {
+  changesOf(turnId: string): TurnChanges | null {
     const entry = this.entries[this.changeLists.get(turnId) ?? -1];
     return entry && "content" in entry && entry.content.kind === "changes"
-      ? entry.content.files
+      ? entry.content.changes
       : null;
   }
 
-  setChanges(turnId: string, files: ChangedFile[]): void {
+  setChanges(turnId: string, changes: TurnChanges): void {
     const index = this.changeLists.get(turnId);
-    if (index !== undefined) this.set(index, { turnId, content: { kind: "changes", files } });
+    if (index !== undefined) this.set(index, { turnId, content: { kind: "changes", changes } });
   }
 
   /** The server is gone, so nothing that it started will complete. */
@@ -200,7 +200,7 @@ export class Transcript {
     if (status !== "completed") this.markCutShort(turnId);
     if (this.acting.has(turnId)) {
       this.changeLists.set(turnId, this.entries.length);
-      this.append({ turnId, content: { kind: "changes", files: null } });
+      this.append({ turnId, content: { kind: "changes", changes: null } });
     }
     if (error) {
       this.append({ turnId, content: failure(error, this.commandToRepeat(turnId)) });

@@ -15,6 +15,8 @@ export type CommandName =
   | "undo"
   | "redo"
   | "reviewChanges"
+  | "reviewThread"
+  | "stageThread"
   | "compact"
   | "goal"
   | "review"
@@ -45,6 +47,8 @@ export const slashCommands: readonly { name: string; command: CommandName; detai
   { name: "review", command: "review", detail: "Have the model review your changes" },
   { name: "goal", command: "goal", detail: "Have it work on until an objective is met" },
   { name: "compact", command: "compact", detail: "Summarise the thread to free context" },
+  { name: "changes", command: "reviewThread", detail: "Review all that this thread has changed" },
+  { name: "stage", command: "stageThread", detail: "Stage this thread's changes in git" },
   { name: "undo", command: "undo", detail: "Take back the last turn's file changes" },
   { name: "redo", command: "redo", detail: "Make undone changes again" },
   { name: "model", command: "pickModel", detail: "Choose the model" },

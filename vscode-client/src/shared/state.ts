@@ -37,10 +37,24 @@ export interface PatchedFile extends FileSummary {
 }
 
 export interface ChangedFile extends FileSummary {
+  movedFrom: string | null;
+  /** It may be someone else's change, so only an action that names the file touches it. */
+  doubtful: boolean;
   undone: boolean;
   /** Why the last undo or redo left this file alone. */
   problem: string | null;
 }
+
+export interface TurnChanges {
+  files: ChangedFile[];
+  /** What the turn also changed, and undo does not cover. */
+  uncovered: string[];
+}
+
+/** While some of a file's changes are not accepted, it describes only those. */
+export type ThreadFile = ChangedFile & { accepted: boolean };
+
+export type ThreadChangesVerb = "review" | "accept" | "undo" | "stage";
 
 export interface Notice {
   kind: "notice";
@@ -79,8 +93,8 @@ export type RowContent =
   | { kind: "answers"; questions: wire.AnsweredQuestion[] }
   | { kind: "patch"; files: PatchedFile[]; outcome: Outcome }
   | { kind: "divider"; icon: string; text: string }
-  /** `files` is null until a view that shows the row asks for them. */
-  | { kind: "changes"; files: ChangedFile[] | null }
+  /** `changes` is null until a view that shows the row asks for them. */
+  | { kind: "changes"; changes: TurnChanges | null }
   | CommandRow
   | ToolRow
   | Notice;
@@ -191,6 +205,7 @@ export interface ViewState {
   tabs: Tab[];
   recent: { threadId: string; title: string; updatedAt: number }[];
   chat: ChatState | null;
+  threadFiles: ThreadFile[];
   editor: { chip: Chip; included: boolean } | null;
 }
 
@@ -239,6 +254,7 @@ export type Action =
   | { type: "loadChanges"; turnId: string }
   | { type: "reviewTurn"; turnId: string; path?: string }
   | { type: "undo" | "redo"; turnId: string; path?: string }
+  | { type: "threadChanges"; verb: ThreadChangesVerb; path?: string }
   | { type: "forkAt" | "rewindTo"; turnId: string }
   | { type: "openThread"; threadId: string }
   | { type: "findPaths"; paths: string[] }

@@ -2,6 +2,8 @@
 
 import type { PermissionLevel, Place } from "./state";
 
+const PATHS_NAMED = 8;
+
 export const permissionWords: Record<
   PermissionLevel,
   { label: string; icon: string; detail: string }
@@ -55,6 +57,13 @@ export function shortPath(path: string, roots: readonly string[]): string {
   if (root === path) return folderName(root, roots);
   const relative = path.slice(root.length).replace(/^\//, "");
   return roots.length > 1 ? `${folderName(root, roots)}/${relative}` : relative;
+}
+
+/** The first few of these paths, and how many more there are. */
+export function namesIn(paths: readonly string[], roots: readonly string[]): string {
+  const names = paths.slice(0, PATHS_NAMED).map((path) => shortPath(path, roots));
+  const more = paths.length - names.length;
+  return names.join(", ") + (more ? ` and ${more} more` : "");
 }
 
 export function duration(ms: number): string {

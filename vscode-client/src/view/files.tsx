@@ -3,7 +3,7 @@
 import { useContext, useEffect, useState } from "preact/hooks";
 
 import type { ChangedFile, PatchedFile, Row } from "../shared/state";
-import { count, shortPath } from "../shared/words";
+import { count, namesIn, shortPath } from "../shared/words";
 import { post } from "./host";
 import {
   Button,
@@ -81,33 +81,20 @@ export function DiffPreview({ file }: { file: PatchedFile }) {
   );
 }
 
-export function ChangeList({ row: { files, turnId } }: { row: Row & { kind: "changes" } }) {
+export function ChangeList({ row: { changes, turnId } }: { row: Row & { kind: "changes" } }) {
   const [showAll, setShowAll] = useState(false);
+  const roots = useContext(Roots);
   useEffect(() => {
-    if (!files) post({ type: "loadChanges", turnId });
-  }, [files, turnId]);
-  if (!files?.length) return null;
-  const undone = files.every((file) => file.undone);
-  const total = (side: "added" | "removed") =>
-    files.reduce((sum, file) => sum + (file.lines?.[side] ?? 0), 0);
-  const listed = files.filter((file, index) => showAll || index < FILES_LISTED || file.problem);
+    if (!changes) post({ type: "loadChanges", turnId });
+  }, [changes, turnId]);
+  const { files = [], uncovered = [] } = changes ?? {};
+  if (files.length + uncovered.length === 0) return null;
+  const listed = files.filter(
+    (file, index) => showAll || index < FILES_LISTED || file.problem || file.doubtful,
+  );
   return (
     <section class="row boxed changes" aria-label="Changed files">
-      <div class="head">
-        <span class="title">
-          {count(files.length, "file")} {undone ? "restored" : "changed"}
-        </span>
-        {!undone && <LineCounts lines={{ added: total("added"), removed: total("removed") }} />}
-        <span class="spacer" />
-        <Button look="quiet" onClick={() => post({ type: undone ? "redo" : "undo", turnId })}>
-          <Icon name={undone ? "redo" : "discard"} /> {undone ? "Redo" : "Undo"}
-        </Button>
-        {!undone && (
-          <Button look="quiet" onClick={() => post({ type: "reviewTurn", turnId })}>
-            <Icon name="diff" /> Review
-          </Button>
-        )}
-      </div>
+      {files.length > 0 && <ChangeListHead files={files} turnId={turnId} />}
       <ul>
         {listed.map((file) => (
           <ChangeEntry key={file.path} file={file} turnId={turnId} />
@@ -118,12 +105,48 @@ export function ChangeList({ row: { files, turnId } }: { row: Row & { kind: "cha
           Show {files.length - listed.length} more
         </Button>
       )}
+      {uncovered.length > 0 && (
+        <div class="uncovered muted">
+          Changed, and not covered by Undo: {namesIn(uncovered, roots)}
+        </div>
+      )}
     </section>
   );
 }
 
+function ChangeListHead({ files, turnId }: { files: ChangedFile[]; turnId: string }) {
+  const standing = files.filter((file) => !file.undone);
+  const restored = files.length - standing.length;
+  const canUndo = standing.some((file) => !file.doubtful);
+  const whole = `${count(files.length, "file")} ${restored ? "restored" : "changed"}`;
+  return (
+    <div class="head">
+      <span class="title">
+        {restored && standing.length ? `${restored} of ${files.length} restored` : whole}
+      </span>
+      <LineCounts lines={totalLines(standing)} />
+      <span class="spacer" />
+      {canUndo && (
+        <>
+          <Button look="quiet" onClick={() => post({ type: "undo", turnId })}>
+            <Icon name="discard" /> Undo
+          </Button>
+          <Button look="quiet" onClick={() => post({ type: "reviewTurn", turnId })}>
+            <Icon name="diff" /> Review
+          </Button>
+        </>
+      )}
+      {!canUndo && restored > 0 && (
+        <Button look="quiet" onClick={() => post({ type: "redo", turnId })}>
+          <Icon name="redo" /> Redo
+        </Button>
+      )}
+    </div>
+  );
+}
+
 function ChangeEntry({ file, turnId }: { file: ChangedFile; turnId: string }) {
-  const { path, undone, problem } = file;
+  const { path, undone } = file;
   const name = shortPath(path, useContext(Roots));
   return (
     <li class={undone ? "undone" : ""}>
@@ -136,11 +159,35 @@ function ChangeEntry({ file, turnId }: { file: ChangedFile; turnId: string }) {
           onClick={() => post({ type: undone ? "redo" : "undo", turnId, path })}
         />
       </div>
-      {problem && (
-        <div class="problem" role="alert">
-          <Icon name="warning" /> {problem}
-        </div>
-      )}
+      <ChangeNotes file={file} />
     </li>
   );
+}
+
+/** What there is to say below a changed file's name. */
+export function ChangeNotes({ file }: { file: ChangedFile }) {
+  const roots = useContext(Roots);
+  return (
+    <>
+      {file.movedFrom && (
+        <div class="problem muted">Renamed from {shortPath(file.movedFrom, roots)}</div>
+      )}
+      {file.doubtful && !file.undone && (
+        <div class="problem" role="note">
+          <Icon name="question" /> May not be Treadle's change, so only its own buttons act on it.
+        </div>
+      )}
+      {file.problem && (
+        <div class="problem" role="alert">
+          <Icon name="warning" /> {file.problem}
+        </div>
+      )}
+    </>
+  );
+}
+
+export function totalLines(files: ChangedFile[]): ChangedFile["lines"] {
+  const total = (side: "added" | "removed") =>
+    files.reduce((sum, file) => sum + (file.lines?.[side] ?? 0), 0);
+  return { added: total("added"), removed: total("removed") };
 }

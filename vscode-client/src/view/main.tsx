@@ -7,6 +7,7 @@ import "./styles/prompts.css";
 import "./styles/markdown.css";
 import "./styles/composer.css";
 import "./styles/jobs.css";
+import "./styles/threadChanges.css";
 
 import { render } from "preact";
 import { useEffect, useReducer } from "preact/hooks";
@@ -22,6 +23,7 @@ import { decideInSight } from "./prompts";
 import { dropRepeatedClick } from "./repeats";
 import { Footer, Steps, Tabs } from "./status";
 import { emptyPage, updated } from "./store";
+import { ThreadChanges } from "./threadChanges";
 import { Banners, Blank, Obstacle } from "./welcome";
 
 function Main() {
@@ -74,6 +76,7 @@ function Main() {
         <Banners state={state} />
         {chat.steps.length > 0 && <Steps steps={chat.steps} working={!!chat.turn} />}
         <Jobs chat={chat} />
+        <ThreadChanges files={state.threadFiles} />
         <Composer
           page={page}
           state={state}

@@ -6,12 +6,14 @@ import { after, before, test } from "node:test";
 import * as chat from "./daily/chat";
 import * as context from "./daily/context";
 import * as drafts from "./daily/drafts";
+import * as files from "./daily/files";
 import * as grants from "./daily/grants";
 import * as handover from "./daily/handover";
 import * as intent from "./daily/intent";
 import * as models from "./daily/models";
 import * as reading from "./daily/reading";
 import * as review from "./daily/review";
+import * as rewinding from "./daily/rewinding";
 import * as states from "./daily/states";
 import * as threads from "./daily/threads";
 import { clearDesk, openShop } from "./daily/window";
@@ -24,6 +26,8 @@ after(() => editor.close());
 
 for (const area of [
   review,
+  files,
+  rewinding,
   chat,
   context,
   threads,

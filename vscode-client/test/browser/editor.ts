@@ -133,18 +133,39 @@ export class Editor {
       handleSIGINT: false,
       handleSIGTERM: false,
     });
-    this.page = await this.browser.newPage({
+    const context = await this.browser.newContext({
       colorScheme: "dark",
       viewport: { width: 1360, height: 860 },
     });
-    this.page.setDefaultTimeout(PATIENCE_MS);
-    this.page.on("dialog", (dialog) => void dialog.accept());
+    context.setDefaultTimeout(PATIENCE_MS);
+    context.on("dialog", (dialog) => void dialog.accept());
+    this.page = await context.newPage();
   }
 
   async open(kind: "folder" | "workspace", name: string): Promise<void> {
     await this.page.goto(`${this.url}?${kind}=${encodeURIComponent(this.path(name))}`, {
       waitUntil: "commit",
     });
+  }
+
+  /** Another page on the same workspace, which has its own extension host and server. */
+  async inSecondWindow(body: (second: Editor) => Promise<void>): Promise<void> {
+    const second = Object.create(this) as Editor;
+    second.page = await this.page.context().newPage();
+    try {
+      await second.page.goto(this.page.url(), { waitUntil: "commit" });
+      await second.reporting(async () => {
+        // It opens with the side bar that the first window last stored.
+        const tab = second.page.locator('.activitybar li:has(a[aria-label^="Treadle"])');
+        await eventually(async () => {
+          if ((await tab.getAttribute("aria-selected")) !== "true") await tab.click();
+          await second.box.waitFor({ timeout: 5000 });
+        });
+        await body(second);
+      });
+    } finally {
+      await second.page.close();
+    }
   }
 
   async close(): Promise<void> {

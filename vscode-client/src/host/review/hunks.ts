@@ -82,7 +82,7 @@ function isApart(edit: Hunk, undoing: Hunk): boolean {
   return gap >= (takesNeighbours ? 0 : 1);
 }
 
-function endOf({ oldStart, removed }: Hunk): number {
+export function endOf({ oldStart, removed }: Hunk): number {
   return oldStart + removed.length;
 }
 

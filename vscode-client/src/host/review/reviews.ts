@@ -8,12 +8,12 @@ import { baseName } from "../../shared/words";
 import { editedText } from "../workspace";
 import { Documents, ORIGINAL, PROPOSAL } from "./documents";
 import { applyHunks, baselineOf, type Hunk, hunksBetween, isSameHunk } from "./hunks";
-import { rewrite } from "./rejecting";
 
 export type Verdict = "accept" | "reject";
 
 export interface FileReview {
   readonly path: string;
+  readonly movedFrom: string | null;
   readonly left: vscode.Uri;
   readonly right: vscode.Uri;
   /** The right side's text as the review began. */
@@ -29,7 +29,12 @@ export interface Review {
   readonly files: FileReview[];
   /** Whether closing its last editor ends it. */
   readonly endsWithEditor: boolean;
-  decided(file: FileReview, verdict: Verdict): void;
+  /** Keeps the acceptance of these hunks, before the left side takes them in. */
+  accept?(file: FileReview, chosen: Hunk[]): Promise<void>;
+  /** Gives the right side this text, and returns whether it could. */
+  rewrite(file: FileReview, document: vscode.TextDocument, text: string): Promise<boolean>;
+  /** `hunk` is null if the verdict was on all that was left of the file. */
+  decided(file: FileReview, verdict: Verdict, hunk: Hunk | null): void;
   finished(): void;
 }
 
@@ -38,15 +43,24 @@ export class Reviews implements vscode.CodeLensProvider {
   private readonly open = new Set<Review>();
   /** While one file takes the place of the last, a review has no editor but is not over. */
   private opening = 0;
+  private deciding = Promise.resolve();
   private readonly lensChanges = new vscode.EventEmitter<void>();
   readonly onDidChangeCodeLenses = this.lensChanges.event;
 
   register(): vscode.Disposable {
-    const { registerCommand } = vscode.commands;
+    // A decision waits for the server, and the next key press must see its result.
+    const registerCommand = (name: string, task: (...args: never[]) => Promise<void>) =>
+      vscode.commands.registerCommand(name, (...args: never[]) => {
+        const run = () => task(...args);
+        return (this.deciding = this.deciding.then(run, run));
+      });
     const { tabGroups } = vscode.window;
     return vscode.Disposable.from(
       this.documents.register(),
-      vscode.languages.registerCodeLensProvider([{ scheme: PROPOSAL }, { scheme: "file" }], this),
+      vscode.languages.registerCodeLensProvider(
+        [PROPOSAL, ORIGINAL, "file"].map((scheme) => ({ scheme })),
+        this,
+      ),
       registerCommand("treadle.decideHunk", this.decide.bind(this)),
       registerCommand("treadle.acceptHunk", () => this.decideAtCursor("accept")),
       registerCommand("treadle.rejectHunk", () => this.decideAtCursor("reject")),
@@ -57,9 +71,9 @@ export class Reviews implements vscode.CodeLensProvider {
     );
   }
 
-  createFile(path: string, base: string, offered: string, right: vscode.Uri): FileReview {
-    const left = this.documents.create(ORIGINAL, path, base);
-    return { path, left, right, offered, base, verdict: null };
+  createFile(file: Omit<FileReview, "left" | "verdict">): FileReview {
+    const left = this.documents.create(ORIGINAL, file.movedFrom ?? file.path, file.base);
+    return { ...file, left, verdict: null };
   }
 
   begin(review: Review): void {
@@ -77,23 +91,29 @@ export class Reviews implements vscode.CodeLensProvider {
   }
 
   /** A file of the real workspace has one review at a time, since it has one set of lenses. */
-  async endReviewsOf(uris: vscode.Uri[]): Promise<void> {
+  async endReviewsOf(paths: string[]): Promise<void> {
     for (const review of this.open) {
-      const shared = review.files.some(({ right }) => uris.some((uri) => same(uri, right)));
+      const shared = review.endsWithEditor && review.files.some(({ path }) => paths.includes(path));
       if (shared) await this.end(review);
     }
   }
 
   /** Opens the file at `path`, or the first that is undecided. */
   async show(review: Review, path?: string): Promise<void> {
-    const file =
-      review.files.find((each) => each.path === path) ?? review.files.find((each) => !each.verdict);
-    if (!file) return;
+    const file = review.files.find((each) =>
+      path ? each.path === path || each.movedFrom === path : !each.verdict,
+    );
+    if (!file) {
+      // A file that is not text has no diff to show.
+      if (path) await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(path));
+      return;
+    }
     const position =
       review.files.length > 1
         ? `, ${review.files.indexOf(file) + 1} of ${review.files.length}`
         : "";
-    const title = `${baseName(file.path)} (${review.label}${position})`;
+    const names = [file.movedFrom ?? [], file.path].flat().map(baseName).join(" → ");
+    const title = `${names} (${review.label}${position})`;
     const document = await vscode.workspace.openTextDocument(file.right);
     const line = hunksBetween(file.base, editedText(document))[0]?.newStart ?? 0;
     const options = { selection: new vscode.Range(line, 0, line, 0) };
@@ -150,19 +170,20 @@ export class Reviews implements vscode.CodeLensProvider {
     if (hunk && chosen.length === 0) return;
     const rest = hunks.filter((each) => !chosen.includes(each));
     if (verdict === "accept") {
+      await review.accept?.(file, chosen);
       file.base = applyHunks(file.base, chosen);
     } else if (hunk) {
-      if (!(await rewrite(document, applyHunks(file.base, rest)))) return;
+      if (!(await review.rewrite(file, document, applyHunks(file.base, rest)))) return;
     } else {
       const kept = withRestRejected(file, editedText(document));
-      if (!(await rewrite(document, kept))) return;
+      if (!(await review.rewrite(file, document, kept))) return;
       file.base = kept;
     }
     this.documents.update(file.left, file.base);
     // A decision must outlast closing the proposal's editor without saving.
     if (file.right.scheme === PROPOSAL) this.documents.update(file.right, editedText(document));
     file.verdict = rest.length ? null : verdict;
-    review.decided(file, verdict);
+    review.decided(file, verdict, hunk);
     this.refresh();
     if (rest.length) revealNext(file, document, chosen[0]?.newStart ?? 0);
     else if (review.files.some((each) => !each.verdict)) await this.show(review);

@@ -40,6 +40,16 @@ export function settle(
   return files.length ? { decision: accepting, treadle: { files } } : { decision: accepting };
 }
 
+/** Both halves of a move that was reviewed as one file. It is made if any part of it is kept. */
+export function moveOutcomes(source: wire.ChangedText, target: Outcome): Outcome[] {
+  const original = asEdited(source.before ?? "");
+  const accepted = target.accepted || target.edited !== original;
+  return [
+    { file: source, edited: accepted ? "" : original, accepted, movedTo: target.file.path },
+    { file: target.file, edited: accepted ? target.edited : "", accepted },
+  ];
+}
+
 function textOf({ file: { before, after }, edited, accepted }: Outcome): string | null {
   for (const text of accepted ? [after, before] : [before, after]) {
     if (asEdited(text ?? "") === edited) return text;

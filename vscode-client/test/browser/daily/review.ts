@@ -5,39 +5,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 
 import { type Editor, eventually } from "../editor";
-
-const LINES = "one two three four five six seven eight nine ten".split(" ");
-
-function text(changes: Record<string, string> = {}, ending = "\n"): string {
-  return LINES.map((line) => (changes[line] ?? line) + ending).join("");
-}
-
-function twoHunks(file: string): string {
-  return `*** Begin Patch\n*** Update File: ${file}\n@@\n-two\n+TWO\n@@\n-nine\n+NINE\n*** End Patch`;
-}
-
-function holds(editor: Editor, file: string, expected: string): Promise<void> {
-  return eventually(() => assert.equal(editor.read(`shop/${file}`), expected));
-}
-
-async function hunksLeft(editor: Editor, count: number): Promise<void> {
-  await editor.page
-    .locator(".codelens-decoration", { hasText: new RegExp(`1\\sof\\s${count}`) })
-    .waitFor();
-  await eventually(async () => assert.equal(await editor.lens("Accept").count(), count));
-}
-
-async function typeUnsaved(editor: Editor, file: string): Promise<void> {
-  await editor.openFile(file);
-  await editor.page.keyboard.type("typed ");
-  await editor.page.locator(".tab.active.dirty").waitFor();
-}
-
-async function typeAfter(editor: Editor, line: RegExp, typed: string): Promise<void> {
-  const lines = editor.page.locator(".monaco-diff-editor .modified .view-line");
-  await lines.filter({ hasText: line }).click();
-  await editor.page.keyboard.type(typed);
-}
+import { holds, hunksLeft, text, twoHunks, typeAfter, typeUnsaved } from "./lines";
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
   async "a task runs to its end, and one hunk of two is rejected after the turn"(editor) {
@@ -243,23 +211,6 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await holds(editor, "unsaved.txt", text({ one: "typed one" }));
   },
 
-  async "a patch to unsaved text is refused if a command has changed the file"(editor) {
-    for (const five of ["FIVE", "longer"]) {
-      editor.write(`shop/${five}.txt`, text());
-      await typeUnsaved(editor, `${five}.txt`);
-      await editor.newThread();
-      await editor.send(
-        `run: sed -i s/five/${five}/ ${five}.txt\n${twoHunks(`${five}.txt`)}\nrecall: on disk.`,
-      );
-      await editor.sees(`${five}.txt has unsaved edits, and has also changed on disk`);
-      await editor.sees("Could not edit", ".patch");
-      assert.equal(editor.read(`shop/${five}.txt`), text({ five }));
-      await editor.page.locator(".view-line", { hasText: /typed\sone/ }).waitFor();
-      await editor.command("View: Revert and Close Editor");
-      await editor.rests();
-    }
-  },
-
   async "a patch to unsaved text is refused if saving would damage its encoding"(editor) {
     const bytes = Buffer.from(text({ five: "café" }), "latin1");
     writeFileSync(editor.path("shop/latin.txt"), bytes);
@@ -326,13 +277,12 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.setPermissions("Edit workspace");
   },
 
-  async "a move whose new file is rejected leaves the old one"(editor) {
+  async "a move that is rejected whole leaves the old file"(editor) {
     editor.write("shop/from.txt", text());
     await editor.setPermissions("Ask before edits");
     await editor.send(twoHunks("from.txt\n*** Move to: to.txt"));
     await editor.chat.locator(".prompt").getByRole("button", { name: "from.txt" }).click();
-    await editor.page.getByRole("button", { name: "Accept All in File" }).click();
-    await editor.button("Reject the rest").click();
+    await editor.page.getByRole("button", { name: "Reject All in File" }).click();
     await editor.sees("Declined", ".patch");
     await editor.rests();
     assert.equal(editor.read("shop/from.txt"), text());

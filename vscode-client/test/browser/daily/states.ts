@@ -50,14 +50,12 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.equal(await editor.chat.locator(".meter").count(), 0);
   },
 
-  async "a turn's list follows a rejection, and a fork says that files stay"(editor) {
+  async "a turn's list follows a rejection"(editor) {
     editor.write("shop/listed.txt", "old\n");
     await editor.send("run: echo new > listed.txt");
     await editor.button("Review").click();
     await editor.lens("Reject").click();
     await editor.sees("1 file restored", ".changes");
-    await editor.button("Edit in a fork").click();
-    await editor.sees("Files stay as the later turns left them", ".notice");
   },
 
   async "asking before commands says that it asks before every one"(editor) {

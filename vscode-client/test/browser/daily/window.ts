@@ -6,7 +6,7 @@ import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 
 import { type Editor, eventually, required } from "../editor";
 
-export async function openShop(editor: Editor): Promise<void> {
+export async function openShop(editor: Editor, preferences: object = {}): Promise<void> {
   cpSync("test/browser/shop", editor.path("shop"), { recursive: true });
   editor.write(
     "codex/config.toml",
@@ -30,7 +30,7 @@ startup_timeout_sec = 90
     "treadle.path": required("TREADLE_TEST_EXECUTABLE"),
     "treadle.arguments": ["-c", `window=${editor.root}`],
   };
-  await editor.launch(settings, "--disable-workspace-trust");
+  await editor.launch({ ...settings, ...preferences }, "--disable-workspace-trust");
   await editor.open("folder", "shop");
   await editor.toggleChat();
   await editor.box.waitFor();

@@ -1,0 +1,128 @@
+// All that the current thread has changed, apart from the user's own edits: to review, accept, take
+// back and stage in git.
+
+import * as vscode from "vscode";
+
+import type { ThreadChangesVerb, ThreadFile } from "../../shared/state";
+import { baseName, count, messageOf, shortPath } from "../../shared/words";
+import type { Chat } from "../chat";
+import { workspaceRoots } from "../workspace";
+import { type Entry, namesOf, summarise } from "./entries";
+import { acceptHunks, acceptWhole, listThread } from "./outstanding";
+import { reviewOnDisk, type Subject } from "./reviewing";
+import { stage } from "./staging";
+import { noteDecision, requireRestored, type Surroundings } from "./turns";
+
+/** The part of the built-in Git extension's interface that is used here. */
+interface GitExtension {
+  enabled: boolean;
+  getAPI(version: 1): { git: { path: string } };
+}
+
+export class ThreadChanges {
+  private readonly lists = new WeakMap<Chat, ThreadFile[]>();
+
+  constructor(private readonly around: Surroundings) {}
+
+  filesOf(chat: Chat | null): ThreadFile[] {
+    return (chat && this.lists.get(chat)) ?? [];
+  }
+
+  async refresh(chat: Chat): Promise<void> {
+    // A thread that was rewound to its start may still have changes. One that is new has none.
+    if (chat.transcript.isEmpty && !this.lists.has(chat)) return;
+    const { open, accepted } = await this.fetch(chat);
+    const files = [
+      ...open.map((entry) => ({ ...summarise(entry), accepted: false })),
+      ...accepted.map((entry) => ({ ...summarise(entry), accepted: true })),
+    ];
+    this.lists.set(chat, files);
+    this.around.changed();
+  }
+
+  /** For one file, or for all that are surely the agent's. */
+  async act(chat: Chat, verb: ThreadChangesVerb, path?: string): Promise<void> {
+    if (verb === "review") return this.review(chat, path);
+    // What a running turn has changed is not in the list that the user sees.
+    chat.requireIdle();
+    const { server, reviews, relist } = this.around;
+    const { entries } = await listThread(server, chat, verb !== "accept");
+    const chosen = entries.filter((entry) => (path ? entry.path === path : !entry.doubtful));
+    if (verb === "stage") return stageAll(chat, chosen, path ? [] : entries);
+    const names = chosen.flatMap(namesOf);
+    await reviews.endReviewsOf(names);
+    try {
+      if (verb === "accept") await acceptWhole(server, chat, names);
+      else for (const entry of chosen) await this.undo(chat, entry.path, null);
+    } finally {
+      await relist(chat, names);
+    }
+  }
+
+  private async review(chat: Chat, path: string | undefined): Promise<void> {
+    const { server } = this.around;
+    const { open, accepted } = await this.fetch(chat);
+    if (open.length + accepted.length === 0) throw new Error("This thread has no file changes.");
+    const subject: Subject = {
+      entries: [...open, ...accepted],
+      unaccepted: (entry) => (open.includes(entry) ? entry : undefined),
+      acceptHunks: (entry, base, chosen) =>
+        acceptHunks(server, chat, entry.path, { base, chosen, exactly: false }),
+      decideWhole: async (entry, verdict) =>
+        verdict === "accept"
+          ? acceptWhole(server, chat, namesOf(entry))
+          : this.undo(chat, entry.path, await this.firstUnacceptedTurn(chat, entry)),
+      decided: (entry, verdict) => noteDecision(this.around, chat, namesOf(entry), verdict),
+    };
+    await reviewOnDisk(subject, path, this.around);
+  }
+
+  private async fetch(chat: Chat): Promise<{ open: Entry[]; accepted: Entry[] }> {
+    const { entries: open } = await listThread(this.around.server, chat);
+    const { entries: all } = await listThread(this.around.server, chat, true);
+    const names = new Set(open.flatMap(namesOf));
+    return { open, accepted: all.filter(({ path }) => !names.has(path)) };
+  }
+
+  /** Where an undo must begin to take back this change, and nothing that was accepted before it. */
+  private async firstUnacceptedTurn(chat: Chat, entry: Entry): Promise<string | null> {
+    const { server } = this.around;
+    const { entries: all } = await listThread(server, chat, true);
+    const whole = all.find(({ path }) => path === entry.path);
+    if (whole?.texts?.before === entry.texts?.before) return null;
+    await chat.takeBack();
+    const origin = entry.movedFrom ?? entry.path;
+    for (const fromTurnId of chat.transcript.turnsWithActions.toReversed()) {
+      const params = { threadId: chat.threadId, fromTurnId, paths: [entry.path], preview: true };
+      const { files } = await server.request("treadle/thread/undo", params);
+      const result = files?.find(({ path }) => path === origin);
+      if (result && "after" in result && result.after === entry.texts?.before) return fromTurnId;
+    }
+    throw new Error(`${baseName(origin)} cannot be taken back without what you accepted in it.`);
+  }
+
+  private async undo(chat: Chat, path: string, fromTurnId: string | null): Promise<void> {
+    chat.requireIdle();
+    await chat.takeBack();
+    const params = { threadId: chat.threadId, fromTurnId, paths: [path] };
+    requireRestored(path, await this.around.server.request("treadle/thread/undo", params));
+  }
+}
+
+/** Stages `chosen`, and says what became of them and of the others in `all`. */
+async function stageAll(chat: Chat, chosen: Entry[], all: Entry[]): Promise<void> {
+  const extension = await vscode.extensions.getExtension<GitExtension>("vscode.git")?.activate();
+  if (!extension?.enabled) throw new Error("Git is switched off in this window, or not installed.");
+  const left = new Map(all.filter((x) => x.doubtful).map((x) => [x, "it may not be Treadle's"]));
+  for (const entry of chosen) {
+    await stage(extension.getAPI(1).git.path, entry).catch((error: unknown) =>
+      left.set(entry, messageOf(error)),
+    );
+  }
+  const staged = chosen.filter((entry) => !left.has(entry));
+  const lines = [...left].map(
+    ([{ path }, why]) => `${shortPath(path, workspaceRoots())} is not staged: ${why}.`,
+  );
+  const outcome = `Staged Treadle's changes to ${count(staged.length, "file")}.`;
+  chat.note(left.size ? "warning" : "info", [outcome, ...lines].join("\n"));
+}
