@@ -9,6 +9,7 @@ import { Editor, eventually, required } from "../browser/editor";
 
 const PORT = 8480;
 const ADDRESS = `http://127.0.0.1:${PORT}`;
+const ANSWER_MS = 280_000;
 const KEY = "llama-key";
 const CONFIG = "codex/treadle/config.toml";
 
@@ -17,7 +18,17 @@ let llama: ChildProcess | undefined;
 
 before(async () => {
   editor.write("project/notes.txt", "");
-  editor.write("codex/config.toml", 'sandbox_mode = "read-only"\napproval_policy = "never"\n');
+  // Short instructions and few tools, since one processor reads a prompt slowly.
+  editor.write("codex/brief.md", "Do as the user says.\n");
+  editor.write(
+    "codex/config.toml",
+    `sandbox_mode = "read-only"
+approval_policy = "never"
+model_instructions_file = "brief.md"
+features.shell_tool = false
+features.view_image = false
+`,
+  );
   const settings = { "treadle.path": required("TREADLE_TEST_EXECUTABLE") };
   await editor.launch(settings, "--disable-workspace-trust");
   await editor.open("folder", "project");
@@ -47,7 +58,7 @@ async function talkOver(api: string, wire: string, word: string): Promise<void> 
   await eventually(() => assert.ok(editor.read(CONFIG).includes(`wire_api = "${wire}"`)));
   await editor.button("Model: starter").waitFor();
   await editor.send(`Reply with only the word ${word}.`);
-  await editor.sees(new RegExp(word, "i"));
+  await editor.chat.locator(".row.message", { hasText: word }).waitFor({ timeout: ANSWER_MS });
   await editor.rests();
   assert.match(
     (await editor.chat.locator(".meter").getAttribute("title")) ?? "",
