@@ -121,7 +121,8 @@ async function check({ server }: App, fields: wire.ProviderCheckParams): Promise
 }
 
 function passed(trial: Trial): Trial {
-  if (trial.found.fault) throw new Error(trial.found.fault.message);
+  // An input box runs lines together, so each needs its full stop.
+  if (trial.found.fault) throw new Error(trial.found.fault.message.replace(/\.?\n/g, ". "));
   return trial;
 }
 
