@@ -37,7 +37,7 @@ class Client(Scope):
 
     def emit(self, notification: "Wire") -> None:
         name, method = method_of(type(notification))
-        if name == "thread/tokenUsage/updated" and "cost" not in self.extensions:
+        if method.enriched_for and method.enriched_for not in self.extensions:
             notification = notification.model_copy(update={"treadle": None})
         known = method.extension is None or method.extension in self.extensions
         if known and name not in self.muted and (self.experimental or not method.experimental):

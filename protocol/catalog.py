@@ -47,6 +47,7 @@ class ThreadSearchParams(ThreadQuery):
     """Finds text anywhere in a thread's name and its user and agent messages, ignoring case."""
 
     search_term: Annotated[str, Field(max_length=65_536)]
+    cwd: str | list[str] | None = None  # As for `thread/list`. Codex lacks it.
 
 
 class ThreadSearchResult(Wire):

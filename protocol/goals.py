@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from protocol.base import Wire
+from protocol.base import Omittable, Wire
 from protocol.threads import AboutThread
 
 GoalStatus = Literal["active", "paused", "blocked", "usageLimited", "budgetLimited", "complete"]
@@ -20,6 +20,13 @@ class ThreadGoal(AboutThread):
     time_used_seconds: int
     created_at: int
     updated_at: int
+
+
+class GoalStanding(Wire):
+    """For a client with the `goals` capability."""
+
+    waiting: bool  # It is active, but starts no turn until the user speaks or sets it again.
+    reason: str | None = None  # Why the server stopped it, or why it waits.
 
 
 class ThreadGoalSetParams(AboutThread):
@@ -40,6 +47,7 @@ class ThreadGoalGetParams(AboutThread):
 
 class ThreadGoalGetResponse(Wire):
     goal: ThreadGoal | None = None
+    treadle: Omittable[GoalStanding] = None
 
 
 class ThreadGoalClearParams(AboutThread):
@@ -53,6 +61,7 @@ class ThreadGoalClearResponse(Wire):
 class ThreadGoalUpdatedNotification(AboutThread):
     turn_id: str | None = None
     goal: ThreadGoal
+    treadle: Omittable[GoalStanding] = None
 
 
 class ThreadGoalClearedNotification(AboutThread):

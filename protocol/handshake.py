@@ -12,9 +12,12 @@ class ClientInfo(Wire):
 class Extensions(Wire):
     """Treadle's extensions for editors."""
 
+    agents: bool = False
     asides: bool = False
     buffers: bool = False
+    goals: bool = False
     grants: bool = False
+    hooks: bool = False
     review: bool = False
     saves: bool = False
     undo: bool = False

@@ -115,3 +115,11 @@ class HookCompletedNotification(Wire):
     thread_id: str
     turn_id: str | None = None
     run: HookRunSummary
+
+
+class HookedMessageNotification(Wire):
+    """A message that `UserPromptSubmit` hooks must see. It is stored only once it is admitted."""
+
+    thread_id: str
+    client_id: str | None = None
+    state: Literal["held", "admitted", "refused"]

@@ -9,8 +9,12 @@ class WorktreeSummary(WorktreePlace):
     """Files are named by their paths in the checkout."""
 
     thread_id: str
+    title: str | None = None  # The thread's name or first words, if it is stored.
+    archived: bool = False
+    shared_with: list[str] = []  # The other threads that work in it, and are not archived.
     leftover: bool  # Its thread has been deleted, or was ephemeral and has closed.
     changed: list[str] = []  # What an apply would merge.
+    undoable: list[str] = []  # What the latest apply merged, which an undo would take back.
     ignored: list[str] = []  # Files and folders that the thread wrote and git ignores.
     commits: int = 0  # Those made in the worktree that no branch has.
     branch: str | None = None  # Where its work was last kept.
@@ -20,6 +24,7 @@ class WorktreeSummary(WorktreePlace):
 
 class WorktreeListParams(Wire):
     cwd: AbsolutePath | None = None  # Only those of the checkout that holds this folder.
+    thread_id: str | None = None  # Only the one that this thread works in.
 
 
 class WorktreeListResponse(Wire):

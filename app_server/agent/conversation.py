@@ -6,7 +6,7 @@ and its tokens count in its parent's total.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import anyio
 
@@ -27,6 +27,7 @@ class Held(NamedTuple):
     text: str
     # Stores it and returns its `shows`. Given False, it stores only what the user sees.
     store: Callable[[bool], list[Callable[[], None]]]
+    report: Callable[[Literal["admitted", "refused"]], None]
 
 
 class Inbox:
@@ -61,7 +62,7 @@ class Inbox:
         """Store the oldest held message, or forget it."""
         if admitted:
             self._unshown += self.held[0].store(True)
-        del self.held[0]
+        self.held.pop(0).report("admitted" if admitted else "refused")
 
     def show_all(self) -> None:
         """For a turn that asks the model no more. What is still held is shown, but never sent."""

@@ -17,6 +17,7 @@ from app_server.store.log import Log
 from protocol.base import dump
 from protocol.errors import RpcError
 from protocol.goals import (
+    GoalStanding,
     GoalStatus,
     ThreadGoal,
     ThreadGoalClearedNotification,
@@ -24,6 +25,7 @@ from protocol.goals import (
 )
 
 MAX_OBJECTIVE_CHARACTERS = 4000
+HELD = "The goal is waiting for you. Send a message or resume the goal, and it goes on."
 
 News = ThreadGoalUpdatedNotification | ThreadGoalClearedNotification
 
@@ -47,6 +49,11 @@ class Goal(Frozen):
     @property
     def tokens_left(self) -> int | None:
         return None if self.token_budget is None else max(0, self.token_budget - self.tokens_used)
+
+    @property
+    def standing(self) -> GoalStanding:
+        waiting = self.status == "active" and self.held
+        return GoalStanding(waiting=waiting, reason=HELD if waiting else self.reason)
 
     def changed(self, **changes: Any) -> Self:
         """A goal cannot be active without any budget left."""
@@ -89,8 +96,9 @@ def checked(goal: Goal, most_tokens: int | None) -> Goal:
 def news_of(goal: Goal | None, thread_id: str, turn_id: str | None = None) -> News:
     if goal is None:
         return ThreadGoalClearedNotification(thread_id=thread_id)
-    shown = goal.shown(thread_id)
-    return ThreadGoalUpdatedNotification(thread_id=thread_id, turn_id=turn_id, goal=shown)
+    return ThreadGoalUpdatedNotification(
+        thread_id=thread_id, turn_id=turn_id, goal=goal.shown(thread_id), treadle=goal.standing
+    )
 
 
 def read_goal(log: Log) -> Goal | None:

@@ -130,5 +130,7 @@ class GoalTracker:
         after = before.changed(**changes)
         amend_goal(self._log, before, after)
         self._goal = after
-        if after.shown(thread_id) != before.shown(thread_id):
+        is_watched = "goals" in self._thread.audience.extensions
+        stands_anew = is_watched and after.standing != before.standing
+        if stands_anew or after.shown(thread_id) != before.shown(thread_id):
             self._thread.audience.emit(news_of(after, thread_id, turn_id))

@@ -19,7 +19,10 @@ async def goal_get(
     request: Request, params: wire.ThreadGoalGetParams
 ) -> wire.ThreadGoalGetResponse:
     goal = await request.server.threads.goals.get(params.thread_id)
-    return wire.ThreadGoalGetResponse(goal=goal.shown(params.thread_id) if goal else None)
+    if goal is None:
+        return wire.ThreadGoalGetResponse()
+    standing = goal.standing if "goals" in request.client.extensions else None
+    return wire.ThreadGoalGetResponse(goal=goal.shown(params.thread_id), treadle=standing)
 
 
 async def goal_clear(

@@ -10,10 +10,13 @@ from protocol import PROTOCOL_VERSION
 from protocol.errors import INVALID_PARAMS, RpcError
 
 EXTENSIONS = (
+    "agents",
     "asides",
     "buffers",
     "cost",
+    "goals",
     "grants",
+    "hooks",
     "providers",
     "review",
     "saves",

@@ -43,11 +43,10 @@ async def thread_list(request: Request, params: ThreadListParams) -> ThreadListR
     listing = request.server.threads.listing
     if any((params.attached_to_thread_id, params.project_id, params.section_id)):
         return ThreadListResponse(data=[])
-    cwds = [params.cwd] if isinstance(params.cwd, str) else params.cwd
     selection = _selection(params)._replace(
         ids=params.included_thread_ids,
         excluded_ids=params.excluded_thread_ids or (),
-        cwds=None if cwds is None else listing.with_worktrees(list(map(os.path.abspath, cwds))),
+        cwds=_folders(request, params.cwd),
         providers=params.model_providers or None,
         parent=params.parent_thread_id,
         ancestor=params.ancestor_thread_id,
@@ -68,7 +67,8 @@ async def thread_search(request: Request, params: ThreadSearchParams) -> ThreadS
     if not (term := params.search_term.strip()):
         raise RpcError("searchTerm must not be empty")
 
-    page, snippets = await listing.search(_selection(params), term)
+    selection = _selection(params)._replace(cwds=_folders(request, params.cwd))
+    page, snippets = await listing.search(selection, term)
     return ThreadSearchResponse(
         data=[
             ThreadSearchResult(thread=listing.describe(row), snippet=snippet)
@@ -133,6 +133,13 @@ async def thread_delete(request: Request, params: ThreadDeleteParams) -> ThreadD
     await request.server.threads.delete(params.thread_id)
     request.broadcast_after_reply(ThreadDeletedNotification(thread_id=params.thread_id))
     return ThreadDeleteResponse()
+
+
+def _folders(request: Request, cwd: str | list[str] | None) -> list[str] | None:
+    if cwd is None:
+        return None
+    cwds = [cwd] if isinstance(cwd, str) else cwd
+    return request.server.threads.listing.with_worktrees(list(map(os.path.abspath, cwds)))
 
 
 def _selection(query: ThreadQuery) -> Selection:

@@ -16,7 +16,8 @@ from protocol.editor import ChangedBinary
 async def worktree_list(
     request: Request, params: wire.WorktreeListParams
 ) -> wire.WorktreeListResponse:
-    found = await request.server.threads.worktrees.all(Path(params.cwd) if params.cwd else None)
+    cwd = Path(params.cwd) if params.cwd else None
+    found = await request.server.threads.worktrees.all(cwd, params.thread_id)
     return wire.WorktreeListResponse(data=list(map(_summary, found)))
 
 
@@ -90,10 +91,17 @@ def _summary(found: Found) -> wire.WorktreeSummary:
     summary = wire.WorktreeSummary(
         path=place.root, checkout=place.shown, thread_id=found.thread_id, leftover=found.is_leftover
     )
+    for row in found.rows:
+        if row.id == found.thread_id:
+            summary.title, summary.archived = row.name or row.preview or None, bool(row.archived)
+        elif not row.archived:
+            summary.shared_with.append(row.id)
     if isinstance(holdings, str):
         summary.error = holdings
     else:
         summary.changed = _shown(place, holdings.changes)
+        latest = (path for apply in holdings.ledger.applies[-1:] for x in apply for path in x.bases)
+        summary.undoable = _shown(place, latest)
         summary.ignored = _shown(place, holdings.ignored)
         summary.commits, summary.holds_work = holdings.commits, holdings.holds_work
         summary.branch = holdings.ledger.kept.branch if holdings.ledger.kept else None

@@ -34,6 +34,7 @@ MOST_IN_BACKGROUND = 32
 NOTIFY_SECONDS = 600
 LONGEST_ENTRY_BYTES = 40_000
 BYTES_PER_TOKEN = 4
+NOT_TRUSTED = "A hook that is new or changed does not run until you trust it."
 PLANTED = (
     "{} was not run: it has appeared where the agent can write. Read it, and then run "
     "`treadle hooks trust -C {}`."
@@ -90,7 +91,10 @@ class Hooks:
         self._check_scripts(occasion, *command_lines(occasion.config))  # Before the agent acts.
         if sources := occasion.config.hook_sources:
             catalog = catalog_of(sources)
-            for warning in filter(None, [*catalog.warnings, catalog.how_to_trust]):
+            waiting = catalog.how_to_trust
+            if waiting and "hooks" in self._thread.audience.extensions:
+                waiting = NOT_TRUSTED  # The client itself asks about each.
+            for warning in filter(None, [*catalog.warnings, waiting]):
                 self._thread.warn_once(warning)
 
     async def fire(

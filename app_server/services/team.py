@@ -35,9 +35,9 @@ class Team(Protocol):
     def awaited(self) -> list[str]:
         """The ids of those at work, or whose result the model has not been given."""
 
-    async def spawn(self, order: Order) -> Spawned: ...
+    async def spawn(self, order: Order, call_id: str) -> Spawned: ...
 
-    async def send(self, agent_id: str, message: str, *, interrupt: bool) -> str:
+    async def send(self, agent_id: str, message: str, call_id: str, *, interrupt: bool) -> str:
         """Returns the id of the turn that takes the message."""
 
     async def wait(self, agent_ids: Sequence[str], seconds: float) -> dict[str, AgentState]:

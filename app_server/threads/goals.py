@@ -26,7 +26,6 @@ from protocol.goals import ThreadGoalSetParams
 from protocol.turns import WarningNotification
 
 PLANNING = "The goal waits while the thread is in plan mode."
-HELD = "The goal is waiting for you. Send a message or resume the goal, and it goes on."
 
 
 class Goals:
@@ -89,7 +88,7 @@ class Goals:
         goal = read_goal(thread.log)
         if not thread.services.refresh_goal():
             client.emit(news_of(goal, thread.id))
-        if goal and (why := HELD if goal.status == "active" and goal.held else goal.reason):
+        if goal and (why := goal.standing.reason):
             client.emit(WarningNotification(thread_id=thread.id, message=why))
         if goal:
             self.pursue(thread)

@@ -184,6 +184,7 @@ class LoadedThreads:
     def keep(self, child: LoadedThread, parent: LoadedThread | None) -> None:
         """Keep a sub-agent in memory for as long as its parent has it open."""
         child.parent = parent
+        child.subscribers.parent = parent.subscribers if parent else None
         self._update_idle_timer(child)
 
     def unsubscribe(self, thread_id: str, client: Client) -> bool:

@@ -47,6 +47,7 @@ class Subscribers:
         self.clients: list[Client] = []
         # While a sub-agent works for its parent, this leads to the clients of the user's thread.
         self.relay: Audience | None = None
+        self.parent: Subscribers | None = None  # Set while a parent has this sub-agent open.
 
     @property
     def extensions(self) -> frozenset[str]:
@@ -62,6 +63,13 @@ class Subscribers:
             for area in areas
         }
         return sorted(flags)
+
+    @property
+    def _hearers(self) -> list[Client]:
+        """A client with `agents` that follows a thread hears its sub-agents too."""
+        above = self.parent._hearers if self.parent else ()
+        onlookers = (x for x in above if "agents" in x.extensions and x not in self.clients)
+        return [*self.clients, *onlookers]
 
     def add(self, client: Client) -> None:
         if client in self.clients:
@@ -84,7 +92,7 @@ class Subscribers:
         self._on_change()
 
     def emit(self, notification: Wire) -> None:
-        for client in self.clients:
+        for client in self._hearers:
             client.emit(notification)
         if self.relay:
             self.relay.emit(notification)

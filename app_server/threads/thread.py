@@ -7,6 +7,7 @@ calls a method that stores anything must hold the thread's claim.
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
+from typing import Literal
 
 import anyio
 
@@ -174,8 +175,7 @@ class LoadedThread:
             held = _needs_checking(submission, config)
             shows = self._store_message(turn, NOTHING if held else submission)
         if held:
-            store = partial(self._store_held, turn, submission)
-            self.conversation.inbox.held.append(Held(_words_of(submission), store))
+            self._hold(turn, submission)
         if changed:
             self.announce(settings_updated(self.id, settings))
         if active:
@@ -291,6 +291,19 @@ class LoadedThread:
         if submission.items and self.services.has_goal:
             self.services.goal_tracker.hear_user()
         return shows
+
+    def _hold(self, turn: ActiveTurn, submission: Submission) -> None:
+        from protocol.hooks import HookedMessageNotification
+
+        client_id = next(x.client_id for x in submission.items if x.type == "userMessage")
+
+        def report(state: Literal["held", "admitted", "refused"]) -> None:
+            news = HookedMessageNotification(thread_id=self.id, client_id=client_id, state=state)
+            self.subscribers.emit(news)
+
+        store = partial(self._store_held, turn, submission)
+        self.conversation.inbox.held.append(Held(_words_of(submission), store, report))
+        report("held")
 
     def _store_held(
         self, turn: ActiveTurn, submission: Submission, checked: bool

@@ -57,6 +57,7 @@ class Found(NamedTuple):
     thread_id: str
     is_leftover: bool
     holdings: Holdings | str  # Or else why it could not be looked through.
+    rows: list[ThreadRow]
 
 
 class Worktrees:
@@ -124,17 +125,19 @@ class Worktrees:
                     return worktree
         raise no_rollout(thread_id)
 
-    async def all(self, cwd: Path | None = None) -> list[Found]:
+    async def all(self, cwd: Path | None = None, thread_id: str | None = None) -> list[Found]:
         """Those that have files. A leftover that holds nothing is removed instead."""
         found = []
         for place in reversed(all_places(self._server.home)):
             if cwd and place.counterpart(cwd) is None:
                 continue
-            await self.tidy(place)
             worktree = Worktree(place, self._server.keepers)
+            if thread_id and not self._is_of(worktree, thread_id):
+                continue
+            await self.tidy(place)
             if worktree.is_filled:
                 with suppress(FileNotFoundError):  # Another server has just removed it.
-                    found.append(await self._look_through(worktree))
+                    found.append(await self._look_through(worktree, thread_id))
         return found
 
     async def changes(self, worktree: Worktree) -> tuple[list[Change | Path], list[str]]:
@@ -240,8 +243,8 @@ class Worktrees:
             )
             self._server.broadcast(WarningNotification(message=message))
 
-    async def _look_through(self, worktree: Worktree) -> Found:
-        thread_id, rows = worktree.ledger().thread_id, self._rows(worktree)
+    async def _look_through(self, worktree: Worktree, asked_for: str | None) -> Found:
+        thread_id, rows = asked_for or worktree.ledger().thread_id, self._rows(worktree)
         if rows and all(row.id != thread_id for row in rows):
             thread_id = rows[0].id
         holdings: Holdings | str
@@ -250,7 +253,7 @@ class Worktrees:
                 holdings = await to_thread.run_sync(read_holdings, worktree)
         except RpcError as error:
             holdings = str(error)
-        return Found(worktree.place, thread_id, not self._has_thread(worktree), holdings)
+        return Found(worktree.place, thread_id, not self._has_thread(worktree), holdings, rows)
 
     @asynccontextmanager
     async def _at_rest(self, worktree: Worktree) -> AsyncIterator[None]:
@@ -286,6 +289,12 @@ class Worktrees:
         places = (x for x in all_places(self._server.home) if x.checkout == worktree.place.root)
         children = (Worktree(place, self._server.keepers) for place in places)
         return next((child.ledger().thread_id for child in children if _work_in(child)), None)
+
+    def _is_of(self, worktree: Worktree, thread_id: str) -> bool:
+        with suppress(OSError):  # Another server may have just removed it.
+            if worktree.ledger().thread_id == thread_id:
+                return True
+        return any(row.id == thread_id for row in self._rows(worktree))
 
     def _is_wanted(self, worktree: Worktree) -> bool:
         is_open = bool(self._loaded_in(worktree)) or worktree.is_in_use

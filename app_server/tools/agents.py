@@ -81,7 +81,7 @@ async def _spawn(context: ToolContext, call_id: str, given: _Spawn) -> ToolResul
         bool(given.worktree),
     )
     with _item(context, call_id, "spawnAgent", [], given.message) as item:
-        agent_id, nickname, settings = await context.turn.thread.team.spawn(order)
+        agent_id, nickname, settings = await context.turn.thread.team.spawn(order, call_id)
         item.model, item.reasoning_effort = settings.model, settings.effort or None
         item.receiver_thread_ids = [agent_id]
         item.agents_states = {agent_id: AgentState(status="pendingInit")}
@@ -93,7 +93,7 @@ async def _send(context: ToolContext, call_id: str, given: _Send) -> ToolResult:
     team = context.turn.thread.team
     agent_id = team.identify(given.target)
     with _item(context, call_id, "sendInput", [agent_id], given.message) as item:
-        turn_id = await team.send(agent_id, given.message, interrupt=bool(given.interrupt))
+        turn_id = await team.send(agent_id, given.message, call_id, interrupt=bool(given.interrupt))
         item.agents_states = {agent_id: AgentState(status="running")}
     return _result(submission_id=turn_id)
 

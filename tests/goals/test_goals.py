@@ -198,3 +198,15 @@ def test_exec_runs_one_turn_and_leaves_the_goal_waiting(rig, treadle):
     stored = Thread(rig.start(), thread.opened)
     assert (len(stored.turns()), goal_of(stored)["status"]) == (2, "active")
     assert "No goal is being pursued" in rig.model.last.text
+
+
+def test_only_an_editor_that_asks_is_told_at_once_that_a_goal_waits(rig):
+    for wanted in (False, True):
+        server = rig.start(treadle={"goals": wanted})
+        rig.model.script(say("So", hold := Hold()))
+        turn = pursue(rig.thread())
+        hold.wait_reached()
+        turn.interrupt()
+        standing = turn.thread.request("thread/goal/get").get("treadle")
+        assert server.transcript.find(UPDATED)[-1].params.get("treadle") == standing
+        assert (standing and standing["waiting"]) == (True if wanted else None)

@@ -129,3 +129,14 @@ def test_exec_says_why_nothing_happened(rig, treadle):
     assert "hook (userPromptSubmit): Not today.\n" in text.stderr
     item = json.loads(events.stdout.splitlines()[-2])["item"]
     assert (item["type"], item["message"]) == ("error", "Hook (userPromptSubmit): Not today.")
+
+
+def test_an_editor_is_told_which_of_its_messages_are_held_and_refused(rig):
+    rig.start(treadle={"hooks": True})
+    install(rig, UserPromptSubmit=[hook(when("secret", refusing("No.")))])
+    thread = rig.thread()
+    thread.run("A secret.", clientUserMessageId="a")
+    thread.run("Hello.", clientUserMessageId="b")
+    told = [x.params for x in rig.server.transcript.find("treadle/hooks/message")]
+    states = [f"{each['clientId']} {each['state']}" for each in told]
+    assert states == ["a held", "a refused", "b held", "b admitted"]

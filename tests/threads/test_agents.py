@@ -310,3 +310,16 @@ def test_sub_agents_at_work_end_with_their_thread_or_server(rig, ending):
     assert (rig.server.close(), rig.server.stderr, lifeline.held) == (0, "", False)
     rig.start()
     assert read(rig, children(turn)[0])["turns"][0]["status"] == "interrupted"
+
+
+def test_a_client_with_the_capability_hears_a_sub_agent_under_its_own_id(rig):
+    server = rig.start(treadle={"agents": True})
+    part(rig, "Look.", say("Found it."))
+    rig.model.script(spawn("Look.", "c1"), wait(0))
+    turn = parent(rig).run()
+    (child,) = children(turn)
+    asked, said = (
+        x.params["item"] for x in server.transcript.find("item/completed", threadId=child)
+    )
+    assert (asked["clientId"], said["text"]) == (f"{turn.id}:c1", "Found it.")
+    assert len(server.transcript.find("turn/completed", threadId=child)) == 1

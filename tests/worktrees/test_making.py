@@ -184,3 +184,22 @@ def test_files_in_lfs_are_whole_and_are_applied(rig):
     assert ask(rig, thread, "keep")["skipped"] == ["model.bin"]
     assert ask(rig, thread, "apply") == {"applied": ["model.bin"]}
     assert rig.read("model.bin") == "\0weights2"
+
+
+def test_a_thread_finds_its_own_worktree_and_a_search_finds_it_by_the_checkout(rig):
+    def listed_for(each):
+        return each.request("treadle/worktree/list")["data"]
+
+    def found_in(cwd):
+        results = rig.server.request("thread/search", searchTerm="Go.", cwd=cwd)["data"]
+        return {each["thread"]["id"] for each in results}
+
+    thread, other, plain = worktree_thread(rig), worktree_thread(rig), rig.thread()
+    do(rig, thread, "echo new > new.txt")
+    fork = thread.fork()
+    thread.request("treadle/worktree/apply")
+    (summary,) = listed_for(fork)
+    assert (summary["threadId"], summary["sharedWith"]) == (fork.id, [thread.id])
+    assert (summary["title"], summary["undoable"]) == ("Go.", [str(rig.workspace / "new.txt")])
+    assert ([x["path"] for x in listed_for(other)], listed_for(plain)) == ([str(top(other))], [])
+    assert (found_in(rig.workspace), found_in(rig.outside)) == ({thread.id, fork.id}, set())

@@ -56,7 +56,7 @@ class ThreadTeam:
     def awaited(self) -> list[str]:
         return list(dict.fromkeys(errand.child.id for errand in self._errands))
 
-    async def spawn(self, order: Order) -> Spawned:
+    async def spawn(self, order: Order, call_id: str) -> Spawned:
         parent = self._thread
         with _told_to_model():
             role = self._role(order.role)
@@ -68,10 +68,10 @@ class ThreadTeam:
                     self._adopt(child)
                     if order.fork_context:
                         await share_context(parent.conversation.history, child)
-                    await self._give(child, order.message)
+                    await self._give(child, order.message, call_id)
         return Spawned(child.id, lineage.nickname, child.settings)
 
-    async def send(self, agent_id: str, message: str, *, interrupt: bool) -> str:
+    async def send(self, agent_id: str, message: str, call_id: str, *, interrupt: bool) -> str:
         with _told_to_model():
             if self._lineage(agent_id).closed:
                 raise ToolError(f"{agent_id} is closed. Reopen it with resume_agent first.")
@@ -80,7 +80,7 @@ class ThreadTeam:
                     await child.stop()
                     if errand.state.status == "interrupted":
                         self._errands.remove(errand)
-                return await self._give(child, message)
+                return await self._give(child, message, call_id)
 
     async def wait(self, agent_ids: Sequence[str], seconds: float) -> dict[str, AgentState]:
         with _told_to_model():
@@ -245,7 +245,7 @@ class ThreadTeam:
         if services.lineage and not services.lineage.read_only:
             services.grants = parent.grants
 
-    async def _give(self, child: LoadedThread, message: str) -> str:
+    async def _give(self, child: LoadedThread, message: str, call_id: str) -> str:
         """Start a turn of the sub-agent's, or steer the one that it is running for us."""
 
         def check(active: ActiveTurn | None) -> None:
@@ -255,6 +255,7 @@ class ThreadTeam:
         sender = self._turn
         check_allowance(sender.scope, sender.spec.config)
         given = UserSubmission(thread_id=child.id, input=[TextInput(text=message)])
+        given.client_user_message_id = f"{sender.id}:{call_id}"
         submission = await read_submission(self._server, child.settings, given)
         turn = await child.submit(child.settings, submission, NO_OPTIONS, check)
         if not self._running(child.id):

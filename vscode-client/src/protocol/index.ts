@@ -129,6 +129,7 @@ export interface ServerNotifications {
   "treadle/turn/aside": TurnAsideNotification;
   "treadle/jobs/changed": JobsChangedNotification;
   "treadle/ports/changed": PortsChangedNotification;
+  "treadle/hooks/message": HookedMessageNotification;
   "hook/started": HookStartedNotification;
   "hook/completed": HookCompletedNotification;
   "item/started": ItemStartedNotification;
@@ -714,9 +715,12 @@ export interface ExperimentalFeatureListResponse {
 
 /** Treadle's extensions for editors. */
 export interface Extensions {
+  agents?: boolean;
   asides?: boolean;
   buffers?: boolean;
+  goals?: boolean;
   grants?: boolean;
+  hooks?: boolean;
   review?: boolean;
   saves?: boolean;
   undo?: boolean;
@@ -908,6 +912,12 @@ export interface GitInfo {
   originUrl?: string | null;
 }
 
+/** For a client with the `goals` capability. */
+export interface GoalStanding {
+  waiting: boolean;
+  reason: string | null;
+}
+
 /** The `treadle` member of a question about a command: what it asks for beyond its sandbox. */
 export interface GrantQuestion {
   outside?: boolean | null;
@@ -999,6 +1009,13 @@ export interface HookStartedNotification {
   threadId: string;
   turnId: string | null;
   run: HookRunSummary;
+}
+
+/** A message that `UserPromptSubmit` hooks must see. It is stored only once it is admitted. */
+export interface HookedMessageNotification {
+  threadId: string;
+  clientId: string | null;
+  state: "held" | "admitted" | "refused";
 }
 
 export interface HooksListEntry {
@@ -1993,6 +2010,7 @@ export interface ThreadGoalGetParams {
 
 export interface ThreadGoalGetResponse {
   goal: ThreadGoal | null;
+  treadle?: GoalStanding | null;
 }
 
 /** What is left out stays as it is. A `tokenBudget` of null lifts the budget. */
@@ -2011,6 +2029,7 @@ export interface ThreadGoalUpdatedNotification {
   threadId: string;
   turnId: string | null;
   goal: ThreadGoal;
+  treadle?: GoalStanding | null;
 }
 
 /** Responses API items, to be added to what the model sees. */
@@ -2197,6 +2216,7 @@ export interface ThreadSearchParams {
   archived?: boolean | null;
   sourceKinds?: string[] | null;
   searchTerm: string;
+  cwd?: string | string[] | null;
 }
 
 export interface ThreadSearchResponse {
@@ -2655,6 +2675,7 @@ export interface WorktreeKeepResponse {
 
 export interface WorktreeListParams {
   cwd?: string | null;
+  threadId?: string | null;
 }
 
 export interface WorktreeListResponse {
@@ -2671,8 +2692,12 @@ export interface WorktreeSummary {
   path: string;
   checkout: string;
   threadId: string;
+  title: string | null;
+  archived: boolean;
+  sharedWith: string[];
   leftover: boolean;
   changed: string[];
+  undoable: string[];
   ignored: string[];
   commits: number;
   branch: string | null;
