@@ -20,7 +20,8 @@ def starter_gguf():
         except weights.WeightsError as error:
             pytest.skip(error.message)
 
-    converter = Path(weights.__file__).with_name("granite.py").read_bytes()
+    source = Path(weights.__file__).parent
+    converter = b"".join((source / name).read_bytes() for name in ("conversion.py", "granite.py"))
     return weights.fetch_weights(None, programs.cached("starter", install, converter))
 
 

@@ -47,7 +47,7 @@ def fetch_weights(source: str | None, folder: Path) -> Path:
     """The file to load. Blocks while it downloads, with progress on stderr."""
     require_extra()
     if source is None:
-        return _fetch_once(folder / STARTER_NAME, _build_starter)
+        return fetch_once(folder / STARTER_NAME, _build_starter)
     if source.startswith(("/", "~")):
         path = Path(source).expanduser()
         if not path.is_file():
@@ -61,13 +61,13 @@ def fetch_weights(source: str | None, folder: Path) -> Path:
         )
     stem = _SHARD.sub("", match["file"] or f"*[-._]{match['quantization'] or 'Q4_K_M'}")
     patterns = [f"{stem}.gguf", f"{stem}-?????-of-?????.gguf"]
-    return _fetch_once(
+    return fetch_once(
         folder / re.sub("[/:]", "--", source),
         lambda staging: _download_matching(match["repository"], patterns, staging),
     )
 
 
-def _fetch_once(target: Path, fill: Callable[[Path], None]) -> Path:
+def fetch_once(target: Path, fill: Callable[[Path], None]) -> Path:
     if not target.exists():
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (target.parent / f"{target.name}.lock").open("w") as lock:
@@ -88,7 +88,7 @@ def _build_starter(staging: Path) -> None:
 
     print(f"Downloading {_STARTER_REPOSITORY} (715 MB, Apache-2.0), once.", file=sys.stderr)
     checkpoint = staging / "checkpoint"
-    _download(_STARTER_REPOSITORY, _STARTER_REVISION, granite.CHECKPOINT_FILES, checkpoint)
+    download(_STARTER_REPOSITORY, _STARTER_REVISION, granite.CHECKPOINT_FILES, checkpoint)
     print("Converting it for llama.cpp.", file=sys.stderr)
     granite.convert(checkpoint, staging / f"{STARTER_NAME}.gguf")
     shutil.rmtree(checkpoint)
@@ -107,10 +107,10 @@ def _download_matching(repository: str, patterns: list[str], target: Path) -> No
             f"No file of {repository} matches `local.model`. "
             f"Its GGUF files: {', '.join(models) or 'none'}."
         )
-    _download(repository, None, wanted, target)
+    download(repository, None, wanted, target)
 
 
-def _download(repository: str, revision: str | None, names: list[str], target: Path) -> None:
+def download(repository: str, revision: str | None, names: list[str], target: Path) -> None:
     from huggingface_hub import hf_hub_download
 
     with _asking_the_hub(repository):
