@@ -7,7 +7,7 @@ worktrees             starting a thread in a worktree, beside `git worktree add`
 soak [TURNS]          what 10,000 turns with faults leave behind
 real_model            both servers on the embedded model: first token and cache
 claude_cache          the share of a long thread that Anthropic's cache rules would serve
-tasks [--help]        ten small tasks, on any provider
+tasks [--help]        twenty small tasks on a real model, beside a bare loop
 """
 
 import os
