@@ -9,14 +9,13 @@ from typing import Any, Literal
 import anyio
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from app_server.agent.inquiry import Inquiry, ask_model
+from app_server.agent.inquiry import TextInquiry, ask_model
 from app_server.agent.prompts import prompt
 from app_server.agent.turn import AgentTurn
 from app_server.excerpts import shorten
 from app_server.gate.effect import Case
 from app_server.ids import new_id, now_ms
-from app_server.model.endpoint import Endpoint
-from app_server.model.events import Event, Finished, ModelError, Prompt, Retrying
+from app_server.model.events import ModelError, Prompt
 from app_server.model.items import Call, Message, message
 from app_server.secrets.spellings import is_spelled_in
 from protocol.approvals import (
@@ -70,7 +69,7 @@ async def _assess(turn: AgentTurn, action: ReviewedAction, detail: str) -> Revie
         return _denied("The action is too large to review. Split it into smaller ones.")
     brief = _brief(turn, action, detail, room)
     try:
-        answer = await ask_model(turn, _Judgement(_instructions(turn), brief, turn.scope.thread.id))
+        answer = await ask_model(turn, _judgement(_instructions(turn), brief, turn.scope.thread.id))
         fenceless = answer.strip().removeprefix("```json").strip("`")
         assessment = Assessment.model_validate_json(fenceless)
     except ModelError as error:
@@ -120,30 +119,15 @@ def _brief(turn: AgentTurn, action: ReviewedAction, detail: str, room: int) -> s
     return json.dumps(case, ensure_ascii=False)
 
 
-class _Judgement(Inquiry[str]):
-    kind = "approval_review"
-
-    def __init__(self, instructions: str, brief: str, thread_id: str) -> None:
-        self._prompt = Prompt(
-            instructions=instructions,
-            tools=(),
-            input=[message("user", brief)],
-            cache_key=f"review-{thread_id}",
-            output_schema=Assessment.model_json_schema(),
-        )
-
-    async def attempt(self, endpoint: Endpoint) -> str:
-        answer = ""
-
-        async def on_event(event: Event) -> None:
-            nonlocal answer
-            if isinstance(event, Retrying):
-                answer = ""
-            elif isinstance(event, Finished) and isinstance(event.item, Message):
-                answer = event.item.text
-
-        await endpoint.respond(self._prompt, on_event)
-        return answer
+def _judgement(instructions: str, brief: str, thread_id: str) -> TextInquiry:
+    question = Prompt(
+        instructions=instructions,
+        tools=(),
+        input=[message("user", brief)],
+        cache_key=f"review-{thread_id}",
+        output_schema=Assessment.model_json_schema(),
+    )
+    return TextInquiry(question, kind="approval_review")
 
 
 def _denied(rationale: str) -> Review:

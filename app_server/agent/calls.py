@@ -9,7 +9,7 @@ import anyio
 from app_server.agent.history import Record, failure_of
 from app_server.agent.tool_context import tool_context
 from app_server.agent.turn import AgentTurn
-from app_server.errors import ToolError
+from app_server.errors import RefusedError, ToolError
 from app_server.model.items import Call, CallOutput, Part, Text
 from app_server.secrets.masks import Masks
 from app_server.store.database import StoreError
@@ -66,9 +66,12 @@ async def _run(turn: AgentTurn, call: Call, *, only_reads: bool) -> CallOutput:
     if turn.scope.thread.has_goal:
         turn.scope.thread.goal_tracker.progress.count_call(call, output)
     note = turn.repeats.count(call, failed=output.failed, only_reads=only_reads)
-    return _masked(
+    output = _masked(
         output.model_copy(update={"content": _with_note(output.content, note)}), secrets.masks
     )
+    if turn.outcomes:
+        turn.outcomes.calls.append((call, output))
+    return output
 
 
 def _with_note(parts: Sequence[Part], note: str) -> list[Part]:
@@ -101,6 +104,8 @@ async def _output_of(turn: AgentTurn, call: Call) -> CallOutput:
                 parts, f"\n[These arguments are unknown, and had no effect: {unused}]"
             )
     except ToolError as error:
+        if turn.outcomes and isinstance(error, RefusedError):
+            turn.outcomes.any_refused = True
         return failure_of(call, str(error))
     except StoreError:
         raise

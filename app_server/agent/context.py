@@ -16,6 +16,7 @@ from app_server.gate.briefing import describe_allowances
 from app_server.model.items import Message, Role, message
 from app_server.sandbox.permissions import describe_permissions
 from app_server.text import read_text
+from app_server.tools.shell import lacks_way_to_ask
 from protocol.errors import RpcError
 
 # The topics, in the order of a first request: who speaks, and what is said when one is withdrawn.
@@ -128,6 +129,8 @@ def _can_keep(head: Head, turn: AgentTurn) -> bool:
     dialect, settings, toolset = turn.endpoint.dialect, turn.spec.settings, turn.spec.toolset
     if not dialect.custom_tools and any(spec.type == "custom" for spec in head.tools):
         return False
+    if lacks_way_to_ask(head.tools, settings.approval_policy):
+        return False
     search = next((spec for spec in head.tools if spec.type == "web_search"), None)
     wanted = settings.provider, settings.model, toolset.search_spec(dialect)
     # A sub-agent keeps its parent's tools, and so its cache. Those that it lacks refuse its calls.
@@ -150,7 +153,8 @@ def _chosen_instructions(turn: AgentTurn) -> str | None:
 def _permissions(turn: AgentTurn) -> str:
     policy, thread = policy_of(turn), turn.scope.thread
     access, weaker = policy.outline(), policy.config.sandbox_fallback == "weaker"
-    guards = describe_permissions(policy.settings, access, thread.server.sandbox.expected, weaker)
+    backend, lean = thread.server.sandbox.expected, turn.endpoint.dialect.lean
+    guards = describe_permissions(policy.settings, access, backend, weaker, lean=lean)
     return "\n".join([guards, *describe_allowances(policy, access, thread.grants)])
 
 

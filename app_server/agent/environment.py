@@ -17,6 +17,7 @@ import anyio
 
 from app_server.agent.history import Record, Topic
 from app_server.agent.prompts import tagged
+from app_server.agent.tool_context import tool_context
 from app_server.agent.turn import AgentTurn
 from app_server.config.worktrees import place_of
 from app_server.model.items import Message
@@ -26,7 +27,7 @@ from app_server.workspace.git_state import Checkout, find_checkout, is_dirty
 
 SMALL_INDEX_BYTES = 256 * 1024  # Some 2,500 files.
 PATIENCE_SECONDS = 0.5
-_STATUS_LINE = re.compile(r"\n  <git_status>.*")
+_PASSING_FACTS = re.compile(r"\n  <(git_status|files)>.*")
 
 
 class Environment:
@@ -48,7 +49,7 @@ class Environment:
         self._facts = _facts(turn, checkout)
         latest = told.get("environment")
         before = latest.item.text if latest and isinstance(latest.item, Message) else ""
-        if _STATUS_LINE.sub("", before) == _message(self._facts):
+        if _PASSING_FACTS.sub("", before) == _message(self._facts):
             self._unchanged = before
         elif checkout and "shell" not in turn.spec.toolset.withheld:
             await self._launch_git(checkout)
@@ -60,7 +61,18 @@ class Environment:
             with anyio.CancelScope(deadline=self._deadline):
                 await self._answered.wait()
             self._deadline = None
-        return self._unchanged or (_message(self._facts) if self._facts else "")
+        if self._unchanged or not self._facts:
+            return self._unchanged
+        return _message(self._facts | {"files": await self._files()})
+
+    async def _files(self) -> str:
+        """For a small model, which would guess their names and not look."""
+        turn = self._turn
+        if not turn.endpoint.dialect.is_guided or "shell" in turn.spec.toolset.withheld:
+            return ""
+        from app_server.tools.file_calls.names import list_files
+
+        return await list_files(tool_context(turn))
 
     async def _launch_git(self, checkout: Checkout) -> None:
         turn, is_first = self._turn, not self._turn.history.records

@@ -8,7 +8,8 @@ import anyio
 
 from app_server.agent.turn import AgentTurn
 from app_server.model.endpoint import AroundRequest, Endpoint
-from app_server.model.events import ModelError, Usage
+from app_server.model.events import Event, Finished, ModelError, Prompt, Retrying, Usage
+from app_server.model.items import Message
 
 Answer = TypeVar("Answer")
 
@@ -38,6 +39,27 @@ class Inquiry(ABC, Generic[Answer]):
     async def doubt_size(self, error: ModelError) -> None:
         """The failure is unexplained. The server may be down, or the input too long for it."""
         raise error
+
+
+class TextInquiry(Inquiry[str]):
+    """A request outside the conversation, whose answer no client is shown."""
+
+    def __init__(self, prompt: Prompt, kind: str = Inquiry.kind) -> None:
+        self._prompt = prompt
+        self.kind = kind
+
+    async def attempt(self, endpoint: Endpoint) -> str:
+        answer = ""
+
+        async def on_event(event: Event) -> None:
+            nonlocal answer
+            if isinstance(event, Retrying):
+                answer = ""
+            elif isinstance(event, Finished) and isinstance(event.item, Message):
+                answer = event.item.text
+
+        await endpoint.respond(self._prompt, on_event)
+        return answer
 
 
 async def ask_model(turn: AgentTurn, inquiry: Inquiry[Answer]) -> Answer:

@@ -1,5 +1,7 @@
 """The turn loop: ask the model, run the calls that it makes, and ask again until it answers."""
 
+from typing import TYPE_CHECKING
+
 import anyio
 
 from app_server.agent.calls import run_calls
@@ -18,6 +20,9 @@ from app_server.model.events import ModelError
 from app_server.tools import shell
 from app_server.tools.base import ToolContext
 
+if TYPE_CHECKING:
+    from app_server.agent.guidance.guide import Guide
+
 MAX_COMPACTIONS_IN_A_ROW = 2
 WARM_UP_DELAY_SECONDS = 0.2
 SILENCE = (
@@ -35,23 +40,28 @@ async def run_turn(turn: AgentTurn, present: Presenter = show) -> None:
         return
     await _set_up_worktree(turn)
     fruitless = 0  # Compactions in a row after which the window was still full.
+    guide = _guide_for(turn)
     while True:
         if turn.latest_spec() != turn.spec:
             await prepare(turn)
         await attend_to_agents(turn)
         compacted = await _make_room(turn)
         try:
-            response = await ask_model(turn, _NextResponse(turn, present))
+            response = await ask_model(turn, _NextResponse(turn, present, guide))
             if response is None:
                 continue
+            if guide and not response.calls:
+                response = response._replace(calls=await guide.calls_instead())
             await run_calls(turn, response.calls)
+            if guide and response.calls:
+                await guide.after_calls()
             await _attend_to_commands(turn)
         finally:
             turn.report_usage()
         if hooks := _hooks_of(turn):
             await hooks.after_response(made_calls=bool(response.calls))
         if not (response.calls or response.paused or turn.conversation.inbox.needs_answer):
-            if await gather_agents(turn):
+            if await gather_agents(turn) or (guide and guide.remind()):
                 continue
             if hooks and not await hooks.may_stop():
                 continue
@@ -81,6 +91,14 @@ def _hooks_of(turn: AgentTurn) -> TurnHooks | None:
 
         turn.hooks = HookedTurn(turn)
     return turn.hooks
+
+
+def _guide_for(turn: AgentTurn) -> "Guide | None":
+    if not turn.endpoint.dialect.is_guided or turn.conversation.is_child:
+        return None
+    from app_server.agent.guidance.guide import Guide
+
+    return Guide(turn)
 
 
 async def _set_up_worktree(turn: AgentTurn) -> None:
@@ -118,8 +136,9 @@ async def _make_room(turn: AgentTurn) -> bool:
 
 
 class _NextResponse(Inquiry[Response | None]):
-    def __init__(self, turn: AgentTurn, present: Presenter) -> None:
+    def __init__(self, turn: AgentTurn, present: Presenter, guide: "Guide | None") -> None:
         self._turn = turn
+        self._guide = guide
         self._present = present
         self._compactions = 0
         self._repairs = Repairs(turn)
@@ -133,6 +152,8 @@ class _NextResponse(Inquiry[Response | None]):
             if hooks := _hooks_of(turn):
                 await hooks.before_request()
             await conversation.take_in_inbox()
+            if self._guide:
+                await self._guide.before_request()
             response = await request_response(turn, endpoint, self._present)
         except BaseException as failure:
             self._repairs.conclude_trial(failure)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from app_server.agent.conversation import Conversation
 from app_server.agent.history import History
+from app_server.agent.outcomes import Outcomes
 from app_server.agent.repeats import Repeats
 from app_server.config.schema import Config
 from app_server.model.endpoint import Endpoint
@@ -52,6 +53,7 @@ class AgentTurn:
         self.spec = latest_spec()  # The one that the model's present request was made from.
         self.conversation = self.spec.conversation
         self.repeats = Repeats()
+        self.outcomes: Outcomes | None = None
         self.users_history: History | None = None  # For a sub-agent, that of the user's thread.
         self.hooks: TurnHooks | None = None  # Set once the turn is found to have any.
         self.last_message: AgentMessageItem | None = None

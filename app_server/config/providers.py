@@ -45,6 +45,7 @@ class DialectSettings(Section):
     editing: Literal["apply_patch", "edit"] | None = None
     custom_tools: bool | None = None
     optional_arguments: bool | None = None
+    guided: bool | None = None
     web_search: bool | None = None
     images: bool | None = None
     developer_role: bool | None = None

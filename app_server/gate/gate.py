@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from app_server.audience import AskError
-from app_server.errors import ToolError
+from app_server.errors import RefusedError, ToolError
 from app_server.gate.decision import Grant, Verdict
 from app_server.gate.effect import ApprovableEffect, Case, Effect
 from app_server.gate.policy import Policy
@@ -27,7 +27,7 @@ NOBODY_ASKED = (
 )
 
 
-class DeclinedError(ToolError):
+class DeclinedError(RefusedError):
     """The user, a hook or the approval judge said no."""
 
 
@@ -79,7 +79,7 @@ class Gate(NamedTuple):
             raise ToolError("This tool has been turned off in this conversation.")
         verdict = await effect.weigh(self.turn, policy)
         if verdict.outcome == "refuse":
-            raise ToolError(verdict.reason)
+            raise RefusedError(verdict.reason)
         return verdict
 
     def must_ask(self, verdict: Verdict) -> bool:
@@ -99,7 +99,7 @@ class Gate(NamedTuple):
             decision, remark = await effect.ask_user(self.turn, policy, verdict)
         except AskError as error:
             reason = f"Nothing was done, since the request for approval failed: {error}"
-            raise ToolError(reason) from None
+            raise RefusedError(reason) from None
         if decision == "acceptForSession":
             self.grants.update(verdict.subjects)
         if decision == "cancel":

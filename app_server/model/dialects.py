@@ -29,6 +29,7 @@ class Dialect(NamedTuple):
     editing: Literal["apply_patch", "edit"] = "edit"  # With "edit" come `read`, `write` and search.
     custom_tools: bool = False
     optional_arguments: bool = True  # Otherwise a tool is offered with only its required ones.
+    guided: bool | None = None  # See `is_guided`.
     web_search: bool = False
     images: bool = True
     developer_role: bool = True  # Otherwise developer messages are sent as the user's.
@@ -77,6 +78,11 @@ class Dialect(NamedTuple):
     def lean(self) -> bool:
         """Whether the window is so small that instructions and tools must be few and short."""
         return self.window <= 32_768
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether it gets the help that a small model needs. Such models have small windows."""
+        return self.editing == "edit" and (self.lean if self.guided is None else self.guided)
 
     @property
     def output_limit(self) -> int:
@@ -146,7 +152,7 @@ _HOSTED: tuple[tuple[str, Dialect], ...] = (
 _OPEN: tuple[tuple[str, Dialect], ...] = (
     ("gpt-oss*", _PATCHING._replace(window=131_072, images=False, efforts=_EFFORTS)),
     # It fills in every argument that it is shown, with invented paths and needless escalations.
-    ("*granite*350m*", _PATCHING._replace(window=32_768, images=False, optional_arguments=False)),
+    ("*granite*350m*", Dialect(window=32_768, images=False, optional_arguments=False)),
     # Qwen's chat templates refuse a system or developer message that is not the first.
     ("*qwen*", Dialect(developer_role=False)),
 )

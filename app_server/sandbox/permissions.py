@@ -9,8 +9,14 @@ from app_server.settings import Settings
 from protocol.policy import ApprovalPolicy, ExternalSandbox, GranularApproval
 
 
-def describe_permissions(settings: Settings, access: Access, backend: Backend, weaker: bool) -> str:
-    """The start of `<permissions instructions>`. It changes only when the guards do."""
+def describe_permissions(
+    settings: Settings, access: Access, backend: Backend, weaker: bool, *, lean: bool = False
+) -> str:
+    """The start of `<permissions instructions>`. It changes only when the guards do.
+
+    A small model takes a list of limits for a ban on acting. So the `lean` form says what it may
+    do, and leaves the rest to the result of a command that is blocked.
+    """
     asking = may_escalate(settings.approval_policy)
     if access.confined:
         names = _sandbox_pieces(access, backend.name, asking, weaker)
@@ -19,7 +25,10 @@ def describe_permissions(settings: Settings, access: Access, backend: Backend, w
         names = ["external" if isinstance(settings.sandbox, ExternalSandbox) else "unconfined"]
     if settings.approval_policy == "untrusted":
         names.append("untrusted")
-    text = "\n".join(_pieces()[name] for name in names)
+    pieces = _pieces()
+    if lean:
+        names = [f"lean {name}" for name in names if f"lean {name}" in pieces]
+    text = "\n".join(pieces[name] for name in names)
     return text.format(
         roots="\n".join(f"- {root}" for root in access.writable_roots),
         network=getattr(settings.sandbox, "network_access", ""),

@@ -1,6 +1,6 @@
 """What a tool is, what it sees of the turn that calls it, and what it gives back."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
@@ -49,6 +49,11 @@ class ToolResult(NamedTuple):
 
 def text_result(text: str, *, failed: bool = False) -> ToolResult:
     return ToolResult([Text(text=text)], failed)
+
+
+def without_arguments(spec: FunctionSpec, names: Collection[str]) -> FunctionSpec:
+    shown = {k: v for k, v in spec.parameters["properties"].items() if k not in names}
+    return spec.model_copy(update={"parameters": spec.parameters | {"properties": shown}})
 
 
 @dataclass(frozen=True)

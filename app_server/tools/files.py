@@ -4,7 +4,8 @@ A thread's first request needs only their descriptions, so the code that runs th
 """
 
 from app_server.model.dialects import Dialect
-from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.model.items import FunctionSpec
+from app_server.tools.base import Tool, ToolContext, ToolResult, without_arguments
 from app_server.tools.file_calls.arguments import (
     EditArguments,
     GlobArguments,
@@ -48,6 +49,16 @@ def _has_room(dialect: Dialect) -> bool:
     return _edits(dialect) and not dialect.lean
 
 
+def _adapt_read(spec: FunctionSpec, dialect: Dialect) -> FunctionSpec:
+    """A small model fills in `limit`, and then takes the one line that it gets for the file."""
+    return without_arguments(spec, ["limit"] * dialect.is_guided)
+
+
+def _adapt_edit(spec: FunctionSpec, dialect: Dialect) -> FunctionSpec:
+    appending = " To add to the end of the file, leave old_string empty." * dialect.is_guided
+    return spec.model_copy(update={"description": spec.description + appending})
+
+
 def _asks_nothing(context: ToolContext, arguments: object) -> bool:
     return context.gate.policy().settings.approval_policy != "untrusted"
 
@@ -61,6 +72,7 @@ READ = Tool(
     _read,
     offered=_edits,
     parallel=lambda context, arguments: True,
+    adapt=_adapt_read,
     aliases=("read_file", "view_file", "open_file"),
 )
 EDIT = Tool(
@@ -70,6 +82,7 @@ EDIT = Tool(
     EditArguments,
     _edit,
     offered=_edits,
+    adapt=_adapt_edit,
     aliases=("edit_file", "replace", "str_replace", "search_replace"),
 )
 WRITE = Tool(

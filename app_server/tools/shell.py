@@ -5,10 +5,16 @@ unless it is to run in the background, and `exec_command` hands back a session t
 A thread's first request needs only their descriptions, so the code that runs them is loaded later.
 """
 
+from collections.abc import Sequence
+
 from app_server.model.dialects import Dialect
-from app_server.model.items import FunctionSpec
-from app_server.tools.base import Tool, ToolContext, ToolResult
+from app_server.model.items import FunctionSpec, ToolSpec
+from app_server.sandbox.permissions import may_escalate
+from app_server.tools.base import Tool, ToolContext, ToolResult, without_arguments
 from app_server.tools.commands.arguments import CommandArguments, InputArguments, SessionArguments
+from protocol.policy import ApprovalPolicy
+
+_ASKING = ("writable", "host_ports", "sandbox_permissions", "justification", "prefix_rule")
 
 
 async def warm_up(context: ToolContext) -> None:
@@ -38,14 +44,32 @@ def _is_parallel(context: ToolContext, arguments: CommandArguments) -> bool:
 
 def _adapt_shell(spec: FunctionSpec, dialect: Dialect) -> FunctionSpec:
     unneeded = ["tty", "background"] * dialect.lean
-    return _hiding(spec, dialect, "yield_time_ms", "max_output_tokens", *unneeded)
+    spec = _hiding(spec, dialect, "yield_time_ms", "max_output_tokens", *unneeded)
+    if not dialect.is_guided:
+        return spec
+    arguments = spec.parameters["properties"]
+    writable = arguments["writable"] | {"description": "Only after the sandbox blocked a write."}
+    parameters = spec.parameters | {"properties": arguments | {"writable": writable}}
+    return spec.model_copy(update={"parameters": parameters})
+
+
+def fit_to_policy(spec: ToolSpec, context: ToolContext) -> ToolSpec:
+    """A small model asks for rights that it has no need of, and gives up when they are refused."""
+    is_futile = context.dialect.is_guided and not may_escalate(context.settings.approval_policy)
+    return without_arguments(spec, _ASKING) if is_futile and spec.type == "function" else spec
+
+
+def lacks_way_to_ask(specs: Sequence[ToolSpec], policy: ApprovalPolicy) -> bool:
+    """Whether the policy has come to allow what `fit_to_policy` left out."""
+    shells = (x for x in specs if isinstance(x, FunctionSpec) and x.name == SHELL.name)
+    shown = (spec.parameters.get("properties", {}) for spec in shells)
+    return may_escalate(policy) and any(list(x) == ["command", "timeout_ms"] for x in shown)
 
 
 def _hiding(spec: FunctionSpec, dialect: Dialect, *names: str) -> FunctionSpec:
     """Leave out the other family's arguments, and for a small window the rarer ones."""
-    hidden = {*names, "prefix_rule", "host_ports"} if dialect.lean else names
-    shown = {k: v for k, v in spec.parameters["properties"].items() if k not in hidden}
-    return spec.model_copy(update={"parameters": spec.parameters | {"properties": shown}})
+    rare = ["prefix_rule", "host_ports", "workdir"] * dialect.lean
+    return without_arguments(spec, [*names, *rare])
 
 
 SHELL = Tool(

@@ -20,7 +20,7 @@ from app_server.tools.code_intel import CODE_INTEL
 from app_server.tools.files import FILE_TOOLS
 from app_server.tools.goals import GOAL_TOOLS, UPDATE_GOAL, wants_goal_tools
 from app_server.tools.request_user_input import REQUEST_USER_INPUT
-from app_server.tools.shell import EXEC_COMMAND, SHELL, WRITE_STDIN
+from app_server.tools.shell import EXEC_COMMAND, SHELL, WRITE_STDIN, fit_to_policy
 from app_server.tools.update_plan import UPDATE_PLAN
 from app_server.tools.view_image import VIEW_IMAGE
 from protocol.errors import RpcError
@@ -147,6 +147,8 @@ class Toolset(NamedTuple):
 def _spec(tool: Tool[Any], context: ToolContext) -> ToolSpec:
     """A client's description of its tool, or the user's of a role, may quote a secret."""
     spec = tool.spec(context.dialect)
+    if tool is SHELL:
+        return fit_to_policy(spec, context)
     if tool is SPAWN_AGENT:
         spec = with_roles(spec, context)
     elif tool.kind != "client":

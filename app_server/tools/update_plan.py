@@ -32,4 +32,5 @@ UPDATE_PLAN = Tool(
     "Show the user your plan for a long task. Send the whole list each time.",
     _Arguments,
     _run,
+    offered=lambda dialect: not dialect.lean,
 )

@@ -113,20 +113,21 @@ class Tree:
 
 def _list(root: str) -> Listing:
     started = time.monotonic()
-    paths = sorted(islice(_entries(os.path.realpath(root)), MAX_ENTRIES), key=len)
+    paths = sorted(islice(walk(os.path.realpath(root)), MAX_ENTRIES), key=len)
     now = time.monotonic()
     return Listing(paths, Haystacks(paths), now, now - started)
 
 
-def _entries(root: str) -> Iterator[str]:
+def walk(root: str, depth: int | None = None) -> Iterator[str]:
     """Relative paths of all that git would not ignore, dotfiles too. No link is followed."""
     not_git = OverrideBuilder(Path(root)).add("!.git").build()
-    walk = ignore.WalkBuilder(Path(root)).hidden(False).overrides(not_git).build()
+    builder = ignore.WalkBuilder(Path(root)).hidden(False).overrides(not_git)
+    entries = builder.max_depth(depth).build()
     prefix = len(root.rstrip("/")) + 1
     while True:
         anyio.from_thread.check_cancelled()
         try:
-            path = str(next(walk).path())[prefix:]
+            path = str(next(entries).path())[prefix:]
             path.encode()
         except StopIteration:
             return

@@ -9,6 +9,7 @@ from anyio import to_thread
 
 from app_server.errors import ToolError
 from app_server.gate.files import ReadEffect
+from app_server.model.items import CallOutput, Text
 from app_server.secrets.masks import Masks
 from app_server.terminals.terminal import DELTA_LENGTH
 from app_server.tools.base import ToolContext, ToolResult, text_result
@@ -22,6 +23,7 @@ from protocol.items import CommandExecutionItem, CommandExecutionOutputDeltaNoti
 
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 ROOM_FOR_NOTES = 300
+_NOTE = re.compile(r"^\[(Lines? \d|This |These arg|The file is empty|Each \[secret).*\]$", re.M)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -76,6 +78,14 @@ def page(text: str, offset: int | None, limit: int | None, most_bytes: int) -> s
     more = f" For more, use offset {last + 1}." * (last < len(lines))
     note = f"\n[Lines {first}-{last} of {len(lines)}.{more}]"
     return "".join(shown) + note * (len(shown) < len(lines))
+
+
+def whole_text(output: CallOutput) -> str:
+    """The file that a read gave, or nothing if it failed or came with any note."""
+    first = output.content[0]
+    if output.failed or not isinstance(first, Text) or _NOTE.search(first.text):
+        return ""
+    return first.text
 
 
 def show_output(context: ToolContext, item: CommandExecutionItem, output: str) -> None:

@@ -4,6 +4,9 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -11,10 +14,13 @@ from app_server.errors import ToolError
 from app_server.model.items import Call, CallOutput, ModelItem, Text
 from app_server.tools.base import ToolContext, ToolResult
 from app_server.tools.file_calls.arguments import EditArguments, WriteArguments
+from app_server.tools.file_calls.doubts import broken_syntax, invented_path, lost_lines
 from app_server.tools.file_calls.reading import ROOM_FOR_NOTES, page
 from app_server.tools.patching.run import PatchRun
-from app_server.workspace.patch.replacing import replace_text, with_line_ends_of
+from app_server.workspace.patch.replacing import append_text, replace_text, with_line_ends_of
 from app_server.workspace.patch.syntax import PatchError, Rewrite
+
+_Change = Callable[[str | None], str]
 
 _HOLDS = "It holds:\n"
 # What stands before and after a file's text, in the output of a command, a read or a refusal.
@@ -36,6 +42,8 @@ async def edit(context: ToolContext, call_id: str, arguments: EditArguments) -> 
             raise PatchError(
                 f"{name} does not exist. Relative paths start at {context.settings.cwd}."
             )
+        if not old and context.dialect.is_guided:  # Its description of the tool says so.
+            return append_text(text, new)
         if not old:
             raise PatchError(f"old_string is empty. Quote the part of {name} that is to change.")
         return replace_text(text, old, new, name, everywhere=bool(arguments.replace_all))
@@ -56,16 +64,38 @@ async def write(context: ToolContext, call_id: str, arguments: WriteArguments) -
             )
         return new
 
-    return await _rewrite(context, call_id, arguments.path, change)
+    return await _rewrite(context, call_id, arguments.path, change, whole=True)
 
 
 async def _rewrite(
-    context: ToolContext, call_id: str, name: str, change: Callable[[str | None], str]
+    context: ToolContext, call_id: str, name: str, change: _Change, *, whole: bool = False
 ) -> ToolResult:
     if name.endswith("/"):
         raise ToolError(f"{name} names a folder. Give a file's path; its folders are made for it.")
+    if context.dialect.is_guided and not _insists(call_id, context.transcript()):
+        change = partial(_with_doubts, change, name, context.settings.cwd, whole)
     operation = Rewrite(os.path.expanduser(name), change)
     return await PatchRun(context, call_id).run([operation], context.settings.cwd)
+
+
+def _with_doubts(change: _Change, name: str, cwd: Path, whole: bool, text: str | None) -> str:
+    if doubt := invented_path(name, cwd):
+        raise PatchError(doubt)
+    new = change(text)
+    if new == text and not whole:
+        raise PatchError("new_string is the same as old_string. Give the text as it should be.")
+    lost = lost_lines(name, text, new) if whole and text else ""
+    if doubt := "\n".join(filter(None, (lost, broken_syntax(name, text, new)))):
+        raise PatchError(doubt)
+    return new
+
+
+def _insists(call_id: str, transcript: Sequence[ModelItem]) -> bool:
+    """Whether the model has made this very call before, and has seen what came of it."""
+    calls = {x.call_id: (x.name, x.arguments) for x in transcript if isinstance(x, Call)}
+    before = takewhile(lambda x: not (isinstance(x, Call) and x.call_id == call_id), transcript)
+    answered = (calls.get(x.call_id) for x in before if isinstance(x, CallOutput))
+    return calls.get(call_id) in answered
 
 
 def _has_seen(text: str, transcript: Sequence[ModelItem]) -> bool:

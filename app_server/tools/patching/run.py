@@ -13,7 +13,7 @@ import anyio
 from anyio import to_thread
 
 from app_server.config.trust import project_root
-from app_server.errors import ToolError
+from app_server.errors import RefusedError, ToolError
 from app_server.excerpts import shorten
 from app_server.gate.files import EditEffect
 from app_server.sandbox.access import UNCONFINED
@@ -134,7 +134,7 @@ class PatchRun:
         if accepted := revised(effect.planned, effect.revision, self.client_paths):
             return accepted
         effect.mark_declined()
-        raise ToolError(f"patch rejected by user, who dropped every change. {_UNCHANGED}")
+        raise RefusedError(f"patch rejected by user, who dropped every change. {_UNCHANGED}")
 
     async def _left_out(self, edit: Edit, accepted: list[Change]) -> dict[Path, EditError]:
         """After a review hunk by hunk, one file's conflict must not cost the others' decisions."""

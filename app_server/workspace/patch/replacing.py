@@ -35,6 +35,12 @@ def replace_text(text: str, old: str, new: str, name: str, *, everywhere: bool) 
     return pattern.sub(lambda match: _LINE_END.sub(_line_end(text, match.start()), new), text)
 
 
+def append_text(text: str, new: str) -> str:
+    """As whole lines, after the last."""
+    lines = "\n" * (not text.endswith("\n") and not _LINE_END.match(new)) + new
+    return text + _LINE_END.sub(_line_end(text, len(text)), lines + "\n" * (new[-1:] != "\n"))
+
+
 def with_line_ends_of(text: str, new: str) -> str:
     """For a file that is written whole."""
     return _LINE_END.sub("\r\n", new) if _line_end(text, 0) == "\r\n" else new
