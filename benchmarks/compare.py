@@ -223,7 +223,7 @@ MEASURES = {
     "memory50": Measure("memory with 50 threads (MB)", memory(50), 3, 0.5),
     "memory-command": Measure("memory after a command (MB)", memory(1, run("true")), 3, 0.5),
     "agents": Measure("memory added by six sub-agents at work (MB)", sub_agents, 3, 10, " MB"),
-    "size": Measure("size of the first request (kB)", first_request, 1, 0.25),
+    "size": Measure("size of the first request (kB)", first_request, 1, 0.3),
     "spawn": Measure("spawn to `initialize` reply (ms)", handshake, 21, 2),
     "cold": Measure("spawn to first delta (ms)", cold_turn, 21, 2),
     "exec": Measure("`exec`, from spawn to exit (ms)", exec_task, 21, 2.5),

@@ -17,7 +17,7 @@ _EVENT = struct.Struct("iIII")
 _WRITES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400  # IN_MODIFY to IN_DELETE_SELF.
 _ENDS_OF_WRITES = 0x8 | 0x40 | 0x80 | 0x200  # Closed after writing, moved from or to, deleted.
 _MOVE_SELF, _UNMOUNT, _OVERFLOW, _WATCH_GONE = 0x800, 0x2000, 0x4000, 0x8000
-_ONLY_FOLDER, _NO_FOLLOW = 0x1000000, 0x2000000
+_CLOSE_WRITE, _ONLY_FOLDER, _NO_FOLLOW, _ONCE = 0x8, 0x1000000, 0x2000000, 0x80000000
 # File systems that only this kernel writes to: ext, XFS, Btrfs, tmpfs, ZFS, F2FS, overlay.
 _LOCAL = {0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x2FC12FC1, 0xF2F52010, 0x794C7630}
 
@@ -47,6 +47,15 @@ class DirtyFolders:
         self._watches_left -= watch not in self._folders
         self._folders[watch], self._paths[watch] = report_as, path.rstrip("/")
         return True
+
+    def count_apart(self, file: str) -> None:
+        """Have the next close of this file counted by itself, and not as one with the close after.
+
+        The kernel merges an event with the one before if they are alike. This puts another between.
+        """
+        if self._descriptor >= 0:
+            mask = _CLOSE_WRITE | _ONCE | _NO_FOLLOW
+            self._libc.inotify_add_watch(self._descriptor, os.fsencode(file), ctypes.c_uint32(mask))
 
     @property
     def has_events(self) -> bool:

@@ -1,10 +1,14 @@
 """Whose a change is: the agent's, the user's, another thread's, or in doubt."""
 
+import os
 import sys
 import time
+from collections import Counter
 
 import pytest
 
+from app_server.processes.keeper import notes
+from app_server.workspace.checkpoints.claims import Claims
 from protocol.conformance.expect import eventually
 from protocol.conformance.replies import Hold, call, patch, run, say
 from protocol.conformance.scenarios.undo import (
@@ -55,6 +59,31 @@ def test_a_file_that_is_held_open_stays_the_commands(rig):
     assert changes(turn)[0]["after"] == "one\n"
     assert changes(turn)[0]["after"] == "one\n"  # The second look would end an ordinary claim.
     assert (restore(rig, release(rig, turn)), rig.read("log")) == ({"restored": ["log"]}, None)
+
+
+def test_a_save_just_before_a_command_closes_the_file_is_never_taken_back(rig):
+    a, fifo = rig.write("a", "one\n"), rig.workspace / ".git" / "fifo"
+    os.mkfifo(fifo)
+    rig.start(treadle=UNDO)
+    rig.model.script(run(f"exec 3>> a; echo two >&3; echo ready; read < {fifo}; exec 3>&-"))
+    turn = rig.thread(sandbox="workspace-write").begin()
+    turn.wait("item/commandExecution/outputDelta")
+    changes(turn)
+    with fifo.open("w"):  # The command goes on the moment that this closes.
+        a.write_text("one\ntwo\nmine\n")
+    assert restore(rig, turn.finish()) == {"skipped": ["a"], "doubtful": ["a"]}
+
+
+def test_a_scan_between_the_note_of_a_rename_and_the_rename_ends_no_claim(tmp_path):
+    data = notes.HEADER.pack(0)
+    for kind, inode, path in ((notes.MOVE_FROM, 1, b"/w/a"), (notes.MOVE_TO, 0, b"/w/b")):
+        data += notes.NOTE.pack(kind, time.time_ns(), inode, 0o100644, 1, 0, 0, len(path)) + path
+    (file := tmp_path / "notes").write_bytes(data)
+    claims = Claims(file)
+    claims.before_scan()
+    claims.after_scan(Counter())
+    claims.expire()
+    assert sorted(claims.live) == ["/w/a", "/w/b"]
 
 
 def test_the_users_edit_between_two_of_a_commands_is_merged_around(rig):

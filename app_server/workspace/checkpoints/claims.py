@@ -71,6 +71,11 @@ class Claims:
         has_grown = status.st_size > max(self._offset, notes.HEADER.size)
         return has_grown or not self.live.keys() <= self._held or _is_incomplete(status)
 
+    @property
+    def held(self) -> set[str]:
+        """The claimed files that the command had open when the last scan began."""
+        return self._held & self.live.keys()
+
     def before_scan(self) -> None:
         self._scan_began = time.time_ns()
         self.read()
@@ -88,9 +93,12 @@ class Claims:
                 self._explain(path, events, keep=int(path in self._still_held), name=claim.former)
         for source, target in self._renames:
             self._explain(source, events, keep=0)
-            # A file that is renamed while open is closed under its new name.
-            self.live[target].balance += self.live[source].balance
-            self.live[source].balance = 0
+            # A file that is renamed while open is closed under its new name. But if the rename has
+            # not been reported yet, the old name still waits for that.
+            claim = self.live[source]
+            awaited = 0 if events[target] else min(claim.balance, 1)
+            self.live[target].balance += claim.balance - awaited
+            claim.balance = awaited
         self._renames.clear()
         for path in self.live.keys() & events.keys():
             self._explain(path, events, keep=int(path in self._still_held))

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import anyio
@@ -272,6 +273,9 @@ class Checkpoints:
         check_cancelled = (lambda: None) if watches else from_thread.check_cancelled
         for claims in observed.values():
             claims.before_scan()
+            # Or else a save just before the command closes the file would go uncounted.
+            for tree, path in product(trees, claims.held):
+                tree.dirty_folders.count_apart(path)
         with repository.session() as session:
             found = {x: x.scan(session.store, check_cancelled, repository.room()) for x in trees}
             events: Counter[str] = Counter()

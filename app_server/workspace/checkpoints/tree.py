@@ -10,7 +10,6 @@ import stat
 import sys
 import time
 from collections.abc import Callable, Container
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -276,13 +275,15 @@ class _Scan:
             wanted = zone != BULK or path in place.tracked()
             version = Version(status.st_mode) if wanted and has_room else None
         # A file that is changed and put out of view by one command can still be taken back.
-        elif (zone != BULK or was_covered) and self._fits(name, status.st_size, zone, old):
-            with suppress(OSError):
-                version = self.store(read_entry(place.descriptor, name, status.st_mode))
-                stamp = _reliable_stamp(status)
-                self.growth += version.size - (old.version.size if old and old.version else 0)
-                self.room -= version.size
-                self.tree.files_read += 1
+        elif (
+            (zone != BULK or was_covered)
+            and self._fits(name, status.st_size, zone, old)
+            and (content := _read_if_possible(place.descriptor, name, status.st_mode))
+        ):
+            version, stamp = self.store(content), _reliable_stamp(status)
+            self.growth += version.size - (old.version.size if old and old.version else 0)
+            self.room -= version.size
+            self.tree.files_read += 1
         linked = version is not None and not is_a_folder and status.st_nlink > 1
         self.found_links |= linked and not (old and old.has_other_names)
         facts = status.st_ino, status.st_mtime_ns, status.st_size, is_a_folder, linked
@@ -347,6 +348,15 @@ class _Scan:
                 self._compare(path, entry, None)
             if is_folder(entry.version):
                 self._drop(path, is_gone=is_gone)
+
+
+def _read_if_possible(folder: int, name: str, mode: int) -> Content | None:
+    try:
+        return read_entry(folder, name, mode)
+    except FileNotFoundError:
+        raise  # It has just gone, which is not the same as being left out.
+    except OSError:
+        return None
 
 
 def _stamp(status: os.stat_result) -> int:
