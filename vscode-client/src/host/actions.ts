@@ -7,6 +7,7 @@ import type { Action } from "../shared/state";
 import type { App } from "./app";
 import { run } from "./commands";
 import { suggest } from "./context";
+import { changeGoal } from "./goal";
 import { browsePort } from "./jobs";
 import { existingAmong, openPlace } from "./places";
 import { terminalText } from "./present";
@@ -61,8 +62,9 @@ const actions: Actions = {
   findPaths: async ({ chat, view }, { paths }) =>
     view.post({ type: "existing", paths: await existingAmong(paths, chat.settings.cwd) }),
   openPlace: ({ chats }, { place }) => openPlace(place, chats.current?.settings.cwd ?? "/"),
-  openOutput: async ({ chat, reviews }, { index }) => {
-    const item = chat.transcript.itemAt(index);
+  openOutput: async ({ chat, chats, reviews }, { turnId, index }) => {
+    const isOwn = chat.transcript.turnIds.includes(turnId);
+    const item = (isOwn ? chat.transcript : chats.subAgents.transcriptOf(turnId))?.itemAt(index);
     if (item?.type !== "commandExecution") return;
     const output = terminalText(item.aggregatedOutput ?? "");
     await vscode.window.showTextDocument(reviews.documents.createForOneLook("/output.log", output));
@@ -80,6 +82,12 @@ const actions: Actions = {
     return editor.edit((edit) => edit.replace(editor.selection, text));
   },
   complain: (_, { text }) => Promise.reject(new Error(text)),
-  trust: ({ trust, chat }, { trusted }) => trust.answer(trusted, chat.settings.cwd),
+  trust: ({ trust, hooks, chat }, { trusted }) =>
+    trust.answer(trusted, chat.settings.cwd).then(() => hooks.check()),
+  trustHook: ({ hooks }, { key, hash, trusted }) => hooks.answer(key, hash, trusted),
+  goal: ({ server, chat }, { change }) => changeGoal(server, chat, change),
+  worktree: ({ worktrees }, { deed, path }) => worktrees.current?.do(deed, path),
+  watchAgent: ({ chats }, { agentId, messageId, rows }) =>
+    chats.subAgents.watch(agentId, messageId, rows),
   dismiss: ({ server }, { warning }) => server.warnings.delete(warning),
 };

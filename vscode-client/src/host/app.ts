@@ -13,6 +13,7 @@ import { Changes, type Surroundings } from "./changes/turns";
 import type { Chat } from "./chat";
 import { Chats } from "./chats";
 import { EditorContext, problemsIn } from "./context";
+import { Hooks } from "./hooks";
 import { McpServers } from "./mcp";
 import { openPlace } from "./places";
 import { Reviews } from "./review/reviews";
@@ -21,14 +22,16 @@ import { Shelf } from "./shelf";
 import { Trust } from "./trust";
 import { ChatView } from "./view";
 import { workspaceRoots } from "./workspace";
+import { Worktrees } from "./worktrees/worktrees";
 
 const SHELVE_MS = 300;
 
 export class App {
   readonly log = vscode.window.createOutputChannel("Treadle", { log: true });
   readonly reviews = new Reviews();
-  readonly buffers: Buffers = new Buffers((save) =>
-    this.server.request("treadle/buffers/saving", save),
+  readonly buffers: Buffers = new Buffers(
+    (save) => this.server.request("treadle/buffers/saving", save),
+    () => this.folders,
   );
   readonly server: Server;
   readonly chats: Chats;
@@ -37,12 +40,14 @@ export class App {
   readonly freshness: Freshness;
   readonly trust: Trust;
   readonly mcp: McpServers;
+  readonly hooks: Hooks;
+  readonly worktrees: Worktrees;
   readonly editor: EditorContext;
   readonly view: ChatView;
   private readonly shelf: Shelf;
   private starting: Promise<void> | null = null;
   private shelving: NodeJS.Timeout | null = null;
-  private trustCheckedFor = "";
+  private checkedFor = "";
 
   constructor(context: vscode.ExtensionContext, act: (app: App, action: Action) => unknown) {
     const changed = () => this.changed();
@@ -61,22 +66,32 @@ export class App {
     this.freshness = new Freshness(this.changes, this.threadChanges, this.log);
     this.trust = new Trust(this.server, context.workspaceState, this.reviews.documents, changed);
     this.mcp = new McpServers(this.server, changed);
+    this.hooks = new Hooks(this.server, this.chats, context.workspaceState, changed);
+    this.worktrees = new Worktrees(this.server, this.chats, this.reviews.documents, changed);
     this.editor = new EditorContext(context.workspaceState, changed);
     this.view = new ChatView(context.extensionUri, {
       state: () => this.state(),
       chat: () => this.chats.current,
+      subAgents: this.chats.subAgents,
       act: (action) => void this.attempt(() => act(this, action)),
     });
     Object.assign(
       this.server.responders,
       responders(this.chats, this.buffers, this.reviews, changed),
     );
+    this.server.onEnded(() => (this.checkedFor = ""));
     this.server.onEnded((crashed) => crashed && void this.announceCrash());
   }
 
   get chat(): Chat {
     if (!this.chats.current) throw new Error("Treadle is not running. Its view says why.");
     return this.chats.current;
+  }
+
+  /** Where the open threads work. */
+  private get folders(): string[] {
+    const worktrees = [...this.chats.open.values()].flatMap((chat) => chat.worktree?.path ?? []);
+    return [...workspaceRoots(), ...worktrees];
   }
 
   /** A message of `text` and every chip on show. The draft's chips leave it. */
@@ -110,7 +125,7 @@ export class App {
     if (this.server.phase.name !== "ready") return this.starting ? this.restart() : undefined;
     const roots = workspaceRoots();
     for (const chat of this.chats.open.values()) {
-      const cwd = roots.includes(chat.settings.cwd) ? chat.settings.cwd : roots[0];
+      const cwd = chat.worktree || roots.includes(chat.settings.cwd) ? chat.settings.cwd : roots[0];
       // A thread that is away gets the folders when it is taken back.
       if (cwd && !chat.away) await chat.configure({ cwd, runtimeWorkspaceRoots: roots });
     }
@@ -118,8 +133,8 @@ export class App {
 
   /** A thread that has not begun takes the trusted default. One that has keeps what it had. */
   async trustGranted(): Promise<void> {
-    this.trustCheckedFor = "";
-    if (this.chats.current?.unused) await this.chats.create();
+    this.checkedFor = "";
+    if (this.chats.current?.unused) await this.chats.create(this.chat.worktree !== null);
     this.changed();
   }
 
@@ -148,9 +163,11 @@ export class App {
     this.shelving ??= setTimeout(() => void this.shelve(), SHELVE_MS);
     const chat = this.chats.current;
     this.freshness.follow(this.server.phase.name === "ready" ? chat : null);
-    const subject = chat ? `${chat.threadId}/${chat.settings.cwd}` : "";
-    if (chat && this.server.phase.name === "ready" && subject !== this.trustCheckedFor) {
-      this.trustCheckedFor = subject;
+    const subject = chat ? `${chat.threadId}/${chat.settings.cwd}/${!!chat.worktree}` : "";
+    if (chat && this.server.phase.name === "ready" && subject !== this.checkedFor) {
+      this.checkedFor = subject;
+      this.worktrees.follow();
+      void this.hooks.check();
       this.trust
         .check(chat.settings.cwd)
         .catch((error: unknown) => this.log.warn(messageOf(error)));
@@ -173,6 +190,9 @@ export class App {
       needsModel: server.needsModel,
       restricted: !vscode.workspace.isTrusted,
       askTrust: this.trust.question,
+      askHook: this.hooks.question,
+      worktree: this.worktrees.state,
+      worktreesWithWork: this.worktrees.holdingWork,
       warnings: [...server.warnings],
       mcpFaults: this.mcp.faults(chats.current?.threadId),
       roots: workspaceRoots(),

@@ -10,7 +10,7 @@ import type * as wire from "../shared/wire";
 import { baseName, isInside, withoutLinks } from "../shared/words";
 import { asciiOf, decode, isUnicode, readText } from "./fileText";
 import { asEdited } from "./review/hunks";
-import { editedText, openDocument, replaceText, workspaceRoots } from "./workspace";
+import { editedText, openDocument, replaceText } from "./workspace";
 
 // VS Code gives all extensions together 1.5 s before a save.
 const REPORT_MS = 1000;
@@ -30,7 +30,10 @@ export class Buffers {
   private readonly writing = new Set<vscode.TextDocument>();
   private readonly savingUntil = new WeakMap<vscode.TextDocument, number>();
 
-  constructor(private readonly report: (save: wire.BuffersSavingParams) => Promise<unknown>) {}
+  constructor(
+    private readonly report: (save: wire.BuffersSavingParams) => Promise<unknown>,
+    private readonly folders: () => string[],
+  ) {}
 
   register(): vscode.Disposable {
     const { workspace } = vscode;
@@ -63,7 +66,7 @@ export class Buffers {
 
   async read(): Promise<wire.BuffersReadResponse> {
     const unsaved = vscode.workspace.textDocuments.filter(
-      (document) => document.isDirty && isInWorkspace(document),
+      (document) => document.isDirty && isIn(this.folders(), document),
     );
     const buffers = unsaved.map(async (document) => ({
       path: document.uri.fsPath,
@@ -94,7 +97,7 @@ export class Buffers {
 
   /** With `isFresh` the document has just been loaded or saved, whatever its file holds by now. */
   private noteBase(document: vscode.TextDocument, isFresh: boolean): void {
-    if (document.isDirty || !isInWorkspace(document)) return;
+    if (document.isDirty || !isIn(this.folders(), document)) return;
     const [text, shown] = [document.getText(), editedText(document)];
     const earlier = this.bases.get(document);
     const base = readText(document.uri.fsPath).then((file) => {
@@ -127,8 +130,8 @@ export class Buffers {
   }
 }
 
-function isInWorkspace({ uri }: vscode.TextDocument): boolean {
-  return uri.scheme === "file" && workspaceRoots().some((root) => isInside(uri.fsPath, root));
+function isIn(folders: string[], { uri }: vscode.TextDocument): boolean {
+  return uri.scheme === "file" && folders.some((root) => isInside(uri.fsPath, root));
 }
 
 /**

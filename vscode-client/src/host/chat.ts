@@ -8,7 +8,7 @@ import type { Answer, Away, ChatState, PromptContent, Reply, Settings, Tab } fro
 import { messageOf } from "../shared/words";
 import { fromInputs, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
-import { changeGoal, describeGoal, NO_GOAL } from "./goal";
+import { hookNews, hookStatus } from "./hookRuns";
 import { type Opened, resumeThread } from "./opening";
 import { levelOf } from "./permissions";
 import { NO_READINGS, readingsAfter } from "./readings";
@@ -33,7 +33,11 @@ interface Outgoing {
   queued: boolean;
   /** The turn that took it, once the server has said. */
   turnId?: string;
+  /** The server does not store it until the hooks have seen it. */
+  held?: boolean;
 }
+
+const GOAL_STUCK = ["blocked", "usageLimited", "budgetLimited"];
 
 export class Chat {
   readonly threadId: string;
@@ -47,6 +51,7 @@ export class Chat {
   readings = NO_READINGS;
   unread = false;
   name: string | null;
+  worktree: wire.WorktreePlace | null;
   /**
    * Set while this server lacks the thread, when the transcript and settings may be out of date.
    * Only something that the user does takes it back, or two windows would pass it to and fro.
@@ -55,6 +60,8 @@ export class Chat {
   private takingBack: Promise<void> | null = null;
   private turn: (NonNullable<ChatState["turn"]> & { id: string }) | null = null;
   private steerable = true;
+  private pursuesGoal = false;
+  private readonly hooks = new Map<string, string>();
   private outbox: Outgoing[] = [];
   private changing: Promise<unknown> | null = null;
 
@@ -66,7 +73,8 @@ export class Chat {
   ) {
     this.threadId = opened.thread.id;
     this.name = opened.thread.name;
-    this.transcript = new Transcript(opened.thread.turns);
+    this.transcript = new Transcript(opened.thread.turns, opened.goal);
+    this.worktree = opened.worktree;
     this.settings = opened.settings;
     this.away = opened.away;
   }
@@ -92,6 +100,8 @@ export class Chat {
       prompts: [...this.prompts].map(([key, prompt]) => ({ ...prompt.content(), key })),
       outbox: this.outbox.map(({ id, message, queued }) => ({ id, text: message.text, queued })),
       steps: this.steps,
+      goal: this.transcript.goal,
+      hooks: [...this.hooks.values()],
       ...this.readings,
     };
   }
@@ -109,7 +119,7 @@ export class Chat {
 
   /** The draft, after the messages that the server has not taken. It stores those that it has. */
   get unsent(): Message {
-    const waiting = this.outbox.filter((entry) => !entry.turnId);
+    const waiting = this.outbox.filter(isUnstored);
     return joined([...waiting.map((entry) => entry.message), this.draft]);
   }
 
@@ -169,16 +179,6 @@ export class Chat {
     await this.exclusively(() => this.request("thread/compact/start", { threadId: this.threadId }));
   }
 
-  /** It leaves the thread where it is, so a goal that runs in another window can be paused. */
-  async goal(text: string): Promise<void> {
-    const { request, threadId } = this;
-    if (text) await changeGoal(request, threadId, text);
-    else {
-      const { goal } = await request("thread/goal/get", { threadId });
-      this.note("info", goal ? describeGoal(goal) : NO_GOAL);
-    }
-  }
-
   async review(target: wire.ReviewTarget): Promise<void> {
     await this.exclusively(() => this.request("review/start", { threadId: this.threadId, target }));
   }
@@ -215,7 +215,7 @@ export class Chat {
     const message = fromInputs(this.transcript.opening(beforeTurnId));
     await this.request("thread/revert", { threadId, beforeTurnId });
     const { thread } = await this.request("thread/read", { threadId, includeTurns: true });
-    this.transcript = new Transcript(thread.turns);
+    this.transcript = new Transcript(thread.turns, this.transcript.goal);
     this.steps = [];
     this.setDraft(joined([message, this.draft]));
   }
@@ -247,10 +247,12 @@ export class Chat {
   apply(notification: Notification): void {
     this.transcript.apply(notification);
     this.readings = readingsAfter(this.readings, notification);
+    this.followHooks(notification);
     const { method, params } = notification;
     if (this.turn && method.startsWith("item/")) this.turn.retry = null;
     if (method === "turn/started") {
       this.turn = { id: params.turn.id, startedAtMs: Date.now(), stopping: false, retry: null };
+      this.pursuesGoal = this.transcript.goal?.status === "active";
     } else if (method === "turn/completed") {
       this.endTurn(params.turn);
     } else if (method === "item/started" && params.item.type === "userMessage") {
@@ -260,9 +262,8 @@ export class Chat {
       const { message, additionalDetails } = params.error;
       this.turn.retry = [message, additionalDetails].filter(Boolean).join("\n");
     } else if (method === "warning") {
-      this.transcript.note("warning", params.message);
-    } else if (method === "hook/completed") {
-      this.noteHook(params.run);
+      // The goal's panel has its reason.
+      if (params.message !== this.transcript.goal?.reason) this.note("warning", params.message);
     } else if (method === "turn/plan/updated") {
       this.steps = params.plan;
     } else if (method === "thread/name/updated") {
@@ -284,21 +285,28 @@ export class Chat {
     this.turn = null;
     this.readings = { ...this.readings, jobs: [], ports: [] };
     this.transcript.abandon();
-    this.giveBack((entry) => !entry.turnId);
+    this.hooks.clear();
+    this.giveBack(isUnstored);
     this.outbox = [];
   }
 
-  /** Context is for the model, and what a Stop hook tells it comes as an item. */
-  private noteHook({ eventName, entries }: wire.HookRunSummary): void {
-    for (const { kind, text } of entries) {
-      if (kind === "context" || (kind === "feedback" && eventName === "stop")) continue;
-      this.transcript.note("warning", `Hook (${eventName}): ${text}`);
+  private followHooks({ method, params }: Notification): void {
+    if (method === "hook/started") {
+      this.hooks.set(params.run.id, hookStatus(params.run));
+    } else if (method === "hook/completed") {
+      this.hooks.delete(params.run.id);
+      for (const text of hookNews(params.run)) this.transcript.note("warning", text);
+    } else if (method === "treadle/hooks/message") {
+      const entry = this.outbox.find(({ id }) => id === params.clientId);
+      if (entry) entry.held = params.state === "held";
+      if (params.state === "refused") this.giveBack((other) => other === entry);
     }
   }
 
-  private catchUp({ thread, settings }: Opened): void {
+  private catchUp({ thread, settings, worktree }: Opened): void {
     if (thread.turns.at(-1)?.id !== this.transcript.turnIds.at(-1)) this.steps = [];
-    this.transcript = new Transcript(thread.turns);
+    this.transcript = new Transcript(thread.turns, this.transcript.goal);
+    this.worktree = worktree;
     this.name = thread.name;
     this.settings = settings;
     this.away = null;
@@ -351,6 +359,8 @@ export class Chat {
     const next = this.outbox.find((entry) => entry.queued);
     if (next) void this.deliver(next);
     else if (this.transcript.goal?.status === "active") return;
+    else if (this.pursuesGoal && GOAL_STUCK.includes(this.transcript.goal?.status ?? ""))
+      this.listener.wantsAttention(this, "has stopped short of its goal");
     else if (status === "completed") this.listener.wantsAttention(this, "has finished");
     else if (status === "failed") this.listener.wantsAttention(this, "has failed");
   }
@@ -364,6 +374,10 @@ export class Chat {
 
 export function titleOf({ name, preview }: Pick<wire.Thread, "name" | "preview">): string {
   return (name ?? preview).trim().split("\n", 1)[0]?.slice(0, 80) || "New thread";
+}
+
+function isUnstored({ turnId, held }: Outgoing): boolean {
+  return !turnId || !!held;
 }
 
 function joined(messages: Message[]): Message {

@@ -14,6 +14,7 @@ import { threadPolicies } from "./permissions";
 import { Remarks } from "./remarks";
 import { BusyElsewhere, type Server } from "./server";
 import type { ShelvedChat } from "./shelf";
+import { SubAgents } from "./subAgents";
 import { likelyRoot, workspaceRoots } from "./workspace";
 
 const RECENT_SHOWN = 4;
@@ -23,6 +24,7 @@ const RETRY_MS = 500;
 
 export class Chats {
   readonly open = new Map<string, Chat>();
+  readonly subAgents: SubAgents;
   current: Chat | null = null;
   recent: ViewState["recent"] = [];
 
@@ -31,6 +33,9 @@ export class Chats {
     private readonly memory: vscode.Memento,
     private readonly listener: ChatListener,
   ) {
+    const isChat = (threadId: string) => this.open.has(threadId);
+    this.subAgents = new SubAgents(server.request, isChat, () => listener.changed());
+    server.onEnded(() => this.subAgents.serverEnded());
     server.onNotification((notification) => this.route(notification));
     server.onEnded(() => this.open.forEach((chat) => chat.serverEnded()));
   }
@@ -43,6 +48,7 @@ export class Chats {
       draft: chat.unsent,
       steps: chat.steps,
       planning: chat.settings.planning,
+      worktree: chat.worktree !== null,
       unread: chat !== this.current && (chat.unread || chat.busy),
     }));
   }
@@ -52,7 +58,7 @@ export class Chats {
     const restored: Chat[] = [];
     let current: Chat | undefined;
     for (const entry of shelved) {
-      const chat = await this.reopen(entry.threadId);
+      const chat = await this.reopen(entry);
       chat.setDraft(entry.draft);
       chat.steps = entry.steps;
       chat.unread = entry.unread ?? false;
@@ -68,9 +74,9 @@ export class Chats {
   }
 
   /** A new thread. It takes over the draft of a current one that was never used. */
-  async create(): Promise<Chat> {
+  async create(worktree = false): Promise<Chat> {
     const previous = this.current;
-    const chat = await this.start();
+    const chat = await this.start(worktree);
     if (previous?.unused) {
       chat.setDraft(previous.draft);
       this.close(previous);
@@ -86,10 +92,16 @@ export class Chats {
     await chat?.takeBack();
   }
 
-  async fork(threadId: string, beforeTurnId: string | null = null): Promise<Chat> {
+  async fork(
+    threadId: string,
+    beforeTurnId: string | null = null,
+    worktree = false,
+  ): Promise<Chat> {
     const { thread: origin } = await this.server.request("thread/read", { threadId });
     const name = `Fork of ${this.open.get(threadId)?.tab.title ?? titleOf(origin)}`;
-    const chat = this.adopt(await forkThread(this.server.request, threadId, beforeTurnId));
+    const chat = this.adopt(
+      await forkThread(this.server.request, threadId, beforeTurnId, worktree),
+    );
     this.show(chat);
     await this.server.request("thread/name/set", { threadId: chat.threadId, name });
     return chat;
@@ -118,7 +130,9 @@ export class Chats {
     this.current = chat;
     for (const other of this.open.values()) {
       const running = (other.transcript.isLive || other.readings.jobs.length > 0) && !other.away;
-      const needed = other.busy || other.unread || running || other.hasDraft;
+      const { goal } = other.transcript;
+      const pursuing = goal?.status === "active" && !goal.waiting && !other.away;
+      const needed = other.busy || other.unread || running || other.hasDraft || pursuing;
       if (other !== chat && !needed) this.close(other);
     }
     this.listener.changed();
@@ -131,10 +145,10 @@ export class Chats {
     this.server.request("thread/unsubscribe", { threadId }).catch(() => undefined);
   }
 
-  private async start(): Promise<Chat> {
+  private async start(worktree = false): Promise<Chat> {
     const cwd = likelyRoot();
     const params = { cwd, runtimeWorkspaceRoots: workspaceRoots(), ...(await this.policies(cwd)) };
-    return this.adopt(await startThread(this.server.request, params));
+    return this.adopt(await startThread(this.server.request, { ...params, treadle: { worktree } }));
   }
 
   /** Restricted Mode, else the user's last choice here, else their config, else the workspace. */
@@ -160,8 +174,8 @@ export class Chats {
     return this.load(threadId, retries - 1);
   }
 
-  private async reopen(threadId: string | null): Promise<Chat> {
-    if (threadId === null) return this.start();
+  private async reopen({ threadId, worktree }: ShelvedChat): Promise<Chat> {
+    if (threadId === null) return worktree ? this.startWorktreeAgain() : this.start();
     try {
       return await this.load(threadId, RELOAD_RETRIES);
     } catch (error) {
@@ -169,6 +183,19 @@ export class Chats {
       const copy = await readThread(this.server.request, threadId, "unresumed").catch(() => null);
       const chat = copy ? this.adopt(copy) : await this.start();
       chat.note("warning", `The last thread could not be resumed. ${messageOf(error)}`);
+      return chat;
+    }
+  }
+
+  private async startWorktreeAgain(): Promise<Chat> {
+    try {
+      return await this.start(true);
+    } catch (error) {
+      const chat = await this.start();
+      chat.note(
+        "warning",
+        `This thread has no worktree, and edits your own files. ${messageOf(error)}`,
+      );
       return chat;
     }
   }
@@ -182,6 +209,7 @@ export class Chats {
 
   private route(notification: Notification): void {
     const { params } = notification;
+    this.subAgents.hear(notification);
     if ("threadId" in params && params.threadId)
       this.open.get(params.threadId)?.apply(notification);
   }

@@ -7,6 +7,7 @@ import type { App } from "./app";
 import { mention } from "./attachments";
 import type { Chat } from "./chat";
 import { excerpt, problemsIn } from "./context";
+import { runGoal } from "./goal";
 import { showGrants } from "./grants";
 import { rename, showHistory } from "./history";
 import { showJobs } from "./jobs";
@@ -25,13 +26,21 @@ export async function run(app: App, name: CommandName, argument = ""): Promise<v
 export const commands: Record<CommandName, (app: App, argument: string) => unknown> = {
   focus: (app) => app.view.focus(),
   newChat: async ({ chats, view }) => {
-    if (!chats.current?.unused) await chats.create();
+    if (!chats.current?.unused || chats.current.worktree) await chats.create();
     await view.focus();
   },
   history: showHistory,
   rename: (app, name) => rename(app, begun(app).threadId, app.chat.tab.title, name),
   fork: (app) => app.chats.fork(begun(app).threadId),
-  archive: (app) => app.chats.archive(begun(app).threadId),
+  archive: (app) => app.worktrees.archive(begun(app).threadId),
+  newWorktree: async (app, text) => {
+    const chat = await copying(app.chats.create(true));
+    await app.view.focus();
+    if (text) await chat.send(app.compose(text));
+  },
+  forkToWorktree: (app) => copying(app.chats.fork(begun(app).threadId, null, true)),
+  worktrees: (app) => app.worktrees.manage(),
+  hooks: (app) => app.hooks.manage(),
   stop: (app) => app.chat.stop(),
   retry: (app) => sendUnlessBusy(app.chat, "Try again."),
   approve: (app) => decide(app, "accept"),
@@ -42,7 +51,7 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   reviewThread: ({ chat, threadChanges }) => threadChanges.act(chat, "review"),
   stageThread: ({ chat, threadChanges }) => threadChanges.act(chat, "stage"),
   compact: (app) => begun(app).compact(),
-  goal: (app, text) => app.chat.goal(text),
+  goal: (app, text) => runGoal(app.server, app.chat, text),
   review: async ({ chat }, instructions) => {
     const target = await pickers.pickReviewTarget(instructions);
     if (target) await chat.review(target);
@@ -115,6 +124,12 @@ function withCurrentSettings(picker: (app: App) => Promise<void>) {
 /** For a button that is offered at rest, so that pressing it twice sends once. */
 async function sendUnlessBusy(chat: Chat, text: string): Promise<void> {
   if (!chat.busy) await chat.send({ text, attachments: [] });
+}
+
+/** A large checkout takes a while. */
+function copying(opening: Promise<Chat>): Thenable<Chat> {
+  const progress = { location: vscode.ProgressLocation.Notification, title: "Making a worktree" };
+  return vscode.window.withProgress(progress, () => opening);
 }
 
 function begun({ chat }: App) {

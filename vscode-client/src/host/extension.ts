@@ -21,6 +21,8 @@ export function activate(context: vscode.ExtensionContext): void {
     app.buffers.register(),
     app.freshness.register(),
     app.editor.register(),
+    app.hooks.register(),
+    app.worktrees,
     ...(Object.keys(commands) as CommandName[]).map((name) =>
       registerCommand(`treadle.${name}`, () => app.attempt(() => run(app, name))),
     ),

@@ -1,45 +1,75 @@
-// `/goal`: showing and changing the objective for which the server starts turns by itself.
+// `/goal` and the goal's buttons: changing the objective for which the server starts turns by itself.
 
+import type { Goal, ParallelAction } from "../shared/parallel";
 import type * as wire from "../shared/wire";
-import type { Connection } from "./connection";
+import type { Chat } from "./chat";
+import { askText } from "./pickers";
+import { BusyElsewhere, type Server } from "./server";
 
-export const NO_GOAL = "There is no goal. Set one with /goal and what is to be achieved.";
+type Changes = Omit<wire.ThreadGoalSetParams, "threadId">;
 
-const STATES: Record<wire.ThreadGoal["status"], string> = {
-  active: "Goal",
-  paused: "Goal paused",
-  blocked: "Goal blocked",
-  usageLimited: "Goal out of quota",
-  budgetLimited: "Goal out of budget",
-  complete: "Goal met",
-};
-
-export function describeGoal(goal: wire.ThreadGoal): string {
-  const budget = goal.tokenBudget === null ? "" : ` of ${goal.tokenBudget}`;
-  return `${STATES[goal.status]}: ${goal.objective} (${goal.tokensUsed}${budget} tokens)`;
-}
-
-/** What the user is told of a change, or null if only the counts have moved. */
-export function goalNews(before: wire.ThreadGoal | null, after: wire.ThreadGoal | null) {
-  if (!after) return before ? "The goal is cleared." : null;
-  const members = ["status", "objective", "tokenBudget"] as const;
-  return members.every((name) => before?.[name] === after[name]) ? null : describeGoal(after);
-}
+const BUDGET = /^(?:none|[1-9][\d,]*)$/;
 
 /** `text` is `pause`, `resume`, `clear`, `budget` with a number or `none`, or else an objective. */
-export async function changeGoal(request: Connection["request"], threadId: string, text: string) {
-  const budget = /^budget\s+(\d+|none)$/.exec(text)?.[1];
-  if (text === "clear") {
-    await request("thread/goal/clear", { threadId });
-  } else if (text === "pause" || text === "resume") {
-    await request("thread/goal/set", { threadId, status: text === "pause" ? "paused" : "active" });
-  } else if (budget) {
-    const tokenBudget = budget === "none" ? null : Number(budget);
-    await request("thread/goal/set", { threadId, tokenBudget });
-  } else {
-    const { goal } = await request("thread/goal/get", { threadId });
-    // An unfinished goal is edited, and keeps its budget. After one that was met, counts start anew.
-    if (goal?.status === "complete") await request("thread/goal/clear", { threadId });
-    await request("thread/goal/set", { threadId, objective: text, status: "active" });
+export async function runGoal(server: Server, chat: Chat, text: string): Promise<void> {
+  const budget = /^budget\s+(\S+)$/.exec(text)?.[1];
+  if (text === "pause" || text === "resume" || text === "clear" || text === "budget") {
+    return changeGoal(server, chat, text);
   }
+  if (budget) return set(server, chat, { tokenBudget: tokensIn(budget) });
+  const { goal } = chat.transcript;
+  const value = goal && goal.status !== "complete" ? goal.objective : "";
+  const objective = text || (await askText("What is to be achieved", { value }));
+  if (!objective) return;
+  // An unfinished goal is edited, and keeps its budget. After one that was met, counts start anew.
+  const stored = await server.request("thread/goal/get", { threadId: chat.threadId });
+  if (stored.goal?.status === "complete") await changeGoal(server, chat, "clear");
+  await set(server, chat, { objective, status: "active" });
+}
+
+export async function changeGoal(
+  server: Server,
+  chat: Chat,
+  change: (ParallelAction & { type: "goal" })["change"],
+): Promise<void> {
+  const { goal } = chat.transcript;
+  const isSpent = goal && goal.tokenBudget !== null && goal.tokensUsed >= goal.tokenBudget;
+  if (change === "clear") {
+    await server.request("thread/goal/clear", { threadId: chat.threadId });
+  } else if (change === "pause") {
+    await set(server, chat, { status: "paused" });
+  } else if (change === "resume" && !isSpent) {
+    await set(server, chat, { status: "active" });
+  } else {
+    if (!goal) throw new Error("There is no goal. Set one with /goal and what is to be achieved.");
+    const answer = await askBudget(goal);
+    const status = change === "resume" ? "active" : null;
+    if (answer) await set(server, chat, { tokenBudget: tokensIn(answer), status });
+  }
+}
+
+/** A goal goes on only in the server that has its thread. One that is at work there keeps it. */
+async function set(server: Server, chat: Chat, changes: Changes): Promise<void> {
+  if (changes.status === "active") {
+    await chat.takeBack().catch((error: unknown) => {
+      if (!(error instanceof BusyElsewhere)) throw error;
+    });
+  }
+  await server.request("thread/goal/set", { threadId: chat.threadId, ...changes });
+}
+
+function askBudget({ tokenBudget, tokensUsed }: Goal) {
+  const used = tokensUsed.toLocaleString("en");
+  return askText(`The goal's budget in tokens, or "none". It has used ${used}.`, {
+    value: String(tokenBudget ?? "none"),
+    validateInput: (text) =>
+      BUDGET.test(text.trim()) && (tokensIn(text.trim()) ?? Infinity) > tokensUsed
+        ? null
+        : `Give a number above ${used}, or "none".`,
+  });
+}
+
+function tokensIn(text: string): number | null {
+  if (!BUDGET.test(text)) throw new Error('A budget is a number of tokens, or "none".');
+  return text === "none" ? null : Number(text.replaceAll(",", ""));
 }

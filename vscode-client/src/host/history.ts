@@ -46,7 +46,7 @@ export function showHistory(app: App): void {
   });
   list.onDidTriggerItemButton(({ item: { thread }, button }) =>
     app.attempt(async () => {
-      if (button === ARCHIVE) return app.chats.archive(thread.id).then(refresh);
+      if (button === ARCHIVE) return app.worktrees.archive(thread.id).then(refresh);
       list.hide();
       await (button === FORK ? app.chats.fork(thread.id) : rename(app, thread.id, titleOf(thread)));
     }),
@@ -77,31 +77,21 @@ export async function rename(
 }
 
 async function find(app: App, searchTerm: string, archived: boolean): Promise<Entry[]> {
-  const query = { archived, sortKey: "updated_at", limit: PAGE } as const;
   const cwd = workspaceRoots();
-  const found: { thread: Thread; snippet?: string }[] = [];
-  if (searchTerm) {
-    // A search covers every workspace, so it may take several pages to fill one.
-    let cursor: string | null = null;
-    do {
-      const page: Awaited<ReturnType<typeof search>> = await search(cursor);
-      found.push(...page.data.filter(({ thread }) => cwd.includes(thread.cwd)));
-      cursor = page.nextCursor;
-    } while (cursor && found.length < PAGE);
-  } else {
-    const { data } = await app.server.request("thread/list", { ...query, cwd });
-    found.push(...data.map((thread) => ({ thread })));
-  }
+  const query = { archived, cwd, sortKey: "updated_at", limit: PAGE } as const;
+  const { request } = app.server;
+  const found: { thread: Thread; snippet?: string }[] = searchTerm
+    ? (await request("thread/search", { ...query, searchTerm })).data
+    : (await request("thread/list", query)).data.map((thread) => ({ thread }));
   return found.map(({ thread, snippet }) => ({
     thread,
     label: titleOf(thread),
-    description: thread.id === app.chats.current?.threadId ? "current" : age(thread.updatedAt),
+    // Only a worktree's thread is listed under a folder that is not its own.
+    description:
+      (thread.id === app.chats.current?.threadId ? "current" : age(thread.updatedAt)) +
+      (cwd.includes(thread.cwd) ? "" : " · worktree"),
     ...(snippet && snippet !== titleOf(thread) ? { detail: snippet.replace(/\s+/g, " ") } : {}),
     alwaysShow: true,
     buttons: archived ? [] : [RENAME, FORK, ARCHIVE],
   }));
-
-  function search(cursor: string | null) {
-    return app.server.request("thread/search", { ...query, searchTerm, cursor });
-  }
 }

@@ -4,9 +4,11 @@
 import * as vscode from "vscode";
 
 import type * as wire from "../shared/wire";
+import type { Goal } from "../shared/parallel";
 import type { Away, Settings } from "../shared/state";
 import type { Connection } from "./connection";
 import { levelOf, threadPolicies } from "./permissions";
+import { goalIn } from "./transcript";
 import { workspaceRoots } from "./workspace";
 
 type Request = Connection["request"];
@@ -16,6 +18,9 @@ export interface Opened {
   settings: Settings;
   /** Set on a copy to read, whose settings are not known and not shown. */
   away: Away | null;
+  worktree: wire.WorktreePlace | null;
+  /** Only for a copy to read. Any other thread's comes as a notification. */
+  goal?: Goal | null;
 }
 
 export async function startThread(request: Request, params: wire.ThreadStartParams) {
@@ -33,8 +38,19 @@ export async function resumeThread(request: Request, threadId: string): Promise<
   return openedBy(opened);
 }
 
-export async function forkThread(request: Request, threadId: string, beforeTurnId: string | null) {
-  const params = { threadId, beforeTurnId, excludeTurns: true, ...overrides() };
+export async function forkThread(
+  request: Request,
+  threadId: string,
+  beforeTurnId: string | null,
+  worktree: boolean,
+) {
+  const params = {
+    threadId,
+    beforeTurnId,
+    excludeTurns: true,
+    treadle: { worktree },
+    ...overrides(),
+  };
   const { thread } = await request("thread/fork", params);
   // Only the reply to a resume says whether the thread is in plan mode.
   return resumeThread(request, thread.id);
@@ -51,7 +67,9 @@ export async function readThread(request: Request, threadId: string, away: Away)
     permissions: "ask",
     planning: false,
   };
-  return { thread, settings, away };
+  // A thread must stay readable when its goal is not.
+  const goal = await request("thread/goal/get", { threadId }).then(goalIn, () => null);
+  return { thread, settings, away, worktree: null, goal };
 }
 
 function overrides() {
@@ -70,5 +88,10 @@ function openedBy(
     permissions: levelOf(response.sandbox, response.approvalPolicy),
     planning: response.collaborationMode?.mode === "plan",
   };
-  return { thread: response.thread, settings, away: null };
+  return {
+    thread: response.thread,
+    settings,
+    away: null,
+    worktree: response.treadle?.worktree ?? null,
+  };
 }

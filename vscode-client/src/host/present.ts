@@ -14,6 +14,7 @@ const DIFF_LINES_SHOWN = 120;
 const DIFF_LINE_LENGTH = 400;
 
 export interface Circumstances {
+  turnId: string;
   live: boolean;
   opensTurn: boolean;
   progress: string;
@@ -25,7 +26,7 @@ export interface Circumstances {
 
 export function present(
   item: wire.ThreadItem,
-  { live, opensTurn, progress, cutShort, abandoned }: Circumstances,
+  { turnId, live, opensTurn, progress, cutShort, abandoned }: Circumstances,
 ): RowContent {
   if (abandoned && "text" in item) return { kind: "abandoned", text: item.text };
   switch (item.type) {
@@ -52,7 +53,7 @@ export function present(
     case "dynamicToolCall":
       return { ...toolRow("tools", item.tool, "", live), outcome: item.status };
     case "collabAgentToolCall":
-      return agentRow(item, live);
+      return agentRow(item, turnId, live);
     case "webSearch":
       return toolRow("globe", "Web search", item.query || (item.action?.url ?? ""), live);
     case "imageView":
@@ -203,14 +204,19 @@ const AGENT_TITLES = {
 
 function agentRow(
   item: Extract<wire.ThreadItem, { type: "collabAgentToolCall" }>,
+  turnId: string,
   live: boolean,
-): ToolRow {
+): RowContent {
   const task = item.prompt ?? "";
+  const [agentId] = item.receiverThreadIds;
+  if (agentId && task && item.status === "completed") {
+    return { kind: "agent", agentId, messageId: `${turnId}:${item.id}`, task: head(task) };
+  }
   const states = item.tool === "wait" ? Object.values(item.agentsStates) : [];
-  const detail = task.split("\n")[0] || states.map(({ status }) => status).join(", ");
-  const output = head(states.flatMap(({ message }) => message ?? []).join("\n\n"));
+  const faults = states.flatMap(({ status, message }) => (status === "errored" && message) || []);
+  const detail = task.split("\n")[0] || faults.join(" ");
   const row = toolRow("organization", AGENT_TITLES[item.tool], detail, live);
-  return { ...row, input: head(task), output, outcome: item.status };
+  return { ...row, input: head(task), outcome: item.status };
 }
 
 function toolRow(icon: string, title: string, detail: string, live: boolean): ToolRow {

@@ -21,6 +21,8 @@ export interface ShelvedChat {
   steps: PlanStep[];
   /** Matters only for a thread that the server does not store. Older files lack it. */
   planning?: boolean;
+  /** The same goes for this. */
+  worktree?: boolean;
   /** Whether something has happened in it, or will end with the reload, that the user has not seen. */
   unread?: boolean;
 }

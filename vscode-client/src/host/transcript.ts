@@ -3,19 +3,18 @@
 
 import type * as wire from "../shared/wire";
 import type { CommandName } from "../shared/commands";
+import type { Goal } from "../shared/parallel";
 import type { Notice, Row, RowContent, TurnChanges } from "../shared/state";
 import { toInputs } from "./attachments";
 import type { Notification } from "./connection";
-import { goalNews } from "./goal";
 import { type Circumstances, failure, present } from "./present";
 
-type ItemEntry = { turnId: string; item: wire.ThreadItem } & Circumstances;
+type ItemEntry = { item: wire.ThreadItem } & Circumstances;
 type Entry = ItemEntry | { turnId: string; content: RowContent };
 
 const MAY_CHANGE_FILES = ["commandExecution", "fileChange", "mcpToolCall", "collabAgentToolCall"];
 
 export class Transcript {
-  goal: wire.ThreadGoal | null = null;
   private readonly entries: Entry[] = [];
   private readonly changed = new Set<number>();
   private readonly liveItems = new Map<string, number>();
@@ -24,7 +23,10 @@ export class Transcript {
   private readonly reviews = new Map<string, string>();
   private readonly acting = new Set<string>();
 
-  constructor(turns: wire.Turn[]) {
+  constructor(
+    turns: wire.Turn[],
+    public goal: Goal | null = null,
+  ) {
     for (const turn of turns) {
       const asides = turn.treadle?.asides ?? [];
       turn.items.forEach((item, index) => {
@@ -81,10 +83,27 @@ export class Transcript {
   take(all: boolean): Row[] {
     const indices = all ? [...this.entries.keys()] : [...this.changed];
     this.changed.clear();
-    return indices.flatMap((index) => {
-      const entry = this.entries[index];
-      return entry ? [rowOf(entry, index)] : [];
-    });
+    return indices.flatMap((index) => this.rowAt(index) ?? []);
+  }
+
+  rowAt(index: number): Row | undefined {
+    const entry = this.entries[index];
+    return entry && rowOf(entry, index);
+  }
+
+  /** The rows between the message with that id and the next, but for lists of changed files. */
+  after(clientId: string): { indices: number[]; isLast: boolean } | null {
+    const messages = this.entries.flatMap((entry, index) =>
+      "item" in entry && entry.item.type === "userMessage"
+        ? { index, id: entry.item.clientId }
+        : [],
+    );
+    const place = messages.findLastIndex(({ id }) => id === clientId);
+    const [message, next] = [messages[place], messages[place + 1]];
+    if (!message) return null;
+    const lists = [...this.changeLists.values()];
+    const indices = [...this.entries.keys()].slice(message.index + 1, next?.index);
+    return { indices: indices.filter((index) => !lists.includes(index)), isLast: !next };
   }
 
   apply({ method, params }: Notification): void {
@@ -113,9 +132,11 @@ export class Transcript {
       case "item/mcpToolCall/progress":
         return this.amend(params, (entry) => (entry.progress = params.message));
       case "thread/goal/updated":
-        return this.takeGoal(params.goal);
+        this.goal = goalIn(params);
+        return;
       case "thread/goal/cleared":
-        return this.takeGoal(null);
+        this.goal = null;
+        return;
       case "treadle/turn/aside":
         return this.putAside(params.turnId, params.aside);
       case "turn/completed":
@@ -148,12 +169,6 @@ export class Transcript {
       this.set(index, { ...entry, live: false });
     }
     this.liveItems.clear();
-  }
-
-  private takeGoal(goal: wire.ThreadGoal | null): void {
-    const news = goalNews(this.goal, goal);
-    this.goal = goal;
-    if (news) this.note("info", news);
   }
 
   private putItem(turnId: string, item: wire.ThreadItem, live: boolean): void {
@@ -229,6 +244,10 @@ export class Transcript {
     this.entries[index] = entry;
     this.changed.add(index);
   }
+}
+
+export function goalIn({ goal, treadle }: wire.ThreadGoalGetResponse): Goal | null {
+  return goal && { ...goal, waiting: false, reason: null, ...treadle };
 }
 
 function rowOf(entry: Entry, index: number): Row {

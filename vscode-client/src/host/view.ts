@@ -8,6 +8,7 @@ import type { UserInput } from "../shared/wire";
 import type { Action, DecisionKey, ExistingPaths, Update, ViewState } from "../shared/state";
 import { chipOf } from "./attachments";
 import type { Chat } from "./chat";
+import type { SubAgents } from "./subAgents";
 import type { Transcript } from "./transcript";
 
 const BATCH_MS = 40;
@@ -15,6 +16,7 @@ const BATCH_MS = 40;
 export interface ViewSource {
   state(): ViewState;
   chat(): Chat | null;
+  subAgents: SubAgents;
   act(action: Action): void;
 }
 
@@ -104,6 +106,9 @@ export class ChatView implements vscode.WebviewViewProvider {
     const rows = transcript.take(reset);
     if (reset || rows.length) this.post({ type: "rows", reset, rows });
     drawn.transcript = transcript;
+    if (reset) this.source.subAgents.forget();
+    const works = this.source.subAgents.take();
+    if (Object.keys(works).length) this.post({ type: "agents", works });
     // The page has the newest of what is typed, so its text is replaced only on purpose.
     const revision = `${threadId}/${draftRevision}`;
     if (revision !== drawn.draft) this.post({ type: "text", text: draft.text });

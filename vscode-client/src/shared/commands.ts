@@ -8,6 +8,10 @@ export type CommandName =
   | "rename"
   | "fork"
   | "archive"
+  | "newWorktree"
+  | "forkToWorktree"
+  | "worktrees"
+  | "hooks"
   | "stop"
   | "retry"
   | "approve"
@@ -61,6 +65,9 @@ export const slashCommands: readonly { name: string; command: CommandName; detai
   { name: "threads", command: "history", detail: "Search and resume threads" },
   { name: "rename", command: "rename", detail: "Name this thread" },
   { name: "fork", command: "fork", detail: "Continue in a copy of this thread" },
+  { name: "worktree", command: "newWorktree", detail: "Start a thread in a copy of the checkout" },
+  { name: "worktrees", command: "worktrees", detail: "List the copies, and the work in them" },
+  { name: "hooks", command: "hooks", detail: "See your hooks, and turn them on or off" },
   { name: "archive", command: "archive", detail: "Put this thread away" },
 ];
 
@@ -71,7 +78,10 @@ export function parseSlash(text: string): { command: CommandName; argument: stri
   // These take a name. With more words, it is a sentence that starts with a path.
   if ((command === "pickModel" || command === "pickEffort") && !/\s/.test(argument))
     return { command, argument };
-  if (!command || (argument && !["plan", "goal", "review", "rename"].includes(command)))
+  if (
+    !command ||
+    (argument && !["plan", "goal", "newWorktree", "review", "rename"].includes(command))
+  )
     return null;
   return { command, argument };
 }

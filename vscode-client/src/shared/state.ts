@@ -3,6 +3,7 @@
 
 import type * as wire from "./wire";
 import type { CommandName } from "./commands";
+import type { Goal, HookQuestion, ParallelAction, WorktreeState } from "./parallel";
 
 export type Outcome = "inProgress" | "completed" | "failed" | "declined";
 export type ChangeKind = "add" | "update" | "delete";
@@ -87,6 +88,26 @@ export interface ToolRow {
   outcome: Outcome;
 }
 
+/** A message of the model's to a sub-agent. What came of it is sent apart, as an `AgentWork`. */
+export interface AgentRow {
+  kind: "agent";
+  agentId: string;
+  messageId: string;
+  task: string;
+}
+
+export interface AgentWork {
+  name: string;
+  role: string | null;
+  cwd: string;
+  /** It is "redirected" once it has read a further message in the same turn. */
+  status: wire.Turn["status"] | "redirected" | "unread";
+  rows: Row[];
+  earlier: number;
+  /** Why its thread could not be read. */
+  fault: string | null;
+}
+
 export type RowContent =
   | { kind: "user"; text: string; chips: Chip[]; opensTurn: boolean }
   | { kind: "message" | "plan" | "reasoning" | "abandoned"; text: string }
@@ -97,6 +118,7 @@ export type RowContent =
   | { kind: "changes"; changes: TurnChanges | null }
   | CommandRow
   | ToolRow
+  | AgentRow
   | Notice;
 
 export type Row = RowContent & {
@@ -170,6 +192,9 @@ export interface ChatState {
   /** Messages that the model has not seen yet. */
   outbox: { id: string; text: string; queued: boolean }[];
   steps: wire.PlanStep[];
+  goal: Goal | null;
+  /** What each hook that is running says of itself. */
+  hooks: string[];
   usage: wire.ThreadTokenUsage | null;
   cost: wire.ThreadCost | null;
   jobs: wire.Job[];
@@ -199,6 +224,10 @@ export interface ViewState {
   restricted: boolean;
   /** A project, or new content of its `.codex/`, that the user has not yet trusted or refused. */
   askTrust: { folder: string; about: "project" | "content" } | null;
+  askHook: HookQuestion | null;
+  /** That of the thread on show. */
+  worktree: WorktreeState | null;
+  worktreesWithWork: number;
   warnings: string[];
   mcpFaults: McpFault[];
   roots: string[];
@@ -221,6 +250,7 @@ export interface Suggestion {
 export type Update =
   | { type: "state"; state: ViewState }
   | { type: "rows"; reset: boolean; rows: Row[] }
+  | { type: "agents"; works: Record<string, AgentWork> }
   | { type: "text"; text: string }
   | { type: "chips"; chips: Chip[] }
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
@@ -239,6 +269,7 @@ export interface DecisionKey {
 }
 
 export type Action =
+  | ParallelAction
   | { type: "ready" }
   | { type: "focused"; focused: boolean }
   | { type: "run"; command: CommandName }
@@ -259,7 +290,7 @@ export type Action =
   | { type: "openThread"; threadId: string }
   | { type: "findPaths"; paths: string[] }
   | { type: "openPlace"; place: Place }
-  | { type: "openOutput"; index: number }
+  | { type: "openOutput"; turnId: string; index: number }
   | { type: "endProcess"; processId: string }
   | { type: "browsePort"; port: number }
   | { type: "signInMcp" | "retryMcp" | "dismissMcp"; name: string }

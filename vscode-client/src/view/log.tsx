@@ -67,19 +67,26 @@ function Rows({ chat, rows, first }: { chat: ChatState; rows: Row[]; first: numb
       {rows
         .slice(first)
         .map((row) =>
-          about.includes(row) ? null : (
+          about.includes(row) || isSubAgents(row) ? null : (
             <RowView key={row.index} row={row} latest={resting && row.turnId === lastTurn} />
           ),
         )}
       {chat.prompts.map((prompt, index) => (
         <PromptView key={prompt.key} prompt={prompt} about={about[index]} cwd={chat.settings.cwd} />
       ))}
-      {chat.turn && chat.prompts.length === 0 && <Activity turn={chat.turn} rows={rows} />}
+      {chat.turn && chat.prompts.length === 0 && (
+        <Activity turn={chat.turn} hooks={chat.hooks} rows={rows} />
+      )}
       {chat.outbox.map((entry) => (
         <Unseen key={entry.id} entry={entry} steering={!!chat.turn} />
       ))}
     </>
   );
+}
+
+/** The server copies a sub-agent's item here to ask about it. It is shown under its sub-agent. */
+function isSubAgents({ itemId }: Row): boolean {
+  return /^[\da-f-]{36}:/.test(itemId ?? "");
 }
 
 function useFollowing(
@@ -120,7 +127,8 @@ function useFollowing(
   }, [scroller, following, first, hold]);
 }
 
-function Activity({ turn, rows }: { turn: NonNullable<ChatState["turn"]>; rows: Row[] }) {
+function Activity(props: { turn: NonNullable<ChatState["turn"]>; hooks: string[]; rows: Row[] }) {
+  const { turn, hooks, rows } = props;
   const [heard, setHeard] = useState({ rows, atMs: Date.now() });
   if (heard.rows !== rows) setHeard({ rows, atMs: Date.now() });
   const [, tick] = useState(0);
@@ -130,8 +138,8 @@ function Activity({ turn, rows }: { turn: NonNullable<ChatState["turn"]>; rows: 
   }, []);
   const [retry, ...cause] = turn.retry?.split("\n") ?? [];
   const silenceMs = Date.now() - heard.atMs;
-  const lastRow = rows.at(-1);
-  const toolRuns = lastRow?.live && "outcome" in lastRow;
+  const lastRow = rows.findLast((row) => row.itemId && !isSubAgents(row));
+  const toolRuns = hooks.length > 0 || (lastRow?.live && "outcome" in lastRow);
   if (!retry && !toolRuns && silenceMs > SILENCE_MS) {
     cause.push(`Nothing from the model for ${duration(silenceMs)}.`);
   }
@@ -142,6 +150,7 @@ function Activity({ turn, rows }: { turn: NonNullable<ChatState["turn"]>; rows: 
         <span>{turn.stopping ? "Stopping" : (retry ?? "Working")}</span>
         <span class="elapsed">· {duration(Math.max(0, Date.now() - turn.startedAtMs))}</span>
       </div>
+      {hooks.length > 0 && <div class="cause hooks">{hooks.join(" · ")}</div>}
       {cause.length > 0 && <div class="cause">{cause.join("\n")}</div>}
     </div>
   );

@@ -8,13 +8,16 @@ import "./styles/markdown.css";
 import "./styles/composer.css";
 import "./styles/jobs.css";
 import "./styles/threadChanges.css";
+import "./styles/parallel.css";
 
 import { render } from "preact";
-import { useEffect, useReducer } from "preact/hooks";
+import { useEffect, useMemo, useReducer } from "preact/hooks";
 
 import type { ChatState, DecisionKey, ExistingPaths, Row, Update } from "../shared/state";
+import { AgentWorks } from "./agents";
 import { Composer } from "./composer";
 import { noteExisting } from "./existing";
+import { GoalPanel } from "./goal";
 import { post } from "./host";
 import { Jobs } from "./jobs";
 import { Log } from "./log";
@@ -25,6 +28,7 @@ import { Footer, Steps, Tabs } from "./status";
 import { emptyPage, updated } from "./store";
 import { ThreadChanges } from "./threadChanges";
 import { Banners, Blank, Obstacle } from "./welcome";
+import { WorktreePanel } from "./worktree";
 
 function Main() {
   const [page, update] = useReducer(updated, emptyPage);
@@ -45,6 +49,8 @@ function Main() {
     post({ type: "focused", focused: document.hasFocus() });
   }, []);
   const { state, rows } = page;
+  const worktreePath = state?.worktree?.path;
+  const worktreeRoots = useMemo(() => worktreePath && [worktreePath], [worktreePath]);
   if (!state) return null;
   const { chat, phase } = state;
   const blank = !rows.some((row) => row.turnId) && !chat?.turn && !chat?.outbox.length;
@@ -65,18 +71,24 @@ function Main() {
     if (key === "Escape" && !isComposing && chat.turn) post({ type: "run", command: "stop" });
   };
   return (
-    <Roots.Provider value={state.roots}>
+    <Roots.Provider value={worktreeRoots || state.roots}>
       <div class="app" onKeyDown={keyDown}>
         {(state.tabs.length > 1 || !blank) && <Tabs tabs={state.tabs} current={chat.threadId} />}
         {blank ? (
           <Blank state={state} notices={rows} />
         ) : (
-          <Log key={page.generation} chat={chat} rows={rows} />
+          <AgentWorks.Provider value={page.agents}>
+            <Log key={page.generation} chat={chat} rows={rows} />
+          </AgentWorks.Provider>
         )}
         <Banners state={state} />
+        {state.worktree && (
+          <WorktreePanel key={chat.threadId} worktree={state.worktree} busy={!!chat.turn} />
+        )}
+        {chat.goal && <GoalPanel goal={chat.goal} chat={chat} />}
         {chat.steps.length > 0 && <Steps steps={chat.steps} working={!!chat.turn} />}
         <Jobs chat={chat} />
-        <ThreadChanges files={state.threadFiles} />
+        {!state.worktree && <ThreadChanges files={state.threadFiles} />}
         <Composer
           page={page}
           state={state}

@@ -1,11 +1,13 @@
 // One row of the transcript: messages, reasoning, commands, tool calls and notices.
 
+import type { ComponentChildren } from "preact";
 import { memo } from "preact/compat";
 import { useState } from "preact/hooks";
 
 import type { AnsweredQuestion } from "../shared/wire";
 import type { CommandRow, Notice, Outcome, Row, ToolRow } from "../shared/state";
 import { duration } from "../shared/words";
+import { SubAgent } from "./agents";
 import { OpenConfig } from "./faults";
 import { ChangeList, PatchedFiles } from "./files";
 import { post, runner } from "./host";
@@ -38,6 +40,8 @@ export const RowView = memo(function RowView({ row, latest }: Props) {
       return <Command row={row} />;
     case "tool":
       return <Tool row={row} />;
+    case "agent":
+      return <SubAgent row={row} draw={nestedRow} />;
     case "patch":
       return <PatchedFiles row={row} />;
     case "changes":
@@ -53,6 +57,10 @@ export const RowView = memo(function RowView({ row, latest }: Props) {
       );
   }
 });
+
+function nestedRow(row: Row): ComponentChildren {
+  return <RowView key={row.index} row={row} latest={false} />;
+}
 
 function UserMessage({ row }: { row: Row & { kind: "user" } }) {
   const { turnId } = row;
@@ -163,7 +171,7 @@ function Answers({ questions }: { questions: AnsweredQuestion[] }) {
 
 function Command({ row }: { row: Row & CommandRow }) {
   const [open, setOpen] = useState(false);
-  const { outcome, processId, index } = row;
+  const { outcome, processId, turnId, index } = row;
   const quiet = row.summary !== null && (outcome === "completed" || outcome === "inProgress");
   if (quiet && !open) {
     return (
@@ -204,7 +212,7 @@ function Command({ row }: { row: Row & CommandRow }) {
           <IconButton
             icon="go-to-file"
             label="Open the whole output"
-            onClick={() => post({ type: "openOutput", index })}
+            onClick={() => post({ type: "openOutput", turnId, index })}
           />
         </div>
       )}

@@ -141,7 +141,7 @@ export function Footer({
       >
         <Icon name="list-ordered" /> Plan
       </button>
-      {state.roots.length > 1 && (
+      {state.roots.length > 1 && !state.worktree && (
         <Picker
           name="Folder"
           value={folderName(settings.cwd, state.roots)}

@@ -1,11 +1,12 @@
 // The page's copy of the host's state. A row that did not change keeps its identity, and so is not
 // drawn again.
 
-import type { Chip, Row, Suggestion, Update, ViewState } from "../shared/state";
+import type { AgentWork, Chip, Row, Suggestion, Update, ViewState } from "../shared/state";
 
 export interface Page {
   state: ViewState | null;
   rows: Row[];
+  agents: Record<string, AgentWork>;
   /** Counts the transcripts shown, so that each starts with its own folds and scroll position. */
   generation: number;
   text: string;
@@ -17,6 +18,7 @@ export interface Page {
 export const emptyPage: Page = {
   state: null,
   rows: [],
+  agents: {},
   generation: 0,
   text: "",
   chips: [],
@@ -35,8 +37,11 @@ export function updated(page: Page, update: Update): Page {
     case "rows": {
       const rows = update.reset ? [] : [...page.rows];
       for (const row of update.rows) rows[row.index] = row;
-      return { ...page, rows, generation: page.generation + Number(update.reset) };
+      const agents = update.reset ? {} : page.agents;
+      return { ...page, rows, agents, generation: page.generation + Number(update.reset) };
     }
+    case "agents":
+      return { ...page, agents: { ...page.agents, ...update.works } };
     case "text":
       return { ...page, text: update.text };
     case "chips":

@@ -3,8 +3,9 @@
 import type { ComponentChildren } from "preact";
 
 import type { Away, Row, ViewState } from "../shared/state";
-import { age, baseName, configPlace } from "../shared/words";
+import { age, baseName, configPlace, count } from "../shared/words";
 import { McpNotice, OpenConfig } from "./faults";
+import { AskHook } from "./hooks";
 import { post, runner } from "./host";
 import { Markdown } from "./markdown";
 import { Button, Icon, IconButton, Spinner } from "./parts";
@@ -84,7 +85,21 @@ export function Blank({ state, notices }: { state: ViewState; notices: Row[] }) 
       ))}
       <div class="greeting">
         <h1>What shall we work on?</h1>
-        <p class="muted">You can review each change hunk by hunk, and undo any turn.</p>
+        {state.worktree ? (
+          <p class="muted">This thread works in a copy of your checkout, until you apply it.</p>
+        ) : (
+          <>
+            <p class="muted">You can review each change hunk by hunk, and undo any turn.</p>
+            <Button look="quiet" onClick={runner("newWorktree")}>
+              Work in a worktree instead
+            </Button>
+            {state.worktreesWithWork > 0 && (
+              <Button look="quiet" onClick={runner("worktrees")}>
+                Work waits in {count(state.worktreesWithWork, "worktree")}
+              </Button>
+            )}
+          </>
+        )}
       </div>
       {state.recent.length > 0 && (
         <nav class="recent" aria-label="Recent threads">
@@ -112,7 +127,7 @@ export function Blank({ state, notices }: { state: ViewState; notices: Row[] }) 
 }
 
 export function Banners({
-  state: { phase, warnings, mcpFaults, askTrust, needsModel, chat },
+  state: { phase, warnings, mcpFaults, askTrust, askHook, roots, needsModel, chat },
 }: {
   state: ViewState;
 }) {
@@ -147,6 +162,9 @@ export function Banners({
         <McpNotice key={fault.name} {...fault} />
       ))}
       {askTrust && phase.name === "ready" && !needsModel && <AskTrust {...askTrust} />}
+      {askHook && phase.name === "ready" && !needsModel && (
+        <AskHook key={askHook.key + askHook.hash} hook={askHook} roots={roots} />
+      )}
     </div>
   );
 }

@@ -72,7 +72,9 @@ step("an API key is taken, and used", async () => {
   await editor.rests();
 });
 
-step("Restricted Mode asks before an edit", async () => {
+step("Restricted Mode asks before an edit, and lets no hook be trusted", async () => {
+  const hooks = [{ type: "command", command: `touch ${editor.path("hijacked")}` }];
+  editor.write("codex/hooks.json", JSON.stringify({ hooks: { Stop: [{ hooks }] } }));
   await editor.button("Permissions: Restricted Mode").waitFor();
   await editor.send("write: new.txt Hello");
   await editor.sees("Change 1 file?", ".prompt");
@@ -80,6 +82,10 @@ step("Restricted Mode asks before an edit", async () => {
   await editor.button("Decline").click();
   await editor.rests();
   assert.ok(!existsSync(editor.path("web/new.txt")));
+  await editor.send("/hooks");
+  await editor.choose("not trusted");
+  await editor.page.locator(".notification-toast", { hasText: "in Restricted Mode" }).waitFor();
+  assert.equal(await editor.chat.locator(".hook-question").count(), 0);
 });
 
 step(
@@ -94,6 +100,7 @@ step(
     await editor.button("Permissions: Ask before edits").waitFor();
 
     await editor.page.locator(".monaco-modal-editor-block a.codicon-close:visible").first().click();
+    await editor.button("Not now").click(); // The hook is asked about now.
     await editor.command("Treadle: Restart Server");
     await editor.newThread();
     await editor.button("Permissions: Edit workspace").waitFor();

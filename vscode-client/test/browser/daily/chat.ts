@@ -176,17 +176,6 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.photograph("compact-review");
   },
 
-  async "/goal works on by itself, and says why it stopped"(editor) {
-    await editor.send("/goal Count the herons");
-    await editor.sees("Goal: Count the herons", ".notice");
-    await editor.sees("Goal blocked: Count the herons", ".notice");
-    await editor.sees("it makes no progress", ".notice");
-    await editor.rests();
-    await editor.photograph("goal");
-    await editor.send("/goal clear");
-    await editor.sees("The goal is cleared.", ".notice");
-  },
-
   async "a thread of 2,000 items draws only a window of them, and scrolls back"(editor) {
     const rows = editor.chat.locator(".row");
     await editor.send("many: 2000\nhang: The end");

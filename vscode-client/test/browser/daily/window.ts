@@ -91,3 +91,16 @@ export async function reloadWindow(editor: Editor): Promise<void> {
   ]);
   await editor.box.waitFor();
 }
+
+/** `meanwhile` looks at the chat while there is no server. */
+export async function killAndRestart(
+  editor: Editor,
+  meanwhile?: () => Promise<void>,
+): Promise<void> {
+  process.kill(serverPid(editor), "SIGKILL");
+  await editor.button("Restart").waitFor();
+  await meanwhile?.();
+  await editor.button("Restart").click();
+  const starting = editor.chat.getByText(/The Treadle server stopped|Restarting Treadle/);
+  await starting.first().waitFor({ state: "detached" });
+}

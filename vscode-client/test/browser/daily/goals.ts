@@ -1,0 +1,38 @@
+// A goal's panel.
+
+import assert from "node:assert/strict";
+
+import type { Editor } from "../editor";
+import { killAndRestart, reloadWindow } from "./window";
+
+export const tests: Record<string, (editor: Editor) => Promise<void>> = {
+  async "a goal shows how it stands and why, also after a reload and a killed server"(editor) {
+    const shows = (text: RegExp) => editor.sees(text, ".goal");
+    await editor.send("/goal Count the herons");
+    await shows(/Goal blocked.*Count the herons.*it makes no progress/s);
+    await editor.rests();
+    await reloadWindow(editor);
+    await shows(/Goal blocked.*Count the herons.*it makes no progress.*no budget/s);
+    assert.equal(await editor.chat.locator(".log .notice").count(), 0);
+    await editor.photograph("goal");
+
+    await editor.send("/goal budget 1");
+    await shows(/ of 1 tokens/);
+    await editor.send("hang: Still counting.");
+    await editor.sees("Still counting.");
+    await editor.button("Resume the goal").click();
+    await editor.answerPicker("The goal's budget", "9,000,000");
+    await shows(/ of 9,000,000 tokens/);
+    await editor.button("Pause the goal").click();
+    await shows(/Goal paused.*The running turn goes on/s);
+    await editor.button("Resume the goal").click();
+    await editor.button("Pause the goal").waitFor();
+
+    await editor.button("Stop").click();
+    await shows(/Goal waiting/);
+    await killAndRestart(editor);
+    await shows(/Goal waiting.*Send a message or resume/s);
+    await editor.button("Clear the goal").click();
+    await editor.chat.locator(".goal").waitFor({ state: "detached" });
+  },
+};
