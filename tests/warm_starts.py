@@ -18,7 +18,7 @@ import sys
 from importlib import import_module
 
 # Python reads these as it starts, so a fork cannot take other values.
-READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
+READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
 LOADED_LATE = ("anyio._backends._asyncio", "dotenv", "httpcore", "tree_sitter")
 NOT_LOADED = ("app_server.__main__", "app_server.model.embedded.", "protocol.conformance")
 

@@ -15,9 +15,9 @@ interface Offer {
 
 type Row = vscode.QuickPickItem & { value?: Offer | "other" | "setUp" };
 
-const MORE: Row[] = [
+const OTHER: Row = { label: "$(edit) Another model…", alwaysShow: true, value: "other" };
+const SET_UP: Row[] = [
   heading(""),
-  { label: "$(edit) Another model…", alwaysShow: true, value: "other" },
   { label: "$(plug) Set up a provider…", alwaysShow: true, value: "setUp" },
 ];
 
@@ -72,12 +72,13 @@ async function offersByProvider(app: App, chat: Chat): Promise<Promise<Offer[]>[
 function pickAmong(pending: Promise<Offer[]>[], chat: Chat, filter: string) {
   const list = vscode.window.createQuickPick<Row>();
   const look = { title: "Model", matchOnDescription: true, keepScrollPosition: true };
-  Object.assign(list, look, { value: filter, items: MORE, busy: true });
+  Object.assign(list, look, { value: filter, items: SET_UP, busy: true });
   const groups: Row[][] = pending.map(() => []);
   const filling = pending.map(async (offers, index) => {
-    groups[index] = rowsOf(await offers, chat);
+    // The first is the thread's own provider. Its rows come together, so none moves under the mouse.
+    groups[index] = [...rowsOf(await offers, chat), ...(index === 0 ? [OTHER] : [])];
     const active = list.activeItems.filter((row) => groups.flat().includes(row));
-    list.items = [...groups.flat(), ...MORE];
+    list.items = [...groups.flat(), ...SET_UP];
     if (active.length) list.activeItems = active;
   });
   void Promise.all(filling).then(() => (list.busy = false));
