@@ -126,7 +126,7 @@ def test_exec_says_why_nothing_happened(rig, treadle):
     install(rig, UserPromptSubmit=[hook(refusing("Not today."))])
     here = {"cwd": rig.workspace, "env": rig.env, "text": True, "capture_output": True, "input": ""}
     text, events = (subprocess.run([treadle, "exec", *x, "Go."], **here) for x in ([], ["--json"]))
-    assert "hook (userPromptSubmit): Not today.\n" in text.stderr
+    assert "hook userPromptSubmit blocked: Not today.\n" in text.stderr
     item = json.loads(events.stdout.splitlines()[-2])["item"]
     assert (item["type"], item["message"]) == ("error", "Hook (userPromptSubmit): Not today.")
 
