@@ -33,7 +33,7 @@ function dialog(editor: Editor, text: string | RegExp) {
 /** Whether any worktree has the file. */
 function isInWorktree(editor: Editor, name: string): boolean {
   const folder = editor.path("codex/treadle/worktrees");
-  return readdirSync(folder).some((each) => existsSync(`${folder}/${each}/${name}`));
+  return readdirSync(folder).some((each) => existsSync(`${folder}/${each}/shop/${name}`));
 }
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
