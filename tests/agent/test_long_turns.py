@@ -7,6 +7,7 @@ import pytest
 from protocol.conformance.replies import Hold, call, compacted, http_error, run, say, think, usage
 from tests.agent.histories import assert_valid
 from tests.embedded import use_embedded
+from tests.repeats import first_or_all
 
 WINDOW = 8192
 TASK = "Count to five hundred."
@@ -20,7 +21,7 @@ def overflow():
     return http_error(400, "Your input exceeds the context window.", code="context_length_exceeded")
 
 
-@pytest.mark.parametrize("counts_tokens", [True, False])
+@pytest.mark.parametrize("counts_tokens", first_or_all([True, False]))
 def test_500_calls_finish_in_a_small_window(rig, counts_tokens):
     rig.configure(model_context_window=WINDOW)
     rig.write("AGENTS.md", "Count carefully.")

@@ -7,6 +7,7 @@ import pytest
 
 from protocol.conformance.replies import Hold, call, cut, http_error, patch, run, say, think
 from tests.agent.histories import assert_extends, assert_valid
+from tests.repeats import first_or_all
 
 STEPS = 30
 SANDBOXES = [{"type": "readOnly"}, {"type": "workspaceWrite"}, {"type": "dangerFullAccess"}]
@@ -93,7 +94,7 @@ class Player:
         self.thread = self.thread.fork()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", first_or_all(range(6)))
 def test_each_request_extends_the_last(rig, seed):
     chance = random.Random(seed)
     player = Player(rig, chance)

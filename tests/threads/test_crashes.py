@@ -9,6 +9,7 @@ from protocol.conformance.exchange import new_id
 from protocol.conformance.replies import call, patch, run, say, think
 from protocol.conformance.threads import user_input
 from tests.agent.histories import assert_extends, assert_valid
+from tests.repeats import first_or_all
 
 SEEDS, KILLS = 8, 25
 
@@ -52,7 +53,7 @@ def kill_during_turn(server, thread_id, label, chance):
     return acknowledged, items, ended
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", first_or_all(range(SEEDS)))
 def test_a_kill_loses_nothing_acknowledged(rig, seed):
     chance = random.Random(seed)
     rig.model.always(working)

@@ -14,6 +14,7 @@ from protocol.conformance.expect import eventually
 from protocol.conformance.replies import Hold, patch, run
 from protocol.conformance.scenarios.undo import UNDO, changes, restore, work
 from tests import programs
+from tests.repeats import first_or_all
 
 NAMES = ["a", "b", "a/b", "a/c", "b/é x", "n/a", "n/b/c", os.fsdecode(b"n/\xff")]
 COMMANDS = [
@@ -67,7 +68,7 @@ def random_call(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", first_or_all(range(4)))
 def test_undo_after_random_work_restores_every_byte(rig, seed):
     rng = random.Random(seed)
     for name in ("a/b", "n/a", "n/b/c"):

@@ -13,6 +13,7 @@ import pytest
 
 from protocol.conformance.replies import patch, run
 from protocol.conformance.scenarios.undo import UNDO, restore, wait_for_release
+from tests.repeats import first_or_all
 
 FILES = ["a", "src/b", "src/c", "nested/d", ".env", "cache/e", "build/deep/f", "build/kept", "big"]
 LIMIT = 20_000
@@ -107,7 +108,7 @@ class World:
             turn.finish()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", first_or_all(range(4)))
 def test_undo_loses_nothing_of_anyone_elses_and_lists_what_it_leaves(rig, seed):
     world = World(rig, seed)
     rng = world.rng
