@@ -29,15 +29,21 @@ def idle(rig: Rig) -> Rows:
 
 def many(_: Rig) -> Rows:
     """Each sample has a server and a workspace of its own, which stay until the last is taken."""
-    times: list[float] = []
+    commands: list[float] = []
+    turns: list[float] = []
     with ExitStack() as rigs:
         for extensions in ({}, {"undo": True}) * 5:
             rig = rigs.enter_context(bench_rig(TREADLE))
             rig.start(treadle=extensions)
-            took, turn = _command(rig, thread := warm_thread(rig), WRITE_MANY)
-            times.append(took)
-        yield f"a command that writes {FILES:,} files (ms)", median(times[::2])
-        yield "with undo (ms)", median(times[1::2])
+            thread = warm_thread(rig)
+            began = time.monotonic()
+            took, turn = _command(rig, thread, WRITE_MANY)
+            commands.append(took)
+            turns.append(ms(began, time.monotonic()))
+        yield f"a command that writes {FILES:,} files (ms)", median(commands[::2])
+        yield "with undo (ms)", median(commands[1::2])
+        yield "its whole turn, on a model that answers at once (ms)", median(turns[::2])
+        yield "with undo (ms)", median(turns[1::2])
         paths = sorted(rig.workspace.glob("out/*/*"))[::10]
         ids = {"threadId": thread.id, "turnId": turn.id}
         yield (

@@ -155,8 +155,15 @@ class CommandRecording:
             await self._end(self._watch)
 
     async def settle(self) -> None:
-        if self._watch:
-            await self._recorder.checkpoints().settle(self._watch)
+        """Thousands of files are stored while the model thinks. The turn's end waits for them."""
+        if not (watch := self._watch):
+            return
+        checkpoints = self._recorder.checkpoints()
+        if watch.claims and watch.claims.are_many:
+            checkpoints.server.spawn(checkpoints.settle, watch)
+            self._recorder.turn.on_close(partial(checkpoints.settle, watch))
+        else:
+            await checkpoints.settle(watch)
 
     async def pass_to(self, recorder: Recorder, policy: Policy, typed: str) -> None:
         is_another_turn = recorder is not self._recorder

@@ -9,6 +9,7 @@ from protocol.conformance.expect import eventually
 from protocol.conformance.replies import patch, run
 from protocol.conformance.scenarios.buffers import WRITE, Editor
 from protocol.conformance.scenarios.undo import UNDO, begin_waiting, restore, work
+from tests.repeats import first_or_all
 from tests.workspace.test_undo import snapshot, stored
 
 
@@ -57,6 +58,18 @@ def test_a_crash_keeps_what_the_user_saved_just_before(rig, sandbox):
     turn = begin_waiting(rig, "rm notes", sandbox=sandbox)
     rig.restart(kill=True, treadle=UNDO)
     assert (restore(rig, turn), rig.read("notes")) == ({"restored": ["notes"]}, "mine\n")
+
+
+@pytest.mark.parametrize(
+    "then", first_or_all([[], [run("echo two > 1/1")], [patch("*** Delete File: 1/1")]])
+)
+def test_thousands_of_files_are_all_recorded_when_their_turn_ends(rig, then):
+    before = snapshot(rig.workspace)
+    fill = "for d in $(seq 15); do mkdir $d; for f in $(seq 200); do echo $f > $d/$f; done; done"
+    turn = work(rig, run(fill, yield_time_ms=60_000), *then)
+    rig.restart(kill=True, treadle=UNDO)
+    assert restore(rig, turn).keys() == {"restored"}
+    assert snapshot(rig.workspace) == before
 
 
 def test_a_nearly_full_disk_is_not_filled(rig):

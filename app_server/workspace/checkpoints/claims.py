@@ -22,6 +22,7 @@ from app_server.workspace.checkpoints.tree import Difference
 _CALL_NANOSECONDS = 1_000_000_000  # By when a call is over, if inotify has not said so sooner.
 # An event that comes later than this, for a file that is not held open, may be someone else's.
 _EVENT_NANOSECONDS = 200_000_000
+_BYTES_OF_MANY_NOTES = 256 << 10
 
 
 class Note(NamedTuple):
@@ -70,6 +71,13 @@ class Claims:
         status = self.file.stat()
         has_grown = status.st_size > max(self._offset, notes.HEADER.size)
         return has_grown or not self.live.keys() <= self._held or _is_incomplete(status)
+
+    @property
+    def are_many(self) -> bool:
+        """Whether the command has made thousands of calls, so that a scan may take long."""
+        with suppress(OSError):
+            return self.file.stat().st_size > _BYTES_OF_MANY_NOTES
+        return False
 
     @property
     def held(self) -> set[str]:
