@@ -7,7 +7,8 @@ import pytest
 from app_server.model.embedded import weights
 from tests import programs
 
-TASK = "Run `cat notes.txt` and tell me what it says."
+# It names no file, which Treadle would read for a small model. So the model must make a call.
+TASK = "Run `cat *.txt` and tell me what it says."
 
 
 def starter_gguf():
