@@ -1,10 +1,12 @@
 -- The dialogs that approve a command, its input, a host, a port or a change.
 --
--- A picker's title is one short line, so the chat always shows the whole of what is approved.
+-- A picker's title is one short line, so the chat always shows the whole of what is approved. On a
+-- small screen the dialog may cover that, so a long command also floats above it.
 -- A choice keeps its number: approving once is 1, declining is 2, and what allows more comes last.
 
 local async = require('treadle.async')
 local render = require('treadle.render')
+local scratch = require('treadle.scratch')
 local text = require('treadle.text')
 
 local M = {}
@@ -100,7 +102,7 @@ local port = {
     return about_command("Open this command's port?", params)
   end,
   ask = function(params)
-    return pick_decision(text.label(params.reason or '', 120), 'Open it')
+    return pick_decision(text.label(params.reason or ''), 'Open it')
   end,
 }
 
@@ -119,8 +121,11 @@ local command = {
     local choices = { { label = again, value = 'acceptForSession' } }
     local prefix = params.proposedExecpolicyAmendment
     if prefix then
+      local reach = vim.tbl_get(params, 'treadle', 'outside') and ', OUTSIDE the sandbox' or ''
       choices[#choices + 1] = {
-        label = 'Always run commands that start with ' .. text.code(table.concat(prefix, ' ')),
+        label = 'Always run commands that start with '
+          .. text.code(table.concat(prefix, ' '))
+          .. reach,
         value = { acceptWithExecpolicyAmendment = { execpolicy_amendment = prefix } },
       }
     end
@@ -131,7 +136,10 @@ local command = {
     local reason = text.label(params.reason or '', math.huge)
     reason = vim.fn.strchars(reason) > 120 and '…' .. vim.fn.slice(reason, -120) or reason
     local prompt = vim.trim(('Run %s%s? %s'):format(shown, partial, reason))
-    return pick_decision(prompt, 'Run it', choices)
+    local whole = partial ~= '' and scratch.float('command', text.lines(script)) or nil
+    local decision = pick_decision(prompt, 'Run it', choices)
+    scratch.delete(whole)
+    return decision
   end,
 }
 

@@ -22,6 +22,47 @@ local DOUBT = 'may be yours'
 ---@field undone? boolean
 ---@field unrecorded? boolean Whether only its name is known, so that it cannot be undone.
 
+--- The server lists a rename as a deletion and a new file. As one, its edits can be seen.
+---@param files treadle.RecordedFile[]
+---@param moves { source: string, target: string }[]
+---@return treadle.RecordedFile[]
+local function with_renames_joined(files, moves)
+  local by_path = {}
+  for _, file in ipairs(files) do
+    by_path[file.path] = file
+  end
+  for _, move in ipairs(moves) do
+    local old, new = by_path[move.source], by_path[move.target]
+    if old and new and not (old.after or new.before) and old.undone == new.undone then
+      new.before, new.moved_from, by_path[old.path] = old.before, old.path, nil
+      new.doubtful = new.doubtful or old.doubtful
+    end
+  end
+  return vim.tbl_filter(function(file)
+    return by_path[file.path] ~= nil
+  end, files)
+end
+
+--- The paths of some files, with both of a rename's.
+---@param files treadle.RecordedFile[]
+---@return string[]
+function M.paths(files)
+  local paths = {}
+  for _, file in ipairs(files) do
+    paths[#paths + 1] = file.moved_from
+    paths[#paths + 1] = file.path
+  end
+  return paths
+end
+
+--- Whether either name of a file is one of `paths` or lies in one. With none given, every file is.
+---@param file treadle.RecordedFile
+---@param paths? string[]
+---@return boolean
+function M.is_among(file, paths)
+  return text.is_among(file.path, paths) or text.is_among(file.moved_from or file.path, paths)
+end
+
 --- What a turn changed, or with none given, all of the thread's changes that the user has neither
 --- kept nor undone.
 ---@async
@@ -44,6 +85,7 @@ function M.of(chat, turn)
   for _, file in ipairs(files) do
     file.undone = undone[file.path]
   end
+  files = with_renames_joined(files, listed.moves or {})
   for _, path in ipairs(listed.skipped or {}) do
     files[#files + 1] = { path = path, unrecorded = true }
   end
@@ -77,6 +119,12 @@ function M.entries(files)
   for _, file in ipairs(files) do
     local is_listed = not (file.undone or file.unrecorded)
     for _, entry in ipairs(is_listed and hunks.entries(file) or {}) do
+      if file.moved_from then
+        entry.text = ('(was %s) %s'):format(
+          text.label(vim.fn.fnamemodify(file.moved_from, ':.')),
+          entry.text
+        )
+      end
       if file.doubtful then
         entry.type, entry.text = 'W', ('(%s) %s'):format(DOUBT, entry.text)
       end
@@ -94,9 +142,10 @@ end
 function M.view(chat, heading, files)
   local lines = { heading }
   for _, file in ipairs(vim.list_slice(files, 1, LISTED_FILES)) do
-    lines[#lines + 1] = ('- %s %s%s'):format(
+    lines[#lines + 1] = ('- %s%s %s%s'):format(
+      file.moved_from and text.code(chat:name_of(file.moved_from)) .. ' → ' or '',
       text.code(chat:name_of(file.path)),
-      file.unrecorded and 'not recorded' or hunks.extent(file),
+      hunks.extent(file),
       file.undone and ' · undone' or file.doubtful and ' · ' .. DOUBT or ''
     )
   end
@@ -111,11 +160,22 @@ end
 ---@return treadle.RecordedFile[]
 local function draw_summary(chat, turn)
   local files = M.of(chat, turn)
-  if #files > 0 then
-    local commands = chat.worktree and 'changes, undo, worktree apply' or 'changes, diff, undo'
-    local heading = ('Changed %s · :Treadle %s'):format(text.count(#files, 'file'), commands)
-    chat.transcript:put(turn .. '/changes', M.view(chat, heading, files))
+  local recorded, others = {}, {}
+  for _, file in ipairs(files) do
+    if file.unrecorded then
+      others[#others + 1] = text.code(chat:name_of(file.path))
+    else
+      recorded[#recorded + 1] = file
+    end
   end
+  local commands = chat.worktree and 'changes, undo, worktree apply' or 'changes, diff, undo'
+  local heading = ('Changed %s · :Treadle %s'):format(text.count(#recorded, 'file'), commands)
+  local view = #recorded > 0 and M.view(chat, heading, recorded) or { lines = {} }
+  if #others > 0 then
+    table.insert(view.lines, 'Undo does not cover: ' .. text.label(table.concat(others, ', ')))
+    view.highlight = 'TreadleMuted'
+  end
+  chat.transcript:put(turn .. '/changes', view)
   return files
 end
 
@@ -137,10 +197,7 @@ function M.summarize(chat, turn)
     if #entries > 0 then
       quickfix.offer(entries)
     end
-    local paths = vim.tbl_map(function(file)
-      return file.path
-    end, files)
-    chat:announce('FilesChanged', { turn = turn, paths = paths })
+    chat:announce('FilesChanged', { turn = turn, paths = M.paths(files) })
   end)
 end
 

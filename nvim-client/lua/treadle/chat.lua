@@ -25,6 +25,7 @@ local SILENCE_MS = 15000
 ---@field id string
 ---@field draft string
 ---@field turn? string The turn that took it.
+---@field held? boolean Whether a hook has yet to admit it. Until then the server has not stored it.
 
 ---@class treadle.Chat
 ---@field number integer Names its buffers.
@@ -51,6 +52,7 @@ local SILENCE_MS = 15000
 ---@field stopping boolean
 ---@field transcript treadle.Transcript
 ---@field prompt? integer
+---@field typed? string[] The prompt's lines, which outlast its buffer.
 ---@field private agent_names table<string, string> By thread.
 ---@field is_silent? boolean Whether the turn has long waited for the model alone.
 ---@field private silence? uv.uv_timer_t
@@ -106,6 +108,11 @@ end
 ---@return boolean
 function Chat:is_stored()
   return self.thread_id ~= nil and (#self.turns > 0 or not self.settings.model)
+end
+
+---@return boolean
+function Chat:is_planning()
+  return vim.tbl_get(self.settings, 'collaborationMode', 'mode') == 'plan'
 end
 
 --- A file's name as the agent knows it, whether it is the worktree's copy or the user's.

@@ -242,7 +242,7 @@ SUBCOMMANDS.send = {
         subcommand.run({ text = rest ~= '' and vim.trim(rest) or nil, words = words })
       end, function(failure)
         if failure then
-          prompt.append(chat, draft)
+          prompt.prepend(chat, draft)
           async.notify(failure, 'ERROR')
         end
       end)

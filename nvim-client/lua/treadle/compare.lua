@@ -13,6 +13,9 @@ local api = vim.api
 
 local M = {}
 
+-- With fewer columns than this for its two sides, a comparison takes the chat's too.
+local NARROWEST_COMPARISON = 80
+
 ---@type { buffer: integer, chat: treadle.Chat, file: treadle.RecordedFile }? The one comparison.
 local shown
 
@@ -60,9 +63,13 @@ end
 local function keep_text(chat, file, content)
   -- No text stands for a deletion or a new mode, so all of a file is kept by its name.
   local is_all = content == (file.after or '')
+  if file.moved_from and not is_all then
+    error('A renamed file can only be kept whole. Use :Treadle keep FILE.', 0)
+  end
   keep(
     chat,
-    is_all and { paths = { file.path } } or { files = { { path = file.path, text = content } } }
+    is_all and { paths = changes.paths({ file }) }
+      or { files = { { path = file.path, text = content } } }
   )
 end
 
@@ -76,10 +83,9 @@ function M.keep(chat, paths, range)
   chat.load()
   local files = changes.of(chat)
   if not range then
-    local chosen = vim.iter(files):map(function(file)
-      return not file.unrecorded and text.is_among(file.path, paths) and file.path or nil
-    end)
-    paths = chosen:totable()
+    paths = changes.paths(vim.tbl_filter(function(file)
+      return not file.unrecorded and changes.is_among(file, paths)
+    end, files))
     if #paths == 0 then
       return async.notify('There are no changes to keep.')
     end
@@ -169,6 +175,9 @@ function M.diff(chat)
   end
   shown = open_earlier_version(chat, file)
   panel.edit(file.path)
+  if api.nvim_win_get_width(0) < NARROWEST_COMPARISON then
+    panel.close()
+  end
   local window = api.nvim_open_win(shown.buffer, false, { split = 'left' })
   api.nvim_win_call(window, vim.cmd.diffthis)
   vim.cmd.diffthis()

@@ -180,6 +180,21 @@ function M.show(chat)
   end
 end
 
+api.nvim_create_autocmd('WinClosed', {
+  group = api.nvim_create_augroup('treadle.panel', {}),
+  desc = 'Give the rows of a closed quickfix window to the transcript, and not to the prompt',
+  callback = function(event)
+    if vim.bo[event.buf].buftype == 'quickfix' then
+      vim.schedule(function()
+        local window = window_of('chat') and window_of('prompt')
+        if window then
+          api.nvim_win_set_height(window, math.ceil(config.get().prompt_height) + 1)
+        end
+      end)
+    end
+  end,
+})
+
 --- Shows a chat and starts typing at the end of its prompt.
 ---@param chat treadle.Chat
 function M.focus(chat)
@@ -282,12 +297,15 @@ function M.title()
   local parts = settings.describe(chat)
   local kind = chat.agent and 'Sub-agent ' .. text.label(chat.agent.name, 20)
     or chat.worktree and 'Worktree'
-  if kind then
-    table.insert(parts, 1, kind)
+  parts[#parts + 1] = goal.state(chat)
+  local prefix = kind and kind .. ' · ' or ''
+  if api.nvim_strwidth(prefix .. table.concat(parts, ' · ')) > api.nvim_win_get_width(0) then
+    -- The end is cut off, and the model's name matters less than what it may do.
+    local model = table.remove(parts, 1)
+    parts[#parts + 1] = model
   end
-  parts[#parts + 1] = goal.state(chat.goal)
   parts[#parts + 1] = chat.name and text.label(chat.name, 40)
-  return table.concat(parts, ' · ')
+  return prefix .. table.concat(parts, ' · ')
 end
 
 --- The prompt's window bar.
@@ -299,6 +317,9 @@ function M.hint()
     return 'Nothing from the model for a while…'
   elseif not config.get().keys then
     return state
+  elseif chat and state == 'waiting' and prompt.draft(chat) ~= '' then
+    -- CTRL-S would send the draft.
+    return 'Waiting · :Treadle answer'
   end
   return ({
     idle = 'CTRL-S sends · @ files · g? help',

@@ -12,6 +12,19 @@ local api = vim.api
 
 local M = {}
 
+--- Keeps a copy of the draft in the chat. `:bdelete`, `:edit` and a terminal that closes all empty
+--- a buffer like this with no warning.
+---@param chat treadle.Chat
+---@param buffer integer
+local function guard_draft(chat, buffer)
+  api.nvim_buf_attach(buffer, false, {
+    on_lines = function()
+      chat.typed = api.nvim_buf_get_lines(buffer, 0, -1, true)
+    end,
+  })
+  scratch.write(buffer, chat.typed or text.lines(drafts.take(chat) or ''))
+end
+
 --- The chat's prompt buffer, which is made if need be.
 ---@param chat treadle.Chat
 ---@return integer
@@ -19,7 +32,14 @@ function M.open(chat)
   if not scratch.exists(chat.prompt) then
     chat.prompt = scratch.create('prompt/' .. chat.number, 'markdown')
     completion.attach(chat, chat.prompt)
-    scratch.write(chat.prompt, text.lines(drafts.take(chat) or ''))
+    guard_draft(chat, chat.prompt)
+    api.nvim_create_autocmd('BufReadCmd', {
+      buffer = chat.prompt,
+      callback = function(event)
+        guard_draft(chat, event.buf)
+        vim.bo[event.buf].filetype = 'markdown'
+      end,
+    })
   end
   return chat.prompt
 end
@@ -27,8 +47,7 @@ end
 ---@param chat treadle.Chat
 ---@return string
 function M.draft(chat)
-  local lines = scratch.exists(chat.prompt) and api.nvim_buf_get_lines(chat.prompt, 0, -1, true)
-  return vim.trim(table.concat(lines or {}, '\n'))
+  return vim.trim(table.concat(chat.typed or {}, '\n'))
 end
 
 --- Replaces the draft. Undo brings the old one back.
@@ -50,23 +69,38 @@ function M.append(chat, paragraph)
   M.set(chat, (draft ~= '' and paragraph ~= '' and draft .. '\n\n' or draft) .. paragraph)
 end
 
+--- Puts a paragraph above the draft. A cursor there stays with the text that is being typed.
+---@param chat treadle.Chat
+---@param paragraph string
+function M.prepend(chat, paragraph)
+  local buffer = M.open(chat)
+  if M.draft(chat) ~= '' then
+    return api.nvim_buf_set_lines(buffer, 0, 0, true, text.lines(paragraph .. '\n\n'))
+  end
+  M.set(chat, paragraph)
+  local last = api.nvim_buf_line_count(buffer)
+  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+    api.nvim_win_set_cursor(window, { last, #paragraph })
+  end
+end
+
 --- Returns the chosen messages, which the agent has not seen, to the prompt.
 ---@param chat treadle.Chat
 ---@param chosen fun(message: treadle.Message): boolean
 function M.take_back(chat, chosen)
   for message in vim.iter(vim.list_slice(chat.outbox)):rev() do
     if chosen(message) then
-      M.set(chat, vim.trim(chat:withdraw(message.id) .. '\n\n' .. M.draft(chat)))
+      M.prepend(chat, assert(chat:withdraw(message.id)))
     end
   end
 end
 
---- Empties the outbox when the server has ended. A message that it took is stored in the thread,
---- and would go twice if it also came back to the prompt.
+--- Empties the outbox when the server has ended. A message that it has stored in the thread would go
+--- twice if it also came back to the prompt.
 ---@param chat treadle.Chat
 function M.settle_outbox(chat)
   M.take_back(chat, function(message)
-    return not message.turn
+    return message.held or not message.turn
   end)
   for _, message in ipairs(vim.list_slice(chat.outbox)) do
     chat:withdraw(message.id)
@@ -116,8 +150,12 @@ end
 ---@async
 ---@param chat treadle.Chat
 function M.stop(chat)
-  if chat:state() == 'idle' then
-    return async.notify('Nothing is running.')
+  if not chat.turn and #chat.outbox == 0 then
+    -- An MCP server may ask for something between turns.
+    local waits = #chat.requests > 0
+    return async.notify(
+      waits and 'No turn is running. Use :Treadle decline.' or 'Nothing is running.'
+    )
   end
   chat.stopping = not chat.turn
   if chat.turn then

@@ -86,6 +86,8 @@ local function check(chat, draft, missing)
     local found = server.request('treadle/provider/check', draft)
     if not found.fault then
       chat.transcript:remove('provider')
+      -- Neovim's own dialog, which comes next, would hold the screen as it is.
+      chat.transcript:flush()
       return found
     end
     chat.transcript:put('provider', render.notice(found.fault.message, 'TreadleError'))

@@ -212,9 +212,10 @@ ITEMS.contextCompaction = one_liner(function()
   return 'Compact the conversation'
 end)
 
-ITEMS.enteredReviewMode = one_liner(function(item)
-  return 'Review: ' .. text.label(item.review)
-end)
+-- It completes as the review begins, so a mark would claim a success that may never come.
+function ITEMS.enteredReviewMode(item)
+  return M.notice('Review: ' .. text.label(item.review))
+end
 
 -- The findings follow as a message.
 function ITEMS.exitedReviewMode()

@@ -9,9 +9,18 @@ local review = require('treadle.review')
 
 local M = {}
 
--- An approval that follows another more quickly than this comes from a key that is held or repeated.
-local REPEAT_MS = 750
-local last_approval_ms = -math.huge
+-- An approval this soon after its request came into view, or after another approval, comes from a
+-- key that is held, repeated or meant for something else.
+local READING_MS = 750
+local reading_since_ms = -math.huge
+
+--- Starts the time for reading afresh, and says whether the last had run out.
+---@return boolean
+local function restart_reading()
+  local previous = reading_since_ms
+  reading_since_ms = vim.uv.hrtime() / 1e6
+  return reading_since_ms - previous >= READING_MS
+end
 
 ---@class treadle.Request
 ---@field dialog treadle.Dialog
@@ -26,9 +35,22 @@ local function key_of(request)
   return 'request/' .. request.id
 end
 
+--- Shows the oldest request at the end of the chat. The others wait unseen, so that the user does
+--- not read one and answer another.
+---@param chat treadle.Chat
+local function display(chat)
+  local request = chat.requests[1]
+  local view =
+    { lines = request.dialog.describe(request.params, chat), highlight = 'TreadleWarning' }
+  chat.transcript:remove(key_of(request))
+  chat.transcript:put(key_of(request), view, chat.turn)
+end
+
 --- Puts the oldest request to the user if they are looking, and otherwise tells them of it.
 ---@param chat treadle.Chat
 local function offer(chat)
+  display(chat)
+  restart_reading()
   if panel.has_attention(chat) then
     async.run(function()
       M.answer(chat)
@@ -41,15 +63,12 @@ end
 ---@param chat treadle.Chat
 ---@param request treadle.Request
 function M.add(chat, request)
-  local dialog = request.dialog
   chat.requests[#chat.requests + 1] = request
-  local view = { lines = dialog.describe(request.params, chat), highlight = 'TreadleWarning' }
-  chat.transcript:put(key_of(request), view, chat.turn)
   if vim.tbl_get(request.params, 'treadle', 'files', 1) then
     request.review = review.new(chat, request.id, request.params)
   end
   chat:status_changed()
-  chat:announce('Waiting', { turn = chat.turn, kind = dialog.kind })
+  chat:announce('Waiting', { turn = chat.turn, kind = request.dialog.kind })
   if chat.requests[1] == request then
     offer(chat)
   end
@@ -96,12 +115,8 @@ local function settle(chat, request, result)
   if not vim.list_contains(chat.requests, request) then
     return async.notify('That request is no longer open.')
   end
-  if approves(result) then
-    local previous = last_approval_ms
-    last_approval_ms = vim.uv.hrtime() / 1e6
-    if last_approval_ms - previous < REPEAT_MS then
-      return async.alert('Too soon after the last approval. Use :Treadle answer.', 'WARN')
-    end
+  if approves(result) and not restart_reading() then
+    return async.alert('Too soon to have been read. Use :Treadle answer.', 'WARN')
   end
   if request.review and vim.startswith(result.decision, 'accept') then
     result.treadle, request.applied = { files = request.review:settled() }, true
@@ -115,6 +130,13 @@ local function oldest(chat)
   return chat.requests[1] or error('Nothing is waiting for an answer.', 0)
 end
 
+--- Whether this tab page shows the chat's oldest request.
+---@param chat treadle.Chat
+local function is_in_view(chat)
+  local proposal = oldest(chat).review
+  return panel.shows(chat) or proposal and proposal:is_current()
+end
+
 --- Puts the oldest request to the user: a proposed change in diff mode first, then its dialog.
 ---@async
 ---@param chat treadle.Chat
@@ -123,8 +145,12 @@ function M.answer(chat)
     async.leave_insert_mode()
   end
   local request = oldest(chat)
+  if not is_in_view(chat) then
+    restart_reading()
+  end
   if not request.review then
     panel.show(chat)
+    display(chat)
     chat.transcript:show_end()
   elseif not request.review:is_current() then
     return request.review:open()
@@ -135,14 +161,16 @@ function M.answer(chat)
   end
 end
 
---- Accepts or declines the oldest request with no dialog.
+--- Accepts or declines the oldest request with no dialog. One that is out of sight is not accepted
+--- but shown.
 ---@async
 ---@param chat treadle.Chat
 ---@param verdict 'accept'|'decline'
 ---@param reason? string Why it is declined, for the agent.
 function M.decide(chat, verdict, reason)
   local request = oldest(chat)
-  local result = request.dialog.outright(request.params, verdict)
+  local may_decide = verdict == 'decline' or is_in_view(chat)
+  local result = may_decide and request.dialog.outright(request.params, verdict)
   if result and reason and result.answers then
     error('A question takes an answer, not a reason. Use :Treadle answer.', 0)
   elseif result then

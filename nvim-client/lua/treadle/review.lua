@@ -3,6 +3,7 @@
 --
 -- A file that the user leaves alone is accepted byte for byte as proposed.
 
+local async = require('treadle.async')
 local config = require('treadle.config')
 local scratch = require('treadle.scratch')
 local text = require('treadle.text')
@@ -201,7 +202,9 @@ function Review:buffer(side)
     local name = ('%s/%s/%s'):format(side, self.name, text.relative(file.path, self.chat.cwd))
     local buffer = M.version(name, file, side)
     buffers[self.position] = buffer
-    scratch.map(buffer, 'n', 'ga', '<Plug>(treadle-accept)', 'Apply the right-hand sides')
+    scratch.map(buffer, 'n', 'ga', function()
+      self:accept()
+    end, 'Apply the right-hand sides')
     scratch.map(buffer, 'n', 'gd', '<Plug>(treadle-decline)', 'Decline the change')
     scratch.map(buffer, 'n', '<CR>', '<Plug>(treadle-answer)', 'List all answers')
     scratch.map(buffer, 'n', 'g?', '<Cmd>help treadle-review<CR>', 'List the keys')
@@ -215,6 +218,18 @@ function Review:buffer(side)
     end
   end
   return buffers[self.position]
+end
+
+--- Accepts the change once each file has been shown, and until then shows the next that has not.
+---@package
+function Review:accept()
+  for position in ipairs(self.files) do
+    if not self.buffers.after[position] then
+      self:show(position)
+      return async.alert('You had not seen this file. :Treadle accept applies all.')
+    end
+  end
+  vim.cmd('Treadle accept')
 end
 
 --- The window bars of the two sides.
@@ -235,7 +250,7 @@ function Review:bars()
   if #self.files > 1 then
     title = ('%s · file %d of %d, ]f next'):format(title, self.position, #self.files)
   end
-  local keys = config.get().keys and ' · ga apply · gd decline · do drop hunk' or ''
+  local keys = config.get().keys and ': ga apply, gd decline, g? help' or ''
   return { before = 'Now: %<' .. title, after = 'Proposed' .. keys .. '%<' }
 end
 

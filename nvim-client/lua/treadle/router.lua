@@ -62,8 +62,10 @@ IN_CHAT['turn/completed'] = function(chat, params)
   end
   chat:status_changed()
   chat:announce('TurnCompleted', { turn = turn.id, status = turn.status })
-  local goes_on = chat.goal and chat.goal.status == 'active'
-  if not (panel.shows(chat) or goes_on or chat.agent) and turn.status ~= 'interrupted' then
+  if
+    not (panel.shows(chat) or goal.is_pursued(chat) or chat.agent)
+    and turn.status ~= 'interrupted'
+  then
     local failure = turn.error and turn.error.message
     async.alert(failure or 'The turn is done.', failure and 'WARN' or 'INFO')
   end
@@ -79,9 +81,6 @@ IN_CHAT['item/completed'] = function(chat, params)
   chat:show(params.item, params.turnId, false)
   if CHANGES_FILES[params.item.type] then
     buffers.reload()
-  end
-  if params.item.type == 'commandExecution' and chat.transcript:has('jobs') then
-    jobs.mention(chat)
   end
 end
 
@@ -123,6 +122,23 @@ end
 
 IN_CHAT['treadle/ports/changed'] = function(chat, params)
   jobs.show_ports(chat, params.open)
+end
+
+IN_CHAT['treadle/jobs/changed'] = function(chat)
+  if chat.transcript:has('jobs') then
+    jobs.mention(chat)
+  end
+end
+
+IN_CHAT['treadle/hooks/message'] = function(chat, params)
+  for _, message in ipairs(chat.outbox) do
+    if message.id == params.clientId then
+      message.held = params.state ~= 'admitted'
+    end
+  end
+  prompt.take_back(chat, function(message)
+    return message.id == params.clientId and params.state == 'refused'
+  end)
 end
 
 IN_CHAT['turn/plan/updated'] = function(chat, params)
@@ -190,7 +206,7 @@ IN_CHAT['thread/settings/updated'] = function(chat, params)
 end
 
 IN_CHAT['thread/goal/updated'] = function(chat, params)
-  goal.take(chat, params.goal)
+  goal.take(chat, params)
 end
 IN_CHAT['thread/goal/cleared'] = IN_CHAT['thread/goal/updated']
 

@@ -4,6 +4,9 @@ local config = require('treadle.config')
 
 local M = {}
 
+-- The most that Neovim's own dialog for an approval takes, at 80 columns.
+local DIALOG_ROWS = 12
+
 ---@param name string
 ---@param filetype? string
 ---@return integer buffer
@@ -56,6 +59,36 @@ function M.show(name, lines)
   M.write(buffer, lines)
   local window = vim.api.nvim_open_win(buffer, false, { split = 'above', win = -1 })
   M.dress(window, { wrap = true, conceallevel = 0, foldenable = false })
+  return buffer
+end
+
+--- Floats lines over the top of the screen, above Neovim's own dialogs and beneath a picker's
+--- window. If they do not fit, the border says so.
+---@param name string
+---@param lines string[]
+---@return integer buffer
+function M.float(name, lines)
+  local buffer = M.create(name)
+  M.write(buffer, lines)
+  local window = vim.api.nvim_open_win(buffer, false, {
+    relative = 'editor',
+    row = 0,
+    col = 0,
+    width = math.max(vim.o.columns - 2, 1),
+    height = 1,
+    style = 'minimal',
+    border = 'single',
+    focusable = false,
+    zindex = 40,
+  })
+  M.dress(window, { wrap = true, conceallevel = 0, foldenable = false })
+  local needed = vim.api.nvim_win_text_height(window, {}).all
+  local room = math.max(vim.o.lines - DIALOG_ROWS - 2, 1)
+  local warning = (' %d MORE ROWS: dismiss the dialog to read them '):format(needed - room)
+  vim.api.nvim_win_set_config(window, {
+    height = math.min(needed, room),
+    footer = needed > room and { { warning, 'TreadleError' } } or nil,
+  })
   return buffer
 end
 

@@ -32,11 +32,6 @@ M.PERMISSION_NAMES = vim.tbl_map(function(preset)
   return preset.name
 end, PERMISSIONS)
 
----@param chat treadle.Chat
-local function is_planning(chat)
-  return vim.tbl_get(chat.settings, 'collaborationMode', 'mode') == 'plan'
-end
-
 ---@param cost { costUsd: number, partial: boolean }
 local function price(cost)
   local amount = (cost.costUsd < 0.01 and '$%.4f' or '$%.2f'):format(cost.costUsd)
@@ -57,7 +52,7 @@ function M.describe(chat)
   local sandbox = settings.sandboxPolicy or {}
   local parts = {
     text.label(settings.model .. ' ' .. (settings.effort or ''), 40),
-    is_planning(chat) and 'planning' or SANDBOXES[sandbox.type],
+    chat:is_planning() and 'planning' or SANDBOXES[sandbox.type],
   }
   if usage and usage.modelContextWindow then
     local share = usage.last.totalTokens / usage.modelContextWindow
@@ -160,7 +155,7 @@ end
 function M.toggle_plan(chat)
   chat.load()
   local settings = { model = chat.settings.model, reasoning_effort = chat.settings.effort }
-  local mode = { mode = is_planning(chat) and 'default' or 'plan', settings = settings }
+  local mode = { mode = chat:is_planning() and 'default' or 'plan', settings = settings }
   chat:request('thread/settings/update', { collaborationMode = mode })
 end
 

@@ -78,7 +78,7 @@ end
 local function tally(files, paths)
   local counts = { standing = 0, undone = 0, staying = 0 }
   for _, file in ipairs(files) do
-    if text.is_among(file.path, paths) then
+    if changes.is_among(file, paths) then
       local stays = file.doubtful or file.unrecorded
       local kind = file.undone and 'undone' or stays and 'staying' or 'standing'
       counts[kind] = counts[kind] + 1

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -38,8 +39,13 @@ vim.api.nvim_create_autocmd('User', {
 
 
 def pause_to_read():
-    """The plugin takes two approvals in quick succession for one repeated key."""
+    """The plugin takes an approval that comes at once for a stray or repeated key."""
     time.sleep(0.8)
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")
 
 
 def executable(version):
@@ -148,6 +154,8 @@ class Editor:
         """Pick the choice that starts with `answer`, or type it. None dismisses the dialog."""
         labels = self.is_asked(prompt).get("labels")
         if labels and answer is not None:
+            if "Decline" in labels and not answer.startswith("Decline"):
+                pause_to_read()
             answer = next(n for n, label in enumerate(labels, 1) if label.startswith(answer))
         self.lua("dialog = nil; respond((...) ~= vim.NIL and (...) or nil)", answer)
 
@@ -165,14 +173,16 @@ class Editor:
 
     def reviews(self):
         self.until(lambda: self.shown("after"), "a proposed change in diff mode")
+        pause_to_read()
 
     def server_pid(self):
         (job,) = [each for each in self.nvim.api.list_chans() if each["stream"] == "job"]
         return self.nvim.call("jobpid", job["id"])
 
-    def kill(self):
+    def kill(self, how=signal.SIGKILL):
         nvim, self.nvim = self.nvim, None
-        os.kill(self.pid, signal.SIGKILL)
+        os.kill(self.pid, how)
+        eventually(lambda: not is_running(self.pid), "Neovim to end")
         nvim.close()
 
     def quit(self):

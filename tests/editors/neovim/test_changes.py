@@ -64,6 +64,47 @@ def test_a_deletion_is_kept_in_diff_mode(editor, model):
     editor.is_told("Kept. Nothing is left.")
 
 
+def test_a_rename_is_one_change_whose_edits_can_be_seen(editor, model, rig):
+    model.script(patch(TWO_HUNKS.replace("a.txt", "a.txt\n*** Move to: b.txt")))
+    editor.ask("Rename.")
+    editor.sees("Changed 1 file · :Treadle changes, diff, undo\n- `a.txt` → `b.txt` +2 -2")
+    lists(editor, [2, 19])
+    assert editor.eval("getqflist()[0].text") == "(was a.txt) +1 -1  two"
+    editor.keys("<Esc>:Treadle diff<CR>")
+    editor.until(lambda: editor.eval("&diff"), "diff mode")
+    assert editor.lines(editor.shown("was")) == ORIGINAL.splitlines()
+    editor.command("2Treadle keep")
+    editor.is_told("A renamed file can only be kept whole.")
+    editor.command("Treadle keep %")
+    editor.is_told("Kept. Nothing is left.")
+    editor.command("Treadle undo a.txt")
+    editor.sees("+2 -2 · undone")
+    assert (rig.read("a.txt"), rig.read("b.txt")) == (ORIGINAL, None)
+
+
+def test_what_undo_does_not_cover_is_not_counted_as_a_changed_file(editor, model, rig):
+    rig.write(".gitignore", "build\n")
+    rig.git("add", ".")
+    model.script(run("mkdir build; touch build/out"))
+    editor.ask("Build.")
+    editor.sees("Done.\n\nUndo does not cover: `build`")
+
+
+@on_both_versions
+def test_a_small_screen_has_room_for_the_changes_and_then_the_chat(editor, model):
+    editor.command("set columns=80 lines=24 | edit a.txt")
+    edits(editor, model, 2)
+    heights = "[winheight(2), winheight(3)]"
+    before = editor.eval(heights)
+    editor.command("Treadle changes")
+    editor.until(lambda: editor.eval("&buftype") == "quickfix", "the quickfix window")
+    editor.keys("<CR>:cclose<CR>")
+    editor.until(lambda: editor.eval(heights) == before, "the chat to have its rows back")
+    editor.command("Treadle diff")
+    editor.until(lambda: editor.eval("&diff"), "diff mode")
+    assert sorted(editor.eval("map(getwininfo(), {_, w -> w.width})")) == [39, 40]
+
+
 def test_several_turns_are_taken_back_wholly_or_not_at_all(editor, model, rig):
     for turns, name in enumerate("bcd", 1):
         model.script(patch(f"*** Add File: {name}.txt\n+new"), say("Added."))

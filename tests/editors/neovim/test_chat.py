@@ -147,6 +147,16 @@ def test_a_goal_is_set_stopped_resumed_and_cleared(editor, model):
     editor.sees("The goal is cleared.")
 
 
+def test_a_goal_is_shown_as_waiting_after_stop(editor, model):
+    model.always(say("Counting", Hold()))
+    editor.ask("/goal Count the herons")
+    editor.sees("Counting")
+    assert "Goal" in editor.title.split(" · ")
+    editor.keys("<C-c>")
+    editor.sees("Goal waiting: Count the herons")
+    assert "Goal waiting" in editor.title.split(" · ")
+
+
 def test_a_hidden_chat_says_when_it_is_done(editor, model):
     hold = Hold()
     model.script([hold, say("Finished.")])
@@ -157,15 +167,15 @@ def test_a_hidden_chat_says_when_it_is_done(editor, model):
     editor.is_told("The turn is done.")
 
 
-@pytest.mark.parametrize("loss", ["%bwipeout!", "%bdelete!", "wincmd k | edit"])
+@pytest.mark.parametrize("loss", ["%bwipeout!", "%bdelete!", "wincmd k | edit", "bdelete", "edit"])
 def test_the_chat_outlives_its_buffers(editor, model, loss):
     model.script(say("Still here."))
     editor.ask("Go.")
     editor.sees("Still here.")
     before = editor.chat
-    editor.keys(f"<Esc>:{loss}<CR>")
+    editor.keys(f"A draft<Esc>:{loss}<CR>")
     editor.keys(":Treadle<CR>")
-    assert editor.chat == before
+    assert (editor.chat, editor.prompt) == (before, "A draft")
 
 
 def test_a_file_opened_from_the_prompt_goes_beside_the_chat(editor, rig):
@@ -224,6 +234,21 @@ def test_hooks_say_why_they_refuse_a_message_or_send_the_model_back(rig, editor,
     eventually(lambda: editor.prompt == "Use swordfish.", "the message to come back")
     editor.keys("<Esc>ccHello.<C-s>")
     editor.sees("Hook: Run the tests.")
+
+
+@pytest.mark.parametrize(
+    ("typed", "prompt"), [("And ", "Use swordfish.\n\nAnd more"), ("", "Use swordfish.more")]
+)
+@on_both_versions
+def test_typing_goes_on_in_its_place_when_a_message_comes_back(rig, editor, typed, prompt):
+    slow = f"until [ -e {rig.outside}/go ]; do sleep 0.05; done; {refusing('No.')}"
+    install(rig, UserPromptSubmit=[hook(slow)])
+    editor.ask("Use swordfish.")
+    editor.keys(typed)
+    rig.write(rig.outside / "go", "")
+    editor.until(lambda: "swordfish" in editor.prompt, "the message to come back")
+    editor.keys("more")
+    assert editor.prompt == prompt
 
 
 def test_a_silent_model_is_said_to_be_so(editor, model):

@@ -84,6 +84,18 @@ def test_each_file_of_a_change_is_settled_by_itself(careful, model, rig):
     assert [rig.read(name) for name in ("a.txt", "b.txt", "c %.txt")] == [BOTH, "kept\n", None]
 
 
+def test_no_file_of_a_change_is_applied_unseen(careful, model, rig):
+    model.script(patch(f"{TWO_HUNKS}\n*** Add File: b.txt\n+new"))
+    careful.ask("Edit.")
+    careful.reviews()
+    careful.keys("ga")
+    careful.is_told("You had not seen this file.")
+    assert (careful.lines(), careful.status) == (["new"], "Treadle: waiting")
+    careful.keys("ga")
+    careful.finishes()
+    assert (rig.read("a.txt"), rig.read("b.txt")) == (BOTH, "new\n")
+
+
 def test_stopping_closes_the_review(careful, model, rig):
     model.script(patch(TWO_HUNKS))
     careful.ask("Edit.")

@@ -2,21 +2,16 @@
 
 import os
 import signal
-import subprocess
 
 import pytest
 
 from protocol.conformance.expect import eventually
+from protocol.conformance.hooks import hook, install
 from protocol.conformance.replies import Hold, http_error, patch, run, say, usage
 
-from .editor import on_both_versions
+from .editor import is_running, on_both_versions
 
 pytestmark = pytest.mark.big
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
-    return state.strip()[:1] not in (b"", b"Z")
 
 
 @on_both_versions
@@ -51,6 +46,19 @@ def test_a_message_that_the_server_took_before_a_crash_goes_once(editor, model, 
     editor.keys("Go on.<C-s>")
     editor.sees("Back again.")
     assert editor.chat.count("Steer left.") == model.last.text.count("Steer left.") == 1
+
+
+def test_a_message_that_a_hook_held_at_a_crash_comes_back(editor, rig):
+    go = rig.outside / "go"
+    waiting = f"touch {rig.outside}/held; until [ -e {go} ]; do sleep 0.05; done"
+    install(rig, UserPromptSubmit=[hook(waiting)])
+    editor.ask("Keep me.")
+    eventually(lambda: (rig.outside / "held").exists(), "the hook to start")
+    os.kill(editor.server_pid(), signal.SIGKILL)
+    rig.write(go, "")
+    editor.sees("The server stopped")
+    assert editor.prompt == "Keep me."
+    assert "Sent:" not in editor.chat
 
 
 def test_a_restart_before_the_first_turn_keeps_the_settings(editor, model):
@@ -178,6 +186,13 @@ def test_the_model_and_permissions_are_picked(editor, model, rig):
     assert model.last.body["reasoning"]["effort"] == "high"
 
 
+def test_a_narrow_bar_shows_the_permissions_before_the_model(editor):
+    editor.command("set columns=80")
+    editor.command("Treadle model a-model-with-a-very-long-name")
+    editor.until(lambda: "a-model" in editor.title, "the model in the window bar")
+    assert editor.title == "may edit · a-model-with-a-very-long-name"
+
+
 def test_compact_and_review_run_as_turns(editor, model):
     model.script(say("Hello."), say("A summary."), say("Nothing to find."))
     editor.ask("Hi.")
@@ -197,6 +212,14 @@ def test_a_failed_compaction_is_not_shown_as_done(editor, model):
     editor.ask("/compact")
     editor.sees("No summary.")
     assert "✗ Compact the conversation" in editor.chat
+
+
+def test_a_failed_review_is_not_shown_as_done(editor, model):
+    model.script(http_error(400, "No review."))
+    editor.ask("/review Look for races.")
+    editor.sees("No review.")
+    assert "\nReview: Look for races." in editor.chat
+    assert "✓" not in editor.chat
 
 
 def test_a_fork_of_a_planning_thread_is_shown_as_planning(editor):
@@ -252,6 +275,16 @@ def test_unsent_prompts_outlast_neovim(editor, launch):
     later.keys("<Esc>cc/permissions all<C-s>")
     later.is_told("The permissions are")
     assert later.prompt == "/permissions all"
+
+
+@on_both_versions
+def test_a_prompt_outlasts_a_terminal_that_closes(editor, launch):
+    editor.open()
+    editor.keys("Half a thought")
+    editor.kill(signal.SIGHUP)
+    later = launch()
+    later.open()
+    assert later.prompt == "Half a thought"
 
 
 @pytest.mark.parametrize(

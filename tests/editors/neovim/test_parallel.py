@@ -28,6 +28,14 @@ def test_a_job_is_named_opened_in_the_browser_and_stopped(editor, model):
     editor.until(lambda: "Open to your" not in editor.chat, "the port to go")
 
 
+def test_a_job_that_ends_by_itself_is_no_longer_named(editor, model, rig):
+    model.script(run("(until [ -e go ]; do sleep 0.05; done) >/dev/null 2>&1 &"))
+    editor.ask("Start it.")
+    editor.sees("Left running:")
+    rig.write("go", "")
+    editor.until(lambda: "Left running" not in editor.chat, "the job to go")
+
+
 def test_a_sub_agent_is_watched_at_work_and_asks_once(editor, model, rig):
     rig.configure(model=UNKNOWN_MODEL)
     hold = Hold()

@@ -6,6 +6,7 @@ import tomllib
 import httpx
 import pytest
 
+from protocol.conformance.agents import UNKNOWN_MODEL, part, spawn
 from protocol.conformance.commands import type_in
 from protocol.conformance.hooks import hook, recorded, recording, write_hooks
 from protocol.conformance.mcp_fixture import McpFixture, tool
@@ -105,7 +106,6 @@ def test_input_to_a_running_command_is_asked_about_as_input(editor, model, rig):
     editor.respond("Run `sh`?", "Run it")
     editor.is_asked("Type what the chat shows into `sh`?")
     editor.sees("Type into `sh`?\n```\nType 'touch made; exit\\n' into")
-    pause_to_read()
     editor.respond("Type what", "Type it")
     editor.until(lambda: rig.read("made") == "", "the input to run")
 
@@ -115,7 +115,7 @@ def test_always_saves_a_rule_for_the_prefix(editor, model, rig):
         *(run(f"touch {rig.outside}/{n}", escalate="Why", prefix_rule=["touch"]) for n in "ab")
     )
     editor.ask("Go.")
-    editor.respond("Run `touch", "Always run commands that start with `touch`")
+    editor.respond("Run `touch", "Always run commands that start with `touch`, OUTSIDE the sandbox")
     editor.finishes()
     assert sorted(file.name for file in rig.outside.iterdir()) == ["a", "b"]
     editor.command("Treadle rules")
@@ -179,7 +179,6 @@ def test_a_host_is_allowed_for_good_and_a_port_is_opened(editor, model, rig):
         editor.respond(f"Connect to `{web.authority}`?", "Always allow it in this project")
         editor.is_asked(f"It listens on port {port}")
         editor.sees("Open this command's port?")
-        pause_to_read()
         editor.respond("It listens", "Open it")
         editor.finishes()
     assert (len(web.seen), is_taken(port)) == (2, True)
@@ -201,17 +200,67 @@ def test_a_repeated_key_approves_nothing_unread(editor, model, rig):
     model.script(*(run(f"touch {rig.outside}/{name}", escalate="Why") for name in "ab"))
     editor.command("Treadle ask Go.")
     editor.is_told("Waiting for you")
+    pause_to_read()
     editor.lua("""
         _G.held_key = vim.uv.new_timer()
         held_key:start(0, 30, vim.schedule_wrap(function() vim.cmd('Treadle accept') end))
     """)
-    editor.is_told("Too soon after the last approval.")
+    editor.until(lambda: len(editor.events("TreadleWaiting")) == 2, "the second request")
+    pause_to_read()
+    editor.is_told("Too soon to have been read.")
     editor.lua("held_key:stop()")
     pause_to_read()
     assert [file.name for file in rig.outside.iterdir()] == ["a"]
     editor.command("Treadle accept")
     editor.finishes()
     assert (rig.outside / "b").exists()
+
+
+def test_a_key_that_meets_a_dialog_as_it_opens_approves_nothing(editor, model, rig):
+    model.script(run(f"touch {rig.outside}/out", escalate="Why"))
+    editor.lua("vim.ui.select = function(items, _, choose) choose(items[1], 1) end")
+    editor.ask("Go.")
+    editor.is_told("Too soon to have been read.")
+    assert (editor.status, rig.read(rig.outside / "out")) == ("Treadle: waiting", None)
+
+
+def test_accept_shows_what_waits_in_a_hidden_chat(editor, model, rig):
+    model.script(run(f"touch {rig.outside}/unseen", escalate="Why"))
+    editor.lua("vim.cmd('Treadle ask Go.'); vim.cmd('Treadle toggle')")
+    editor.is_told("Waiting for you")
+    pause_to_read()
+    editor.command("Treadle accept")
+    editor.is_asked("Run `touch")
+    assert editor.chat.endswith(f"touch {rig.outside}/unseen\n```")
+    assert not (rig.outside / "unseen").exists()
+
+
+def test_the_chat_ends_with_the_request_that_is_being_answered(editor, model, rig):
+    rig.configure(model=UNKNOWN_MODEL)
+    hold = Hold()
+    part(rig, "Help.", [hold, run("touch second", escalate="Why")])
+    model.script(spawn("Help."), run("touch first", escalate="Why"))
+    editor.ask("Go.")
+    editor.respond("Run `touch first", None)
+    hold.release()
+    editor.until(lambda: len(editor.events("TreadleWaiting")) == 2, "both requests")
+    editor.command("Treadle answer")
+    editor.is_asked("Run `touch first")
+    assert editor.chat.endswith("```\ntouch first\n```")
+    editor.respond("Run `touch first", "Decline")
+    editor.is_asked("Run `touch second")
+    assert editor.chat.endswith("```\ntouch second\n```")
+
+
+def test_a_commit_is_granted_inside_the_sandbox(editor, model, rig):
+    rig.write("a.txt", "one\n")
+    rig.git("add", ".")
+    model.script(run("git -c user.name=A -c user.email=a@example.invalid commit -m Begin"))
+    editor.ask("Commit.")
+    assert "outside" not in editor.is_asked("Run `git")["prompt"].lower()
+    editor.respond("Run `git", "Run it")
+    editor.finishes()
+    assert rig.git("log", "--format=%s").strip() == "Begin"
 
 
 def test_a_dismissed_approval_waits_and_can_be_declined(editor, model, rig):
@@ -234,7 +283,13 @@ def test_no_dialog_catches_keys_that_are_meant_for_something_else(editor, model,
     hold.release()
     editor.is_told("Waiting for you")
     assert editor.dialog is None
+    hint = editor.lua("""
+        local prompt = vim.fn.bufnr('treadle://prompt/1')
+        return vim.api.nvim_buf_call(prompt, require('treadle.panel').hint)
+    """)
+    assert hint == ("Waiting · :Treadle answer" if editor.prompt else "Waiting · CTRL-S answers")
     assert editor.events("TreadleWaiting")[0]["kind"] == "command"
+    pause_to_read()
     editor.command("Treadle accept")
     editor.finishes()
     assert (rig.outside / "out").exists()
@@ -314,6 +369,24 @@ def test_an_mcp_call_is_approved_and_its_form_filled_in(editor, model, rig):
     editor.finishes()
     content = {"aisle": False, "city": "Oslo", "extras": ["bag"], "seats": 2}
     assert json.dumps({"action": "accept", "content": content}) in model.last.output("c1")
+
+
+def test_stop_at_a_question_between_turns_does_not_stop_the_next(editor, rig):
+    McpFixture(rig, "trips", [tool("book")], {"required": True})
+    question = {"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
+    editor.open()
+    calling = """
+        local params, chat = ..., require('treadle.chats').current()
+        require('treadle.async').run(function() chat:request('mcpServer/tool/call', params) end)
+    """
+    editor.lua(calling, {"server": "trips", "tool": "book", "arguments": {"elicit": question}})
+    editor.respond("trips: Sure?", None)
+    editor.keys("<C-c>")
+    editor.is_told("No turn is running.")
+    editor.command("Treadle decline")
+    editor.ask("Go on.")
+    editor.finishes()
+    assert editor.events("TreadleTurnCompleted")[0]["status"] == "completed"
 
 
 def test_an_mcp_server_is_signed_in_to(editor, rig):

@@ -36,12 +36,31 @@ class Terminal:
             raise
         self.tmux("send-keys", *keys)
 
+    def reads(self, text, *keys):
+        self.after(text)
+        pause_to_read()
+        self.after(text, *keys)
+
 
 @pytest.fixture
 def terminal(rig):
     terminal = Terminal(rig)
     yield terminal
     terminal.tmux("kill-server", check=False)
+
+
+@on_both_versions
+def test_a_long_command_can_be_read_on_a_small_screen(version, terminal, rig, model):
+    rig.trust()
+    scripts = ["\n".join(f"echo step {n}." for n in range(count)) for count in (10, 13)]
+    model.script(*(run(script, escalate="Why " * 40) for script in scripts))
+    nvim = [str(executable(version)), "--clean", "-n", "--cmd", f"set runtimepath^={PLUGIN}"]
+    terminal.tmux("new-session", "-d", "-x", "80", "-y", "24", shlex.join([*nvim, "+Treadle"]))
+    terminal.after("may edit", "Go.", "C-s")
+    terminal.after("Type number")
+    assert [row.strip("│ ") for row in terminal.screen.splitlines()[1:11]] == scripts[0].split("\n")
+    terminal.after("Type number", "2", "Enter")
+    terminal.after("3 MORE ROWS")
 
 
 @on_both_versions
@@ -63,9 +82,8 @@ def test_a_first_session(version, terminal, rig, model, treadle):
     terminal.after("line 20", ":Treadle", "Enter")
     terminal.after("Type number", "2", "Enter")
     terminal.after("read-only", "Edit the file.", "C-s")
-    terminal.after("Decline and stop the turn", "1", "Enter")
-    pause_to_read()
-    terminal.after("Proposed", "]cdoga")
+    terminal.reads("Decline and stop the turn", "1", "Enter")
+    terminal.reads("Proposed", "]cdoga")
     terminal.after("`a.txt` +1 -1", "iMore.", "C-s")
     assert rig.read("a.txt") == original.replace("line 2\n", "two\n")
     assert (rig.outside / "out").exists()
