@@ -12,6 +12,7 @@ from app_server.config.schema import Config
 from app_server.config.trust import home_project
 from app_server.gate.recorder import CommandRecording
 from app_server.guard.guards import Guards
+from app_server.guard.new_settings import NewSettings
 from app_server.guard.watch import Identity, identity
 from app_server.network.ports import Ports
 from app_server.network.proxy import Proxy, proxy_variables
@@ -77,6 +78,8 @@ class Enclosure:
             if recording:
                 writes = await stack.enter_async_context(recording.running(observable=observable))
                 extras = extras._replace(writes=writes)
+            new_settings = NewSettings(access, self._alert)
+            stack.callback(new_settings.check)
             keys = _hold(exposable(access), stack) if backend == "bubblewrap" else {}
             child = await stack.enter_async_context(self._sandbox.spawn(launch, access, extras))
             if keys:
@@ -91,6 +94,7 @@ class Enclosure:
                     # A server runs until it is stopped, while the user goes on with their own git.
                     if not launch.terminal and (child.returncode or 0) <= LAST_PLAIN_EXIT:
                         await guarded.claim()
+                new_settings.check()
                 if recording:
                     await recording.settle()
 
