@@ -187,12 +187,15 @@ class Session:
         self.repository = repository
         self.processes = processes
 
-    def store(self, content: Content) -> Version:
+    def store(self, content: Content, stored: Version | None = None) -> Version:
+        """Bytes that are those of the `stored` version are not written again."""
         assert content.mode is not None
         if content.is_folder:
             return Version(content.mode)
-        self._write(b"blob\n", *_data(content.data))
-        return Version(content.mode, len(content.data), blob_id(content.data))
+        blob = blob_id(content.data)
+        if stored is None or stored.blob != blob:
+            self._write(b"blob\n", *_data(content.data))
+        return Version(content.mode, len(content.data), blob)
 
     def store_step(self, change: Change) -> Step:
         before, after = (self.store(x) if x else None for x in (change.before, change.after))

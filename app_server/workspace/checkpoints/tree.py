@@ -60,7 +60,7 @@ class _Visit(NamedTuple):
     shallow: bool  # False if the folders inside must be read too, as when ignore rules change.
 
 
-Store = Callable[[Content], Version]
+Store = Callable[[Content, Version | None], Version]
 
 
 class Tree:
@@ -280,7 +280,8 @@ class _Scan:
             and self._fits(name, status.st_size, zone, old)
             and (content := _read_if_possible(place.descriptor, name, status.st_mode))
         ):
-            version, stamp = self.store(content), _reliable_stamp(status)
+            version = self.store(content, old.version if old else None)
+            stamp = _reliable_stamp(status)
             self.growth += version.size - (old.version.size if old and old.version else 0)
             self.room -= version.size
             self.tree.files_read += 1

@@ -231,7 +231,7 @@ class LanguageServer:
 
 def _changed_files(tree: Tree) -> dict[Path, bool]:
     """Servers rely on their client to say what commands and the user have changed."""
-    changes = tree.scan(lambda content: Version(0), from_thread.check_cancelled)
+    changes = tree.scan(lambda *_: Version(0), from_thread.check_cancelled)
     tree.amendments.clear()
     return {Path(path): os.path.lexists(path) for path in sorted(changes)}
 
