@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable
-from itertools import groupby
 from pathlib import Path
 
 from .client_invariants import CLIENT_INVARIANTS
@@ -27,9 +26,11 @@ def with_rules(page: str) -> str:
         _section("Invariants of a server", (each.rule for each in SERVER_INVARIANTS)),
         _section("Invariants of a client", (each.rule for each in CLIENT_INVARIANTS)),
     ]
-    for module, group in groupby(scenarios, key=lambda each: each.play.__module__):
-        title = (sys.modules[module].__doc__ or "").splitlines()[0].removesuffix(".")
-        sections.append(_section(title, (each.rule for each in group)))
+    rules_by_title: dict[str, list[Rule]] = {}
+    for each in scenarios:
+        title = (sys.modules[each.play.__module__].__doc__ or "").splitlines()[0]
+        rules_by_title.setdefault(title.removesuffix("."), []).append(each.rule)
+    sections += (_section(title, rules) for title, rules in rules_by_title.items())
     return "\n".join([page[: page.index(MARKER) + len(MARKER)], *sections])
 
 

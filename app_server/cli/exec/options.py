@@ -15,7 +15,7 @@ Form = Literal["start", "resume", "fork", "review"]
 USAGE = """\
 treadle exec [OPTION...] [TASK]
        treadle exec [OPTION...] resume (ID | NAME | --last) [TASK]
-       treadle exec [OPTION...] fork (ID | NAME) [TASK]
+       treadle exec [OPTION...] fork (ID | NAME | --last) [TASK]
        treadle exec [OPTION...] review (--uncommitted | --base BRANCH | --commit SHA | TASK)"""
 
 _NO_REMOTE = "it runs a server of its own"

@@ -33,8 +33,9 @@ class WeightsError(ModelError):
 def require_extra() -> None:
     if not all(find_spec(name) for name in ("gguf", "huggingface_hub", "xllamacpp")):
         raise WeightsError(
-            "The embedded model needs Treadle's `local` extra. "
-            'In Treadle\'s checkout, run: pip install ".[local]"'
+            "The embedded model needs Treadle's `local` extra. In Treadle's checkout, run "
+            '`pipx install --force ".[local]"`, or in its virtual environment '
+            '`pip install ".[local]"`.'
         )
 
 
