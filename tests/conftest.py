@@ -2,8 +2,9 @@
 
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pytest
 
@@ -12,7 +13,8 @@ from protocol.conformance.rig import Rig
 from protocol.conformance.schemas import OwnTypes, SchemaFolder
 from tests import programs
 from tests.disk import Disk
-from tests.machines import run_as
+from tests.machines import USERS, run_as
+from tests.repeats import first_or_all
 from tests.warm_starts import WarmStarts
 
 
@@ -60,6 +62,26 @@ def rig(treadle, schemas, server_launcher):
 
 
 @pytest.fixture
+def command(rig, treadle, server_launcher):
+    """Runs `treadle` with these arguments to its end, as `subprocess.run` would."""
+
+    def run(*arguments, input="", cwd=rig.workspace):
+        words = [treadle, *map(str, arguments)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with TemporaryFile("w+") as errors:
+            process = server_launcher(words, cwd=cwd, env=rig.env, stderr=errors, **pipes)
+            with suppress(BrokenPipeError), process.stdin:
+                process.stdin.write(input.encode())
+            with process.stdout:
+                output = process.stdout.read().decode()
+            status = process.wait()
+            errors.seek(0)
+            return subprocess.CompletedProcess(words, status, output, errors.read())
+
+    return run
+
+
+@pytest.fixture
 def model(rig):
     return rig.model
 
@@ -70,7 +92,7 @@ def disk(tmp_path, monkeypatch):
     return Disk(tmp_path.resolve())
 
 
-@pytest.fixture(params=["root", "ordinary user"])
+@pytest.fixture(params=first_or_all(USERS))
 def user(request, rig):
     """The server runs as this user, who owns all that the test wrote before starting it."""
     run_as(rig, request.param)

@@ -8,6 +8,7 @@ from pathlib import Path
 from tests import programs
 
 NOBODY = "65534"
+USERS = ["root", "ordinary user"] if os.geteuid() == 0 else ["ordinary user", "root"]  # Ours first.
 
 # Makes the kernel seem to lack Landlock, for the program that it then becomes.
 WITHOUT_LANDLOCK = """

@@ -1,8 +1,8 @@
-"""Slow tests that repeat one check: `scripts/test` runs the first case, and `--all` the rest."""
+"""Slow tests that repeat one check: `scripts/test` runs the first cases, and `--all` the rest."""
 
 import pytest
 
 
-def first_or_all(cases):
-    first, *rest = cases
-    return [first, *(pytest.param(case, marks=pytest.mark.big) for case in rest)]
+def first_or_all(cases, count=1):
+    cases = list(cases)
+    return [*cases[:count], *(pytest.param(case, marks=pytest.mark.big) for case in cases[count:])]

@@ -1,4 +1,4 @@
-"""Starts servers by forking a process that has already imported Treadle.
+"""Starts servers and commands by forking a process that has already imported Treadle.
 
 Importing takes longer than most tests do. Each test still gets a process of its own that runs the
 real entry point, and shares nothing with another. With `--cold-starts`, as in `scripts/test --all`,
@@ -125,9 +125,21 @@ def _become_server(command, cwd, env, streams, news):
     sys.argv = command
 
 
+def _run_entry_point():
+    try:
+        return import_module("app_server.cli.main").main()
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            return ending.code
+        raise
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+
+
 if __name__ == "__main__":
     _load()
     order, (*streams, news) = _await_order()
     _become_server(*order, streams, news)
     # Taking the interpreter apart would copy all the memory that it shares with its parent.
-    os._exit(import_module("app_server.cli.main").main())
+    os._exit(_run_entry_point())

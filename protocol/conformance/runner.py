@@ -1,6 +1,7 @@
 """Plays scenarios against a server command, each within a time limit."""
 
 import contextlib
+import subprocess
 import threading
 import time
 import traceback
@@ -15,6 +16,7 @@ from .invariants import Violation, check_rig
 from .rig import Rig
 from .rules import Level, Rule, Scenario
 from .schemas import Schema
+from .server import Launch
 from .sharing import SharedRig
 
 # How long a server that has run out of time gets to exit before it is killed.
@@ -47,6 +49,7 @@ class Runner:
     levels: Collection[Level]  # of the invariants to check
     time_limit: float
     fresh: bool = False  # whether every scenario gets a rig of its own
+    launch: Launch = subprocess.Popen
     _busy: set[Rig] = field(default_factory=set)
     _idle: SimpleQueue[SharedRig] = field(default_factory=SimpleQueue)
     _stopping: bool = False
@@ -74,7 +77,7 @@ class Runner:
         began = time.monotonic()
         outcome = None if self.fresh else self._run_shared(scenario)
         if outcome is None:
-            with Rig(self.command) as rig:
+            with Rig(self.command, self.launch) as rig:
                 outcome = self._judge(scenario, rig)
         outcome.seconds = time.monotonic() - began
         return outcome
@@ -84,7 +87,7 @@ class Runner:
         try:
             rig = self._idle.get_nowait()
         except Empty:
-            rig = SharedRig(self.command).__enter__()
+            rig = SharedRig(self.command, self.launch).__enter__()
         with contextlib.ExitStack() as discard:
             discard.push(rig)
             outcome, outgrown = self._judge(scenario, rig), rig.outgrown

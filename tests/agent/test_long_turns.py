@@ -22,7 +22,8 @@ def overflow():
 
 
 @pytest.mark.parametrize("counts_tokens", first_or_all([True, False]))
-def test_500_calls_finish_in_a_small_window(rig, counts_tokens):
+@pytest.mark.parametrize("calls", first_or_all([80, 500]))
+def test_many_calls_finish_in_a_small_window(rig, calls, counts_tokens):
     rig.configure(model_context_window=WINDOW)
     rig.write("AGENTS.md", "Count carefully.")
     numbers = itertools.count(1)
@@ -37,15 +38,17 @@ def test_500_calls_finish_in_a_small_window(rig, counts_tokens):
         if number == 1:
             plan = {"plan": [{"step": "Count up", "status": "in_progress"}]}
             return [*counting, call("update_plan", plan)]
-        return [*counting, run(f"seq -s, {number} {number + 40}") if number <= 501 else say("500")]
+        if number > calls + 1:
+            return [*counting, say("Counted.")]
+        return [*counting, run(f"seq -s, {number} {number + 40}")]
 
     rig.model.always(reply)
     thread = rig.thread(sandbox="workspace-write")
     turn = thread.run(TASK)
 
-    assert turn.text == "500"
-    assert [item["exitCode"] for item in turn.items("commandExecution")] == [0] * 500
-    assert len(turn.items("contextCompaction")) > 5
+    assert turn.text == "Counted."
+    assert [item["exitCode"] for item in turn.items("commandExecution")] == [0] * calls
+    assert len(turn.items("contextCompaction")) > calls // 100
     assert thread.turns()[0]["items"] == turn.items()
     for request in rig.model.requests[1:]:
         assert len(request.raw) // 4 <= WINDOW

@@ -11,12 +11,9 @@ from protocol.conformance.expect import PATIENCE
 
 
 @pytest.fixture
-def execute(rig, treadle):
+def execute(rig, command):
     def execute(*arguments, stdin="", cwd=rig.workspace):
-        command = [treadle, "exec", *map(str, arguments)]
-        return subprocess.run(
-            command, cwd=cwd, env=rig.env, input=stdin, capture_output=True, text=True
-        )
+        return command("exec", *arguments, input=stdin, cwd=cwd)
 
     return execute
 

@@ -17,11 +17,9 @@ runpy.run_module("app_server", run_name="__main__")
 
 
 @pytest.fixture
-def shell(rig, treadle):
+def shell(rig, command):
     def call(*arguments, cwd=rig.workspace):
-        done = subprocess.run(
-            [treadle, *arguments], cwd=cwd, env=rig.env, capture_output=True, text=True
-        )
+        done = command(*arguments, cwd=cwd)
         return done.returncode, done.stderr
 
     return call

@@ -1,15 +1,13 @@
 """`treadle exec --worktree`, and `treadle worktree` afterwards."""
 
 import re
-import subprocess
 
 from protocol.conformance.replies import run
 
 
-def test_work_in_a_worktree_is_listed_applied_undone_kept_and_discarded(rig, treadle, execute):
+def test_work_in_a_worktree_is_listed_applied_undone_kept_and_discarded(rig, command, execute):
     def worktree(*arguments):
-        options = {"cwd": rig.workspace, "env": rig.env, "capture_output": True, "text": True}
-        done = subprocess.run([treadle, "worktree", *arguments], **options)
+        done = command("worktree", *arguments)
         return done.returncode, done.stdout + done.stderr
 
     rig.trust()

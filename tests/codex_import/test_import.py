@@ -18,9 +18,9 @@ COMPARED += ("changes", "query")
 
 
 @pytest.fixture
-def run_import(rig, treadle):
+def run_import(rig, command):
     def run(status=0):
-        done = subprocess.run([treadle, "import"], env=rig.env, capture_output=True, text=True)
+        done = command("import")
         assert done.returncode == status, done.stderr
         return (done.stdout + done.stderr).replace(f"Threads in {rig.home}: ", "")
 

@@ -13,6 +13,7 @@ import pytest
 from protocol.conformance import command
 from protocol.conformance.expect import eventually
 from tests.conformance.test_kit_can_fail import PROXY
+from tests.repeats import first_or_all
 
 # A server that notes its process id in the file that it is given, and then never answers.
 MUTE = ["sh", "-c", 'echo $$ >"$0"; exec sleep 600']
@@ -80,7 +81,7 @@ def test_a_mute_server_is_stopped_at_the_time_limit(treadle, tmp_path):
         os.kill(int((tmp_path / "pid").read_text()), 0)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", first_or_all([signal.SIGINT, signal.SIGTERM]))
 def test_a_stopped_run_leaves_nothing_behind(treadle, tmp_path, number):
     pid = tmp_path / "pid"
     arguments = [treadle, "conformance", "--jobs", "1", "--", *MUTE, pid]

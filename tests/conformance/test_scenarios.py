@@ -9,8 +9,9 @@ from protocol.conformance.scenarios import all_scenarios
 
 
 @pytest.fixture(scope="module")
-def runner(treadle, schemas):
-    with Runner([treadle, "app-server"], schemas, LEVELS, time_limit=300) as runner:
+def runner(treadle, schemas, server_launcher):
+    command = [treadle, "app-server"]
+    with Runner(command, schemas, LEVELS, time_limit=300, launch=server_launcher) as runner:
         yield runner
 
 

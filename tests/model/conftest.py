@@ -1,6 +1,5 @@
 """Fixtures for tests of the built-in providers."""
 
-import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -18,14 +17,3 @@ def stand_in(rig):
             return provider
 
         yield start
-
-
-@pytest.fixture
-def command(rig, treadle):
-    """Runs `treadle` to its end, in the workspace."""
-
-    def run(*arguments, input=""):
-        options = {"cwd": rig.workspace, "env": rig.env, "capture_output": True, "text": True}
-        return subprocess.run([treadle, *arguments], input=input, **options)
-
-    return run

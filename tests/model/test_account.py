@@ -22,15 +22,6 @@ def issuer(rig, model):
     return issuer
 
 
-@pytest.fixture
-def cli(rig, treadle):
-    def run(*arguments, stdin=""):
-        command = [treadle, *arguments]
-        return subprocess.run(command, env=rig.env, input=stdin, capture_output=True, text=True)
-
-    return run
-
-
 def account(rig):
     return rig.server.request("account/read")["account"]
 
@@ -88,15 +79,15 @@ def test_bad_logins_are_refused(rig):
         assert told in rig.server.refusal("account/login/start", **params)["message"]
 
 
-def test_keys_on_the_command_line(rig, issuer, cli):
+def test_keys_on_the_command_line(rig, issuer, command):
     rig.write(rig.home / "treadle" / "auth.json", '{"api_key": "cut sh')
-    assert cli("login", "status").returncode == 1
+    assert command("login", "status").returncode == 1
     rig.env["OPENAI_API_KEY"] = "sk-environment"
     assert bearer(rig) == "sk-environment"
-    stored = cli("login", "--with-api-key", stdin="sk-own\n")
+    stored = command("login", "--with-api-key", input="sk-own\n")
     assert (stored.returncode, stored.stdout) == (0, "Using the API key from `treadle login`.\n")
     assert bearer(rig) == "sk-own"
-    assert "OPENAI_API_KEY is still set" in cli("logout").stdout
+    assert "OPENAI_API_KEY is still set" in command("logout").stdout
     assert bearer(rig) == "sk-environment"
 
 

@@ -12,6 +12,7 @@ from tests.model.stand_ins.base import Answer
 from tests.model.stand_ins.chat import Mistral, Moonshot
 from tests.model.stand_ins.responses import OpenAI
 from tests.model.streams import PIXEL
+from tests.repeats import first_or_all
 
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 IMAGE_DATA = PIXEL["url"].partition(",")[2]
@@ -57,7 +58,8 @@ def stop_a_command(thread, provider):
     assert thread.run("Never mind.").text == "Done."
 
 
-@pytest.mark.parametrize("kind", HOSTED + LOCAL, ids=lambda kind: kind.id)
+# OpenAI, Anthropic and Gemini come first, and speak one wire each.
+@pytest.mark.parametrize("kind", first_or_all(HOSTED + LOCAL, 3), ids=lambda kind: kind.id)
 def test_the_whole_conversation(rig, stand_in, kind):
     provider = stand_in(kind)
     # Kimi's ids are ones that other wires refuse, and Mistral refuses the ids of all others.
