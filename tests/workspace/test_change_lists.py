@@ -1,5 +1,7 @@
 """What the lists of a turn's and a thread's changes say about renames and accepted changes."""
 
+import pytest
+
 from protocol.conformance.replies import run
 from protocol.conformance.scenarios.undo import restore, work
 
@@ -35,3 +37,13 @@ def test_what_was_accepted_stays_so_when_a_part_of_it_is_undone(rig):
     assert thread.request("treadle/thread/changes", includeAccepted=True) == {
         "files": [{"path": str(a), "before": "one\n\n\nlast\n", "after": "two\n\n\nlast\n"}]
     }
+
+
+@pytest.mark.parametrize("name", ["old", "into/new", "into"])
+def test_either_name_of_a_rename_accepts_both(rig, name):
+    for each in ("old", "other"):
+        rig.write(each, f"{each}\n")
+    thread = work(rig, run("mkdir into; mv old into/new; mv other another")).thread
+    thread.request("treadle/thread/accept", paths=[rig.workspace / name])
+    left = [each["path"] for each in thread.request("treadle/thread/changes")["files"]]
+    assert left == [str(rig.workspace / each) for each in ("another", "other")]

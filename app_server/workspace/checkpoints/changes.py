@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from anyio import to_thread
@@ -84,10 +85,12 @@ async def accept(
 
     def save(records: list[TurnChanges], session: Session) -> None:
         turns, accepted = _apart(records, thread_id)
+        outstanding = partial(_outstanding, turns, accepted, session=session)
+        named = whole | _other_names(whole, turns, outstanding)
         for path in {path for record in turns for path in record.steps}:
-            if not (path in texts or is_among(path, whole)):
+            if not (path in texts or is_among(path, named)):
                 continue
-            change = _outstanding(turns, accepted, path, session)
+            change = outstanding(path)
             settled, text = change.after, texts.get(path)
             if path in texts:
                 settled = None if text is None else with_text(change.after or change.before, text)
@@ -104,6 +107,16 @@ async def accept(
         opened(checkpoints.repository, [*turn_ids, ACCEPTED + thread_id]) as found,
     ):
         await to_thread.run_sync(save, *found)
+
+
+def _other_names(
+    named: set[str], records: Sequence[TurnChanges], change_of: Callable[[str], Change]
+) -> set[str]:
+    """Both names of each listed rename that has one of its names among `named`."""
+    if not any(is_among(path, named) for path in renames(records)):
+        return set()
+    moves = ({str(old), str(new)} for old, new in _list(records, change_of).moves)
+    return {path for pair in moves if any(is_among(x, named) for x in pair) for path in pair}
 
 
 def _require_present(change: Change, settled: Content | None) -> None:
