@@ -9,7 +9,7 @@ import { Editor, eventually, required } from "../browser/editor";
 
 const PORT = 8480;
 const ADDRESS = `http://127.0.0.1:${PORT}`;
-const ANSWER_MS = 280_000;
+const ANSWER_MS = 90_000;
 const KEY = "llama-key";
 const CONFIG = "codex/treadle/config.toml";
 
@@ -52,13 +52,20 @@ function refusal(text: RegExp): Promise<void> {
   return editor.page.locator(".quick-input-message", { hasText: text }).waitFor();
 }
 
-async function talkOver(api: string, wire: string, word: string): Promise<void> {
+async function talkOver(
+  api: string,
+  wire: string,
+  country: string,
+  capital: string,
+): Promise<void> {
+  await editor.choice(api).waitFor();
+  await editor.photograph("apis");
   await editor.choose(api);
   await editor.choose("starter");
   await eventually(() => assert.ok(editor.read(CONFIG).includes(`wire_api = "${wire}"`)));
   await editor.button("Model: starter").waitFor();
-  await editor.send(`Reply with only the word ${word}.`);
-  await editor.chat.locator(".row.message", { hasText: word }).waitFor({ timeout: ANSWER_MS });
+  await editor.send(`What is the capital of ${country}?`);
+  await editor.chat.locator(".row.message", { hasText: capital }).waitFor({ timeout: ANSWER_MS });
   await editor.rests();
   assert.match(
     (await editor.chat.locator(".meter").getAttribute("title")) ?? "",
@@ -81,7 +88,7 @@ test("llama.cpp is set up with a key, over Chat Completions and then over Messag
     assert.ok(!existsSync(editor.path(CONFIG)));
     await editor.fillPicker(KEY);
     await editor.page.keyboard.press("Enter");
-    await talkOver("Chat Completions", "chat", "apple");
+    await talkOver("Chat Completions", "chat", "France", "Paris");
 
     const address = `base_url = "${ADDRESS}/v1"`;
     editor.write(
@@ -94,7 +101,8 @@ test("llama.cpp is set up with a key, over Chat Completions and then over Messag
     await editor.choose(ADDRESS);
     await editor.answerPicker("The server's address", `${ADDRESS}/v1`);
     await editor.answerPicker("API key", "");
-    await talkOver("Anthropic's Messages", "anthropic", "pear");
+    await talkOver("Anthropic's Messages", "anthropic", "Japan", "Tokyo");
+    await editor.sees("Paris");
     assert.match(editor.read(CONFIG), /stream_max_retries = 7/);
     assert.equal(editor.read(CONFIG).match(/base_url/g)?.length, 1);
     assert.ok(!editor.read(CONFIG).includes(KEY));
