@@ -5,6 +5,7 @@ import * as vscode from "vscode";
 import { parseSlash } from "../shared/commands";
 import type { Action } from "../shared/state";
 import type { App } from "./app";
+import { joined } from "./attachments";
 import { run } from "./commands";
 import { suggest } from "./context";
 import { changeGoal } from "./goal";
@@ -25,10 +26,14 @@ const actions: Actions = {
   focused: (_, { focused }) =>
     vscode.commands.executeCommand("setContext", "treadle.chatFocused", focused),
   run: (app, { command }) => run(app, command),
-  type: ({ chats }, { threadId, text }) => chats.open.get(threadId)?.typed(text),
+  type: ({ chats }, { draftKey, text }) =>
+    [...chats.open.values()].find((chat) => chat.draftKey === draftKey)?.typed(text),
   send: async (app, { text, queue }) => {
+    app.chat.typed("");
+    // It is meant for the thread that is being opened, and must not go to the one before.
+    const hasFailed = app.changingThread !== null && !(await app.changingThread);
     const { chat } = app;
-    chat.typed("");
+    if (hasFailed) return chat.setDraft(joined([{ text, attachments: [] }, chat.draft]));
     const slash = parseSlash(text);
     if (!slash) return chat.send(app.compose(text), queue);
     try {

@@ -13,6 +13,7 @@ import { Changes, type Surroundings } from "./changes/turns";
 import type { Chat } from "./chat";
 import { Chats } from "./chats";
 import { EditorContext, problemsIn } from "./context";
+import { Efforts } from "./efforts";
 import { Hooks } from "./hooks";
 import { McpServers } from "./mcp";
 import { openPlace } from "./places";
@@ -44,7 +45,10 @@ export class App {
   readonly worktrees: Worktrees;
   readonly editor: EditorContext;
   readonly view: ChatView;
+  /** Set while a command makes the thread that is shown next. It tells whether that worked. */
+  changingThread: Promise<boolean> | null = null;
   private readonly shelf: Shelf;
+  private readonly efforts: Efforts;
   private starting: Promise<void> | null = null;
   private shelving: NodeJS.Timeout | null = null;
   private checkedFor = "";
@@ -65,9 +69,16 @@ export class App {
     this.threadChanges = new ThreadChanges({ server, reviews, buffers, changed, relist });
     this.freshness = new Freshness(this.changes, this.threadChanges, this.log);
     this.trust = new Trust(this.server, context.workspaceState, this.reviews.documents, changed);
+    this.efforts = new Efforts(this.server, changed);
     this.mcp = new McpServers(this.server, changed);
     this.hooks = new Hooks(this.server, this.chats, context.workspaceState, changed);
-    this.worktrees = new Worktrees(this.server, this.chats, this.reviews.documents, changed);
+    this.worktrees = new Worktrees(
+      server,
+      this.chats,
+      context.workspaceState,
+      reviews.documents,
+      changed,
+    );
     this.editor = new EditorContext(context.workspaceState, changed);
     this.view = new ChatView(context.extensionUri, {
       state: () => this.state(),
@@ -163,8 +174,10 @@ export class App {
     this.shelving ??= setTimeout(() => void this.shelve(), SHELVE_MS);
     const chat = this.chats.current;
     this.freshness.follow(this.server.phase.name === "ready" ? chat : null);
-    const subject = chat ? `${chat.threadId}/${chat.settings.cwd}/${!!chat.worktree}` : "";
-    if (chat && this.server.phase.name === "ready" && subject !== this.checkedFor) {
+    if (!chat || this.server.phase.name !== "ready") return;
+    if (!this.server.needsModel && !chat.away) void this.efforts.follow(chat.settings);
+    const subject = `${chat.threadId}/${chat.settings.cwd}/${!!chat.worktree}`;
+    if (subject !== this.checkedFor) {
       this.checkedFor = subject;
       this.worktrees.follow();
       void this.hooks.check();
@@ -188,6 +201,7 @@ export class App {
     return {
       phase: server.phase,
       needsModel: server.needsModel,
+      offersEfforts: this.efforts.offered,
       restricted: !vscode.workspace.isTrusted,
       askTrust: this.trust.question,
       askHook: this.hooks.question,

@@ -106,3 +106,13 @@ function textChip(label: string, text: string): Chip {
   if (open) return fileChip("file", label, open);
   return { icon: text.startsWith("Problems") ? "warning" : "note", label, detail };
 }
+
+/** Several messages as one, with one copy of each chip. */
+export function joined(messages: Message[]): Message {
+  const [only] = messages;
+  if (only && messages.length === 1) return only;
+  const texts = messages.map((message) => message.text).filter(Boolean);
+  const inputs = messages.flatMap((message) => message.attachments);
+  const distinct = new Map(inputs.map((input) => [JSON.stringify(input), input]));
+  return { text: texts.join("\n\n"), attachments: [...distinct.values()] };
+}

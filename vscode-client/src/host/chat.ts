@@ -6,7 +6,7 @@ import { randomUUID } from "node:crypto";
 import type * as wire from "../shared/wire";
 import type { Answer, Away, ChatState, PromptContent, Reply, Settings, Tab } from "../shared/state";
 import { messageOf } from "../shared/words";
-import { fromInputs, type Message, toInputs } from "./attachments";
+import { fromInputs, joined, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
 import { hookNews, hookStatus } from "./hookRuns";
 import { type Opened, resumeThread } from "./opening";
@@ -45,6 +45,8 @@ export class Chat {
   transcript: Transcript;
   settings: Settings;
   draft: Message = { text: "", attachments: [] };
+  /** What the page calls the draft. It goes with a draft that moves to another thread. */
+  draftKey = randomUUID();
   /** Counts the changes to the draft's text that did not come from typing. */
   draftRevision = 0;
   steps: wire.PlanStep[] = [];
@@ -94,6 +96,7 @@ export class Chat {
   get state(): ChatState {
     return {
       threadId: this.threadId,
+      draftKey: this.draftKey,
       settings: this.settings,
       away: this.turn ? null : this.away,
       turn: this.turn,
@@ -378,15 +381,6 @@ export function titleOf({ name, preview }: Pick<wire.Thread, "name" | "preview">
 
 function isUnstored({ turnId, held }: Outgoing): boolean {
   return !turnId || !!held;
-}
-
-function joined(messages: Message[]): Message {
-  const [only] = messages;
-  if (only && messages.length === 1) return only;
-  const texts = messages.map((message) => message.text).filter(Boolean);
-  const inputs = messages.flatMap((message) => message.attachments);
-  const distinct = new Map(inputs.map((input) => [JSON.stringify(input), input]));
-  return { text: texts.join("\n\n"), attachments: [...distinct.values()] };
 }
 
 function settingsOf(settings: wire.ThreadSettings): Settings {

@@ -10,7 +10,7 @@ import { messageOf } from "../shared/words";
 import { Chat, type ChatListener, titleOf } from "./chat";
 import type { Notification } from "./connection";
 import { forkThread, type Opened, readThread, resumeThread, startThread } from "./opening";
-import { threadPolicies } from "./permissions";
+import { threadPolicies, UNTRUSTED_POLICIES } from "./permissions";
 import { Remarks } from "./remarks";
 import { BusyElsewhere, type Server } from "./server";
 import type { ShelvedChat } from "./shelf";
@@ -73,14 +73,13 @@ export class Chats {
     this.show(current);
   }
 
-  /** A new thread. It takes over the draft of a current one that was never used. */
+  /** A new thread. It takes what is typed meanwhile, and the draft of one that was never used. */
   async create(worktree = false): Promise<Chat> {
     const previous = this.current;
+    const hadDraft = previous?.hasDraft;
     const chat = await this.start(worktree);
-    if (previous?.unused) {
-      chat.setDraft(previous.draft);
-      this.close(previous);
-    }
+    if (previous && (previous.unused || !hadDraft)) moveDraft(previous, chat);
+    if (previous?.unused) this.close(previous);
     this.show(chat);
     return chat;
   }
@@ -92,16 +91,19 @@ export class Chats {
     await chat?.takeBack();
   }
 
+  /** The fork takes what is typed meanwhile. */
   async fork(
     threadId: string,
     beforeTurnId: string | null = null,
     worktree = false,
   ): Promise<Chat> {
+    const previous = this.current?.hasDraft ? null : this.current;
     const { thread: origin } = await this.server.request("thread/read", { threadId });
     const name = `Fork of ${this.open.get(threadId)?.tab.title ?? titleOf(origin)}`;
     const chat = this.adopt(
       await forkThread(this.server.request, threadId, beforeTurnId, worktree),
     );
+    if (previous) moveDraft(previous, chat);
     this.show(chat);
     await this.server.request("thread/name/set", { threadId: chat.threadId, name });
     return chat;
@@ -114,7 +116,7 @@ export class Chats {
     await this.server.request("thread/archive", { threadId });
     if (chat && (chat === this.current || chat.hasDraft)) {
       const successor = await this.start();
-      successor.setDraft(chat.draft);
+      moveDraft(chat, successor);
       if (chat === this.current) this.current = successor;
     }
     this.open.delete(threadId);
@@ -151,8 +153,14 @@ export class Chats {
     return this.adopt(await startThread(this.server.request, { ...params, treadle: { worktree } }));
   }
 
-  /** Restricted Mode, else the user's last choice here, else their config, else the workspace. */
+  /** Any distrust comes first, then the user's last choice here, then their config's sandbox. */
   private async policies(cwd: string): Promise<wire.ThreadStartParams> {
+    // Every folder of the workspace would be writable, so each one's trust counts.
+    const reads = workspaceRoots().map((root) => this.server.request("config/read", { cwd: root }));
+    const isUntrusted = (await Promise.all(reads)).some(
+      ({ treadle }) => treadle?.trust === "untrusted",
+    );
+    if (isUntrusted) return UNTRUSTED_POLICIES;
     if (!vscode.workspace.isTrusted) return threadPolicies("ask");
     const chosen = this.memory.get<PermissionLevel>("permissions");
     if (chosen) return threadPolicies(chosen);
@@ -224,4 +232,11 @@ export class Chats {
     }));
     this.listener.changed();
   }
+}
+
+/** `to` is new. The page's box is left as it is, so that no key is lost while the thread changes. */
+function moveDraft(from: Chat, to: Chat): void {
+  [from.draft, to.draft] = [to.draft, from.draft];
+  [from.draftKey, to.draftKey] = [to.draftKey, from.draftKey];
+  to.draftRevision = from.draftRevision;
 }

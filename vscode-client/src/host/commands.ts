@@ -16,17 +16,42 @@ import { pickEffort, pickModel } from "./models";
 import * as pickers from "./pickers";
 import * as setup from "./setup";
 
+/** These must work while a start hangs. */
+const NEED_NO_SERVER: CommandName[] = ["focus", "restart", "showLog"];
+const CHANGE_THREAD: CommandName[] = [
+  "newChat",
+  "fork",
+  "archive",
+  "newWorktree",
+  "forkToWorktree",
+];
+
 /** `argument` is the rest of a slash command's line. */
 export async function run(app: App, name: CommandName, argument = ""): Promise<void> {
-  // These must work while a start hangs.
-  if (!["focus", "restart", "showLog"].includes(name)) await app.started();
-  await commands[name](app, argument);
+  // Nothing is awaited needlessly, or keys that came with the command would get ahead of it.
+  if (app.server.phase.name !== "ready" && !NEED_NO_SERVER.includes(name)) await app.started();
+  const running = Promise.resolve(commands[name](app, argument));
+  if (CHANGE_THREAD.includes(name)) holdMessagesFor(app, running);
+  await running;
+}
+
+function holdMessagesFor(app: App, change: Promise<unknown>): void {
+  const worked = change.then(
+    () => true,
+    () => false,
+  );
+  app.changingThread = worked;
+  void worked.then(() => {
+    if (app.changingThread === worked) app.changingThread = null;
+  });
 }
 
 export const commands: Record<CommandName, (app: App, argument: string) => unknown> = {
   focus: (app) => app.view.focus(),
   newChat: async ({ chats, view }) => {
-    if (!chats.current?.unused || chats.current.worktree) await chats.create();
+    // A fork from before the first message is unused too, but has its origin's name and settings.
+    const { current } = chats;
+    if (!current?.unused || current.worktree || current.name !== null) await chats.create();
     await view.focus();
   },
   history: showHistory,

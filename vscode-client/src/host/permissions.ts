@@ -10,6 +10,9 @@ const LEVELS = {
   full: { sandbox: "danger-full-access", approvalPolicy: "never" },
 } as const;
 
+/** What the server gives a project that the user's config marks `untrusted`. */
+export const UNTRUSTED_POLICIES = { sandbox: "read-only", approvalPolicy: "untrusted" } as const;
+
 export function threadPolicies(level: PermissionLevel) {
   return LEVELS[level];
 }
@@ -43,7 +46,7 @@ export function levelOf(
   sandbox: wire.SandboxPolicy,
   approval: wire.ApprovalPolicy,
 ): PermissionLevel {
-  if (sandbox.type === "readOnly") return "ask";
-  if (sandbox.type !== "workspaceWrite") return "full";
-  return approval === "untrusted" ? "careful" : "workspace";
+  if (sandbox.type !== "readOnly" && sandbox.type !== "workspaceWrite") return "full";
+  if (approval === "untrusted") return "careful";
+  return sandbox.type === "readOnly" ? "ask" : "workspace";
 }

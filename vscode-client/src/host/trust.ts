@@ -1,4 +1,4 @@
-// The server's own trust in a project, which lets its `.codex/` settings and language servers count.
+// The server's own trust in a project, which holds for every client (docs/configuration.md#trust).
 // Only a click grants it, and never in Restricted Mode. A refusal is remembered by this editor alone.
 
 import * as vscode from "vscode";

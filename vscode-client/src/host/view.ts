@@ -34,6 +34,7 @@ export class ChatView implements vscode.WebviewViewProvider {
   private drawn: Drawn | null = null;
   private timer: NodeJS.Timeout | null = null;
   private wantsFocus = false;
+  private hasFocus = false;
 
   constructor(
     private readonly extensionUri: vscode.Uri,
@@ -58,6 +59,7 @@ export class ChatView implements vscode.WebviewViewProvider {
     view.webview.html = page(view.webview, assets);
     view.webview.onDidReceiveMessage((action: Action) => {
       if (action.type === "ready") this.drawn = {};
+      if (action.type === "focused") this.hasFocus = action.focused;
       this.source.act(action);
       this.refresh();
     });
@@ -75,7 +77,8 @@ export class ChatView implements vscode.WebviewViewProvider {
   }
 
   async focus(): Promise<void> {
-    await vscode.commands.executeCommand("treadle.chat.focus");
+    // The command takes the focus off the page for a moment, in which keys would be lost.
+    if (!this.hasFocus || !this.visible) await vscode.commands.executeCommand("treadle.chat.focus");
     this.wantsFocus = true;
     this.refresh();
   }
@@ -101,7 +104,7 @@ export class ChatView implements vscode.WebviewViewProvider {
     }
   }
 
-  private drawChat({ threadId, transcript, draft, draftRevision }: Chat, drawn: Drawn): void {
+  private drawChat({ transcript, draft, draftKey, draftRevision }: Chat, drawn: Drawn): void {
     const reset = transcript !== drawn.transcript;
     const rows = transcript.take(reset);
     if (reset || rows.length) this.post({ type: "rows", reset, rows });
@@ -110,7 +113,7 @@ export class ChatView implements vscode.WebviewViewProvider {
     const works = this.source.subAgents.take();
     if (Object.keys(works).length) this.post({ type: "agents", works });
     // The page has the newest of what is typed, so its text is replaced only on purpose.
-    const revision = `${threadId}/${draftRevision}`;
+    const revision = `${draftKey}/${draftRevision}`;
     if (revision !== drawn.draft) this.post({ type: "text", text: draft.text });
     drawn.draft = revision;
     if (draft.attachments !== drawn.attachments) {

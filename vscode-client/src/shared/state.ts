@@ -184,6 +184,7 @@ export type Away = "elsewhere" | "unresumed";
 
 export interface ChatState {
   threadId: string;
+  draftKey: string;
   settings: Settings;
   /** While this is set, the settings may be out of date. */
   away: Away | null;
@@ -221,6 +222,8 @@ export type Phase =
 export interface ViewState {
   phase: Phase;
   needsModel: boolean;
+  /** Whether the model of the thread on show has a reasoning effort to choose. */
+  offersEfforts: boolean;
   restricted: boolean;
   /** A project, or new content of its `.codex/`, that the user has not yet trusted or refused. */
   askTrust: { folder: string; about: "project" | "content" } | null;
@@ -273,7 +276,7 @@ export type Action =
   | { type: "ready" }
   | { type: "focused"; focused: boolean }
   | { type: "run"; command: CommandName }
-  | { type: "type"; threadId: string; text: string }
+  | { type: "type"; draftKey: string; text: string }
   | { type: "send"; text: string; queue: boolean }
   | { type: "unqueue"; id: string }
   | { type: "suggest"; word: string }

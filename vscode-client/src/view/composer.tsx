@@ -22,7 +22,7 @@ export function Composer({ page, state, chat, setText }: Props) {
   const box = useRef<HTMLTextAreaElement>(null);
   const write = (next: string, caret: number) => {
     setText(next);
-    post({ type: "type", threadId: chat.threadId, text: next });
+    post({ type: "type", draftKey: chat.draftKey, text: next });
     menu.setCaret(caret);
     if (box.current && box.current.value !== next) overwrite(box.current, next, caret);
   };
@@ -69,6 +69,7 @@ export function Composer({ page, state, chat, setText }: Props) {
       />
       <Toolbar
         chat={chat}
+        offersEfforts={state.offersEfforts}
         mention={() => startMention(text, write)}
         send={sendable ? () => send(false) : null}
       />
@@ -78,10 +79,12 @@ export function Composer({ page, state, chat, setText }: Props) {
 
 function Toolbar({
   chat,
+  offersEfforts,
   mention,
   send,
 }: {
   chat: ChatState;
+  offersEfforts: boolean;
   mention: () => void;
   send: (() => void) | null;
 }) {
@@ -89,7 +92,7 @@ function Toolbar({
     <div class="toolbar">
       <IconButton icon="mention" label="Add context" onClick={mention} />
       <ImageButton />
-      {!chat.away && <ModelPickers settings={chat.settings} />}
+      {!chat.away && <ModelPickers settings={chat.settings} offersEfforts={offersEfforts} />}
       <span class="spacer" />
       {chat.turn && (
         <Button title="Stop (Escape)" onClick={runner("stop")}>

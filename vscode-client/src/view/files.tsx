@@ -52,7 +52,7 @@ function PatchStep({
     <div class={`row step patch ${outcome}`}>
       <Disclosure open={open} onToggle={() => setOpen(!open)}>
         {outcome === "inProgress" ? <Spinner /> : <Icon name={icon[outcome]} />}
-        <span class="clip">
+        <span class="clip" title={paths.join(" → ")}>
           {verb} <span class="title">{paths.join(" → ")}</span>
         </span>
         <LineCounts lines={file.lines} />

@@ -2,7 +2,8 @@
 
 import { post } from "./host";
 
-const LONGEST_SIDE = 2048;
+// The server would scale a larger one again.
+const LONGEST_SIDE = 2000;
 const BYTES_LIMIT = 20 << 20;
 
 export function attachImages(files: FileList | null | undefined): void {
@@ -24,8 +25,8 @@ async function toDataUrl(file: File): Promise<string> {
   const bitmap = await createImageBitmap(file);
   const scale = Math.min(1, LONGEST_SIDE / Math.max(bitmap.width, bitmap.height));
   const canvas = document.createElement("canvas");
-  canvas.width = Math.ceil(bitmap.width * scale);
-  canvas.height = Math.ceil(bitmap.height * scale);
+  canvas.width = Math.max(1, Math.round(bitmap.width * scale));
+  canvas.height = Math.max(1, Math.round(bitmap.height * scale));
   canvas.getContext("2d")?.drawImage(bitmap, 0, 0, canvas.width, canvas.height);
   return canvas.toDataURL(file.type === "image/jpeg" ? "image/jpeg" : "image/png");
 }

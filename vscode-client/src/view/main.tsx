@@ -82,13 +82,15 @@ function Main() {
           </AgentWorks.Provider>
         )}
         <Banners state={state} />
-        {state.worktree && (
-          <WorktreePanel key={chat.threadId} worktree={state.worktree} busy={!!chat.turn} />
-        )}
-        {chat.goal && <GoalPanel goal={chat.goal} chat={chat} />}
-        {chat.steps.length > 0 && <Steps steps={chat.steps} working={!!chat.turn} />}
-        <Jobs chat={chat} />
-        {!state.worktree && <ThreadChanges files={state.threadFiles} />}
+        <div class="panels">
+          {state.worktree && (
+            <WorktreePanel key={chat.threadId} worktree={state.worktree} busy={!!chat.turn} />
+          )}
+          {chat.goal && <GoalPanel goal={chat.goal} chat={chat} />}
+          {chat.steps.length > 0 && <Steps steps={chat.steps} working={!!chat.turn} />}
+          <Jobs chat={chat} />
+          {!state.worktree && <ThreadChanges files={state.threadFiles} />}
+        </div>
         <Composer
           page={page}
           state={state}

@@ -219,7 +219,9 @@ function PatchApproval(props: {
             />
             <LineCounts lines={file.lines} />
           </div>
-          {file.movedTo && <div class="line muted">Moves to {shortPath(file.movedTo, roots)}</div>}
+          {file.movedTo && (
+            <div class="line muted moves">Moves to {shortPath(file.movedTo, roots)}</div>
+          )}
           {isOutside(file, roots) && (
             <div class="line" role="note">
               <Icon name="warning" /> Outside the workspace

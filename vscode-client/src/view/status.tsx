@@ -97,11 +97,14 @@ function Picker(props: {
   );
 }
 
-export function ModelPickers({ settings }: { settings: Settings }) {
+export function ModelPickers(props: { settings: Settings; offersEfforts: boolean }) {
+  const { settings, offersEfforts } = props;
   return (
     <>
       <Picker name="Model" value={settings.model} command="pickModel" />
-      <Picker name="Effort" value={settings.effort ?? "auto"} command="pickEffort" look="fixed" />
+      {offersEfforts && (
+        <Picker name="Effort" value={settings.effort ?? "auto"} command="pickEffort" look="fixed" />
+      )}
     </>
   );
 }

@@ -3,7 +3,7 @@
 import type { ComponentChildren } from "preact";
 
 import type { Away, Row, ViewState } from "../shared/state";
-import { age, baseName, configPlace, count } from "../shared/words";
+import { age, configPlace, count, folderName } from "../shared/words";
 import { McpNotice, OpenConfig } from "./faults";
 import { AskHook } from "./hooks";
 import { post, runner } from "./host";
@@ -161,7 +161,9 @@ export function Banners({
       {mcpFaults.map((fault) => (
         <McpNotice key={fault.name} {...fault} />
       ))}
-      {askTrust && phase.name === "ready" && !needsModel && <AskTrust {...askTrust} />}
+      {askTrust && phase.name === "ready" && !needsModel && (
+        <AskTrust {...askTrust} roots={roots} />
+      )}
       {askHook && phase.name === "ready" && !needsModel && (
         <AskHook key={askHook.key + askHook.hash} hook={askHook} roots={roots} />
       )}
@@ -216,15 +218,21 @@ function AwayNotice({ threadId, away }: { threadId: string; away: Away }) {
   );
 }
 
-function AskTrust({ folder, about }: NonNullable<ViewState["askTrust"]>) {
-  const name = <strong title={folder}>{baseName(folder)}</strong>;
+function AskTrust({
+  folder,
+  about,
+  roots,
+}: NonNullable<ViewState["askTrust"]> & { roots: string[] }) {
+  const name = <strong title={folder}>{folderName(folder, roots)}</strong>;
   return (
     <div class="notice info" role="note">
       <Icon name="workspace-trusted" />
       <div class="body">
         {about === "project" ? (
           <div>
-            Trust {name}? Treadle can then run language servers on it to check its own edits.
+            Trust {name}? Treadle then runs language servers on it, and follows its links to
+            instructions elsewhere. In the terminal and other editors too, it edits and runs
+            sandboxed commands here without asking.
           </div>
         ) : (
           <div>{name} has Treadle settings that you have not accepted. They do not count yet.</div>

@@ -19,6 +19,7 @@ import * as review from "./daily/review";
 import * as rewinding from "./daily/rewinding";
 import * as states from "./daily/states";
 import * as threads from "./daily/threads";
+import * as trust from "./daily/trust";
 import { clearDesk, openShop } from "./daily/window";
 import * as worktrees from "./daily/worktrees";
 import { Editor } from "./editor";
@@ -40,6 +41,7 @@ for (const area of [
   states,
   reading,
   grants,
+  trust,
   models,
   handover,
   agents,

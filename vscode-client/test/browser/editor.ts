@@ -11,6 +11,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { type Browser, chromium, type Locator, type Page } from "playwright-core";
 
 const PATIENCE_MS = 90_000;
+const DEFAULT_SIDE_BAR_WIDTH = 300;
 
 // VS Code follows these media features, so a theme can be changed without disturbing the page.
 const THEMES = [
@@ -182,7 +183,7 @@ export class Editor {
     await this.page.locator('.activitybar li:has(a[aria-label^="Treadle"])').click();
   }
 
-  async resizeSideBar(width = 430): Promise<void> {
+  async resizeSideBar(width = DEFAULT_SIDE_BAR_WIDTH): Promise<void> {
     const bar = await this.page.locator(".part.sidebar").boundingBox();
     if (!bar) throw new Error("The side bar is hidden.");
     await this.page.mouse.move(bar.x + bar.width, 400);

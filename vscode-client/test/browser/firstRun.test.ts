@@ -64,6 +64,7 @@ step(
 step("an API key is taken, and used", async () => {
   await editor.button("Use an API Key").click();
   await editor.choice("Anthropic").waitFor();
+  await editor.photograph("key-providers");
   await editor.choose("OpenAI");
   await editor.answerPicker("Your OpenAI API key", "sk-test-key");
   await editor.choose("gpt-");
@@ -112,6 +113,8 @@ step(
 );
 
 step("a project's own settings count only after they are shown and accepted", async () => {
+  await editor.sees(/language servers.*other editors.*commands here without asking/, ".notice");
+  await editor.photograph("trust");
   await editor.button("Trust").click();
   await editor.sees("settings that you have not accepted", ".notice");
   await editor.photograph("project-settings");
@@ -130,6 +133,17 @@ step("a thread moves to the other folder", async () => {
   await editor.button("Folder: api").waitFor();
   await editor.send("run: pwd");
   await editor.sees(editor.path("api"), ".output");
+});
+
+step("one folder that the config marks untrusted makes a new thread ask first", async () => {
+  await editor.rests();
+  const before = editor.read("codex/config.toml");
+  const untrusted = `[projects."${editor.path("api")}"]\ntrust_level = "untrusted"\n`;
+  editor.write("codex/config.toml", before + untrusted);
+  await editor.newThread();
+  await editor.button("Folder: web").waitFor();
+  await editor.button("Permissions: Ask before commands").waitFor();
+  editor.write("codex/config.toml", before);
 });
 
 step(

@@ -94,9 +94,7 @@ check("a thread's changes are reviewed and staged apart from the user's own", as
   assert.equal(git("show", ":staged.txt"), text({ ...agents, ...spaces }));
   assert.equal(git("show", ":fresh.txt"), "New\n");
   await expand(editor);
-  await editor.resizeSideBar(300);
   await editor.photograph("thread-changes");
-  await editor.resizeSideBar();
 });
 
 check("what is auto-saved during an unsandboxed command stays the user's", async () => {
@@ -132,9 +130,7 @@ check("a doubtful change is marked, and is staged or taken back only by name", a
   await editor.sees("1 of 2 restored", ".changes");
   await expand(editor);
   await editor.sees("May not be Treadle's change", ".thread-changes");
-  await editor.resizeSideBar(300);
   await editor.photograph("doubtful");
-  await editor.resizeSideBar();
   await editor.button("Undo all changes to shared.txt").click();
   await editor.sees("2 files restored", ".changes");
   assert.doesNotMatch(editor.read("shop/shared.txt"), /agent/);
@@ -186,4 +182,18 @@ check("a second window shares accepted hunks, and leaves the first's tabs and dr
     await tabs.and(editor.chat.locator('[aria-current="false"]')).first().click();
     await eventually(async () => assert.ok((await tabs.count()) < left));
   }
+});
+
+// Last, since it leaves the repository for another workspace.
+check("two workspace folders of one name are told apart", async () => {
+  for (const side of ["client", "server"]) editor.write(`${side}/app/main.txt`, "old\n");
+  const folders = [{ path: "client/app" }, { path: "server/app" }];
+  editor.write("twins.code-workspace", JSON.stringify({ folders }));
+  await editor.open("workspace", "twins.code-workspace");
+  await editor.toggleChat();
+  await editor.button("Folder: client/app").waitFor();
+  await editor.sees("Trust client/app?", ".notice");
+  await editor.send("run: echo new | tee main.txt ../../server/app/main.txt");
+  await editor.sees(/main.txt\s*client\/app.*main.txt\s*server\/app/s, ".changes");
+  await editor.photograph("twin-folders");
 });

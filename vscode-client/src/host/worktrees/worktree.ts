@@ -13,10 +13,13 @@ import { asEdited, hunksBetween } from "../review/hunks";
 
 const MOST_NAMED = 10;
 
+type LeftOut = [path: string, why: "conflict" | "skipped"];
+
 export class Worktree {
   private summary: WorktreeState["summary"];
   private files: WorktreeFile[] = [];
-  private readonly left = new Map<string, "conflict" | "skipped">();
+  /** What the last applies left out. The server says so only once, so the workspace stores it. */
+  private left: Map<LeftOut[0], LeftOut[1]>;
   private working = false;
   private outcome = "";
   private looks = 0;
@@ -25,9 +28,12 @@ export class Worktree {
     readonly threadId: string,
     readonly place: wire.WorktreePlace,
     private readonly request: Connection["request"],
+    private readonly memory: vscode.Memento,
     private readonly documents: Documents,
     private readonly changed: () => void,
-  ) {}
+  ) {
+    this.left = new Map(memory.get<LeftOut[]>(`leftOut/${threadId}`, []));
+  }
 
   get state(): WorktreeState {
     const { place, summary, working, outcome } = this;
@@ -46,9 +52,8 @@ export class Worktree {
     if (ticket === this.looks) {
       this.summary = summary;
       this.files = [...changes.map(listed), ...(summary?.ignored ?? []).map(ignored)];
-      for (const path of this.left.keys()) {
-        if (!this.files.some((file) => file.path === path)) this.left.delete(path);
-      }
+      const unapplied = new Set(this.files.map((file) => file.path));
+      this.setLeft([...this.left].filter(([path]) => unapplied.has(path)));
       this.changed();
     }
     return summary;
@@ -127,14 +132,24 @@ export class Worktree {
     this.requireSaved();
     const params = { threadId: this.threadId, paths, overwrite };
     const { applied, conflicts, skipped } = await this.request("treadle/worktree/apply", params);
-    if (!paths) this.left.clear();
-    for (const path of conflicts) this.left.set(path, "conflict");
-    for (const path of skipped) this.left.set(path, "skipped");
+    this.setLeft([
+      ...(paths ? this.left : []),
+      ...conflicts.map((path): LeftOut => [path, "conflict"]),
+      ...skipped.map((path): LeftOut => [path, "skipped"]),
+    ]);
     return [
       applied.length ? `Applied ${count(applied.length, "file")}.` : "Nothing was applied.",
       this.listing("In conflict with your edits, and not touched", conflicts),
       this.listing("Left out", skipped),
     ].join("");
+  }
+
+  private setLeft(entries: LeftOut[]): void {
+    this.left = new Map(entries);
+    void this.memory.update(
+      `leftOut/${this.threadId}`,
+      entries.length ? [...this.left] : undefined,
+    );
   }
 
   private async undo(): Promise<string> {

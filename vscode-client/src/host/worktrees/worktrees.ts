@@ -17,7 +17,7 @@ const SETTLE_MS = 400;
 export class Worktrees {
   /** How many hold work that is neither applied nor kept. */
   holdingWork = 0;
-  /** By thread. They remember their conflicts while the user looks at another thread. */
+  /** By thread. They keep their outcome while the user looks at another thread. */
   private readonly known = new Map<string, Worktree>();
   /** Those that the user chose to leave. The server's warning that one stays would be no news. */
   private readonly leftOnPurpose = new Set<string>();
@@ -27,6 +27,7 @@ export class Worktrees {
   constructor(
     private readonly server: Server,
     private readonly chats: Chats,
+    private readonly memory: vscode.Memento,
     private readonly documents: Documents,
     private readonly changed: () => void,
   ) {
@@ -163,9 +164,10 @@ export class Worktrees {
   }
 
   private of(threadId: string, place: wire.WorktreePlace): Worktree {
-    const { server, documents, changed } = this;
+    const { server, memory, documents, changed } = this;
     const worktree =
-      this.known.get(threadId) ?? new Worktree(threadId, place, server.request, documents, changed);
+      this.known.get(threadId) ??
+      new Worktree(threadId, place, server.request, memory, documents, changed);
     this.known.set(threadId, worktree);
     return worktree;
   }

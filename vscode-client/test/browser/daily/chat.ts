@@ -32,10 +32,13 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.equal(await editor.chat.locator(".reasoning .markdown").count(), 0);
     await editor.button("Reading the cart").click();
     await editor.sees("The order matters.", ".reasoning .markdown");
-    assert.deepEqual(await editor.chat.locator(".place").allInnerTexts(), [
-      "cart.py:20",
-      "its test",
-    ]);
+    // A name becomes a link once the host has found the file.
+    await eventually(async () =>
+      assert.deepEqual(await editor.chat.locator(".place").allInnerTexts(), [
+        "cart.py:20",
+        "its test",
+      ]),
+    );
     await editor.chat.getByRole("link", { name: "cart.py:20" }).press("Enter");
     await editor.page.locator(".statusbar-item", { hasText: "Ln 20, Col 1" }).waitFor();
     await editor.photograph("markdown");

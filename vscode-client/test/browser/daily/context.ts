@@ -12,8 +12,8 @@ function chipsAre(editor: Editor, labels: string[], selector = ".composer"): Pro
   });
 }
 
-function pasteImage(box: Element): Promise<void> {
-  const canvas = new OffscreenCanvas(40, 40);
+function pasteImage(box: Element, width: number): Promise<void> {
+  const canvas = new OffscreenCanvas(width, 40);
   const pen = canvas.getContext("2d");
   if (pen) pen.fillStyle = "teal";
   pen?.fillRect(0, 0, 40, 40);
@@ -40,7 +40,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await chipsAre(editor, ["cart.py:1"]);
     await editor.box.fill("$tid");
     await editor.chat.getByRole("option", { name: /tidy/ }).click();
-    await editor.box.evaluate(pasteImage);
+    await editor.box.evaluate(pasteImage, 40);
     await chipsAre(editor, ["cart.py:1", "tidy", "Image"]);
     await editor.box.pressSequentially("What did you get? @chks");
     await editor.chat.getByRole("option", { name: /checks/ }).waitFor();
@@ -85,6 +85,14 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.rests();
     await editor.send("What of @problems now?");
     await editor.sees(/What of @problems now.*broken\.json:3: error: Expected comma/s);
+  },
+
+  async "a large image is scaled to the size that the server takes"(editor) {
+    await editor.box.evaluate(pasteImage, 4000);
+    const image = editor.chat.locator(".composer .chip img");
+    const sizeOf = (shown: HTMLImageElement) => [shown.naturalWidth, shown.naturalHeight];
+    await eventually(async () => assert.deepEqual(await image.evaluate(sizeOf), [2000, 20]));
+    await editor.button("Remove Image").click();
   },
 
   async "pasting text with an image keeps both"(editor) {

@@ -35,6 +35,23 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.equal(await editor.chat.locator(".tabs").count(), 0);
   },
 
+  async "what is typed straight after /fork, /archive or /new is whole, in the next thread"(
+    editor,
+  ) {
+    const typed = "the quick brown fox jumps over the lazy dog";
+    for (const command of ["/fork", "/archive", "/new"]) {
+      await editor.send(`say: Before ${command}.`);
+      await editor.sees(`Before ${command}.`);
+      await editor.rests();
+      await editor.send(command);
+      await editor.page.keyboard.type(typed, { delay: 5 });
+      if (command === "/fork") await editor.sees("Fork of", ".tabs");
+      else await editor.chat.locator(".greeting").waitFor();
+      await draftIs(editor, typed);
+      await draftIsSaved(editor, typed);
+    }
+  },
+
   async "a thread that cannot be resumed keeps its draft until it can"(editor) {
     await editor.send("say: Remember the newt.");
     await editor.sees("Remember the newt.");

@@ -49,6 +49,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button("Review").click();
     await diffIs(editor, "before.txt → between.txt (proposed)");
     await hunksLeft(editor, 2);
+    await editor.photograph("rename-proposed");
     await editor.lens("Accept").first().click();
     await hunksLeft(editor, 1);
     await editor.lens("Reject").click();
@@ -61,6 +62,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.sees(/1 file changed.*after.txt.*\+2.*Renamed from between.txt/s, ".changes");
     await editor.button("Review").click();
     await diffIs(editor, "between.txt → after.txt (changes)");
+    await editor.photograph("rename");
     await hunksLeft(editor, 2);
     await editor.lens("Reject").first().click();
     await hunksLeft(editor, 1);

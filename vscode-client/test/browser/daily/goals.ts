@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import type { Editor } from "../editor";
+import { type Editor, eventually } from "../editor";
 import { killAndRestart, reloadWindow } from "./window";
 
 export const tests: Record<string, (editor: Editor) => Promise<void>> = {
@@ -34,5 +34,27 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await shows(/Goal waiting.*Send a message or resume/s);
     await editor.button("Clear the goal").click();
     await editor.chat.locator(".goal").waitFor({ state: "detached" });
+  },
+
+  async "in a low window, a goal and a plan leave room for the command that waits"(editor) {
+    await editor.send(`/goal ${"Count every heron on the river. ".repeat(6)}`);
+    await editor.sees("Goal blocked", ".goal");
+    await editor.rests();
+    const size = editor.page.viewportSize() ?? assert.fail();
+    await editor.page.setViewportSize({ ...size, height: 600 });
+    try {
+      await editor.send("plan: Go there; Count; Come back\nescalate: true");
+      await editor.sees("Run this command?", ".prompt");
+      await eventually(async () => {
+        const log = await editor.chat.locator(".log").boundingBox();
+        const command = await editor.chat.locator(".prompt .script").boundingBox();
+        assert.ok(log && command && command.y >= log.y);
+      });
+      await editor.photograph("crowded");
+      await editor.button("Stop").click();
+      await editor.rests();
+    } finally {
+      await editor.page.setViewportSize(size);
+    }
   },
 };

@@ -41,6 +41,19 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     });
   },
 
+  async "the effort is shown only for a model that has efforts"(editor) {
+    await withConfig(editor, SECOND, async () => {
+      await editor.button(/^Effort/).waitFor();
+      for (const text of ["/model zebra-small", "What does it cost?"]) await editor.send(text);
+      await editor.sees("zebra-small, Bearer second");
+      await editor.rests();
+      assert.equal(await editor.button(/^Effort/).count(), 0);
+      await editor.send("/model scripted/gpt-5.5");
+      await editor.button(/^Effort/).waitFor();
+      await eventually(() => assert.match(editor.read("codex/treadle/config.toml"), /gpt-5.5/));
+    });
+  },
+
   async "/model and /effort take a name, and the next message waits for them"(editor) {
     await withConfig(editor, SECOND, async () => {
       for (const text of ["/model gpt-5.3", "/effort low", "Which settings?"])

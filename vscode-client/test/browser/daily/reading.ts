@@ -5,8 +5,6 @@ import assert from "node:assert/strict";
 import { type Editor, eventually } from "../editor";
 import { reloadWindow, serverPid } from "./window";
 
-const DEFAULT_WIDTH = 300;
-
 const ANSWER = [
   "| Option | What it is good for | What it costs |\n|-|-|-|",
   "| Cache the totals | Pages that show the same cart again and again | Memory<br>Stale totals |\n",
@@ -38,11 +36,9 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.equal(await message.getByRole("checkbox", { checked: true }).count(), 1);
     assert.equal(await message.getByRole("checkbox", { checked: false }).count(), 1);
     assert.equal(await message.locator("p:dir(rtl) code:dir(ltr)").innerText(), "cart.total()");
-    await atWidth(editor, DEFAULT_WIDTH, async () => {
-      const cell = await message.locator("td").nth(1).boundingBox();
-      assert.ok(cell && cell.width > 140, `a column of ${cell?.width} px`);
-      await editor.photograph("markdown-narrow");
-    });
+    const cell = await message.locator("td").nth(1).boundingBox();
+    assert.ok(cell && cell.width > 140, `a column of ${cell?.width} px`);
+    await editor.photograph("markdown-narrow");
     await message.getByRole("link", { name: "Makefile:2" }).click();
     await editor.page.locator('.tab.active[data-resource-name="Makefile"]').waitFor();
   },
@@ -81,7 +77,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button("Restart").click();
     await editor.sees("Stopped", ".divider");
     await check();
-    await atWidth(editor, DEFAULT_WIDTH, () => editor.photograph("asides"));
+    await editor.photograph("asides");
   },
 
   async "many tabs keep their titles, also through a reload, and a fork has its own"(editor) {
@@ -96,12 +92,10 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.rests();
     await editor.command("Treadle: Fork");
     await editor.sees("Fork of say: Origin", ".tabs button");
-    await atWidth(editor, DEFAULT_WIDTH, async () => {
-      for (const tab of await editor.chat.locator(".tabs button").all()) {
-        assert.ok(((await tab.boundingBox())?.width ?? 0) > 90);
-      }
-      await editor.photograph("tabs");
-    });
+    for (const tab of await editor.chat.locator(".tabs button").all()) {
+      assert.ok(((await tab.boundingBox())?.width ?? 0) > 90);
+    }
+    await editor.photograph("tabs");
     await reloadWindow(editor);
     const unread = editor.chat.locator(".tabs .unread");
     await eventually(async () => assert.deepEqual(await unread.allInnerTexts(), titles));

@@ -183,6 +183,24 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.setPermissions("Edit workspace");
   },
 
+  async "a reason for rejecting the rest of a proposal reaches the model"(editor) {
+    editor.write("shop/why.txt", text());
+    await editor.setPermissions("Ask before edits");
+    await editor.send(twoHunks("why.txt"));
+    await editor.button("Review").click();
+    await hunksLeft(editor, 2);
+    await editor.lens("Accept").first().click();
+    await hunksLeft(editor, 1);
+    await editor.chat.getByRole("textbox", { name: "Decline with a reason" }).fill("Nine is fine");
+    await editor.button("Reject the rest").click();
+    await holds(editor, "why.txt", text({ two: "TWO" }));
+    await editor.sees("You said: Nine is fine");
+    await editor.rests();
+    assert.equal(await editor.chat.locator(".row.user", { hasText: "Nine is fine" }).count(), 1);
+    assert.equal(await editor.box.inputValue(), "");
+    await editor.setPermissions("Edit workspace");
+  },
+
   async "rewinding takes back the files and the conversation"(editor) {
     await editor.send("say: First.");
     await editor.sees("First.");

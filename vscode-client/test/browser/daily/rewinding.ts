@@ -57,6 +57,8 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await finish(editor, "run: echo 1 > forked.txt", "One.");
     await finish(editor, "run: echo 2 > forked.txt", "Two.");
     await editor.button("Edit in a fork").click();
+    await editor.choice("forked.txt").waitFor();
+    await editor.photograph("fork");
     await editor.choose("Fork, and undo later changes");
     await draftIs(editor, "run: echo 2 > forked.txt\nsay: Two.");
     await holds(editor, "forked.txt", "1\n");
@@ -65,5 +67,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.choose("Fork, and keep later changes");
     await editor.sees("Files stay as the later turns left them", ".notice");
     assert.equal(editor.read("shop/forked.txt"), "1\n");
+    await editor.newThread();
+    await editor.chat.locator(".screen .notice").waitFor({ state: "detached" });
   },
 };

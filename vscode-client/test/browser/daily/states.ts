@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 
 import type { Editor } from "../editor";
-import { reloadWindow } from "./window";
+import { killAndRestart, reloadWindow } from "./window";
 
 function dividers(editor: Editor): Promise<string[]> {
   return editor.chat.locator(".divider").allInnerTexts();
@@ -48,6 +48,14 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.answerPicker("The model's name", "gpt-5.2");
     await editor.button("Model: gpt-5.2").waitFor();
     assert.equal(await editor.chat.locator(".meter").count(), 0);
+  },
+
+  async "a turn that a crash cut short lists its changes after the restart"(editor) {
+    await editor.send("run: echo cut > cut.txt\nhang: Halfway.");
+    await editor.sees("Halfway.");
+    await killAndRestart(editor);
+    await editor.sees(/1 file changed.*cut.txt/s, ".changes");
+    await editor.sees("1 file to review", ".thread-changes");
   },
 
   async "a turn's list follows a rejection"(editor) {

@@ -34,7 +34,6 @@ startup_timeout_sec = 90
   await editor.open("folder", "shop");
   await editor.toggleChat();
   await editor.box.waitFor();
-  await editor.resizeSideBar();
   await editor.button("No thanks").click();
 }
 

@@ -51,6 +51,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await shows("2 files not applied");
       await editor.rests();
       assert.equal(files(), "old\nold\n");
+      await editor.photograph("worktree");
       await editor.chat.locator(".worktree .file", { hasText: "calm.txt" }).click();
       await editor.page.locator(".modified .view-line", { hasText: "tree" }).waitFor();
 
@@ -58,6 +59,9 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await editor.button("Apply").click();
       await shows(/1 conflict.*Applied 1 file.*not touched: both.txt/s);
       assert.equal(files(), "tree\nmine\n");
+      await editor.photograph("worktree-applied");
+      await reloadWindow(editor);
+      await shows(/1 conflict.*both.txt.*You changed the same place/s);
       await editor.chat.locator(".worktree .file", { hasText: "both.txt" }).click();
       await editor.page
         .locator(".original .view-line, .line-delete", { hasText: "mine" })
@@ -118,6 +122,14 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await editor.chat.locator(".greeting").waitFor();
       assert.ok(!isInWorktree(editor, "precious.txt"));
       assert.ok(!existsSync(editor.path("shop/precious.txt")));
+    }),
+
+  "a message that follows /worktree at once goes there": (editor) =>
+    inRepository(editor, async () => {
+      for (const text of ["/worktree", "write: hasty.txt Work"]) await editor.send(text);
+      await editor.sees("1 file not applied", ".worktree");
+      await editor.rests();
+      assert.ok(!existsSync(editor.path("shop/hasty.txt")));
     }),
 
   "a worktree that no thread is left for can still be applied": (editor) =>
