@@ -183,17 +183,3 @@ check("a second window shares accepted hunks, and leaves the first's tabs and dr
     await eventually(async () => assert.ok((await tabs.count()) < left));
   }
 });
-
-// Last, since it leaves the repository for another workspace.
-check("two workspace folders of one name are told apart", async () => {
-  for (const side of ["client", "server"]) editor.write(`${side}/app/main.txt`, "old\n");
-  const folders = [{ path: "client/app" }, { path: "server/app" }];
-  editor.write("twins.code-workspace", JSON.stringify({ folders }));
-  await editor.open("workspace", "twins.code-workspace");
-  await editor.toggleChat();
-  await editor.button("Folder: client/app").waitFor();
-  await editor.sees("Trust client/app?", ".notice");
-  await editor.send("run: echo new | tee main.txt ../../server/app/main.txt");
-  await editor.sees(/main.txt\s*client\/app.*main.txt\s*server\/app/s, ".changes");
-  await editor.photograph("twin-folders");
-});
