@@ -33,7 +33,8 @@ def _finish_loading() -> None:
     """Once, however many clients come."""
     _build_shared_types()
     gc.freeze()  # What is loaded by now stays for good, so no collection need look at it again.
-    gc.set_threshold(10_000)
+    # Collections are rare, so many of them must be full ones, or unloaded threads would linger.
+    gc.set_threshold(10_000, 1, 1)
 
 
 def _build_shared_types() -> None:
