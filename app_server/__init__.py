@@ -1,3 +1,3 @@
 """Treadle: a coding agent's backend for editors."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

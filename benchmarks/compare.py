@@ -231,7 +231,7 @@ MEASURES = {
 
 
 def main(names: Sequence[str]) -> None:
-    heading = "Measure", "Treadle", "Peer", "Ratio", "Target"
+    heading = "Measure", "Treadle", "Codex", "Ratio", "Target"
     print_table(heading, (_row(MEASURES[name]) for name in names or MEASURES))
 
 

@@ -8,7 +8,7 @@ local config = require('treadle.config')
 local M = {}
 
 local HANDSHAKE = {
-  clientInfo = { name = 'treadle-nvim', title = 'Treadle for Neovim', version = '0.1.0' },
+  clientInfo = { name = 'treadle-nvim', title = 'Treadle for Neovim', version = '0.2.0' },
   capabilities = {
     experimentalApi = true,
     optOutNotificationMethods = { 'turn/diff/updated' },
