@@ -22,6 +22,8 @@ export class Worktree {
   private left: Map<LeftOut[0], LeftOut[1]>;
   private working = false;
   private outcome = "";
+  /** Why the last look failed. It is shown in place of the outcome until a look works. */
+  private fault = "";
   private looks = 0;
 
   constructor(
@@ -36,7 +38,8 @@ export class Worktree {
   }
 
   get state(): WorktreeState {
-    const { place, summary, working, outcome } = this;
+    const { place, summary, working } = this;
+    const outcome = this.fault || this.outcome;
     const files = this.files.map((file) => ({
       ...file,
       left: this.left.get(file.path) ?? file.left,
@@ -51,6 +54,7 @@ export class Worktree {
     const changes = summary?.changed.length ? await this.changes() : [];
     if (ticket === this.looks) {
       this.summary = summary;
+      this.fault = "";
       this.files = [...changes.map(listed), ...(summary?.ignored ?? []).map(ignored)];
       const unapplied = new Set(this.files.map((file) => file.path));
       this.setLeft([...this.left].filter(([path]) => unapplied.has(path)));
@@ -62,7 +66,7 @@ export class Worktree {
   /** For a change that the user did not ask about, so a failure is only shown. */
   async look(): Promise<void> {
     await this.refresh().catch((error: unknown) => {
-      this.outcome = `It could not be looked through. ${messageOf(error)}`;
+      this.fault = `It could not be looked through. ${messageOf(error)}`;
       this.changed();
     });
   }

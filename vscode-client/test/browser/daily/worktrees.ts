@@ -99,7 +99,13 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await editor.send("write: precious.txt Work");
       await editor.sees("1 file not applied", ".worktree");
       await editor.rests();
-      await killAndRestart(editor);
+      // The panel cannot look while there is no server, and must stop saying so afterwards.
+      await killAndRestart(editor, async () => {
+        await editor.button("Apply").click();
+        await editor.sees("It could not be looked through", ".worktree");
+        await editor.command("Notifications: Clear All Notifications");
+      });
+      await editor.chat.getByText("It could not be looked through").waitFor({ state: "detached" });
       await editor.send("/threads");
       await editor.fillPicker("pelicans");
       await editor.choose("worktree");
