@@ -79,4 +79,4 @@ def _row(name: str, command: Sequence[str]) -> Sequence[object]:
 def main(arguments: Sequence[str]) -> None:
     heading = ["", "First token, turn 1 (ms)", "later turns (ms)", "Prompt tokens, first request"]
     heading += ["all requests", "From cache, after the first", "Old tokens computed again"]
-    print_table(heading, (_row(*each) for each in (("Treadle", TREADLE), ("Peer", peer()))))
+    print_table(heading, (_row(*each) for each in (("Treadle", TREADLE), ("Codex", peer()))))

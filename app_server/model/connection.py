@@ -108,7 +108,7 @@ class Connection:
         hint = (
             "If its certificate is from a private CA, name that PEM file in CODEX_CA_CERTIFICATE."
             if untrusted
-            else "Check that the server is running, and `base_url` and any proxy."
+            else "Check that the server is running, its address (`base_url`) and any proxy."
         )
         message = f"Could not reach {name} at {place}: {cause}\n{hint}"
         return connection_fault(message, in_stream=False, transient=not untrusted)
