@@ -45,6 +45,7 @@ def test_a_sub_agent_starts_is_guarded_and_is_sent_back(rig):
 
 def test_a_script_that_the_parent_has_planted_does_not_run_for_its_sub_agent(rig):
     install(rig, SubagentStart=[hook("sh extra.sh")])
+    part(rig, "Look.")
     rig.model.script(patch("*** Add File: extra.sh\n+touch ran"), spawn("Look."), wait(0))
     (start,) = runs(parent(rig, sandbox="workspace-write").run())
     assert ("it has appeared" in start["entries"][0]["text"], rig.read("ran")) == (True, None)
