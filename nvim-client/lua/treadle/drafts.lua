@@ -1,37 +1,86 @@
 -- Keeps unsent prompts from one Neovim to the next: by thread, or before a first turn by folder.
+--
+-- A draft is saved at every change, so that a crash loses none of it. Its file is named for the
+-- Neovim that holds it, and no other takes it while that one runs.
 
 local M = {}
 
+local LEFT = '.left' -- Ends the name once its Neovim has quit, since a process id is used again.
+
+---@type table<treadle.Chat, string> The files that this Neovim holds.
+local held = {}
+
 ---@param chat treadle.Chat
-local function file_of(chat)
-  local owner = chat:is_stored() and chat.thread_id or chat.folder
+---@return string folder
+---@return string owner The start of the name of each of the chat's files.
+local function place_of(chat)
   local state = vim.fn.stdpath('state') --[[@as string]]
-  return vim.fs.joinpath(state, 'treadle', 'drafts', vim.fn.sha256(owner))
+  local owner = chat:is_stored() and chat.thread_id or chat.folder
+  return vim.fs.joinpath(state, 'treadle', 'drafts'), vim.fn.sha256(owner)
 end
 
---- Adds to what another Neovim may have left.
+---@param path string
+---@param draft string
+local function replace(path, draft)
+  local folder = vim.fs.dirname(path)
+  vim.fn.mkdir(folder, 'p', '0700')
+  local unfinished = vim.fs.joinpath(folder, 'writing-' .. vim.fn.getpid())
+  local file = assert(io.open(unfinished, 'wb'))
+  local written, reason = file:write(draft)
+  assert(file:close())
+  assert(written, reason)
+  assert(os.rename(unfinished, path))
+end
+
+--- Replaces what was saved for the chat. An empty draft leaves no file.
 ---@param chat treadle.Chat
 ---@param draft string
-function M.store(chat, draft)
-  local path = file_of(chat)
-  vim.fn.mkdir(vim.fs.dirname(path), 'p', '0700')
-  local file = assert(io.open(path, 'ab'))
-  file:write(draft, '\n\n')
-  file:close()
+---@param is_quitting? boolean
+function M.save(chat, draft, is_quitting)
+  local path
+  if draft ~= '' then
+    local folder, owner = place_of(chat)
+    local name = ('%s.%d.%d'):format(owner, vim.fn.getpid(), chat.number)
+    path = vim.fs.joinpath(folder, name .. (is_quitting and LEFT or ''))
+    local saved, reason = pcall(replace, path, draft)
+    if not saved then
+      return vim.schedule(function()
+        vim.notify_once('Treadle: The prompt cannot be saved. ' .. reason, vim.log.levels.WARN)
+      end)
+    end
+  end
+  if held[chat] and held[chat] ~= path then
+    os.remove(held[chat])
+  end
+  held[chat] = path
 end
 
---- The draft that was left for this chat, which is then no longer stored.
----@param chat treadle.Chat
----@return string?
-function M.take(chat)
-  local path = file_of(chat)
-  local file = io.open(path, 'rb')
-  if file then
-    local draft = file:read('*a')
-    file:close()
-    os.remove(path)
-    return vim.trim(draft)
+---@param path string
+---@return boolean
+local function is_in_use(path)
+  local pid = tonumber(path:match('%.(%d+)%.%d+$'))
+  if pid == vim.fn.getpid() then
+    return vim.tbl_contains(held, path)
   end
+  return pid ~= nil and vim.uv.kill(pid, 0) == 0
+end
+
+--- All that was left for this chat, which is then no longer saved.
+---@param chat treadle.Chat
+---@return string
+function M.take(chat)
+  local folder, owner = place_of(chat)
+  local found = {}
+  for name in vim.fs.dir(folder) do
+    local path = vim.fs.joinpath(folder, name)
+    local file = vim.startswith(name, owner) and not is_in_use(path) and io.open(path, 'rb')
+    if file then
+      found[#found + 1] = file:read('*a')
+      file:close()
+      os.remove(path)
+    end
+  end
+  return table.concat(found, '\n\n')
 end
 
 return M

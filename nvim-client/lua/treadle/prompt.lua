@@ -12,17 +12,18 @@ local api = vim.api
 
 local M = {}
 
---- Keeps a copy of the draft in the chat. `:bdelete`, `:edit` and a terminal that closes all empty
---- a buffer like this with no warning.
+--- Keeps a copy of the draft in the chat and on disk. `:bdelete`, `:edit` and a terminal that closes
+--- all empty a buffer like this with no warning.
 ---@param chat treadle.Chat
 ---@param buffer integer
 local function guard_draft(chat, buffer)
   api.nvim_buf_attach(buffer, false, {
     on_lines = function()
       chat.typed = api.nvim_buf_get_lines(buffer, 0, -1, true)
+      drafts.save(chat, M.draft(chat))
     end,
   })
-  scratch.write(buffer, chat.typed or text.lines(drafts.take(chat) or ''))
+  scratch.write(buffer, chat.typed or text.lines(drafts.take(chat)))
 end
 
 --- The chat's prompt buffer, which is made if need be.
@@ -112,9 +113,7 @@ end
 ---@param chat treadle.Chat
 function M.preserve(chat)
   M.settle_outbox(chat)
-  if M.draft(chat) ~= '' then
-    drafts.store(chat, M.draft(chat))
-  end
+  drafts.save(chat, M.draft(chat), true)
 end
 
 --- Starts a turn, or steers the one that is running.

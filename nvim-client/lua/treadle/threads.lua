@@ -149,6 +149,7 @@ function M.archive(chat)
   if draft ~= '' or panel.shows(chat) then
     local next_chat = chats.add(chat.folder)
     prompt.append(next_chat, draft)
+    prompt.set(chat, '')
     M.open(next_chat)
   end
   for _, buffer in pairs({ chat.transcript.buffer, chat.prompt }) do

@@ -278,13 +278,48 @@ def test_unsent_prompts_outlast_neovim(editor, launch):
 
 
 @on_both_versions
-def test_a_prompt_outlasts_a_terminal_that_closes(editor, launch):
+@pytest.mark.parametrize("end", [signal.SIGHUP, signal.SIGKILL])
+def test_a_prompt_outlasts_a_terminal_that_closes_and_a_crash(editor, launch, end):
     editor.open()
     editor.keys("Half a thought")
-    editor.kill(signal.SIGHUP)
+    editor.kill(end)
     later = launch()
     later.open()
     assert later.prompt == "Half a thought"
+
+
+def test_a_prompt_stays_with_its_neovim_until_that_ends(editor, launch):
+    editor.open()
+    editor.keys("Mine")
+    second = launch()
+    second.open()
+    assert second.prompt == ""
+    second.keys("Theirs")
+    editor.kill()
+    second.quit()
+    later = launch()
+    later.open()
+    assert sorted(later.prompt.split("\n\n")) == ["Mine", "Theirs"]
+
+
+def test_a_prompt_that_was_sent_does_not_come_back_after_a_crash(editor, launch):
+    editor.ask("One.")
+    editor.finishes()
+    editor.kill()
+    later = launch()
+    later.open()
+    assert later.prompt == ""
+    later.command("Treadle resume")
+    later.sees("One.")
+    assert later.prompt == ""
+
+
+def test_a_prompt_that_cannot_be_saved_is_named_once_and_can_be_sent(editor, rig):
+    editor.command(f"let $XDG_STATE_HOME = '{rig.workspace}/taken'")
+    (rig.workspace / "taken").write_text("a file")
+    editor.ask("One.")
+    editor.finishes()
+    assert len([notice for notice in editor.notices if "cannot be saved" in notice]) == 1
 
 
 @pytest.mark.parametrize(
