@@ -1,5 +1,6 @@
 """Treadle at the usual size and at ten times it, and beside a thread that floods."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
@@ -97,7 +98,9 @@ def repository(rig: Rig, scale: int) -> Figures:
     for number in range(20_000 * scale):
         rig.write(f"src/{number // 2000}/{number // 50}/file_{number}.py", f"x = {number}\n")
     rig.git("add", ".")
-    rig.git("commit", "--quiet", "-m", "Grow")
+    # Packing and writing back what was just made would compete with the first samples.
+    rig.git("-c", "gc.auto=0", "commit", "--quiet", "-m", "Grow")
+    os.sync()
     figures = {}
     for title, extensions in (("a command", {}), ("with undo", {"undo": True})):
         rig.start(treadle=extensions)
