@@ -272,6 +272,22 @@ def test_an_editor_that_reports_its_saves_leaves_nothing_in_doubt(rig):
     assert restore(rig, release(rig, turn)) == expected
 
 
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_save_in_a_second_window_is_left_alone_though_that_has_closed(rig, is_killed):
+    first = rig.start(treadle={"saves": True, **UNDO})
+    turn = begin_waiting(rig, "touch ours; echo agent > both", sandbox=UNOBSERVED)
+    second = rig.start(treadle={"saves": True, **UNDO})
+    for name in ("both", "mine"):
+        second.request("treadle/buffers/saving", path=rig.workspace / name, text="mine\n")
+        rig.write(name, "mine\n")
+    second.close()
+    first.kill() if is_killed else release(rig, turn)
+    rig.start(treadle=UNDO)
+    left = ["both", "mine"]
+    assert restore(rig, turn) == {"restored": ["ours"], "doubtful": left, "skipped": left}
+    assert [rig.read(name) for name in left] == ["mine\n", "mine\n"]
+
+
 @pytest.mark.parametrize("sandbox", ["workspace-write", UNOBSERVED])
 def test_what_is_moved_or_packed_out_of_a_bulk_folder_stays(rig, sandbox):
     rig.write(".gitignore", "data\n")

@@ -37,6 +37,8 @@ class Elsewhere(NamedTuple):
     written: set[tuple[str, Version | None]]
     claimed: set[str]
     unobserved_roots: set[str]
+    # By their editors. No scan came just before, so the call may have written such a file too.
+    saved: set[str]
 
 
 @dataclass
@@ -87,7 +89,7 @@ class Attribution:
         naming = [watch for watch in blind if watch.names(path)]
         authors = list({watch.journal: watch for watch in naming or blind}.values())
         has_rival = not naming and is_among(path, self._elsewhere.unobserved_roots)
-        if len(authors) > 1 or has_rival or path in self.saves:
+        if len(authors) > 1 or has_rival or path in self.saves or path in self._elsewhere.saved:
             for watch in authors:
                 watch.tentative.discard(path)
             return authors, True

@@ -33,7 +33,7 @@ from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.journal import Journal, Watch
 from app_server.workspace.checkpoints.recovery import HEARTBEAT_SECONDS, finish_records
 from app_server.workspace.checkpoints.repository import CheckpointError, Repository
-from app_server.workspace.checkpoints.running import Running, claimed_by
+from app_server.workspace.checkpoints.running import Running, claimed_by, saved_elsewhere
 from app_server.workspace.checkpoints.tree import TreeSpec
 from app_server.workspace.checkpoints.trees import Trees
 from app_server.workspace.files import Change
@@ -113,6 +113,7 @@ class Checkpoints:
 
     async def note_save(self, path: str, text: str) -> None:
         """An editor is about to save this. What the file holds until then is not the user's."""
+        await to_thread.run_sync(self._running.tell_of_save, path)
         if any(not watch.is_observed for watch in self._watches):
             async with self._lock:
                 await self._catch_up(saving={path: text})
@@ -312,13 +313,14 @@ class Checkpoints:
             self._trees.save(tree)
 
     def _look_elsewhere(self) -> Elsewhere:
-        found = Elsewhere(set(), set(), set())
+        found = Elsewhere(set(), set(), set(), set())
         for call in self._running.calls_elsewhere():
             if call.observed:
                 found.claimed.update(claimed_by(call))
             else:
                 found.unobserved_roots.update(str(spec.root) for spec in call.specs)
         blind = [watch for watch in self._watches if not watch.is_observed]
+        found.saved.update(*(saved_elsewhere(watch.file) for watch in blind if watch.file))
         since = min(watch.began_count or watch.began for watch in blind)
         own = {watch.journal.record.turn_id for watch in blind}
         with self.repository.session() as session:

@@ -18,7 +18,7 @@ from app_server.workspace.checkpoints.journal import Journal, Watch
 from app_server.workspace.checkpoints.listings import Listing, read_listings
 from app_server.workspace.checkpoints.record import TurnChanges
 from app_server.workspace.checkpoints.repository import Repository
-from app_server.workspace.checkpoints.running import Call, calls_in, key_of
+from app_server.workspace.checkpoints.running import Call, calls_in, key_of, saved_elsewhere
 from app_server.workspace.checkpoints.tree import Difference, Tree, TreeSpec
 
 HEARTBEAT_SECONDS = 1  # How often the file of a call that no keeper observes is touched.
@@ -43,8 +43,9 @@ def finish_records(repository: Repository, folder: Path, new_tree: NewTree) -> N
                 record = repository.load(call.turn_id) or TurnChanges(call.thread_id, call.turn_id)
                 journals[call.turn_id] = Journal(record)
             watches.append(_watch_of(call, journals[call.turn_id], trees))
-        nobody = Elsewhere(set(), set(), set())
-        attribution = Attribution(watches, Counter(), {}, lambda: nobody)
+        saved = {path for call in calls for path in saved_elsewhere(call.notes)}
+        elsewhere = Elsewhere(set(), set(), set(), saved)
+        attribution = Attribution(watches, Counter(), {}, lambda: elsewhere)
         for tree in trees.values():
             found = tree.scan(session.store, lambda: None, repository.room())
             later = {path for path in found if _changed_after(path, ended)}

@@ -2,7 +2,7 @@
 
 It lets another process tell this one's writes from its own, and finish the record if this one is
 killed. A process has a folder, which it keeps locked, with each tree as last scanned, and for each
-call a description and its keeper's notes.
+call a description, its keeper's notes, and the paths that other processes' editors have saved.
 """
 
 import fcntl
@@ -20,9 +20,11 @@ from typing import NamedTuple
 from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.journal import Watch
 from app_server.workspace.checkpoints.listings import to_line
+from app_server.workspace.checkpoints.record import is_among
 from app_server.workspace.checkpoints.tree import Tree, TreeSpec
 
 _LEAST_WORTH_REWRITING = 1 << 20
+_SAVES = ".saves"
 
 
 class Call(NamedTuple):
@@ -62,6 +64,7 @@ class Running:
     def withdraw(self, watch: Watch) -> None:
         if watch.file:
             watch.file.with_suffix(".call").unlink(missing_ok=True)
+            watch.file.with_suffix(_SAVES).unlink(missing_ok=True)
             watch.file.unlink(missing_ok=True)
 
     def keep(self, tree: Tree) -> None:
@@ -92,6 +95,13 @@ class Running:
     def calls_elsewhere(self) -> Iterator[Call]:
         for folder in self._others():
             yield from calls_in(folder)
+
+    def tell_of_save(self, path: str) -> None:
+        """Leave word with the other processes' calls, where it outlasts this process."""
+        for call in self.calls_elsewhere():
+            if is_among(path, [str(spec.root) for spec in call.specs]):
+                with suppress(FileNotFoundError), call.notes.with_suffix(_SAVES).open("ab") as file:
+                    file.write(os.fsencode(path) + b"\0")
 
     def abandoned(self) -> Iterator[Path]:
         """The folders of processes that have died. Each is removed once it has been dealt with."""
@@ -147,3 +157,10 @@ def claimed_by(call: Call) -> set[str]:
     with suppress(FileNotFoundError):
         claims.read()
     return set(claims.live)
+
+
+def saved_elsewhere(notes: Path) -> set[str]:
+    """What the editors of other processes have saved since the call with these notes began."""
+    with suppress(FileNotFoundError):
+        return set(os.fsdecode(notes.with_suffix(_SAVES).read_bytes()).split("\0")[:-1])
+    return set()

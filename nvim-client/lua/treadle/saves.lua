@@ -1,5 +1,5 @@
--- Tells the server of each save during a turn. Where it cannot observe a command's writes, that is
--- how undo tells the user's work from the agent's.
+-- Tells a running server of each save. Where a command's writes cannot be observed, that is how undo
+-- tells the user's work from the agent's, also if the command is another editor's.
 
 local async = require('treadle.async')
 local buffers = require('treadle.buffers')
@@ -13,13 +13,14 @@ local M = {}
 local PATIENCE_MS = 2000
 
 local function report(event)
+  if not (server.has('saves') and vim.startswith(event.match, '/')) then
+    return
+  end
   local any_at_work = vim.iter(chats.all()):any(function(chat)
     return chat:state() ~= 'idle'
   end)
-  if not (any_at_work and server.has('saves') and vim.startswith(event.match, '/')) then
-    return
-  end
-  local content = buffers.text(event.buf)
+  -- Another editor's server is told only the path.
+  local content = any_at_work and buffers.text(event.buf) or ''
   -- A text that is not the one saved leaves the file in doubt, so undo still leaves it alone.
   local saving = { path = event.match, text = text.is_utf8(content) and content or '' }
   async.block(PATIENCE_MS, function()
@@ -27,7 +28,7 @@ local function report(event)
   end)
 end
 
---- Call it for each turn. The newest autocommand runs last, and so after any format on save.
+--- Call it again for each turn. The newest autocommand runs last, and so after any format on save.
 function M.watch()
   vim.api.nvim_create_autocmd({ 'BufWritePre', 'FileWritePre', 'FileAppendPre' }, {
     group = vim.api.nvim_create_augroup('treadle.saves', {}),

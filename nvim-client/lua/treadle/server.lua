@@ -57,7 +57,8 @@ local start = async.shared(function()
   end
   M.stop()
   buffers.watch()
-  -- Loaded here because what it routes to makes requests through this module.
+  -- These two are loaded here because they lead to requests through this module.
+  require('treadle.saves').watch()
   local router = require('treadle.router')
   connection = Connection.start(command, {
     notification = router.notification,

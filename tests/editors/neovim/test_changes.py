@@ -165,6 +165,24 @@ def test_saves_during_an_unsandboxed_command_are_not_the_agents(editor, model, r
     assert rig.read("mine.txt") == "Formatted.\n"
 
 
+def test_a_save_in_a_second_neovim_is_not_the_agents(editor, launch, model, rig):
+    rig.configure(sandbox_mode="danger-full-access")
+    script = f"touch ours; until [ -e {rig.outside}/go ]; do sleep 0.05; done"
+    model.script(run(script, yield_time_ms=30_000))
+    editor.command("Treadle ask Go.")
+    eventually(lambda: rig.read("ours") == "", "the command to start")
+    second = launch()
+    second.open()
+    second.keys("<Esc>:edit mine.txt<CR>imine<Esc>:write<CR>")
+    eventually(lambda: rig.read("mine.txt"), "the save")
+    second.quit()
+    rig.write(rig.outside / "go", "")
+    editor.finishes()
+    editor.command("Treadle undo")
+    editor.sees("Undone: ours.\nLeft alone, because it may be yours: mine.txt.")
+    assert rig.read("mine.txt") == "mine\n"
+
+
 @pytest.mark.parametrize("save", ["", ":noautocmd write<CR>"], ids=["loaded", "saved-unseen"])
 @on_both_versions
 def test_a_command_a_patch_and_unsaved_typing_all_end_up_in_the_file(editor, model, rig, save):
