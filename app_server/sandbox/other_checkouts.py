@@ -12,10 +12,12 @@ def state_of_other_checkouts(repository: str, opened: Collection[str]) -> set[st
     """Their indexes, their `HEAD`s and the branches that those name, but for the `opened` folders.
 
     A branch that is packed has no file to protect. Git will not move it if its log is read-only.
+    In a `reftable` folder they cannot be told from the other references, so all are protected.
     """
     linked = {str(folder) for folder in Path(repository).glob("worktrees/*")}.difference(opened)
     branches = filter(None, map(_branch_of, (repository, *linked)))
-    names = [*CHECKOUT_STATE, *(x for branch in branches for x in (branch, f"logs/{branch}"))]
+    names = [*CHECKOUT_STATE, "reftable"]
+    names += (x for branch in branches for x in (branch, f"logs/{branch}"))
     # The guard sets aside what appears against a rule, which here may be the user's new stash.
     return set(filter(os.path.exists, (*linked, *(f"{repository}/{name}" for name in names))))
 

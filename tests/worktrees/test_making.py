@@ -116,6 +116,8 @@ def test_it_can_commit_but_no_approval_lets_it_write_the_users_checkout(rig):
     rig.git("pack-refs", "--all")
     do(rig, thread, "git branch old main && git branch -m old new; ! git checkout -B main")
     assert rig.git("branch", "--list", "old", "new") == "  new\n"
+    tables = rig.write(".git/reftable/tables.list", "")
+    do(rig, thread, f"git branch newer main && ! rm {tables} && ! touch {tables}.lock")
     # A stash that is made while a command runs is no breach of the sandbox.
     do(rig, thread, "echo aside >> a && git -c user.name=A -c user.email=a@example.com stash")
     assert "+aside" in rig.git("stash", "show", "--patch")
