@@ -37,12 +37,22 @@ class KnownScripts(NamedTuple):
     ) -> list[Path]:
         """Those that the agent may have written. It notes the others as they now are."""
         roots = exposed_roots(writable_folders(config, cwd, settings))
-        files = dict.fromkeys(x for line in lines for x in files_named(line, config, cwd))
-        watched = (x for x in files if is_reached(x, roots) or self._place_of_note(x).exists())
+        files = {x: line for line in lines for x in files_named(line, config, cwd)}
+        watched = [x for x in files if is_reached(x, roots) or self._place_of_note(x).exists()]
+        for line in {files[x] for x in watched if not self._place_of_note(x).exists()}:
+            self._inherit_notes(line, config, cwd)
         return [file for file in watched if not self._is_known(file)]
 
     def accept(self, file: Path) -> None:
         self._write(file, _look_at(file))
+
+    def _inherit_notes(self, line: str, config: Config, cwd: Path) -> None:
+        """An agent that has worked in a folder above could have made what the line names here."""
+        here = list(files_named(line, config, cwd))
+        for folder in Path(os.path.realpath(cwd)).parents:
+            for file, namesake in zip(here, files_named(line, config, folder), strict=False):
+                if self._read(file) is None and (noted := self._read(namesake)):
+                    self._write(file, Note(None, noted.digest))
 
     def _is_known(self, file: Path) -> bool:
         noted, now = self._read(file), _look_at(file)

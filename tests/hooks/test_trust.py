@@ -111,6 +111,17 @@ def test_a_script_that_appears_waits_for_the_user_in_every_later_thread(rig, tre
     assert statuses(later.run()) == ["completed"]
 
 
+def test_a_script_that_is_planted_in_a_subfolder_does_not_run_for_a_thread_there(rig):
+    rig.write("check.sh", "true\n")
+    rig.write("same/check.sh", "true\n")
+    install(rig, Stop=[hook("sh check.sh")])
+    rig.model.script(patch("*** Add File: sub/check.sh\n+touch ran"))
+    assert statuses(rig.thread(sandbox="workspace-write").run()) == ["completed"]
+    (refused,) = runs(rig.thread(cwd=rig.workspace / "sub").run())
+    assert ("hooks trust" in refused["entries"][0]["text"], rig.read("sub/ran")) == (True, None)
+    assert statuses(rig.thread(cwd=rig.workspace / "same").run()) == ["completed"]
+
+
 def test_a_worktrees_set_up_may_make_the_script_that_the_checkout_has(rig):
     rig.start(treadle=WORKTREES)
     commit(rig, {".gitignore": "made.sh", "made.sh": "true\n"})
