@@ -35,6 +35,11 @@ export async function resumeThread(request: Request, threadId: string): Promise<
   if (!roots.some((root) => `${cwd}/`.startsWith(`${root}/`))) {
     await request("thread/settings/update", { threadId, runtimeWorkspaceRoots: [cwd, ...roots] });
   }
+  // Restricted Mode asks before an edit. A thread that asks before commands too goes on doing so.
+  if (!vscode.workspace.isTrusted && opened.approvalPolicy !== "untrusted") {
+    const { approvalPolicy } = threadPolicies("ask");
+    await request("thread/settings/update", { threadId, approvalPolicy });
+  }
   return openedBy(opened);
 }
 
@@ -73,7 +78,7 @@ export async function readThread(request: Request, threadId: string, away: Away)
 }
 
 function overrides() {
-  const restriction = vscode.workspace.isTrusted ? {} : threadPolicies("ask");
+  const restriction = vscode.workspace.isTrusted ? {} : { sandbox: threadPolicies("ask").sandbox };
   return { runtimeWorkspaceRoots: workspaceRoots(), ...restriction };
 }
 

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { after, before, test } from "node:test";
 
+import { reloadWindow, withConfig } from "./daily/window";
 import { Editor, eventually, required } from "./editor";
 
 const editor = new Editor();
@@ -71,6 +72,21 @@ step("an API key is taken, and used", async () => {
   await editor.send("Which key?");
   await editor.sees("Bearer sk-test-key");
   await editor.rests();
+});
+
+step("Restricted Mode does not make a resumed thread ask less", async () => {
+  const untrusted = `[projects."${editor.path("web")}"]\ntrust_level = "untrusted"\n`;
+  await withConfig(editor, untrusted, async () => {
+    await editor.newThread();
+    await editor.send("say: Begun.");
+    await editor.sees("Begun.");
+    await editor.rests();
+    await reloadWindow(editor);
+    await editor.send("run: echo asked");
+    await editor.button("Decline").click();
+    await editor.rests();
+  });
+  await editor.newThread();
 });
 
 step("Restricted Mode asks before an edit, and lets no hook be trusted", async () => {
