@@ -64,8 +64,11 @@ const actions: Actions = {
   forkAt: (app, { turnId }) => editInFork(app, turnId),
   rewindTo: (app, { turnId }) => rewind(app, turnId),
   openThread: ({ chats, view }, { threadId }) => chats.resume(threadId).then(() => view.focus()),
-  findPaths: async ({ chat, view }, { paths }) =>
-    view.post({ type: "existing", paths: await existingAmong(paths, chat.settings.cwd) }),
+  findPaths: async ({ chats, view }, { paths }) => {
+    // The page also asks while it explains why there is no thread.
+    const cwd = chats.current?.settings.cwd;
+    if (cwd) view.post({ type: "existing", paths: await existingAmong(paths, cwd) });
+  },
   openPlace: ({ chats }, { place }) => openPlace(place, chats.current?.settings.cwd ?? "/"),
   openOutput: async ({ chat, chats, reviews }, { turnId, index }) => {
     const isOwn = chat.transcript.turnIds.includes(turnId);

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { chmodSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { after, before, test } from "node:test";
+import { setTimeout as delay } from "node:timers/promises";
 
 import { reloadWindow, withConfig } from "./daily/window";
 import { Editor, eventually, required } from "./editor";
@@ -43,11 +44,13 @@ after(() => editor.close());
 step("without an executable it explains the install, and then finds one", async () => {
   await editor.sees("Install Treadle", "h1");
   await editor.photograph("install");
+  await delay(500); // The page asks the extension a moment later whether its words name files.
   mkdirSync(editor.path("home/.local/bin"), { recursive: true });
   symlinkSync(required("TREADLE_TEST_EXECUTABLE"), editor.path("home/.local/bin/treadle"));
   await editor.button("Look Again").click();
   await editor.sees("Choose a model", "h1");
   await editor.photograph("choose-model");
+  assert.deepEqual(await editor.page.locator(".notification-toast").allInnerTexts(), []);
 });
 
 step(
