@@ -90,6 +90,9 @@ def _load():
         kinds += kind.__subclasses__()
         if kind.__module__.startswith(("app_server.", "protocol.")):
             kind.model_rebuild()
+    tools = import_module("app_server.tools.base")
+    for tool in [each for each in gc.get_objects() if type(each) is tools.Tool]:
+        tools.schema_of(tool.arguments)  # It keeps the result.
     gc.freeze()
 
 
