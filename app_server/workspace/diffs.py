@@ -4,9 +4,10 @@ A line includes its line end, and only LF ends one. Time stays near linear in a 
 """
 
 import difflib
+from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BytesIO
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from app_server.workspace.encodings import encoding_of
 
 _CONTEXT = 3
 _BLOCK = 4096
+_GONE = -1
 # difflib can take cubic time, so it gets only regions with at most this many pairs of lines.
 _SMALL_REGION = 40_000
 
@@ -147,19 +149,43 @@ def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
 
 
 def merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    """Make both sides' changes to `base`, or give None if they overlap or touch, as git does."""
+    """Make both sides' changes to `base`, or give None if they overlap or touch.
+
+    Among blank or repeated lines, one change can be read as being in several places. If the two
+    sides were only compared with the base, a change that both have could be made twice. So a line
+    counts as unchanged only where comparing the sides with each other says so too.
+    """
     if b"\0" in base or b"\0" in ours or b"\0" in theirs:
         return None
-    lines = split_lines(base)
-    edits = set()
-    for side in (split_lines(ours), split_lines(theirs)):
-        for start, end, new_start, new_end in changed_regions(lines, side):
-            edits.add((start, end, b"".join(side[new_start:new_end])))
+    old, left, right = map(split_lines, (base, ours, theirs))
+    across = _places(left, right)
     merged: list[bytes] = []
-    position = -1
-    for start, end, replacement in sorted(edits):
-        if start <= position:
+    start = left_start = right_start = 0
+    ends = zip(_places(old, left), _places(old, right), strict=True)
+    for end, (left_end, right_end) in enumerate(ends):
+        if _GONE in (left_end, right_end) or across[left_end] != right_end:
+            continue
+        was, one, other = old[start:end], left[left_start:left_end], right[right_start:right_end]
+        if one != was and other not in (was, one):
             return None
-        merged += [*lines[max(position, 0) : start], replacement]
-        position = end
-    return b"".join(merged + lines[max(position, 0) :])
+        merged += other if one == was else one
+        merged += old[end : end + 1]
+        start, left_start, right_start = end + 1, left_end + 1, right_end + 1
+    return b"".join(merged)
+
+
+def _places(old: list[bytes], new: list[bytes]) -> Sequence[int]:
+    """Where each old line is among the new ones, and lastly where their end is."""
+    places, position = array("q"), 0
+    for start, end, new_start, new_end in changed_regions(old, new):
+        places.extend(range(position, new_start))
+        places.extend([_GONE] * (end - start))
+        position = new_end
+    places.extend(range(position, len(new) + 1))
+    return places
+
+
+def lines_apart(one: bytes, other: bytes) -> int:
+    """How many lines a diff of the two would mark."""
+    regions = changed_regions(split_lines(one), split_lines(other))
+    return sum(x.end - x.start + x.new_end - x.new_start for x in regions)

@@ -76,6 +76,22 @@ def test_a_merge_keeps_both_sides_or_nothing(ours, theirs, merged):
     assert merge_lines(lines("abcde"), lines(ours), lines(theirs)) == lines(merged)
 
 
+def test_a_change_that_a_file_has_already_is_not_made_again_among_repeated_lines():
+    outcomes = []
+    for seed in range(3000):
+        rng = random.Random(seed)
+        wanted = [
+            rng.choice([b"\n", b"}\n", b"line %d\n" % n, b"line %d\n" % n]) for n in range(20)
+        ]
+        base, at, size = list(wanted), rng.randrange(20), rng.randint(1, 4)
+        base[at : at + size] = base[at : at + size] * rng.choice([0, 2])
+        # The user's edit is beyond a line that cannot be mistaken.
+        mine = b"".join([b"mine\n", b"=\n", *wanted, b"=\n", b"mine\n"])
+        base, wanted = (b"".join([b"top\n", b"=\n", *x, b"=\n", b"end\n"]) for x in (base, wanted))
+        outcomes.append(merge_lines(base, mine, wanted) == mine)
+    assert outcomes == [True] * 3000
+
+
 def test_a_diff_of_a_large_file_has_the_right_lines_and_numbers():
     for seed in range(60):
         rng = random.Random(seed)
