@@ -18,10 +18,11 @@ from app_server.threads.rewinding import REDONE, UNDONE
 from app_server.threads.views import find_view
 from app_server.workspace.checkpoints import changes
 from app_server.workspace.checkpoints.changes import ACCEPTED, Listed
-from app_server.workspace.checkpoints.plan import plan_restore
-from app_server.workspace.checkpoints.record import TurnChanges, is_among
+from app_server.workspace.checkpoints.plan import is_only_a_folder, others_saved_after, plan_restore
+from app_server.workspace.checkpoints.record import NOTHING_TO_DO, Step, is_among
 from app_server.workspace.checkpoints.repository import CheckpointError, Saved, Session
 from app_server.workspace.checkpoints.restore import Order, Outcome, restore
+from app_server.workspace.files import Change
 from app_server.workspace.paths import ClientPaths
 from protocol.errors import INTERNAL_ERROR, RpcError
 
@@ -102,9 +103,7 @@ class Undo:
             with repository.held(), repository.session() as session:
                 turns = _latest_first(list(ranked(session)))
                 is_due = _can_be_redone if redo else _can_be_undone
-                return next(
-                    (x for x in turns if is_due(session.record(x.commit), paths, session)), None
-                )
+                return next((turn for turn in turns if is_due(turn, paths, session)), None)
 
         with _explained():
             await checkpoints.bring_up_to_date()
@@ -156,18 +155,35 @@ def _latest_first(ranked: list[tuple[int, int, Saved]]) -> list[Saved]:
     return [turn for *_, turn in sorted(keyed, reverse=True)]
 
 
-def _can_be_undone(record: TurnChanges, paths: set[str] | None, session: Session) -> bool:
+def _can_be_undone(turn: Saved, paths: set[str] | None, session: Session) -> bool:
     """A turn with nothing but changes that stay is offered once, so that the user hears of them."""
-    if record.steps.keys() <= record.undone.keys() and (record.tried or not record.uncovered):
-        return False
+    record = session.record(turn.commit)
     plan = plan_restore([record], paths, {}, session, redo=False)
     left = plan.skipped or plan.doubtful or plan.only_copies
-    open_changes = plan.changes.keys() - record.undone.keys()
-    return bool(open_changes or plan.conflicts or (left and (paths or not record.tried)))
+    standing = plan.changes.keys() | plan.conflicts
+    if standing - record.undone.keys() or (left and not record.tried):
+        return True
+    if left and paths and not record.steps.keys() <= record.undone.keys():
+        return True
+    # Something such as `git stash pop` has brought back what was undone.
+    returned = {
+        x for x in standing if _has_returned(record.undone[x], plan.changes.get(x), session)
+    }
+    # But an undo of the turn before may have led to the same text, as when this one reversed it.
+    saved = session.summary(turn.commit).saved
+    others = others_saved_after(saved, [record], session) if returned else ()
+    return bool(returned.difference(*(other.undone for other in others)))
 
 
-def _can_be_redone(record: TurnChanges, paths: set[str] | None, session: Session) -> bool:
-    return any(is_among(path, paths) for path in record.undone)
+def _has_returned(undo: Step, change: Change | None, session: Session) -> bool:
+    """One hunk that the user has typed again is not enough, and nor is a folder."""
+    if change and is_only_a_folder(change):
+        return False
+    return undo == NOTHING_TO_DO or bool(change and change.before == session.content(undo.before))
+
+
+def _can_be_redone(turn: Saved, paths: set[str] | None, session: Session) -> bool:
+    return any(is_among(path, paths) for path in session.record(turn.commit).undone)
 
 
 @contextmanager

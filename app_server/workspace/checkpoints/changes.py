@@ -195,15 +195,15 @@ def _as_left(records: Iterable[TurnChanges], path: str, session: Session) -> Cha
 def _outstanding(
     records: Sequence[TurnChanges], accepted: TurnChanges, path: str, session: Session
 ) -> Change:
-    touching = [record for record in records if path in record.steps]
+    touching, reached = [record for record in records if path in record.steps], None
     try:
         before = after = read_content(Path(path))
-        for record in reversed(touching):
-            before = taken_back(record, path, before, session)
+        for reached in reversed(touching):
+            before = taken_back(reached, path, before, session)
         change = _between_files(path, before, after)
     except (ConflictError, OSError):
         # The user has edited the same lines, so only the turns' own texts are free of that.
-        standing = [record for record in touching if path not in record.undone]
+        standing = [record for record in touching if path not in record.undone or record is reached]
         change = _as_left(standing, path, session) if standing else Change(Path(path), None, None)
     before = change.before
     for step in accepted.steps.get(path, ()):

@@ -130,6 +130,11 @@ class Claims:
             return True
         return any(entry and entry.inode in self._inodes for entry in difference)
 
+    def leaves_a_file(self, path: str) -> bool:
+        """Whether something is at the path if the command's last call there succeeded."""
+        claim = self.live.get(path)
+        return bool(claim and not claim.is_removal and not self._under_renamed_folder(path))
+
     def contradicts(self, path: str, difference: Difference) -> bool:
         """Whether a changed file is where the command had tried to leave none."""
         claim = self.live.get(path)

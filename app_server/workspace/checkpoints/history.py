@@ -331,6 +331,7 @@ class Checkpoints:
                         steps = {x: record.net(x) for x in record.steps.keys() - record.doubtful}
                         found.written.update((x, y.after) for x, y in steps.items())
                         found.written.update((x, y.after) for x, y in record.undone.items())
+                        found.written.update(record.redone.items())
         return found
 
     def _recover(self) -> None:

@@ -7,13 +7,14 @@ keep a later edit, the path is a conflict. The two names of a rename share one f
 
 import errno
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from app_server.workspace.buffers import Unsaved, read_as_edited
 from app_server.workspace.checkpoints.record import (
+    NOTHING_TO_DO,
     Step,
     TurnChanges,
     folders_above,
@@ -21,6 +22,7 @@ from app_server.workspace.checkpoints.record import (
     is_folder,
 )
 from app_server.workspace.checkpoints.repository import CheckpointError, Session
+from app_server.workspace.diffs import lines_apart
 from app_server.workspace.encodings import encoding_of
 from app_server.workspace.files import Change, Content
 from app_server.workspace.merging import ConflictError, carry_over
@@ -64,9 +66,17 @@ def taken_back(
     try:
         return through(backwards(record.steps[path]), content, session)
     except ConflictError:
-        if undo is None:
+        if undo is None or (undo == NOTHING_TO_DO and _is_back(record.net(path), content, session)):
             raise
         return content  # It was undone, and has been edited since.
+
+
+def _is_back(step: Step, content: Content | None, session: Session) -> bool:
+    """Whether a change that had only been put aside, as by `git stash`, is mostly there again."""
+    if not (content and step.after):
+        return False
+    before, after = (session.content(version) or Content(b"") for version in step)
+    return lines_apart(after.data, content.data) < lines_apart(before.data, content.data)
 
 
 def _made_again(
@@ -86,16 +96,23 @@ def plan_restore(
     session: Session,
     *,
     redo: bool,
+    whole: bool = False,
 ) -> Plan:
-    """`records` are in the order in which their turns ran."""
+    """`records` are in the order in which their turns ran.
+
+    A `whole` redo leaves out what the whole undo before it did not take back, such as a turn that
+    the user had rejected earlier.
+    """
     plan = Plan(groups=renames(records))
     uncovered = {path for record in records for path in record.uncovered}
     plan.skipped = {path for path in uncovered if is_among(path, wanted)}
     for path in _chosen(records, wanted, plan):
         touching = [record for record in records if path in record.steps]
+        if redo and whole:
+            touching = [record for record in touching if path not in record.passed_over]
         if path in uncovered:
             plan.skipped.add(path)
-        elif _plan_path(plan, path, touching, unsaved, session, redo=redo):
+        elif touching and _plan_path(plan, path, touching, unsaved, session, redo=redo):
             named = wanted is not None and not wanted.isdisjoint(plan.group_of(path))
             if not named and any(path in x.doubtful and path not in x.undone for x in touching):
                 plan.conflicts.discard(path)
@@ -108,7 +125,8 @@ def plan_restore(
     _hold_back(plan)
     _find_obstacles(plan)
     if not redo:
-        plan.only_copies = _only_copies(records, plan, session) & plan.changes.keys()
+        copies = _only_copies(records, plan, session) | _backups(records, plan, session)
+        plan.only_copies = copies & plan.changes.keys()
     _hold_back(plan)
     _find_obstacles(plan)
     # What goes is taken deepest first, and then what comes, outermost first.
@@ -183,14 +201,21 @@ def _removed_by_other_turns(
 def removed_later(absent: set[str], records: Sequence[TurnChanges], session: Session) -> set[str]:
     """Those of `absent` that a turn after these has moved or removed."""
     removed: set[str] = set()
-    own = {record.turn_id for record in records}
-    for turn in session.repository.turns() if absent else ():
-        with suppress(CheckpointError):
-            if turn.turn_id not in own and session.summary(turn.commit).saved > records[0].order:
-                other = session.record(turn.commit)
-                standing = absent & other.steps.keys() - other.undone.keys()
-                removed |= {path for path in standing if other.net(path).after is None}
+    for other in others_saved_after(records[0].order, records, session) if absent else ():
+        standing = absent & other.steps.keys() - other.undone.keys()
+        removed |= {path for path in standing if other.net(path).after is None}
     return removed
+
+
+def others_saved_after(
+    count: int, records: Sequence[TurnChanges], session: Session
+) -> Iterator[TurnChanges]:
+    """Those of other turns that have run, or been undone or redone, since this `count`."""
+    own = {record.turn_id for record in records}
+    for turn in session.repository.turns():
+        with suppress(CheckpointError):
+            if turn.turn_id not in own and session.summary(turn.commit).saved > count:
+                yield session.record(turn.commit)
 
 
 def _hold_back(plan: Plan) -> None:
@@ -305,3 +330,15 @@ def _only_copies(records: Sequence[TurnChanges], plan: Plan, session: Session) -
         for path, (_, step) in grown.items()
         if os.path.basename(path).partition(".")[0] in stems or not is_text(step)
     }
+
+
+def _backups(records: Sequence[TurnChanges], plan: Plan, session: Session) -> set[str]:
+    """New files whose names begin with that of one which a later turn destroyed, as `a.log.gz`."""
+    new = {
+        x for x, change in plan.changes.items() if not (change.after or is_only_a_folder(change))
+    }
+    new.difference_update(*(record.patched for record in records))
+    others = others_saved_after(records[0].order, records, session) if new else ()
+    lost = (x for other in others if other.order > records[0].order for x in other.lost)
+    names = tuple({os.path.basename(path) for path in lost})
+    return {path for path in new if os.path.basename(path).startswith(names)}

@@ -26,6 +26,10 @@ class Step(NamedTuple):
         return Step(self.after, self.before)
 
 
+# In place of what an undo did to a path, if it found the change gone already.
+NOTHING_TO_DO = Step(None, None)
+
+
 def is_folder(version: Version | None) -> bool:
     return version is not None and stat.S_ISDIR(version.mode)
 
@@ -60,6 +64,10 @@ class TurnChanges:
     patched: set[str] = field(default_factory=set)  # Paths that only patches wrote.
     order: int = 0  # The repository's count when it was first saved.
     tried: bool = False  # Whether an undo of all of it has been asked for.
+    # Paths that stood undone already when the latest undo of several turns came.
+    passed_over: set[str] = field(default_factory=set)
+    # What a redo last wrote at a path, where that was not what the turn had left.
+    redone: dict[str, Version] = field(default_factory=dict)
 
     def add(self, path: str, step: Step) -> None:
         steps = self.steps.setdefault(path, [])
@@ -109,6 +117,8 @@ class TurnChanges:
             set(raw.get("patched", ())),
             raw.get("order", 0),
             raw.get("tried", False),
+            set(raw.get("passed_over", ())),
+            {path: Version(*version) for path, version in raw.get("redone", {}).items()},
         )
 
 

@@ -3,12 +3,13 @@
 import fcntl
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from app_server.workspace.checkpoints.authors import (
     Attribution,
+    Differences,
     Elsewhere,
     doubt_contested,
     name_unseen_writes,
@@ -16,7 +17,7 @@ from app_server.workspace.checkpoints.authors import (
 from app_server.workspace.checkpoints.claims import Claims
 from app_server.workspace.checkpoints.journal import Journal, Watch
 from app_server.workspace.checkpoints.listings import Listing, read_listings
-from app_server.workspace.checkpoints.record import TurnChanges
+from app_server.workspace.checkpoints.record import TurnChanges, folders_above, is_among
 from app_server.workspace.checkpoints.repository import Repository
 from app_server.workspace.checkpoints.running import Call, calls_in, key_of, saved_elsewhere
 from app_server.workspace.checkpoints.tree import Difference, Tree, TreeSpec
@@ -47,22 +48,47 @@ def finish_records(repository: Repository, folder: Path, new_tree: NewTree) -> N
         elsewhere = Elsewhere(set(), set(), set(), saved)
         attribution = Attribution(watches, Counter(), {}, lambda: elsewhere)
         for tree in trees.values():
-            found = tree.scan(session.store, lambda: None, repository.room())
-            later = {path for path in found if _changed_after(path, ended)}
-            found = {
-                path: difference
-                for path, difference in found.items()
-                if not _is_recorded(path, difference, watches)
-                and (path not in later or any(_concerns(w, path, difference) for w in watches))
-            }
-            attribution.assign(tree, found)
-            for journal in journals.values():
-                journal.record.doubtful |= later & found.keys() & journal.record.steps.keys()
+            _assign(
+                tree.scan(session.store, lambda: None, repository.room()), tree, attribution, ended
+            )
         for watch in watches:
             if watch.claims:
                 name_unseen_writes(watch, watch.claims)
                 doubt_contested(watch.journal, watch.claims)
             watch.journal.save(session)
+
+
+def _assign(found: Differences, tree: Tree, attribution: Attribution, ended: int) -> None:
+    """The user may have gone on working between the time when the calls `ended` and this scan."""
+    watches, later = attribution.watches, set[str]()
+    for watch in watches:
+        for path in _overtaken(watch, tree, ended):
+            later.add(path)
+            if path not in found and path not in watch.journal.record.steps:
+                watch.journal.leave(path)  # No scan saw what the command wrote there.
+    later |= {path for path in found if _changed_after(path, ended)}
+
+    def may_be_theirs(path: str, difference: Difference) -> bool:
+        if path not in later:
+            return not _is_recorded(path, difference, watches)
+        is_known = _is_recorded(path, difference, watches) or _is_put_aside(
+            path, difference, watches
+        )
+        return not is_known and any(_concerns(watch, path, difference) for watch in watches)
+
+    theirs = {path: each for path, each in found.items() if may_be_theirs(path, each)}
+    attribution.assign(tree, theirs)
+    for record in (watch.journal.record for watch in watches):
+        record.doubtful |= later & theirs.keys() & record.steps.keys()
+
+
+def _overtaken(watch: Watch, tree: Tree, ended: int) -> Iterator[str]:
+    """The files that a command wrote, and that have since been changed or taken away."""
+    claims = watch.claims
+    for path in filter(claims.leaves_a_file, claims.live) if claims else ():
+        is_in_view = is_among(path, (tree.root,)) and not tree.left_out_part(path)
+        if is_in_view and (_changed_after(path, ended) or _may_have_gone_after(path, ended)):
+            yield path
 
 
 def _end_of(call: Call) -> int:
@@ -89,13 +115,30 @@ def _concerns(watch: Watch, path: str, difference: Difference) -> bool:
     return watch.claims.covers(path, difference) if watch.claims else watch.names(path)
 
 
-def _is_recorded(path: str, difference: Difference, watches: list[Watch]) -> bool:
+def _is_recorded(path: str, difference: Difference, watches: Sequence[Watch]) -> bool:
     """The process may have died between saving a record and saving the tree."""
     after = difference.after and difference.after.version
     records = (watch.journal.record for watch in watches)
     return difference.is_covered and any(
         path in record.steps and record.net(path).after == after for record in records
     )
+
+
+def _is_put_aside(path: str, difference: Difference, watches: Sequence[Watch]) -> bool:
+    """Whether a recorded change has gone again, as by `git stash`. It may yet come back."""
+    after = difference.after
+    records = (watch.journal.record for watch in watches)
+    return any(
+        path in record.steps and (after is None or after.version == record.net(path).before)
+        for record in records
+    )
+
+
+def _may_have_gone_after(path: str, time: int) -> bool:
+    with suppress(OSError):
+        nearest = next(filter(os.path.lexists, (path, *folders_above(path))))
+        return nearest != path and os.lstat(nearest).st_ctime_ns > time
+    return False
 
 
 def _changed_after(path: str, time: int) -> bool:
