@@ -169,10 +169,16 @@ def _can_be_undone(turn: Saved, paths: set[str] | None, session: Session) -> boo
     returned = {
         x for x in standing if _has_returned(record.undone[x], plan.changes.get(x), session)
     }
-    # But an undo of the turn before may have led to the same text, as when this one reversed it.
+    # But undoing an earlier turn leads to the same text, if this one had reversed that.
     saved = session.summary(turn.commit).saved
-    others = others_saved_after(saved, [record], session) if returned else ()
-    return bool(returned.difference(*(other.undone for other in others)))
+    for other in others_saved_after(saved, [record], session) if returned else ():
+        for path in returned & other.undone.keys() if other.order < record.order else ():
+            change, undo = plan.changes.get(path), other.undone[path]
+            if undo != NOTHING_TO_DO and not (
+                change and change.before != session.content(undo.after)
+            ):
+                returned.remove(path)
+    return bool(returned)
 
 
 def _has_returned(undo: Step, change: Change | None, session: Session) -> bool:

@@ -78,12 +78,22 @@ def test_a_redo_of_several_turns_leaves_out_one_that_was_rejected(rig, thread, d
     for _ in range(2):
         thread.request("treadle/thread/undo", fromTurnId=None)
     assert rig.read("a") == LINES
-    assert thread.request("treadle/thread/redo", fromTurnId=None)["applied"]
+    for _ in range(2):
+        assert thread.request("treadle/thread/redo", fromTurnId=None)["applied"]
     assert [rig.read(name) for name in ("first", "a", "bad")] == ["", good, None]
 
     thread.request("treadle/thread/undo", fromTurnId=None)
     assert [undo("--redo"), undo("--redo")] == ["Redo: touch first", f"Redo: {retry}"]
     assert "bad" in restore(rig, rejected, "redo")["restored"]
+
+
+def test_turns_that_were_taken_back_in_two_steps_come_back(rig, thread, do, undo):
+    first, second = do("touch a"), do("touch b")
+    for turn in (second, first):
+        thread.request("treadle/thread/undo", fromTurnId=turn.id)
+    undo("--redo")
+    thread.request("treadle/thread/redo", fromTurnId=second.id)
+    assert [rig.read("a"), rig.read("b")] == ["", ""]
 
 
 def test_the_command_passes_over_undone_turns_that_reversed_each_other(rig, do, undo):
@@ -97,11 +107,22 @@ def test_the_command_passes_over_undone_turns_that_reversed_each_other(rig, do, 
 def test_a_change_that_git_brings_back_is_the_next_to_undo(rig, do, undo):
     commit(rig, "a", LINES)
     do("touch good")
-    turn = do(script := "sed -i s/one/two/ a")
+    scripts = ["sed -i s/one/two/ a", "sed -i s/two/three/ a"]
+    for script in scripts:
+        do(script)
     rig.git("add", "a")
+    for _ in range(2):
+        assert [undo(), undo()] == [f"Undo: {script}" for script in reversed(scripts)]
+        assert (rig.read("a"), rig.read("good")) == (LINES, "")
+        rig.git("checkout", "a")
+
+
+def test_the_users_own_file_of_the_same_name_is_not_taken_for_an_undone_one(rig, thread, do):
+    turn = do(r"printf 'import os\n\nagent()\n' > a")
+    (rig.workspace / "a").unlink()
     restore(rig, turn)
-    rig.git("checkout", "a")
-    assert (undo(), rig.read("a"), rig.read("good")) == (f"Undo: {script}", LINES, "")
+    rig.write("a", "import os\n\nmine()\nmore()\n")
+    assert (thread.request("treadle/thread/changes"), restore(rig, turn)) == ({"files": []}, {})
 
 
 def test_a_change_that_was_stashed_during_its_undo_stands_again(rig, thread, do, undo):
@@ -131,9 +152,9 @@ def test_a_merged_redo_elsewhere_is_not_a_running_commands_work(rig, do, undo):
 def test_a_backup_stays_if_a_later_turn_destroyed_the_original(rig, do):
     rig.write(".gitignore", "*.log\n")
     rig.write("run.log", "line\n" * 300_000)
-    turn = do("gzip -k run.log; touch run.py")
+    turn = do("gzip -k run.log; touch run.py run.logic")
     do("rm run.log")
-    assert restore(rig, turn) == {"restored": ["run.py"], "skipped": ["run.log.gz"]}
+    assert restore(rig, turn) == {"restored": ["run.logic", "run.py"], "skipped": ["run.log.gz"]}
 
 
 @pytest.mark.parametrize("was_recorded", [False, True])

@@ -76,7 +76,9 @@ def _is_back(step: Step, content: Content | None, session: Session) -> bool:
     if not (content and step.after):
         return False
     before, after = (session.content(version) or Content(b"") for version in step)
-    return lines_apart(after.data, content.data) < lines_apart(before.data, content.data)
+    # Any two files share some lines, so it takes more to be a new file of the turn's.
+    weight = 1 if step.before else 3
+    return weight * lines_apart(after.data, content.data) < lines_apart(before.data, content.data)
 
 
 def _made_again(
@@ -100,8 +102,7 @@ def plan_restore(
 ) -> Plan:
     """`records` are in the order in which their turns ran.
 
-    A `whole` redo leaves out what the whole undo before it did not take back, such as a turn that
-    the user had rejected earlier.
+    A `whole` redo brings back only what a whole undo took, and so no turn that was rejected before.
     """
     plan = Plan(groups=renames(records))
     uncovered = {path for record in records for path in record.uncovered}
@@ -109,7 +110,7 @@ def plan_restore(
     for path in _chosen(records, wanted, plan):
         touching = [record for record in records if path in record.steps]
         if redo and whole:
-            touching = [record for record in touching if path not in record.passed_over]
+            touching = [x for x in touching if path in x.undone and path not in x.rejected]
         if path in uncovered:
             plan.skipped.add(path)
         elif touching and _plan_path(plan, path, touching, unsaved, session, redo=redo):
@@ -333,12 +334,12 @@ def _only_copies(records: Sequence[TurnChanges], plan: Plan, session: Session) -
 
 
 def _backups(records: Sequence[TurnChanges], plan: Plan, session: Session) -> set[str]:
-    """New files whose names begin with that of one which a later turn destroyed, as `a.log.gz`."""
+    """New files that are named after one which a later turn destroyed, such as `a.log.gz`."""
     new = {
         x for x, change in plan.changes.items() if not (change.after or is_only_a_folder(change))
     }
     new.difference_update(*(record.patched for record in records))
     others = others_saved_after(records[0].order, records, session) if new else ()
     lost = (x for other in others if other.order > records[0].order for x in other.lost)
-    names = tuple({os.path.basename(path) for path in lost})
-    return {path for path in new if os.path.basename(path).startswith(names)}
+    starts = tuple({os.path.basename(path) + mark for path in lost for mark in ".-_~"})
+    return {path for path in new if f"{os.path.basename(path)}.".startswith(starts)}

@@ -64,8 +64,8 @@ class TurnChanges:
     patched: set[str] = field(default_factory=set)  # Paths that only patches wrote.
     order: int = 0  # The repository's count when it was first saved.
     tried: bool = False  # Whether an undo of all of it has been asked for.
-    # Paths that stood undone already when the latest undo of several turns came.
-    passed_over: set[str] = field(default_factory=set)
+    # Those of `undone` that an undo of this turn alone took back, or the user by other means.
+    rejected: set[str] = field(default_factory=set)
     # What a redo last wrote at a path, where that was not what the turn had left.
     redone: dict[str, Version] = field(default_factory=dict)
 
@@ -117,7 +117,7 @@ class TurnChanges:
             set(raw.get("patched", ())),
             raw.get("order", 0),
             raw.get("tried", False),
-            set(raw.get("passed_over", ())),
+            set(raw.get("rejected", ())),
             {path: Version(*version) for path, version in raw.get("redone", {}).items()},
         )
 

@@ -16,12 +16,7 @@ from anyio import to_thread
 from app_server.workspace.buffers import Buffers, Unsaved
 from app_server.workspace.checkpoints.history import Checkpoints
 from app_server.workspace.checkpoints.plan import IN_THE_WAY, Plan, is_only_a_folder, plan_restore
-from app_server.workspace.checkpoints.record import (
-    NOTHING_TO_DO,
-    TurnChanges,
-    folders_above,
-    is_among,
-)
+from app_server.workspace.checkpoints.record import NOTHING_TO_DO, TurnChanges, folders_above
 from app_server.workspace.checkpoints.repository import CheckpointError, Repository, Session
 from app_server.workspace.editing import Edit, EditError
 from app_server.workspace.files import Change, has_other_names
@@ -168,38 +163,40 @@ class _Run:
 
 
 def _save(repository: Repository, records: list[TurnChanges], run: _Run, order: Order) -> None:
-    marks = [(dict(x.undone), x.tried, set(x.passed_over)) for x in records]
+    marks = [(dict(x.undone), set(x.rejected), x.tried) for x in records]
     with repository.session() as session:
         for path, parts in run.plan.parts.items():
             for record, part in parts:
                 # With one turn, what was really written is known, formatting and all.
                 part = run.done.get(path, part) if len(parts) == 1 else part
-                (_mark_redone if order.redo else _mark_undone)(record, path, part, session)
-                if order.whole and run.done and not order.redo and part.before == part.after:
-                    record.passed_over.add(path)
+                if order.redo:
+                    _mark_redone(record, path, part, session)
+                else:
+                    _mark_undone(record, path, part, session, whole=order.whole)
         # The turn that is saved last is the first for `treadle undo --redo`.
-        for record, (undone, *rest) in reversed(list(zip(records, marks, strict=True))):
+        for record, (undone, rejected, tried) in reversed(list(zip(records, marks, strict=True))):
             record.tried = not order.redo and (record.tried or order.paths is None)
-            if order.redo and order.whole:
-                record.passed_over = {x for x in record.passed_over if not is_among(x, order.paths)}
-            if record.undone != undone:
+            if (record.undone, record.rejected) != (undone, rejected):
                 session.save(record)
-            elif [record.tried, record.passed_over] != rest:
+            elif record.tried != tried:
                 (saved, *_) = repository.turns(turn_id=record.turn_id)
                 session.save(record, session.summary(saved.commit).saved)
 
 
-def _mark_undone(record: TurnChanges, path: str, part: Change, session: Session) -> None:
-    if part.before == part.after:
-        record.undone.setdefault(path, NOTHING_TO_DO)
-    else:
+def _mark_undone(
+    record: TurnChanges, path: str, part: Change, session: Session, *, whole: bool
+) -> None:
+    if part.before != part.after:
         record.undone[path] = session.store_step(part)
-        record.passed_over.discard(path)
+        (record.rejected.discard if whole else record.rejected.add)(path)
+    elif path not in record.undone:
+        record.undone[path] = NOTHING_TO_DO
+        record.rejected.add(path)
 
 
 def _mark_redone(record: TurnChanges, path: str, part: Change, session: Session) -> None:
     record.undone.pop(path, None)
-    record.passed_over.discard(path)
+    record.rejected.discard(path)
     left = record.net(path).after
     if part.after and part.before != part.after:
         written = session.store(part.after, left)
