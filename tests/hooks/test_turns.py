@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from protocol.conformance.commands import Lifeline, until_exists
 from protocol.conformance.hooks import (
     hook,
@@ -16,6 +18,7 @@ from protocol.conformance.hooks import (
     when,
 )
 from protocol.conformance.replies import Hold, call, say, usage
+from protocol.conformance.scenarios.goals import goal_of, pursue
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 
@@ -108,6 +111,32 @@ def test_a_session_starts_again_after_a_compaction_and_a_resume(rig):
 
     told = [x.get("source") or x.get("trigger") or x["reason"] for x in recorded(rig)]
     assert told == ["startup", "auto", "compact", "manual", "other", "resume"]
+
+
+@pytest.mark.parametrize(("event", "requests"), [("SessionStart", 0), ("Stop", 1)])
+def test_a_hook_that_says_to_stop_stops_a_goal(rig, event, requests):
+    install(rig, **{event: [hook(printing(**{"continue": False, "stopReason": "Not on main."}))]})
+    thread = rig.thread()
+    turn = pursue(thread).finish()
+    assert "a hook said to stop. Not on main." in turn.sent("warning")[-1]["message"]
+    assert (goal_of(thread)["status"], len(rig.model.requests)) == ("blocked", requests)
+
+
+@pytest.mark.parametrize(
+    ("event", "options", "status"),
+    [
+        ("UserPromptSubmit", [], 1),
+        ("UserPromptSubmit", ["--json"], 0),
+        ("PreCompact", [], 1),
+        ("PreCompact", ["--json"], 1),
+        ("Stop", [], 0),
+    ],
+)
+def test_exec_fails_if_a_hook_keeps_it_from_its_task(rig, command, event, options, status):
+    rig.configure(model_auto_compact_token_limit=20_000)
+    install(rig, **{event: [hook(printing(**{"continue": False}))]})
+    rig.model.script([call("update_plan", {"plan": []}), usage(30_000)])
+    assert command("exec", *options, "Go.").returncode == status
 
 
 def test_notify_outlasts_a_client_that_leaves_at_once_and_no_hooks_load_nothing(rig):

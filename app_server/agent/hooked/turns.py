@@ -74,6 +74,7 @@ class HookedTurn:
             runs = await fire(turn, "SubagentStop", subject)
         else:
             runs = await fire(turn, "Stop", about(**members))
+        self._stop_goal(runs)
         blocks = [run for run in runs if run.outcome.status == "blocked"]
         if blocks and not any(run.outcome.status == "stopped" for run in runs):
             if self._blocks < MOST_BLOCKS and self._blocks_without_work < MOST_BLOCKS_WITHOUT_WORK:
@@ -96,6 +97,7 @@ class HookedTurn:
             runs = await fire(turn, "SessionStart", about(source, source=source))
         hooks.session_has_started, hooks.was_compacted = True, False
         turn.history.append(context_of(runs))
+        self._stop_goal(runs)
         self._refused = refusal(runs)
         return not self._refused
 
@@ -109,9 +111,20 @@ class HookedTurn:
             self._refused = refusal(runs)
             inbox.settle_held(admitted=not self._refused)
             inbox.store(context_of(runs))
+            self._stop_goal(runs)
         if late:
             inbox.store(as_context(late))
             late.clear()
+
+    def _stop_goal(self, runs: Sequence[Run]) -> None:
+        """If a hook has said to stop, or else the goal would start the next turn at once."""
+        scope = self._turn.scope
+        stops = [run for run in runs if run.outcome.status == "stopped"]
+        goal = scope.thread.goal_tracker.goal if stops and scope.thread.has_goal else None
+        if goal and goal.status == "active":
+            scope.thread.goal_tracker.stop(
+                "blocked", f"a hook said to stop. {refusal(stops)}", scope.id
+            )
 
     def _send_back(self, blocks: Sequence[Run]) -> None:
         self._blocks += 1

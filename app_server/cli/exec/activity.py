@@ -4,12 +4,14 @@ from contextlib import suppress
 
 from app_server.cli.exec.display import script_of
 from app_server.cli.exec.terminal import Terminal
-from protocol import items, turns
+from protocol import hooks, items, turns
 from protocol.client import Client, Event
 from protocol.errors import RpcError
 
 # After a turn with no other kind of item, there is no need to look for changed files.
 _ONLY_TALK = (items.UserMessageItem, items.AgentMessageItem, items.ReasoningItem)
+# Where a hook that blocks or stops keeps the task from being done.
+_GATES = ("sessionStart", "userPromptSubmit", "preCompact", "postCompact")
 
 
 class Activity:
@@ -18,6 +20,7 @@ class Activity:
         self.turn = turn
         self.answer = ""
         self.used_tools = False
+        self.was_refused = False  # By a hook.
         self.open_commands: set[str] = set()  # The ids of their items.
         self._ran_commands = False
 
@@ -32,6 +35,8 @@ class Activity:
         match event.params if self.is_ours(event) else None:
             case turns.TurnCompletedNotification(turn=turn):
                 self.turn = turn
+            case hooks.HookCompletedNotification(run=run) if run.event_name in _GATES:
+                self.was_refused |= run.status in ("blocked", "stopped")
             case items.ItemStartedNotification(item=items.CommandExecutionItem() as item):
                 self.open_commands.add(item.id)
                 self._ran_commands = True

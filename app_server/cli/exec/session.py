@@ -95,7 +95,9 @@ class Session:
         await self._follow(activity, shown, Questions(self._client, terminal, display))
         await self._wind_up(activity, events)
         await self._conclude(opened, activity, shown)
-        return activity.turn.status
+        # Codex's SDKs expect a turn that the events call completed to end with a status of 0.
+        is_told_complete = events is not None and activity.turn.status == "completed"
+        return "failed" if activity.was_refused and not is_told_complete else activity.turn.status
 
     async def _conclude(
         self, opened: threads.OpenedThread, activity: Activity, shown: Display | Events | None
