@@ -103,7 +103,8 @@ def _summary(found: Found) -> wire.WorktreeSummary:
         latest = (path for apply in holdings.ledger.applies[-1:] for x in apply for path in x.bases)
         summary.undoable = _shown(place, latest)
         summary.ignored = _shown(place, holdings.ignored)
-        summary.commits, summary.holds_work = holdings.commits, holdings.holds_work
+        summary.commits = holdings.commits
+        summary.holds_work = holdings.holds_work or found.has_child_with_work
         summary.branch = holdings.ledger.kept.branch if holdings.ledger.kept else None
     return summary
 

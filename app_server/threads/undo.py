@@ -10,6 +10,7 @@ from anyio import from_thread, to_thread
 
 from app_server.config.load import load_config
 from app_server.config.trust import project_root
+from app_server.config.worktrees import place_of
 from app_server.services.server import ServerServices
 from app_server.store.log import Log
 from app_server.store.store import check_id, no_rollout
@@ -69,6 +70,10 @@ class Undo:
                 order = replace(order, turn_ids=onward) if order.whole else order
                 if thread.active and thread.active.id in order.turn_ids and not order.preview:
                     raise RpcError(f"turn {thread.active.id} is still running; interrupt it first")
+                if self._has_lost_its_worktree(thread.settings.cwd):
+                    if not order.preview:
+                        raise RpcError("the thread's worktree has been removed, with its files")
+                    order = replace(order, turn_ids=[])
                 outcome = await restore(self._server.checkpoints, thread.services.buffers, order)
             if outcome.restored:
                 names = list(map(ClientPaths(thread.settings.cwd).relative, outcome.restored))
@@ -111,6 +116,13 @@ class Undo:
         if found is None:
             raise RpcError(f"nothing to {'redo' if redo else 'undo'} in {root}")
         return found.thread_id, found.turn_id
+
+    def _has_lost_its_worktree(self, cwd: Path) -> bool:
+        if (place := place_of(cwd)) is None:
+            return False
+        from app_server.worktrees.worktree import Worktree
+
+        return not Worktree(place, self._server.keepers).is_filled
 
     async def _log_of(self, thread_id: str) -> Log:
         view = await find_view(self._server, self._loaded, check_id(thread_id, "session"))

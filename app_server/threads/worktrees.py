@@ -58,6 +58,7 @@ class Found(NamedTuple):
     is_leftover: bool
     holdings: Holdings | str  # Or else why it could not be looked through.
     rows: list[ThreadRow]
+    has_child_with_work: bool
 
 
 class Worktrees:
@@ -248,12 +249,15 @@ class Worktrees:
         if rows and all(row.id != thread_id for row in rows):
             thread_id = rows[0].id
         holdings: Holdings | str
+        child = None
         try:
             async with worktree.locked():
                 holdings = await to_thread.run_sync(read_holdings, worktree)
+                child = await to_thread.run_sync(self._child_with_work, worktree)
         except RpcError as error:
             holdings = str(error)
-        return Found(worktree.place, thread_id, not self._has_thread(worktree), holdings, rows)
+        is_leftover = not self._has_thread(worktree)
+        return Found(worktree.place, thread_id, is_leftover, holdings, rows, bool(child))
 
     @asynccontextmanager
     async def _at_rest(self, worktree: Worktree) -> AsyncIterator[None]:

@@ -99,6 +99,9 @@ async def undo(worktree: Worktree, home: Home, buffers: Buffers, named: set[str]
         made = (folder for each in latest for folder in each.new_folders)
         await writer.in_order(list(by_group), take_back, list(made))
         ledger.applies = [apply for apply in ledger.applies if apply]
+    # A change that had gone from the checkout already took no write.
+    done = {change.path for change in writer.outcome.done}
+    writer.outcome.written = [x for x in writer.outcome.written if writer.checkout / x in done]
     return writer.outcome
 
 
@@ -133,6 +136,8 @@ def changes_to_apply(
             )
         before, after = _with_users_permissions(before, after, current)
         source = checkout / step.moved_from if step.moved_from else None
+        if source and not (os.path.lexists(source) or os.path.lexists(path)) and len(group) > 1:
+            raise EditError(source, "has been renamed or removed since")
         changes.append(Change(path, before, after, source))
     return changes
 
@@ -189,6 +194,8 @@ def _record(
         merged.bases[step.path] = step.before
         content = change.after and step.after and Content(change.after.data, step.after.mode)
         holdings.ledger.bases[step.path] = store(content)
+        with suppress(ValueError):
+            holdings.ledger.inherited.remove(step.path)
     return merged
 
 

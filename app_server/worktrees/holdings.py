@@ -5,6 +5,7 @@ whether a server was killed meanwhile.
 """
 
 import os
+import re
 import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -12,7 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from app_server.workspace.checkpoints.record import folders_above, is_among
-from app_server.workspace.files import open_folder, read_entry
+from app_server.workspace.files import open_folder, read_content, read_entry
+from app_server.worktrees.bases import follow_origin, follow_shared_commits, forget_lost_applies
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.git import GitError
 from app_server.worktrees.records import Ledger, Start, Step, Version
@@ -21,6 +23,7 @@ from app_server.worktrees.worktree import Worktree, blob_digest, version_of
 # Running code or its tests leaves these behind, and nobody keeps work in them.
 _CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 _CHUNK = 1 << 20
+_MOVE_AWAY = re.compile(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ")
 
 
 @dataclass
@@ -32,10 +35,6 @@ class Holdings:
     # What was written where git ignores it. A new folder stands for all in it.
     ignored: list[str] = field(default_factory=list)
     commits: int = 0
-
-    def base(self, path: str) -> Version | None:
-        bases = self.ledger.bases
-        return bases[path] if path in bases else self.start.version(path)
 
     @property
     def unsaved(self) -> list[str]:
@@ -52,10 +51,14 @@ class Holdings:
 def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
     """An ignored file or folder that is itself `named` counts as any other."""
     holdings = Holdings(start := worktree.start(), worktree.ledger())
+    forget_lost_applies(worktree, start, holdings.ledger)
+    follow_origin(worktree, start, holdings.ledger)
+    if (head := worktree.head(start)) != start.head:
+        follow_shared_commits(worktree, start, holdings.ledger, head)
     wanted = worktree.git.ignored(named)
     _walk(worktree, holdings, wanted)
     for path in sorted({*start.files, *holdings.ledger.bases, *holdings.files}):
-        if (base := holdings.base(path)) != (now := holdings.files.get(path)):
+        if (base := holdings.ledger.base(path, start)) != (now := holdings.files.get(path)):
             holdings.changes[path] = Step(path, base, now)
     # The walk has asked about the new paths. These two kinds were known, and yet may be ignored.
     known = {*start.included, *(holdings.ledger.bases.keys() - start.files.keys())}
@@ -66,10 +69,19 @@ def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
     holdings.ignored.sort()
     if (kept := holdings.ledger.kept) and not _is_on_a_branch(worktree, kept.commit):
         holdings.ledger.kept = None
-    if (head := worktree.head(start)) != start.head:
+    if tips := {head, *_left_behind(start)} - {start.head}:
         others = ("--not", start.head, "--branches", "--tags", "--remotes")
-        holdings.commits = int(worktree.git.line("rev-list", "--count", head, *others))
+        count = worktree.git.line("rev-list", "--count", "--ignore-missing", *tips, *others)
+        holdings.commits = int(count)
     return holdings
+
+
+def _left_behind(start: Start) -> list[str]:
+    """The detached commits that `git checkout` has moved away from. Only its log names them."""
+    with suppress(OSError):
+        if log := read_content(Path(start.git_dir, "logs", "HEAD")):
+            return _MOVE_AWAY.findall(log.data.decode(errors="replace"))
+    return []
 
 
 def _is_on_a_branch(worktree: Worktree, commit: str) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from app_server.workspace.checkpoints.record import is_among
 from app_server.workspace.paths import real_entry
+from app_server.worktrees.bases import steps_between
 from app_server.worktrees.copying import git_mode
 from app_server.worktrees.git import Git
 from app_server.worktrees.holdings import Holdings, read_holdings
@@ -38,20 +39,24 @@ def keep(worktree: Worktree, branch: str | None, message: str) -> Branched:
     git = replace(worktree.git, variables={"GIT_INDEX_FILE": str(index)})
     _check_branch(git, branch, earlier)
     changed = _changed_since_start(git, holdings)
-    work = {*changed, *holdings.changes}
-    left_out = _uncommittable(git, start, {*work, *start.uncommitted})
     head = worktree.head(start)
+    # What the thread has committed, or taken from newer commits, and what it has stopped tracking.
+    steps = list(steps_between(worktree, start.head, head)) if head != start.head else []
+    committed = {step.path for step in steps}
+    untracked = git.ignored(step.path for step in steps if step.after is None)
+    present = {path for path in committed if _is_file_or_link(git.top, path)}
+    work = {*(changed - committed), *holdings.changes}
+    left_out = untracked | _uncommittable(git, start, {*work, *committed, *start.uncommitted})
+    users = set(start.uncommitted) - committed - left_out
 
-    git.run("read-tree", start.head)
-    _add(git, set(start.uncommitted) - changed - left_out)
+    git.run("read-tree", head)
+    _add(git, users - changed)
     if earlier:
         parents = [earlier.commit, *[head] * (head != earlier.head)]
-    elif head == start.head:
-        _add_as_at_start(git, worktree, start, changed.intersection(start.uncommitted) - left_out)
-        parents = [_commit(git, [head], _STARTING_POINT)]
     else:
-        parents = [head]
-    _add(git, changed - left_out)
+        _add_as_at_start(git, worktree, start, users & changed)
+        parents = [_commit(git, [head], _STARTING_POINT)]
+    _add(git, (changed | present) - left_out)
     commit = _commit(git, parents, message)
     git.run("branch", "--no-track", *["--force"] * bool(earlier), "--", branch, commit)
     files = {path: holdings.files.get(path) for path in work - left_out}

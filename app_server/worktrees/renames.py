@@ -7,7 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from app_server.workspace.files import Content, read_content
@@ -22,7 +22,8 @@ _LEAST_SHARED = 0.5  # Of the lines of a file that was edited as well as renamed
 
 def grouped(worktree: Worktree, holdings: Holdings) -> list[Group]:
     changes, targets, moved = holdings.changes, dict[str, str](), set[str]()
-    for source, target in _likeliest_first(worktree, holdings):
+    pairs = chain(_likeliest_first(worktree, holdings), _with_lost_sources(worktree, holdings))
+    for source, target in pairs:
         if source not in targets and target not in moved and not target.startswith(f"{source}/"):
             targets[source] = target
             moved.add(target)
@@ -58,6 +59,16 @@ def _likeliest_first(worktree: Worktree, holdings: Holdings) -> Iterator[tuple[s
             if (share := len(old & new) / max(len(old), len(new), 1)) >= _LEAST_SHARED:
                 alike.append((share, source, target))
     yield from ((source, target) for _, source, target in sorted(alike, reverse=True))
+
+
+def _with_lost_sources(worktree: Worktree, holdings: Holdings) -> Iterator[tuple[str, str]]:
+    """Renames of files that the user has renamed otherwise, or removed. They are to conflict."""
+    checkout = Path(worktree.place.checkout)
+    absent = [x for x in holdings.changes.values() if not os.path.lexists(checkout / x.path)]
+    sources = {x.before.blob: x.path for x in absent if x.before and not x.after}
+    for path, before, after, _ in absent:
+        if after and not before and after.blob in sources and _file_at(worktree.root / path):
+            yield sources[after.blob], path
 
 
 def _shared_ending(one: str, other: str) -> int:

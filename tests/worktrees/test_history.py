@@ -1,0 +1,135 @@
+"""Apply, keep and removal, once the thread or the user has moved on in git."""
+
+import pytest
+
+from protocol.conformance.agents import UNKNOWN_MODEL, part, spawn, wait
+from protocol.conformance.scenarios.worktrees import (
+    IN_WORKTREE,
+    LINES,
+    WORKTREES,
+    ask,
+    commit,
+    do,
+    listed,
+    worktree_thread,
+)
+from tests.threads.test_agents import change
+
+GIT = "git -c user.name=A -c user.email=a@example.com"
+
+
+@pytest.fixture
+def thread(rig):
+    """One that has committed a change to `b`."""
+    ignoring = {".gitattributes": "*.png filter=lfs\n", ".gitignore": "dist\n"}
+    commit(rig, {"a": LINES, "b": LINES, ".env": "A=1\n", **ignoring})
+    thread = worktree_thread(rig, sandbox="danger-full-access")
+    do(rig, thread, f"sed -i s/one/1/ b; {GIT} commit -qam Thread")
+    return thread
+
+
+def test_the_users_commits_that_it_has_rebased_on_are_not_its_work(rig, thread):
+    commit(rig, {"a": f"{LINES}moved\n", "b": f"{LINES}reverted\n", "renamed": "mine\n"})
+    do(rig, thread, f"{GIT} rebase main")
+    rig.git("mv", "renamed", "c")
+    commit(rig, {"a": f"moved\n{LINES}", "b": LINES})
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+    texts = [rig.read(name) for name in ("a", "b", "renamed")]
+    assert texts == [f"moved\n{LINES}", LINES.replace("one", "1"), None]
+    assert ask(rig, thread, "apply") == {}
+
+
+def test_keep_reverses_no_commit(rig, thread):
+    rig.write("dist/app.js", "built\n")
+    rig.git("add", "--force", "dist")
+    commit(rig, {"logo.png": "pointer\n"})
+    do(rig, thread, f"{GIT} rebase main; git rm -q --cached .env; echo .env >> .gitignore")
+    do(rig, thread, f"{GIT} commit -qam 'Stop tracking'; echo more > c")
+    kept = ask(rig, thread, "keep")
+    differences = rig.git("diff", "--name-status", "main", kept["branch"]).splitlines()
+    assert differences == ["D\t.env", "M\t.gitignore", "M\tb", "A\tc"]
+    assert "skipped" not in kept
+
+
+def test_keep_sets_the_users_work_apart_though_the_thread_has_committed(rig):
+    commit(rig, {"a": LINES})
+    rig.write("notes", "mine\n")
+    thread = worktree_thread(rig, sandbox="danger-full-access")
+    do(rig, thread, f"echo x >> a; {GIT} commit -qm Thread a; echo more > c")
+    branch = ask(rig, thread, "keep")["branch"]
+    assert rig.git("log", "--format=", "--name-only", f"main..{branch}").split() == [
+        "c",
+        "notes",
+        "a",
+    ]
+
+
+def test_a_commit_that_a_checkout_has_left_behind_is_work(rig, thread):
+    do(rig, thread, "git checkout --quiet --detach main")
+    assert "1 commit(s) on no branch" in thread.refusal("treadle/worktree/discard")["message"]
+
+
+def test_a_fork_does_not_apply_again_what_its_origin_has(rig):
+    commit(rig, {"a": LINES})
+    origin = worktree_thread(rig)
+    do(rig, origin, "echo moved >> a; echo code > renamed")
+    fork = origin.fork(**IN_WORKTREE)
+    ask(rig, origin, "apply")
+    do(rig, fork, "sed -i -e '1i moved' -e '$d' a; mv renamed c")
+    assert ask(rig, fork, "apply") == {"applied": ["a", "c", "renamed"]}
+    assert [rig.read(name) for name in ("a", "c", "renamed")] == [f"moved\n{LINES}", "code\n", None]
+
+
+def test_a_rename_conflicts_with_the_users_other_rename_or_removal(rig):
+    commit(rig, {"a": "1\n", "b": "2\n", "c": "3\n"})
+    do(rig, thread := worktree_thread(rig), "mv a a2; mv b b2; mv c c2")
+    rig.git("mv", "a", "mine")
+    rig.git("rm", "--quiet", "b")
+    rig.git("mv", "c", "c2")
+    assert ask(rig, thread, "apply") == {
+        "applied": ["c", "c2"],
+        "conflicts": ["a", "a2", "b", "b2"],
+    }
+    assert sorted(path.name for path in rig.workspace.iterdir()) == [".git", "c2", "mine"]
+    ask(rig, thread, "apply", paths=[rig.workspace / "b2"], overwrite=True)
+    assert rig.read("b2") == "2\n"
+
+
+def test_applies_that_were_thrown_away_are_offered_again(rig):
+    commit(rig, {"a": LINES})
+    thread = worktree_thread(rig)
+    for line in ("first", "second"):
+        do(rig, thread, f"echo {line} >> a")
+        ask(rig, thread, "apply")
+    rig.git("restore", "a")
+    assert "applied or kept: a." in thread.refusal("treadle/worktree/discard")["message"]
+    assert ask(rig, thread, "apply") == {"applied": ["a"]}
+    assert rig.read("a") == f"{LINES}first\nsecond\n"
+
+
+@pytest.mark.parametrize("how", ["restore b", "stash"])
+def test_an_apply_that_is_put_aside_or_partly_rejected_stays_applied(rig, how):
+    commit(rig, {"a": LINES, "b": LINES})
+    do(rig, thread := worktree_thread(rig), "echo more | tee -a a b")
+    ask(rig, thread, "apply")
+    rig.git(*how.split())
+    assert (ask(rig, thread, "apply"), listed(rig)[0]["holdsWork"]) == ({}, False)
+    assert ask(rig, thread, "undo") == ({} if how == "stash" else {"restored": ["a"]})
+
+
+def test_a_turn_is_not_undone_into_a_worktree_that_has_been_discarded(rig):
+    commit(rig, {"a": LINES})
+    rig.start(treadle={"undo": True, **WORKTREES})
+    turn = do(rig, thread := worktree_thread(rig), "rm a")
+    ask(rig, thread, "discard", force=True)
+    assert "has been removed" in thread.refusal("treadle/turn/undo", turnId=turn.id)["message"]
+    assert not thread.request("treadle/thread/undo", fromTurnId=None, preview=True).get("files")
+    do(rig, thread, "test -e a")
+
+
+def test_a_worktree_holds_work_while_its_sub_agents_does(rig):
+    commit(rig, {"a.txt": LINES})
+    part(rig, "First.", change("one", "1"))
+    rig.model.script(spawn("First.", worktree=True), wait(0))
+    worktree_thread(rig, model=UNKNOWN_MODEL).run()
+    assert [each["holdsWork"] for each in listed(rig)] == [True, True]
