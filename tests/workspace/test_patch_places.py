@@ -65,7 +65,30 @@ OTHER = TWINS.replace("1", "0", 1)
 BRACES = "int a(\n  int x\n)\n{\n  return 1; \n}\nint b()\n{\n  return 1;\n}\n"
 METHODS = "class A:\n  def f():\n    x\nclass B:\n  def f():\n    y\n  def g():\n    z\n"
 EDIT = "-    return 1\n+    NEW"
+RUNS = "".join(f"class {x}:\n  def run():\n    end\n    {x}\n    end\n" for x in "AB")
+AGAIN = "@@ def run():\n-    A\n+    a\n@@ def run():\n"
 PLACED = {
+    "an anchor repeated in its block": (RUNS, f"{AGAIN}-    end\n+    NEW", 5),
+    "an anchor repeated for the next block": (RUNS, f"{AGAIN}-    B\n+    NEW", 9),
+    "an anchor repeated for an insertion": (RUNS, f"{AGAIN}+    NEW", 8),
+    "a lone anchor repeated": (
+        RUNS,
+        "@@ class B:\n-    B\n+    b\n@@ class B:\n-    end\n+NEW",
+        10,
+    ),
+    **{
+        f"{aside} inside a block": (f"f() {{\n  a\n{aside}\n  b\n}}\n", "@@ f() {\n-  b\n+NEW", 4)
+        for aside in (
+            "# if x {",
+            "#print(x)",
+            "#ifdef X",
+            "#else",
+            "#---",
+            "// x {",
+            "/* x */",
+            "*/",
+        )
+    },
     "a trailing space under the anchor": (SPACED, f"@@ def a():\n{EDIT}", 2),
     "other indentation under the anchor": (
         TWINS.replace("    ", "\t", 1),
@@ -105,6 +128,11 @@ def test_hints_of_place_are_followed(text, hunks, line):
         ("[a]\nx=1 \n[b]\nx=1\n", "@@ [a]\n-x=1", "more than one place"),
         ("a\nb\na \n", "-b\n@@\n-a", "more than one place"),
         (OTHER, f"@@ def a():\n{EDIT}", "whose block ends at line 3"),
+        *(
+            (f"#a {{\n  x\n{sibling}\n  y\n", "@@ #a {\n-  y", "whose block ends at line 2")
+            for sibling in ("#b {", "#b", "#b a\n{", "#b() { // c", "/b:", "/:", "* {", "* b")
+        ),
+        (RUNS + "def z():\n  z\n", "-  z\n@@ def run():\n-    end\n+    x", "lines 3, 5, 8, 10"),
         (METHODS, "@@ class A:\n@@ def g():\n-    z", "'@@ def g\\(\\):' under line 1"),
         (TWINS, " def a():\n@@\n+    x", "not clear where"),
         (TWINS, "@@ -2,1 +2,2 @@\n+    x", "not clear where"),
@@ -131,6 +159,12 @@ def test_a_doubt_is_a_refusal(text, hunks, message):
 )
 def test_the_model_is_told_of_places_that_were_passed_over(hunks, notes):
     assert patched(TWINS, hunks)[1] == notes
+
+
+def test_the_model_is_told_of_the_other_blocks_of_a_repeated_anchor():
+    assert patched(RUNS, f"{AGAIN}-    end")[1] == [
+        "f: hunk 2 went to line 5. It also fits at lines 3, 8, 10, where nothing was changed."
+    ]
 
 
 @pytest.mark.parametrize("hint", ["@@ def save(p):", "@@ -5 +5 @@ def save(p):"])

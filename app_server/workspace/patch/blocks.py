@@ -11,8 +11,12 @@ from itertools import accumulate
 _INDENT = re.compile(r"[^\S\f]*")
 # A line like this can stand level with a block's first line and still be part of the block.
 _CONTINUATION = re.compile(
-    r"[)\]}#/*]|\W*$|(else|elif|except|finally|catch|where)\b|(public|protected|private)\s*:"
+    r"[)\]}]|[^\w/*]*$|(else|elif|except|finally|catch|where)\b|(public|protected|private)\s*:"
 )
+# So can a comment or a directive, at any level.
+_ASIDE = re.compile(r"#|//|/\*|\*/|\*.*\*/$")
+# These only begin like a comment: `#footer {` in CSS, or `#run() {` in JavaScript.
+_NAME_WITH_HASH = re.compile(r"#(?!else\b|endif\b)\w[\w-]*(.*\{\s*(/[/*].*)?)?$")
 
 
 def indent_of(line: str) -> str:
@@ -62,10 +66,14 @@ def overlapping(starts: Sequence[int], length: int, blocks: Sequence[range]) -> 
 def _next_block(lines: Sequence[str], start: int, depth: int) -> int:
     for index in range(start, len(lines)):
         is_outside = depth_of(lines[index]) <= depth
-        if (
-            is_outside
-            and not _CONTINUATION.match(lines[index].strip())
-            and opens_block(lines, index)
-        ):
+        if is_outside and not _continues_block(lines, index) and opens_block(lines, index):
             return index
     return len(lines)
+
+
+def _continues_block(lines: Sequence[str], index: int) -> bool:
+    line = lines[index].strip()
+    if not _ASIDE.match(line):
+        return bool(_CONTINUATION.match(line))
+    brace_below = "".join(lines[index + 1 : index + 2]).strip() == "{"
+    return not _NAME_WITH_HASH.match(line + "{" * brace_below)

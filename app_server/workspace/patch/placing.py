@@ -83,8 +83,13 @@ class Placer:
         start = self.cursor
         if hunk.line is not None:
             start = min(start, max((at for at in found if at < hunk.line), default=start))
+        passed, later = [at for at in found if at < start], [at for at in found if at >= start]
+        if not passed or not hunk.quoted or hunk.line is not None:
+            return later or passed[-1:]
         # A second hunk in one function names the anchor that the first has passed.
-        return [index for index in found if index >= start] or found[-1:]
+        if self.cursor <= blocks_at(self.lines.texts, passed[-1:])[0].stop:
+            return [passed[-1], *later]
+        return later or passed
 
     def _inner_anchor(self, anchor: str, outer: list[range]) -> list[int]:
         groups = list(self.lines.anchor_matches(anchor))
@@ -141,17 +146,23 @@ class Placer:
         ]
         if hunk.at_end:
             matches = matches[-1:]
-        if not blocks:
-            later = [at for at in matches if at >= self.cursor or at + 1 == hunk.line]
-            exact = self._exact(hunk, matches)
-            if later and exact and exact[-1] < later[0]:
-                raise self._ambiguity(matches)  # It is either out of order or misquoted.
-            if later or len(exact or matches) == 1:
-                return self._choose(self._best(hunk, later or matches, blocks), matches)
         # A hunk may start above a block, since models repeat the anchor as context.
-        elif inside := overlapping(matches, count, blocks):
-            return self._choose(self._best(hunk, inside, blocks), inside)
-        elif below := self._past_block(hunk, blocks[0], matches):
+        places = overlapping(matches, count, blocks) if blocks else matches
+        later = [at for at in places if at >= self.cursor or at + 1 == hunk.line]
+        exact = self._exact(hunk, places)
+        if later and exact and exact[-1] < later[0]:
+            raise self._ambiguity(places)  # It is either out of order or misquoted.
+        if (
+            later
+            and len(blocks) > 1
+            and blocks[0].start < self.cursor <= blocks[0].stop <= later[0]
+        ):
+            blocks = blocks[1:]  # The hunk is not for the rest of the block of the one before.
+        if later or len(exact or places) == 1:
+            return self._choose(self._best(hunk, later or places, blocks), places)
+        if blocks and places:
+            raise self._ambiguity(places)
+        if blocks and (below := self._past_block(hunk, blocks[0], matches)):
             remark = f" That is past the block of '@@ {hunk.anchors[-1]}'."
             return self._choose(self._best(hunk, below, blocks), below, remark)
         raise self._mismatch(hunk, blocks)
