@@ -10,6 +10,7 @@ from app_server.text import UnicodeDammit
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 # Any bytes are valid in those two, so text in them is known by what it has and lacks.
 _CONTROL, _ASCII = re.compile(rb"[\x01-\x06\x0e-\x19]"), re.compile(rb"[\t-~]")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f\udc80-\udcff]")  # Escaped bytes do not count.
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -19,7 +20,7 @@ class Decoded(NamedTuple):
 
 
 def decoded(data: bytes) -> Decoded | None:
-    """None if it is not text."""
+    """None if it is not text. The text encodes to the same bytes again, but for a BOM."""
     if b"\0" in data or data.startswith(_WIDE_MARKS):
         return None
     found = UnicodeDammit(data, known_definite_encodings=_ENCODINGS)
@@ -30,6 +31,19 @@ def decoded(data: bytes) -> Decoded | None:
     if encoding != "utf-8" and is_unlikely:
         return None
     return Decoded(found.unicode_markup or "", encoding)
+
+
+def decoded_for_model(data: bytes) -> Decoded | None:
+    """As `decoded`, but UTF-8 with some damage is still UTF-8, with U+FFFD for the stray bytes."""
+    found = decoded(data)
+    if found and found.encoding != "utf-8" and has_utf8_characters(data):
+        return Decoded(data.decode(errors="replace"), "utf-8")
+    return found
+
+
+def has_utf8_characters(data: bytes) -> bool:
+    """Beyond ASCII. A file that has some, and other bytes too, is UTF-8 with some damage."""
+    return bool(_BEYOND_ASCII.search(data.decode(errors="surrogateescape")))
 
 
 def encoding_of(data: bytes) -> str | None:

@@ -18,7 +18,7 @@ from app_server.tools.file_calls.arguments import ReadArguments
 from app_server.tools.masking import current_masks
 from app_server.tools.view_image import show_image
 from app_server.workspace.buffers import Unsaved, read_as_edited
-from app_server.workspace.encodings import decoded
+from app_server.workspace.encodings import decoded_for_model
 from protocol.items import CommandExecutionItem, CommandExecutionOutputDeltaNotification, ReadAction
 
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -105,6 +105,6 @@ def _masked_text(real: Path, name: str, unsaved: Unsaved, masks: Masks) -> str:
     if content is None or content.is_folder:
         fault, folder = ("is a folder", real) if content else ("does not exist", real.parent)
         raise ToolError(f"{name} {fault}. To list files, run `ls` in {folder}.")
-    if not content.is_file or (found := decoded(content.data)) is None:
+    if not content.is_file or (found := decoded_for_model(content.data)) is None:
         raise ToolError(f"{name} is not a text file that this tool can read. Use a command.")
     return masks.apply(found.text)

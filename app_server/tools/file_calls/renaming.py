@@ -51,7 +51,7 @@ async def rename(context: ToolContext, call_id: str, arguments: CodeArguments) -
             raise PatchError(f"{call.client_paths.relative(path)} has just changed. Try again.")
         return masks.apply(after[path])
 
-    rewrites = [Rewrite(str(path), partial(change, path)) for path in after]
+    rewrites = [Rewrite(str(path), partial(change, path), for_model=False) for path in after]
     return await run.run(rewrites, context.settings.cwd)
 
 

@@ -6,12 +6,11 @@ written in the file's own encoding.
 """
 
 import codecs
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from app_server.workspace.encodings import encoding_of
+from app_server.workspace.encodings import encoding_of, has_utf8_characters
 from app_server.workspace.patch.lines import FileLines, View
 from app_server.workspace.patch.matching import NOT_ASCII, NOT_UTF8, Lines
 from app_server.workspace.patch.nearest import excerpt
@@ -20,7 +19,6 @@ from app_server.workspace.patch.spacing import respaced
 from app_server.workspace.patch.syntax import Hunk, PatchError
 
 _BOM = "\ufeff"
-_BEYOND_ASCII_IN_UTF8 = re.compile(r"[^\x00-\x7f\udc80-\udcff]")
 
 Tell = Callable[[str], None]
 
@@ -52,8 +50,7 @@ class _Document:
         self.ends = View(self.file.count, self.file.end)
         encoding = encoding_of(data)
         self.lines = Lines(self.texts, foreign=encoding != "utf-8" and not _is_utf8(self.texts))
-        # A file that has other characters in UTF-8 is UTF-8 with some damage.
-        is_mixed = self.lines.foreign and any(map(_BEYOND_ASCII_IN_UTF8.search, self.texts))
+        is_mixed = self.lines.foreign and has_utf8_characters(data)
         self.encoding = "utf-8" if is_mixed else encoding or "utf-8"
         self.removed: set[int] = set()
         self.inserted: defaultdict[int, list[tuple[str, str]]] = defaultdict(list)

@@ -6,17 +6,23 @@ checked, shown and approved is the file that will be written.
 
 import codecs
 import os
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
-from app_server.workspace.encodings import decoded, encoding_of
+from app_server.workspace.encodings import decoded, decoded_for_model
 from app_server.workspace.files import Change, Content
 from app_server.workspace.patch.hunks import Tell, apply_hunks
+from app_server.workspace.patch.replacing import with_line_ends_of
 from app_server.workspace.patch.syntax import Add, Delete, Operation, PatchError, Rewrite, Update
 from app_server.workspace.paths import real_entry
-from app_server.workspace.presentation import with_text
 
 _MAX_LINKS = 40
+_LINE = re.compile(rb"[^\r\n]+")
+_UNKNOWN = "\ufffd".encode()
 
 Reader = Callable[[Path], Content | None]
 
@@ -65,8 +71,13 @@ class _Draft:
         replaced = self.before[path]
         mode = replaced.mode if replaced and replaced.is_file else None
         self.after[path] = Content(operation.text.encode(), mode)
-        if replaced and replaced.is_file and encoding_of(replaced.data) not in (None, "utf-8"):
-            self.after[path] = with_text(replaced, operation.text)
+        if replaced and replaced.is_file and (before := decoded_for_model(replaced.data)):
+            text = with_line_ends_of(before.text, operation.text)
+            data = text.encode()  # UTF-8 stands in for an encoding that lacks a character.
+            with suppress(UnicodeEncodeError):
+                data = text.encode(before.encoding)
+            mark = _mark_of(replaced.data)
+            self.after[path] = Content(mark + data.removeprefix(mark), mode)
 
     def delete(self, operation: Delete) -> None:
         path = self.locate(self.cwd / operation.path)
@@ -105,15 +116,17 @@ class _Draft:
                 raise error if target == path else _dangling(name, target) from None
             return
         content = self._existing(target, name)
-        if (before := decoded(content.data)) is None:
+        decode = decoded_for_model if operation.for_model else decoded
+        if (before := decode(content.data)) is None:
             raise PatchError(f"{name} is not a text file that this tool can edit. Use a command.")
-        mark = codecs.BOM_UTF8 * content.data.startswith(codecs.BOM_UTF8)
         try:
             data = operation.change(before.text).encode(before.encoding)
         except UnicodeEncodeError as error:
             lacking = error.object[error.start]
             raise PatchError(f"{name} is in {before.encoding}, which lacks {lacking!r}.") from None
-        self.after[target] = Content(mark + data, content.mode)
+        if "\ufffd" in before.text:
+            data = _with_stray_bytes(data, content.data, name)
+        self.after[target] = Content(_mark_of(content.data) + data, content.mode)
 
     def changes(self) -> list[Change]:
         moves = {
@@ -148,6 +161,39 @@ class _Draft:
                 return path
             path = self.locate(path.parent / os.fsdecode(content.data))
         raise PatchError(f"{name} is a link that leads in a circle.")
+
+
+def _mark_of(data: bytes) -> bytes:
+    return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
+
+
+def _with_stray_bytes(new: bytes, old: bytes, name: str) -> bytes:
+    """Give back to each line that was kept the bytes which the model saw as U+FFFD."""
+    originals: defaultdict[bytes, list[bytes]] = defaultdict(list)
+    for line in _LINE.findall(old):
+        if _UNKNOWN in (shown := line.decode(errors="replace").encode()):
+            originals[shown].append(line)
+    if all(set(lines) == {shown} for shown, lines in originals.items()):
+        return new  # Each U+FFFD is really in the file.
+    counts = Counter(_LINE.findall(new))
+    # Of lines that look alike and differ, it is known which is which only if all are kept.
+    restored = {
+        shown: cycle(lines)
+        for shown, lines in originals.items()
+        if len(set(lines)) == 1 or counts[shown] == len(lines)
+    }
+
+    def restore(line: re.Match[bytes]) -> bytes:
+        if line[0] in restored:
+            return next(restored[line[0]])
+        if _UNKNOWN in line[0]:
+            raise PatchError(
+                f"{name} has bytes that are not UTF-8, and the line {line[0].decode()!r} would put "
+                "U+FFFD in their place. Write the characters that are meant, or use a command."
+            )
+        return line[0]
+
+    return _LINE.sub(restore, new)
 
 
 def _dangling(name: str, target: Path) -> PatchError:

@@ -72,6 +72,7 @@ class Rewrite:
 
     path: str
     change: Callable[[str | None], str]
+    for_model: bool = True  # Otherwise the text is as editors and language servers are given it.
 
 
 @dataclass(frozen=True)
