@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
@@ -17,7 +17,12 @@ from app_server.tools.file_calls.arguments import EditArguments, WriteArguments
 from app_server.tools.file_calls.doubts import broken_syntax, invented_path, lost_lines
 from app_server.tools.file_calls.reading import ROOM_FOR_NOTES, page
 from app_server.tools.patching.run import PatchRun
-from app_server.workspace.patch.replacing import append_text, replace_text, with_line_ends_of
+from app_server.workspace.patch.replacing import (
+    append_text,
+    replace_text,
+    with_line_ends_of,
+    with_line_feeds,
+)
 from app_server.workspace.patch.syntax import PatchError, Rewrite
 
 _Change = Callable[[str | None], str]
@@ -56,7 +61,7 @@ async def write(context: ToolContext, call_id: str, arguments: WriteArguments) -
 
     def change(text: str | None) -> str:
         new = with_line_ends_of(text or "", arguments.content)
-        if text and text != new and not _has_seen(text, transcript):
+        if text and text != new and not _has_seen(text, _pieces(call_id, transcript)):
             shown = page(text, None, None, context.dialect.output_limit - ROOM_FOR_NOTES)
             raise PatchError(
                 f"{arguments.path} exists, and you have not seen all of it as it is now. Use edit "
@@ -93,17 +98,19 @@ def _with_doubts(change: _Change, name: str, cwd: Path, whole: bool, text: str |
 def _insists(call_id: str, transcript: Sequence[ModelItem]) -> bool:
     """Whether the model has made this very call before, and has seen what came of it."""
     calls = {x.call_id: (x.name, x.arguments) for x in transcript if isinstance(x, Call)}
-    before = takewhile(lambda x: not (isinstance(x, Call) and x.call_id == call_id), transcript)
+    before = _seen_before(call_id, transcript)
     answered = (calls.get(x.call_id) for x in before if isinstance(x, CallOutput))
     return calls.get(call_id) in answered
 
 
-def _has_seen(text: str, transcript: Sequence[ModelItem]) -> bool:
+def _seen_before(call_id: str, transcript: Sequence[ModelItem]) -> Iterator[ModelItem]:
+    """The outputs of a response come after all of its calls, so none of them is among these."""
+    return takewhile(lambda x: not (isinstance(x, Call) and x.call_id == call_id), transcript)
+
+
+def _has_seen(text: str, known: Iterable[str]) -> bool:
     """Whether what the model has read or written adds up to `text`, page by page."""
-    text, pieces = (
-        text.replace("\r\n", "\n"),
-        {x.replace("\r\n", "\n") for x in _pieces(transcript)},
-    )
+    text, pieces = with_line_feeds(text), set(map(with_line_feeds, known))
     reached, pending = {0}, [0]
     while pending and len(text) not in reached:
         at = pending.pop()
@@ -113,12 +120,15 @@ def _has_seen(text: str, transcript: Sequence[ModelItem]) -> bool:
     return len(text) in reached
 
 
-def _pieces(transcript: Sequence[ModelItem]) -> Iterator[str]:
+def _pieces(call_id: str, transcript: Sequence[ModelItem]) -> Iterator[str]:
     answered = {x.call_id for x in transcript if isinstance(x, CallOutput) and not x.failed}
-    for item in transcript:
+    for item in _seen_before(call_id, transcript):
         if isinstance(item, CallOutput) and item.content and isinstance(item.content[0], Text):
             yield (text := _AFTER.sub("", item.content[0].text))
             yield _BEFORE.sub("", text)
         elif isinstance(item, Call) and item.call_id in answered:
             with suppress(ValidationError):
                 yield WriteArguments.model_validate_json(item.arguments).content
+            with suppress(ValidationError):
+                if not (made := EditArguments.model_validate_json(item.arguments)).old_string:
+                    yield made.new_string
