@@ -16,6 +16,8 @@ from app_server.store.database import StoreError
 from app_server.tools.masking import EXPLANATION
 
 MAX_PARALLEL = 8
+# Tools of these kinds cannot change what makes another call fail.
+_INERT_KINDS = ("goal", "plan", "view")
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +64,11 @@ async def _run(turn: AgentTurn, call: Call, *, only_reads: bool) -> CallOutput:
     secrets, settings, config = turn.scope.thread.secrets, turn.spec.settings, turn.spec.config
     secrets.note_paths(call.arguments, settings.cwd)
     await secrets.look(settings, config)  # The call may print a secret and then replace it.
-    output = await _output_of(turn, call)
+    output, may_have_changed = await _output_of(turn, call)
     if turn.scope.thread.has_goal:
         turn.scope.thread.goal_tracker.progress.count_call(call, output)
-    note = turn.repeats.count(call, failed=output.failed, only_reads=only_reads)
+    may_have_changed &= not only_reads
+    note = turn.repeats.count(call, failed=output.failed, may_have_changed=may_have_changed)
     output = _masked(
         output.model_copy(update={"content": _with_note(output.content, note)}), secrets.masks
     )
@@ -89,27 +92,32 @@ def _masked(output: CallOutput, masks: Masks) -> CallOutput:
     return output.model_copy(update={"content": [first, *others]})
 
 
-async def _output_of(turn: AgentTurn, call: Call) -> CallOutput:
+async def _output_of(turn: AgentTurn, call: Call) -> tuple[CallOutput, bool]:
+    """Also says whether the call may have changed anything."""
     context = tool_context(turn)
     try:
         tool = turn.latest_spec().toolset.find(call.name, context.offered)
+        arguments = tool.parse(call)
+        unused = ", ".join(tool.unused_arguments(call, arguments))[:200]
         if turn.has_hooks:
             from app_server.agent.hooked.calls import run_hooked
 
-            parts, failed = await run_hooked(turn, context, tool, call.call_id, tool.parse(call))
+            result = await run_hooked(turn, context, tool, call.call_id, arguments)
         else:
-            parts, failed = await tool.run(context, call.call_id, tool.parse(call))
-        if unused := ", ".join(tool.unused_arguments(call))[:200]:
-            parts = _with_note(
-                parts, f"\n[These arguments are unknown, and had no effect: {unused}]"
-            )
+            result = await tool.run(context, call.call_id, arguments)
     except ToolError as error:
         if turn.outcomes and isinstance(error, RefusedError):
             turn.outcomes.any_refused = True
-        return failure_of(call, str(error))
+        return failure_of(call, str(error)), False
     except StoreError:
         raise
     except Exception as error:
         log.exception("the tool %s failed", call.name)
-        return failure_of(call, f"{call.name} failed with an internal error: {error!r}")
-    return CallOutput(call_id=call.call_id, content=parts, custom=call.custom, failed=failed)
+        return failure_of(call, f"{call.name} failed with an internal error: {error!r}"), False
+    parts = result.parts
+    if unused:
+        parts = _with_note(parts, f"\n[These arguments are unknown, and had no effect: {unused}]")
+    output = CallOutput(
+        call_id=call.call_id, content=parts, custom=call.custom, failed=result.failed
+    )
+    return output, not (result.changed_nothing or tool.kind in _INERT_KINDS)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
@@ -204,7 +205,10 @@ AGENT_TOOLS = (
     SPAWN_AGENT,
     _tool("send_input", "Message a sub-agent.", _Send, _send),
     _tool("wait_agent", "Wait for any sub-agent's result.", _Wait, _wait),
-    _tool("merge_agent", "Merge a sub-agent's worktree.", _Merge, _merge),
+    replace(
+        _tool("merge_agent", "Merge a sub-agent's worktree.", _Merge, _merge),
+        edits=lambda arguments: True,
+    ),
     _tool("close_agent", "Stop a sub-agent.", _Close, _close),
     _tool("resume_agent", "Undo close_agent.", _Resume, _resume),
 )

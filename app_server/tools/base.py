@@ -25,6 +25,20 @@ Arguments = TypeVar("Arguments", bound=BaseModel)
 ToolKind = Literal[
     "shell", "edit", "view", "plan", "question", "client", "mcp", "mcp_write", "agents", "goal"
 ]
+# Other harnesses' arguments that only explain a change to files, or ask for what is done anyway.
+_REMARKS = frozenset(
+    {"comment", "description", "explanation", "instruction", "instructions", "justification"}
+    | {"line_count", "purpose", "reason", "summary", "thought", "title"}
+)
+_AS_DONE_ANYWAY: Mapping[str, object] = {
+    "append": False,
+    "create_dirs": True,
+    "dry_run": False,
+    "encoding": "utf-8",
+    "expected_replacements": 1,
+    "mode": "w",
+    "overwrite": True,
+}
 
 
 class ToolContext(NamedTuple):
@@ -45,6 +59,7 @@ class ToolContext(NamedTuple):
 class ToolResult(NamedTuple):
     parts: list[Part]
     failed: bool = False  # A tool may also fail by raising `ToolError`.
+    changed_nothing: bool = False  # For certain, though its tool can change things.
 
 
 def text_result(text: str, *, failed: bool = False) -> ToolResult:
@@ -71,6 +86,10 @@ class Tool(Generic[Arguments]):
     # Other harnesses' names for it, in lower case. A client's tool of such a name comes first.
     aliases: tuple[str, ...] = ()
     raw_argument: str | None = None  # The argument that takes the whole input, if that is not JSON.
+    # Whether this call changes files, for a tool whose kind is not "edit".
+    edits: Callable[[Arguments], bool] = lambda arguments: False
+    # The arguments that it knows, but whose values in this call it does not act on.
+    unheeded: Callable[[Arguments], list[str]] = lambda arguments: []
 
     def spec(self, dialect: Dialect) -> ToolSpec:
         schema = schema_of(self.arguments)
@@ -86,15 +105,30 @@ class Tool(Generic[Arguments]):
         except ValidationError as error:
             raise ToolError(f"Invalid arguments for {call.name}: {explain(error)}") from None
 
-    def unused_arguments(self, call: Call) -> list[str]:
-        """Those of a call that `parse` has accepted."""
-        if self.kind in ("client", "mcp", "mcp_write") or not call.arguments.lstrip().startswith(
-            "{"
-        ):
-            return []
+    def unused_arguments(self, call: Call, arguments: Arguments) -> list[str]:
+        """Raises if the call would change files, and one of them may have asked for otherwise."""
+        unknown = self._unknown_arguments(call)
+        weighty = [
+            name
+            for name, value in unknown.items()
+            if name not in _REMARKS and _AS_DONE_ANYWAY.get(name) != value
+        ]
+        if weighty and (self.kind == "edit" or self.edits(arguments)):
+            raise ToolError(
+                f"{call.name} cannot honour these arguments: {', '.join(weighty)[:200]}. No file "
+                "was changed. If they matter, use another tool. If not, call it without them."
+            )
+        return [*unknown, *self.unheeded(arguments)]
+
+    def _unknown_arguments(self, call: Call) -> dict[str, object]:
+        """Those of a call that `parse` has accepted. A second spelling counts if it disagrees."""
+        is_json = call.arguments.lstrip().startswith("{")
+        if self.kind in ("client", "mcp", "mcp_write") or not is_json:
+            return {}
         given: dict[str, object] = from_json(call.arguments)
         for name, field in self.arguments.model_fields.items():
             alias = field.validation_alias
             spellings = alias.choices if isinstance(alias, AliasChoices) else [alias or name]
-            given.pop(next((str(each) for each in spellings if each in given), ""), None)
-        return [name for name, value in given.items() if value is not None]
+            used = next((given[str(each)] for each in spellings if str(each) in given), None)
+            given = {k: v for k, v in given.items() if k not in spellings or v != used}
+        return {name: value for name, value in given.items() if value is not None}

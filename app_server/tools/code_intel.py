@@ -32,5 +32,6 @@ CODE_INTEL = Tool(
     offered=lambda dialect: not dialect.lean,
     applies=lambda context: any(navigable_extensions(context)),
     parallel=lambda context, arguments: arguments.action != "rename",
+    edits=lambda arguments: arguments.action == "rename",
     aliases=("lsp",),
 )

@@ -81,6 +81,7 @@ SHELL = Tool(
     offered=lambda dialect: dialect.shell == "shell",
     parallel=_is_parallel,
     adapt=_adapt_shell,
+    unheeded=CommandArguments.unheeded,
     aliases=("bash", "run_command", "run_shell_command", "run_terminal_cmd", "execute_command"),
 )
 EXEC_COMMAND = Tool(
@@ -93,6 +94,7 @@ EXEC_COMMAND = Tool(
     offered=lambda dialect: dialect.shell == "exec_command",
     parallel=_is_parallel,
     adapt=lambda spec, dialect: _hiding(spec, dialect, "timeout_ms", "background"),
+    unheeded=CommandArguments.unheeded,
 )
 WRITE_STDIN = Tool(
     "write_stdin",

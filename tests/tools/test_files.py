@@ -105,6 +105,34 @@ def test_an_edit_keeps_encoding_and_line_ends(rig, encoding):
     assert path.read_bytes() == "café\r\nà\r\nb\r\nthree".encode(encoding)
 
 
+DAMAGED = "año\n".encode() + b"# caf\xe9\n# caf\xe8\nx = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (edit("a", "1", "ñ"), DAMAGED.replace(b"1", "ñ".encode())),
+        (write("a", "# caf\ufffd\n# caf\ufffd\nñ"), b"# caf\xe9\n# caf\xe8\n\xc3\xb1"),
+        (edit("a", "# caf\ufffd\n# caf\ufffd", "# café"), "año\n# café\nx = 1\n".encode()),
+        (edit("a", "\ufffd\nx", "\ufffd!\nx"), DAMAGED),
+        (edit("a", "# caf\ufffd\nx", "x"), DAMAGED),
+    ],
+)
+def test_utf8_with_stray_bytes_stays_utf8_and_keeps_them(rig, change, expected):
+    path = rig.write("a", DAMAGED)
+    shown, said = outputs(rig, read("a"), change)
+    assert (shown, path.read_bytes()) == ("año\n# caf\ufffd\n# caf\ufffd\nx = 1\n", expected)
+    assert ("not UTF-8" in said) == (expected == DAMAGED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+def test_a_file_that_is_deleted_and_added_keeps_encoding_and_line_ends(rig, encoding):
+    path = rig.write("a", "é\r\nb\r\n".encode(encoding))
+    patch = "*** Begin Patch\n*** Delete File: a\n*** Add File: a\n+é\n+c\n*** End Patch"
+    outputs(rig, call("apply_patch", {"patch": patch}))
+    assert path.read_bytes() == "é\r\nc\r\n".encode(encoding)
+
+
 def test_an_edit_needs_exactly_one_match(rig):
     rig.write("a", "x = 1\ny = 2\nx = 1\n")
     twice, missed, done = outputs(
@@ -165,14 +193,57 @@ def test_write_replaces_only_what_the_model_has_seen_as_it_is(rig, before, repla
     assert ("It holds:\none\n" in said) != replaces
 
 
-@pytest.mark.parametrize("ripgrep", [True, False])
-def test_search_by_content_and_by_name(rig, ripgrep):
+@pytest.mark.parametrize(
+    ("text", "first", "expected"),
+    [
+        ("theirs\n", read("a"), "theirs\n"),
+        ("theirs\n", write("a", "blind\n"), "theirs\n"),
+        (None, write("a", "its own\n"), "new\n"),
+        (None, edit("a", "", "its own\n"), "new\n"),
+    ],
+)
+def test_an_output_of_the_same_response_has_not_been_seen(rig, text, first, expected):
+    if text:
+        rig.write("a", text)
+    outputs(rig, [first, write("a", "new\n")])
+    assert rig.read("a") == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "more", "runs"),
+    [
+        ("write_file", {"append": True}, False),
+        ("write", {"overwrite": False}, False),
+        ("write", {"file_path": "b"}, False),
+        ("edit", {"dry_run": True}, False),
+        ("apply_patch", {"workdir": "sub"}, False),
+        ("write", {"append": False, "description": "Why.", "file_path": "a"}, True),
+        ("edit", {"explanation": "Why.", "expected_replacements": 1}, True),
+    ],
+)
+def test_an_unknown_argument_that_may_matter_stops_a_change(rig, tool, more, runs):
+    rig.write("a", "old\n")
+    arguments = {
+        "edit": {"path": "a", "old_string": "old", "new_string": "new"},
+        "apply_patch": {"patch": "*** Begin Patch\n*** Delete File: a\n*** End Patch"},
+    }.get(tool, {"path": "a", "content": "new\n"})
+    said = outputs(rig, read("a"), call(tool, arguments | more))[1]
+    assert rig.read("a") == ("new\n" if runs else "old\n")
+    assert next(iter(more)) in said
+
+
+def install_searchers(rig, ripgrep):
     folder = rig.root / "bin"
     folder.mkdir()
     for program in ("grep", "find", "bwrap", "git", *["rg"] * ripgrep):
         real = programs.apt("rg", "ripgrep") if program == "rg" else shutil.which(program)
         (folder / program).symlink_to(real)
     rig.configure(shell_environment_policy={"set": {"PATH": str(folder)}})
+
+
+@pytest.mark.parametrize("ripgrep", [True, False])
+def test_search_by_content_and_by_name(rig, ripgrep):
+    install_searchers(rig, ripgrep)
     for name in ("src/a.py", "src/deep/b.py", "c.txt", ".git/d.py"):
         rig.write(name, "first\n-Needle $(x)\n")
     lines, names, nothing = outputs(
@@ -189,6 +260,48 @@ def test_search_by_content_and_by_name(rig, ripgrep):
     assert (found(names), nothing) == (["src/a.py", "src/deep/b.py"], "No matches.")
     kinds = [x["commandActions"][0]["type"] for x in rig.turn.items("commandExecution")]
     assert kinds == ["search", "listFiles", "search"]
+
+
+@pytest.mark.parametrize("ripgrep", [True, False])
+def test_a_search_finds_the_file_or_says_that_its_form_is_not_supported(rig, ripgrep):
+    install_searchers(rig, ripgrep)
+    rig.write("src/ui/a.ts", "port = 8080\n")
+    rig.write("src/ui/b.js", "sport\n")
+    root, outside = rig.workspace, rig.outside
+    cases = [
+        ("glob", {"pattern": "**/*.{ts,tsx}"}, True),
+        ("glob", {"pattern": "./src/**/*.ts"}, True),
+        ("glob", {"pattern": "**/ui/**/*.ts"}, True),
+        ("glob", {"pattern": f"{root}/src/**/*.ts"}, True),
+        ("glob", {"pattern": f"{root}/src/ui/*.ts", "path": "src"}, True),
+        ("glob", {"pattern": "!*.js"}, ripgrep),
+        ("glob", {"pattern": f"{outside}/*.ts"}, False),
+        ("glob", {"pattern": "../*.ts"}, False),
+        ("grep", {"pattern": r"port = \d+"}, True),
+        ("grep", {"pattern": r"= [\w]+"}, True),
+        ("grep", {"pattern": "(?i)^PORT"}, True),
+        ("grep", {"pattern": "port", "glob": "*.{ts,tsx}"}, True),
+        ("grep", {"pattern": "port", "glob": "./src/**/*.ts"}, ripgrep),
+        ("grep", {"pattern": "port", "glob": "ui/*.ts", "path": "src"}, ripgrep),
+        ("grep", {"pattern": "port", "glob": "src/ui/*.ts", "path": "src"}, ripgrep),
+        ("grep", {"pattern": "port", "glob": "src/**/*.ts", "path": str(root)}, ripgrep),
+    ]
+    said = outputs(rig, [call(tool, arguments) for tool, arguments, _ in cases])
+    for (_, arguments, finds), text in zip(cases, said, strict=True):
+        assert ("ui/a.ts" if finds else "not supported") in text, arguments
+        assert "b.js" not in text, arguments
+
+
+def test_the_shell_honours_or_names_each_argument(rig):
+    yielded, unknown, twice = outputs(
+        rig,
+        call("shell", {"command": "sleep 5", "yield_time_ms": 1}),
+        call("shell", {"command": "true", "sandbox_permissions": "with_escalated_permissions"}),
+        call("shell", {"command": "true", "timeout": 5, "timeout_ms": 30_000}),
+    )
+    assert "session ID" in yielded
+    assert "had no effect: sandbox_permissions" in unknown
+    assert "had no effect: timeout" in twice
 
 
 def test_other_harnesses_spellings_run_and_an_unknown_argument_is_named(rig):
@@ -235,6 +348,28 @@ def test_a_test_that_fails_between_changes_is_no_repeat(rig):
     steps = [[call("shell", {"command": "false"}), write(f"f{n}", "x")] for n in range(9)]
     said = outputs(rig, *(step for pair in steps for step in pair))
     assert (len(said), any("has now failed" in x for x in said)) == (18, False)
+
+
+def shell(command):
+    return call("shell", {"command": command})
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_loop"),
+    [
+        (lambda n: [shell(f"echo {n} > n; false"), shell("grep 9 n")], False),
+        (lambda n: [edit("a", " " * n + "absent", "x")], False),
+        (lambda n: [shell("touch x; false"), shell("touch y; false")], True),
+        (lambda n: [edit("a", "absent", "x"), edit("a", f"absent {n}", "x")], True),
+        (lambda n: [edit("a", "absent", "x"), shell(f"cat absent{n}")], True),
+        (lambda n: [edit("a", "absent", "x"), call("update_plan", {"plan": []})], True),
+        (lambda n: [edit("a", "absent", "x"), edit("a", "text", "text")], True),
+    ],
+)
+def test_only_what_may_have_changed_something_breaks_a_run_of_failures(rig, steps, is_loop):
+    rig.write("a", "text\n")
+    said = outputs(rig, *(step for n in range(4) for step in steps(n)))
+    assert any("has now failed" in x for x in said) == is_loop
 
 
 def test_write_follows_a_dangling_link_as_far_as_the_sandbox_allows(rig):

@@ -78,6 +78,23 @@ class CommandArguments(Frozen):
             return self.timeout_ms and self.timeout_ms / 1000
         return self.timeout if self.timeout <= LONGEST_IN_SECONDS else self.timeout / 1000
 
+    @property
+    def wants_session(self) -> bool:
+        """Whether a slow command is left running, rather than waited for."""
+        return bool(self.background) or self.yield_time_ms is not None
+
+    def unheeded(self) -> list[str]:
+        names = []
+        if (
+            self.sandbox_permissions
+            and not self.escalate
+            and self.sandbox_permissions != "use_default"
+        ):
+            names.append('sandbox_permissions (unless it is "require_escalated")')
+        if self.timeout and self.timeout_ms:
+            names.append("timeout (beside timeout_ms)")
+        return names
+
     def shell_and_script(self) -> tuple[str, str]:
         """An argv becomes a script too, so that rules, approvals and errors have one form."""
         match self.command:
@@ -92,6 +109,10 @@ class SessionArguments(CommandArguments):
     command: str | SkipJsonSchema[list[str]] = Field(
         validation_alias=AliasChoices("cmd", "command"), description="The command line."
     )
+
+    @property
+    def wants_session(self) -> bool:
+        return True
 
 
 class InputArguments(Frozen):

@@ -25,7 +25,6 @@ from app_server.tools.commands.arguments import (
     YIELD_MS,
     CommandArguments,
     InputArguments,
-    SessionArguments,
 )
 from app_server.tools.commands.heredoc import NAMES, Patch, find_patch
 from app_server.tools.masking import current_masks, refuse_masks
@@ -67,7 +66,8 @@ async def run_command(
     terminal = await _run_in_terminal(context, call_id, arguments, cwd)
     if not terminal.gone.is_set():
         context.turn.spawn(_stop_on_interrupt, context.turn, terminal)
-    return await _result(context, terminal, arguments.max_output_tokens)
+    result = await _result(context, terminal, arguments.max_output_tokens)
+    return result._replace(changed_nothing=only_reads(script))
 
 
 async def write_stdin(context: ToolContext, arguments: InputArguments) -> ToolResult:
@@ -102,10 +102,7 @@ async def _run_in_terminal(
 ) -> Terminal:
     """Returns when the command exits, or when it is time to hand the model its session."""
     turn, terminals = context.turn, context.turn.thread.terminals
-    session, tty = (
-        isinstance(arguments, SessionArguments) or arguments.background,
-        bool(arguments.tty),
-    )
+    session, tty = arguments.wants_session, bool(arguments.tty)
     timeout = arguments.timeout_seconds or (math.inf if session else TIMEOUT_MS / 1000)
     patience = _seconds(
         arguments.yield_time_ms, BACKGROUND_MS if arguments.background else YIELD_MS

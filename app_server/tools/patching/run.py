@@ -60,7 +60,8 @@ class PatchRun:
         proposed, shown = await to_thread.run_sync(self._plan, patch, cwd, unsaved)
         if not proposed:
             unchanged = f"{_UNCHANGED} The files are already as the patch would leave them."
-            return text_result(shorten("\n".join([unchanged, *self.notes]), self.limit))
+            result = text_result(shorten("\n".join([unchanged, *self.notes]), self.limit))
+            return result._replace(changed_nothing=True)
         return await self.make(proposed, shown, unsaved)
 
     async def make(
