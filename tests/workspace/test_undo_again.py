@@ -87,6 +87,15 @@ def test_a_redo_of_several_turns_leaves_out_one_that_was_rejected(rig, thread, d
     assert "bad" in restore(rig, rejected, "redo")["restored"]
 
 
+def test_a_turn_that_was_rewound_and_tried_again_does_not_come_back(rig, thread, do):
+    rig.write("a", LINES)
+    thread.request("treadle/thread/undo", fromTurnId=do("sed -i s/one/bad/ a").id)
+    do("sed -i s/one/good/ a")
+    for verb in ("undo", "redo"):
+        assert thread.request(f"treadle/thread/{verb}", fromTurnId=None)["applied"]
+    assert rig.read("a") == LINES.replace("one", "good")
+
+
 def test_turns_that_were_taken_back_in_two_steps_come_back(rig, thread, do, undo):
     first, second = do("touch a"), do("touch b")
     for turn in (second, first):

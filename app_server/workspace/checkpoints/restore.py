@@ -173,14 +173,33 @@ def _save(repository: Repository, records: list[TurnChanges], run: _Run, order: 
                     _mark_redone(record, path, part, session)
                 else:
                     _mark_undone(record, path, part, session, whole=order.whole)
+        if order.whole and not order.redo:
+            _reject_superseded(records, run.plan, session)
         # The turn that is saved last is the first for `treadle undo --redo`.
         for record, (undone, rejected, tried) in reversed(list(zip(records, marks, strict=True))):
             record.tried = not order.redo and (record.tried or order.paths is None)
             if (record.undone, record.rejected) != (undone, rejected):
                 session.save(record)
             elif record.tried != tried:
-                (saved, *_) = repository.turns(turn_id=record.turn_id)
-                session.save(record, session.summary(saved.commit).saved)
+                session.save(record, _last_saved(record, session))
+
+
+def _reject_superseded(records: list[TurnChanges], plan: Plan, session: Session) -> None:
+    """What stood undone when a later turn ran was given up, and must not come back with that."""
+    parts = [(path, *each) for path, parts in plan.parts.items() for each in parts]
+    newest = max((record.order for _, record, x in parts if x.before != x.after), default=0)
+    idle = [(path, record) for path, record, part in parts if part.before == part.after]
+    turns = {record.turn_id for _, record in idle}
+    superseded = {
+        x.turn_id for x in records if x.turn_id in turns and _last_saved(x, session) < newest
+    }
+    for path, record in idle:
+        if record.turn_id in superseded:
+            record.rejected.add(path)
+
+
+def _last_saved(record: TurnChanges, session: Session) -> int:
+    return session.summary(session.repository.turns(turn_id=record.turn_id)[0].commit).saved
 
 
 def _mark_undone(
