@@ -93,7 +93,7 @@ async def undo(worktree: Worktree, home: Home, buffers: Buffers, named: set[str]
 
         async def take_back(group: Group) -> None:
             if await writer.attempt(group, partial(_stored_changes, worktree, group)):
-                ledger.bases |= by_group[group].bases
+                ledger.take_back(by_group[group])
                 latest.remove(by_group[group])
 
         made = (folder for each in latest for folder in each.new_folders)
@@ -190,12 +190,12 @@ def _record(
             source = relative(change.moved_from) if change.moved_from else None
             sides = store(change.before), store(change.after)
             merged.written.append(Step(relative(change.path), *sides, source))
+    ledger = holdings.ledger
     for step, change in zip(group, asked, strict=True):
-        merged.bases[step.path] = step.before
+        merged.bases[step.path] = ledger.bases.get(step.path, holdings.start.version(step.path))
         content = change.after and step.after and Content(change.after.data, step.after.mode)
-        holdings.ledger.bases[step.path] = store(content)
-        with suppress(ValueError):
-            holdings.ledger.inherited.remove(step.path)
+        ledger.bases[step.path] = store(content)
+        ledger.applied_at[step.path] = holdings.shared_commit
     return merged
 
 

@@ -1,7 +1,8 @@
-"""Keeps the base of each file true to what a worktree and its checkout have in common.
+"""Finds each file's base: the latest version that a worktree and its checkout have in common.
 
-An apply would otherwise make a change again that the user has since moved or reverted, or leave out
-one that the checkout has lost. Every call here blocks, and changes the ledger only in memory.
+The ledger knows what was copied and applied. Git and a fork's origin can bring both sides further,
+and an apply would otherwise make such a change again where the user has since moved or reverted
+it. That is worked out anew each time, since a rebase can be taken back. Every call here blocks.
 """
 
 import os
@@ -11,86 +12,101 @@ from functools import cache
 from pathlib import Path
 
 from app_server.config.worktrees import place_of
+from app_server.workspace.diffs import lines_apart
 from app_server.workspace.files import Content, read_content
 from app_server.workspace.merging import ConflictError, carry_over
 from app_server.worktrees.copying import GITLINK, KEPT_MODE_BITS, git_mode
 from app_server.worktrees.git import Git, GitError
-from app_server.worktrees.records import Ledger, Start, Step, Version
-from app_server.worktrees.worktree import Worktree, version_of
+from app_server.worktrees.records import Kept, Ledger, Start, Step, Version, Versions
+from app_server.worktrees.worktree import Worktree
 
 
-def follow_shared_commits(worktree: Worktree, start: Start, ledger: Ledger, head: str) -> None:
-    """The thread may have rebased on the user's newer commits, or merged them."""
-    old, new = ledger.shared_commit or start.head, ""
-    with suppress(GitError):  # The checkout may be on a branch with no commit, or gone.
-        new = worktree.git.line("merge-base", head, _head_of_checkout(worktree), may_fail=True)
-    if not new or new == old or worktree.git.line("merge-base", old, new, may_fail=True) != old:
-        return
-    for path, before, after, _ in steps_between(worktree, old, new):
-        base = ledger.base(path, start)
-        if (base and base.blob) == (before and before.blob):
-            ledger.bases[path] = after and after._replace(mode=_mode_on_disk(worktree, path, after))
-            continue
-        with suppress(ConflictError):
-            moved = carry_over(*map(worktree.content, (before, after, base)))
-            ledger.bases[path] = worktree.store(moved, start)
-    ledger.shared_commit = new
+def shared_commit(worktree: Worktree, start: Start, kept: Kept | None, head: str) -> str:
+    """The newest that the checkout has, of the worktree's history or of the work that was kept."""
+    if kept or head != start.head:
+        with suppress(GitError):  # The checkout may be on a branch with no commit, or gone.
+            theirs = _head_of_checkout(worktree)
+            if kept and _has(worktree, theirs, kept.commit) and _has(worktree, head, kept.head):
+                return _merge_base(worktree, theirs, head, kept.commit)
+            return _merge_base(worktree, theirs, head) or start.head
+    return start.head
 
 
-def follow_origin(worktree: Worktree, start: Start, ledger: Ledger) -> None:
-    """What a fork began with may have been applied since, from the worktree that it copied."""
-    for path in list(ledger.inherited):
-        with suppress(ConflictError, OSError):
-            theirs = read_content(Path(worktree.place.checkout, path))
-            sides = [worktree.content(ledger.bases[path]), worktree.content(start.version(path))]
-            before, after, now = (
-                side and Content(side.data, 0o100644) for side in (*sides, theirs)
-            )
-            if carry_over(before, after, now) == now:
-                ledger.bases[path] = start.version(path)
-                ledger.inherited.remove(path)
-
-
-def forget_lost_applies(worktree: Worktree, start: Start, ledger: Ledger) -> None:
-    """The latest applies count as undone if nothing of them is left, as after `git reset --hard`.
-
-    Not if git has their files: the user may have committed them, and gone to another branch.
-    """
+def present_bases(
+    worktree: Worktree, start: Start, ledger: Ledger, head: str, shared: str
+) -> Versions:
+    """For the paths whose base is not their version at the start."""
+    bases = ledger.bases | dict(_applied_by_origin(worktree, start, ledger))
+    tips = {head, ledger.kept.commit} if ledger.kept else {head}
 
     @cache
-    def blob_now(path: str) -> str | None:
-        content = read_content(Path(worktree.place.checkout, path))
-        return version_of(content, start).blob if content else None
+    def steps_from(commit: str) -> dict[str, Step]:
+        # Going back is right only if it is the worktree that no longer has the commit.
+        if commit == start.head or any(_has(worktree, tip, commit) for tip in tips):
+            commit = _merge_base(worktree, commit, shared) or shared
+        return {step.path: step for step in steps_between(worktree, commit, shared)}
 
-    def is_in_git(blob: str) -> bool:
-        return bool(
-            worktree.git.run("cat-file", "--batch-check", feed=f"{blob}\n".encode()).split()[2:]
-        )
-
-    first: dict[str, str | None] = {}
-    last: dict[str, str | None] = {}
-    for position in reversed(range(len(ledger.applies))):
-        for step in (step for merged in ledger.applies[position] for step in merged.written):
-            first[step.path] = step.before and step.before.blob
-            last.setdefault(step.path, step.after and step.after.blob)
-        with suppress(OSError):
-            if first == last or any(blob_now(path) != blob for path, blob in first.items()):
-                continue
-            results = (blob for path, blob in last.items() if blob and blob != first[path])
-            if not all(map(is_in_git, results)):
-                for merged in (x for apply in reversed(ledger.applies[position:]) for x in apply):
-                    ledger.bases |= merged.bases
-                del ledger.applies[position:]
-                return
+    for commit in {start.head, *ledger.applied_at.values()} - {shared}:
+        with suppress(GitError):  # Git may have dropped a commit that was given up.
+            for path, step in steps_from(commit).items():
+                if ledger.applied_at.get(path, start.head) == commit:
+                    base = bases[path] if path in bases else start.version(path)
+                    bases[path] = _moved(worktree, start, base, step)
+    return bases
 
 
 def steps_between(worktree: Worktree, old: str, new: str) -> Iterator[Step]:
     """Of two commits' files, with git's modes. Submodules are left out."""
-    trees = worktree.git.tree(old), worktree.git.tree(new)
+    trees = (worktree.git.tree(old), worktree.git.tree(new)) if old != new else ({}, {})
     for path in {path for path, _ in trees[0].items() ^ trees[1].items()}:
         before, after = (Version(*tree[path]) if path in tree else None for tree in trees)
         if not any(side and side.mode == GITLINK for side in (before, after)):
             yield Step(path, before, after)
+
+
+def _moved(worktree: Worktree, start: Start, base: Version | None, step: Step) -> Version | None:
+    """`base`, with the change that commits have made to its file."""
+    path, before, after, _ = step
+    after = after and after._replace(mode=_mode_on_disk(worktree, path, after))
+    if (base and base.blob) == (before and before.blob):
+        return after
+    old, new, current = map(worktree.content, (before, after, base))
+    if old and new and current and b"\r\n" in current.data and b"\r" not in old.data + new.data:
+        old, new = (Content(x.data.replace(b"\n", b"\r\n"), x.mode) for x in (old, new))
+    with suppress(ConflictError):
+        return worktree.store(carry_over(old, new, current), start)
+    # Both sides have had either version. The later is the one that the thread went on from.
+    with suppress(OSError):
+        now = read_content(worktree.root / path)
+        ours, theirs, data = ((x or Content(b"")).data for x in (current, new, now))
+        if lines_apart(theirs, data) < lines_apart(ours, data):
+            return worktree.store(new, start)
+    return base
+
+
+def _applied_by_origin(
+    worktree: Worktree, start: Start, ledger: Ledger
+) -> Iterator[tuple[str, Version | None]]:
+    """What a fork began with may have been applied since, from the worktree that it copied."""
+    applied = {path for apply in ledger.applies for merged in apply for path in merged.bases}
+    for path in set(ledger.inherited) - applied:
+        with suppress(ConflictError, OSError):
+            sides = (
+                worktree.content(ledger.bases[path]),
+                worktree.content(start.version(path)),
+                read_content(Path(worktree.place.checkout, path)),
+            )
+            before, after, now = (x and Content(x.data, git_mode(x.mode or 0)) for x in sides)
+            if carry_over(before, after, now) == now:
+                yield path, start.version(path)
+
+
+def _has(worktree: Worktree, tip: str, commit: str) -> bool:
+    return _merge_base(worktree, tip, commit) == commit
+
+
+def _merge_base(worktree: Worktree, *commits: str) -> str:
+    return worktree.git.line("merge-base", *commits, may_fail=True)
 
 
 def _head_of_checkout(worktree: Worktree) -> str:

@@ -14,10 +14,11 @@ from pathlib import Path
 
 from app_server.workspace.checkpoints.record import folders_above, is_among
 from app_server.workspace.files import open_folder, read_content, read_entry
-from app_server.worktrees.bases import follow_origin, follow_shared_commits, forget_lost_applies
+from app_server.worktrees.bases import present_bases, shared_commit
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.git import GitError
-from app_server.worktrees.records import Ledger, Start, Step, Version
+from app_server.worktrees.lost_applies import forget_lost_applies
+from app_server.worktrees.records import Ledger, Start, Step, Version, Versions
 from app_server.worktrees.worktree import Worktree, blob_digest, version_of
 
 # Running code or its tests leaves these behind, and nobody keeps work in them.
@@ -35,6 +36,8 @@ class Holdings:
     # What was written where git ignores it. A new folder stands for all in it.
     ignored: list[str] = field(default_factory=list)
     commits: int = 0
+    shared_commit: str = ""  # The newest that the checkout has too.
+    bases: Versions = field(default_factory=dict)  # The ledger's, as git has moved them on.
 
     @property
     def unsaved(self) -> list[str]:
@@ -51,24 +54,25 @@ class Holdings:
 def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
     """An ignored file or folder that is itself `named` counts as any other."""
     holdings = Holdings(start := worktree.start(), worktree.ledger())
-    forget_lost_applies(worktree, start, holdings.ledger)
-    follow_origin(worktree, start, holdings.ledger)
-    if (head := worktree.head(start)) != start.head:
-        follow_shared_commits(worktree, start, holdings.ledger, head)
+    ledger, head = holdings.ledger, worktree.head(start)
+    if ledger.kept and not _is_on_a_branch(worktree, ledger.kept.commit):
+        ledger.kept = None
+    forget_lost_applies(worktree, start, ledger)
+    holdings.shared_commit = shared_commit(worktree, start, ledger.kept, head)
+    bases = holdings.bases = present_bases(worktree, start, ledger, head, holdings.shared_commit)
     wanted = worktree.git.ignored(named)
     _walk(worktree, holdings, wanted)
-    for path in sorted({*start.files, *holdings.ledger.bases, *holdings.files}):
-        if (base := holdings.ledger.base(path, start)) != (now := holdings.files.get(path)):
+    for path in sorted({*start.files, *bases, *holdings.files}):
+        base = bases[path] if path in bases else start.version(path)
+        if base != (now := holdings.files.get(path)):
             holdings.changes[path] = Step(path, base, now)
     # The walk has asked about the new paths. These two kinds were known, and yet may be ignored.
-    known = {*start.included, *(holdings.ledger.bases.keys() - start.files.keys())}
+    known = {*start.included, *(bases.keys() - start.files.keys())}
     present = (x for x in known & holdings.changes.keys() if not is_among(x, wanted))
     for path in worktree.git.ignored(x for x in present if _has_no_link_above(worktree.root, x)):
         del holdings.changes[path]
         holdings.ignored.append(path)
     holdings.ignored.sort()
-    if (kept := holdings.ledger.kept) and not _is_on_a_branch(worktree, kept.commit):
-        holdings.ledger.kept = None
     if tips := {head, *_left_behind(start)} - {start.head}:
         others = ("--not", start.head, "--branches", "--tags", "--remotes")
         count = worktree.git.line("rev-list", "--count", "--ignore-missing", *tips, *others)
@@ -93,7 +97,7 @@ def _is_on_a_branch(worktree: Worktree, commit: str) -> bool:
 
 def _walk(worktree: Worktree, holdings: Holdings, wanted: set[str]) -> None:
     """A level at a time, so that git is asked seldom and no ignored folder is entered."""
-    known = {*holdings.start.files, *holdings.ledger.bases, *wanted}
+    known = {*holdings.start.files, *holdings.bases, *wanted}
     for parent in {path.rpartition("/")[0] for path in known}:
         known.update((parent, *folders_above(parent)))
     level, inodes = [""], {"": worktree.root.stat().st_ino}

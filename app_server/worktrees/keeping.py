@@ -41,22 +41,25 @@ def keep(worktree: Worktree, branch: str | None, message: str) -> Branched:
     changed = _changed_since_start(git, holdings)
     head = worktree.head(start)
     # What the thread has committed, or taken from newer commits, and what it has stopped tracking.
-    steps = list(steps_between(worktree, start.head, head)) if head != start.head else []
-    committed = {step.path for step in steps}
+    steps = list(steps_between(worktree, start.head, head))
     untracked = git.ignored(step.path for step in steps if step.after is None)
-    present = {path for path in committed if _is_file_or_link(git.top, path)}
+    # A file that a sparse checkout lacked is not on disk, though nobody has removed it.
+    committed = {x.path for x in steps if x.path in start.files or x.before is None}
     work = {*(changed - committed), *holdings.changes}
+    # These differ from `head` only by what the user or the set-up command did at the start.
+    untouched = committed - holdings.changes.keys() - ledger.applied_at.keys()
     left_out = untracked | _uncommittable(git, start, {*work, *committed, *start.uncommitted})
-    users = set(start.uncommitted) - committed - left_out
+    left_out |= untouched & ledger.set_up_files.keys()
+    users = set(start.uncommitted) - left_out
 
     git.run("read-tree", head)
-    _add(git, users - changed)
+    _add(git, (users - changed - committed) | (users & untouched))
     if earlier:
         parents = [earlier.commit, *[head] * (head != earlier.head)]
     else:
-        _add_as_at_start(git, worktree, start, users & changed)
+        _add_as_at_start(git, worktree, start, (users & changed) - committed)
         parents = [_commit(git, [head], _STARTING_POINT)]
-    _add(git, (changed | present) - left_out)
+    _add(git, (changed | committed) - left_out)
     commit = _commit(git, parents, message)
     git.run("branch", "--no-track", *["--force"] * bool(earlier), "--", branch, commit)
     files = {path: holdings.files.get(path) for path in work - left_out}

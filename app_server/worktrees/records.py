@@ -68,13 +68,15 @@ class Ledger:
     # The ignored paths that the set-up command made, with the time when it had finished.
     furnished: dict[str, int] = field(default_factory=dict)
     set_up_files: Versions = field(default_factory=dict)  # The others that it changed, as it did.
-    # The newest commit that both it and its checkout have had, if that is not the first.
-    shared_commit: str = ""
-    # The paths with changes that came from the worktree that it was forked from, until applied.
+    # For a path that was applied: the newest commit that both it and its checkout had by then.
+    applied_at: dict[str, str] = field(default_factory=dict)
+    # The paths with changes that came from the worktree that it was forked from.
     inherited: list[str] = field(default_factory=list)
 
-    def base(self, path: str, start: Start) -> Version | None:
-        return self.bases[path] if path in self.bases else start.version(path)
+    def take_back(self, merged: Merged) -> None:
+        self.bases |= merged.bases
+        for path in merged.bases:
+            self.applied_at.pop(path, None)
 
     def to_json(self) -> bytes:
         return json.dumps(vars(self)).encode()

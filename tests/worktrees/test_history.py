@@ -39,6 +39,32 @@ def test_the_users_commits_that_it_has_rebased_on_are_not_its_work(rig, thread):
     assert ask(rig, thread, "apply") == {}
 
 
+@pytest.mark.parametrize("verb", ["apply", "keep"])
+def test_a_rebase_that_is_taken_back_removes_nothing_of_the_users(rig, thread, verb):
+    commit(rig, {"b": f"{LINES}mine\n", "new": "mine\n"})
+    do(rig, thread, f"{GIT} rebase main")
+    ask(rig, thread, verb)
+    do(rig, thread, "git reset --hard ORIG_HEAD")
+    ask(rig, thread, "apply")
+    assert [rig.read("b"), rig.read("new")] == [f"{LINES}mine\n".replace("one", "1"), "mine\n"]
+
+
+def test_work_goes_on_from_a_kept_branch_that_the_user_has_merged(rig):
+    commit(rig, {"a": LINES})
+    do(rig, thread := worktree_thread(rig), "echo moved >> a; echo x > gone")
+    rig.git("merge", "--quiet", ask(rig, thread, "keep")["branch"])
+    do(rig, thread, "sed -i -e '1i moved' -e '$d' a; rm gone")
+    assert ask(rig, thread, "apply") == {"applied": ["a", "gone"]}
+    assert [rig.read("a"), rig.read("gone")] == [f"moved\n{LINES}", None]
+
+
+def test_keep_follows_a_rename_of_what_the_thread_has_committed(rig, thread):
+    do(rig, thread, f"echo x > new; git add new; {GIT} commit -qm New; mv new better")
+    assert (
+        rig.git("diff", "--name-only", "main", ask(rig, thread, "keep")["branch"]) == "b\nbetter\n"
+    )
+
+
 def test_keep_reverses_no_commit(rig, thread):
     rig.write("dist/app.js", "built\n")
     rig.git("add", "--force", "dist")
@@ -80,6 +106,16 @@ def test_a_fork_does_not_apply_again_what_its_origin_has(rig):
     assert [rig.read(name) for name in ("a", "c", "renamed")] == [f"moved\n{LINES}", "code\n", None]
 
 
+def test_a_fork_has_its_inherited_work_again_once_that_is_undone(rig):
+    commit(rig, {"a": LINES})
+    do(rig, origin := worktree_thread(rig), "echo code > lib; chmod +x a")
+    do(rig, fork := origin.fork(**IN_WORKTREE), "echo code > app")
+    for verb, threads in (("apply", [origin, fork]), ("undo", [fork, origin])):
+        for each in threads:
+            ask(rig, each, verb)
+    assert ask(rig, fork, "apply") == {"applied": ["a", "app", "lib"]}
+
+
 def test_a_rename_conflicts_with_the_users_other_rename_or_removal(rig):
     commit(rig, {"a": "1\n", "b": "2\n", "c": "3\n"})
     do(rig, thread := worktree_thread(rig), "mv a a2; mv b b2; mv c c2")
@@ -105,6 +141,16 @@ def test_applies_that_were_thrown_away_are_offered_again(rig):
     assert "applied or kept: a." in thread.refusal("treadle/worktree/discard")["message"]
     assert ask(rig, thread, "apply") == {"applied": ["a"]}
     assert rig.read("a") == f"{LINES}first\nsecond\n"
+
+
+@pytest.mark.parametrize(
+    "script", ["true", "git reset --hard main; rm b", "git reset --hard main; chmod +x b"]
+)
+def test_a_commit_removal_or_mode_that_was_thrown_away_is_offered_again(rig, thread, script):
+    do(rig, thread, script)
+    ask(rig, thread, "apply")
+    rig.git("reset", "--quiet", "--hard")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
 
 
 @pytest.mark.parametrize("how", ["restore b", "stash"])
