@@ -29,7 +29,7 @@ def _env_file(rig):
             f"# API_KEY={TOKEN}\r\nAPI_KEY={OTHER}\r\nDB_PASS=postgres\r\nPORT=1\r\n",
         ),
         (f"{UPDATE}-API_KEY={TOKEN}\n+API_KEY=new", ENV.replace(TOKEN, "new")),
-        (f"*** Delete File: .env\n*** Add File: .env\n+A_KEY={MASK}", f"A_KEY={TOKEN}\n"),
+        (f"*** Delete File: .env\n*** Add File: .env\n+A_KEY={MASK}", f"A_KEY={TOKEN}\r\n"),
     ],
 )
 def test_a_patch_keeps_the_real_values(rig, body, result):

@@ -194,8 +194,11 @@ def test_a_turns_changes_are_listed_and_compared(editor, model, rig):
     editor.keys("<CR>:Treadle diff<CR>")
     editor.until(lambda: editor.eval("&diff"), "diff mode")
     editor.keys("do:write<CR><C-w>hq")
+    # The save waits until the server has heard of it.
+    editor.until(
+        lambda: editor.eval("getwinvar(bufwinnr('a.txt'), '&diff')") == 0, "diff mode's end"
+    )
     assert rig.read("a.txt") == SECOND
-    assert editor.eval("getwinvar(bufwinnr('a.txt'), '&diff')") == 0
 
 
 QUICKFIX = "[getqflist({'title': 0}).title, getqflist({'idx': 0}).idx, getqflist({'nr': '$'}).nr]"
