@@ -47,13 +47,13 @@ class Terminal:
     def press(self, key):
         self._tmux("send-keys", key)
 
-    def confirm(self, took_effect):
-        """The UI can drop a key that comes as a prompt opens. A spare Enter does nothing."""
+    def confirm(self, took_effect, key="Enter"):
+        """The UI can drop a key that comes as a prompt opens. So it is pressed until it acts."""
         for _ in range(30):
-            self.press("Enter")
+            self.press(key)
             with suppress(MismatchError):
                 return eventually(took_effect, "the prompt to be taken", patience=3)
-        pytest.fail(f"Enter had no effect:\n{self.screen}")
+        pytest.fail(f"{key} had no effect:\n{self.screen}")
 
     @property
     def screen(self):
@@ -134,8 +134,7 @@ def test_a_hook_is_reviewed_and_then_shown_at_work(rig, terminal):
     server, address = listen(rig, f"unix://{rig.root}/socket")
     terminal.open("--remote", address)
     terminal.wait_for("1 hook is new or changed.")
-    terminal.press("Down")
-    terminal.wait_for("\u203a 2. Trust all and continue")
+    terminal.confirm(lambda: "\u203a 2. Trust all and continue" in terminal.screen, "Down")
     terminal.confirm((rig.home / "treadle" / "config.toml").exists)
     terminal.wait_for("gpt-5.5")
     terminal.submit("Push it.")
