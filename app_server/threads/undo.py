@@ -181,9 +181,11 @@ def _can_be_undone(turn: Saved, paths: set[str] | None, session: Session) -> boo
     returned = {
         x for x in standing if _has_returned(record.undone[x], plan.changes.get(x), session)
     }
+    if not returned:
+        return False
     # But undoing an earlier turn leads to the same text, if this one had reversed that.
     saved = session.summary(turn.commit).saved
-    for other in others_saved_after(saved, [record], session) if returned else ():
+    for other in others_saved_after(saved, [record], session):
         for path in returned & other.undone.keys() if other.order < record.order else ():
             change, undo = plan.changes.get(path), other.undone[path]
             if undo != NOTHING_TO_DO and not (

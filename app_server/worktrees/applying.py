@@ -136,7 +136,7 @@ def changes_to_apply(
             )
         before, after = _with_users_permissions(before, after, current)
         source = checkout / step.moved_from if step.moved_from else None
-        if source and not (os.path.lexists(source) or os.path.lexists(path)) and len(group) > 1:
+        if source and not (os.path.lexists(source) or os.path.lexists(path)):
             raise EditError(source, "has been renamed or removed since")
         changes.append(Change(path, before, after, source))
     return changes
@@ -192,7 +192,7 @@ def _record(
             merged.written.append(Step(relative(change.path), *sides, source))
     ledger = holdings.ledger
     for step, change in zip(group, asked, strict=True):
-        merged.bases[step.path] = ledger.bases.get(step.path, holdings.start.version(step.path))
+        merged.bases[step.path] = holdings.start.base(step.path, ledger.bases)
         content = change.after and step.after and Content(change.after.data, step.after.mode)
         ledger.bases[step.path] = store(content)
         ledger.applied_at[step.path] = holdings.shared_commit

@@ -8,7 +8,6 @@ it. That is worked out anew each time, since a rebase can be taken back. Every c
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from app_server.config.worktrees import place_of
@@ -38,20 +37,14 @@ def present_bases(
     """For the paths whose base is not their version at the start."""
     bases = ledger.bases | dict(_applied_by_origin(worktree, start, ledger))
     tips = {head, ledger.kept.commit} if ledger.kept else {head}
-
-    @cache
-    def steps_from(commit: str) -> dict[str, Step]:
-        # Going back is right only if it is the worktree that no longer has the commit.
-        if commit == start.head or any(_has(worktree, tip, commit) for tip in tips):
-            commit = _merge_base(worktree, commit, shared) or shared
-        return {step.path: step for step in steps_between(worktree, commit, shared)}
-
     for commit in {start.head, *ledger.applied_at.values()} - {shared}:
         with suppress(GitError):  # Git may have dropped a commit that was given up.
-            for path, step in steps_from(commit).items():
-                if ledger.applied_at.get(path, start.head) == commit:
-                    base = bases[path] if path in bases else start.version(path)
-                    bases[path] = _moved(worktree, start, base, step)
+            # Going back is right only if it is the worktree that no longer has the commit.
+            only_forward = commit == start.head or any(_has(worktree, tip, commit) for tip in tips)
+            since = (_merge_base(worktree, commit, shared) or shared) if only_forward else commit
+            for step in steps_between(worktree, since, shared):
+                if ledger.applied_at.get(step.path, start.head) == commit:
+                    bases[step.path] = _moved(worktree, start, start.base(step.path, bases), step)
     return bases
 
 

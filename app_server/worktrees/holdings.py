@@ -63,8 +63,7 @@ def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
     wanted = worktree.git.ignored(named)
     _walk(worktree, holdings, wanted)
     for path in sorted({*start.files, *bases, *holdings.files}):
-        base = bases[path] if path in bases else start.version(path)
-        if base != (now := holdings.files.get(path)):
+        if (base := start.base(path, bases)) != (now := holdings.files.get(path)):
             holdings.changes[path] = Step(path, base, now)
     # The walk has asked about the new paths. These two kinds were known, and yet may be ignored.
     known = {*start.included, *(bases.keys() - start.files.keys())}

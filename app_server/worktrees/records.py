@@ -39,6 +39,10 @@ class Start(NamedTuple):
         entry = self.files.get(path)
         return Version(*entry[:2]) if entry else None
 
+    def base(self, path: str, bases: Versions) -> Version | None:
+        """`bases` has only the paths whose base is not their version at the start."""
+        return bases[path] if path in bases else self.version(path)
+
 
 class Merged(NamedTuple):
     """What an apply did about one file, or about the two names of a renamed one."""

@@ -69,12 +69,13 @@ def _assign(found: Differences, tree: Tree, attribution: Attribution, ended: int
     later |= {path for path in found if _changed_after(path, ended)}
 
     def may_be_theirs(path: str, difference: Difference) -> bool:
+        if _is_recorded(path, difference, watches):
+            return False
         if path not in later:
-            return not _is_recorded(path, difference, watches)
-        is_known = _is_recorded(path, difference, watches) or _is_put_aside(
-            path, difference, watches
-        )
-        return not is_known and any(_concerns(watch, path, difference) for watch in watches)
+            return True
+        if _is_put_aside(path, difference, watches):
+            return False
+        return any(_concerns(watch, path, difference) for watch in watches)
 
     theirs = {path: each for path, each in found.items() if may_be_theirs(path, each)}
     attribution.assign(tree, theirs)
