@@ -19,15 +19,18 @@ from app_server.worktrees.git import Git, GitError
 from app_server.worktrees.records import Kept, Ledger, Start, Step, Version, Versions
 from app_server.worktrees.worktree import Worktree
 
+# The other entries of a reflog, such as a fast-forward, may name a commit of the thread's.
+_MAKES_A_COMMIT = r"^(commit|revert|[^:]*\((pick|reword|edit|squash|fixup|continue)\))"
+
 
 def shared_commit(worktree: Worktree, start: Start, kept: Kept | None, head: str) -> str:
-    """The newest that the checkout has, of the worktree's history or of the work that was kept."""
+    """The newest that the checkout has or made, of the worktree's history or of the kept work."""
     if kept or head != start.head:
         with suppress(GitError):  # The checkout may be on a branch with no commit, or gone.
             theirs = _head_of_checkout(worktree)
             if kept and _has(worktree, theirs, kept.commit) and _has(worktree, head, kept.head):
                 return _merge_base(worktree, theirs, head, kept.commit)
-            return _merge_base(worktree, theirs, head) or start.head
+            return _merge_base(worktree, head, theirs, *_given_up(worktree, head)) or start.head
     return start.head
 
 
@@ -92,6 +95,18 @@ def _applied_by_origin(
             before, after, now = (x and Content(x.data, git_mode(x.mode or 0)) for x in sides)
             if carry_over(before, after, now) == now:
                 yield path, start.version(path)
+
+
+def _given_up(worktree: Worktree, head: str) -> list[str]:
+    """The newest commit of `head` that the user made and has since amended, reset or left."""
+    if place_of(Path(worktree.place.checkout)):
+        return []
+    git = Git(worktree.git.keepers, worktree.place.checkout)
+    if not (only_here := git.line("rev-list", "--topo-order", head, "^HEAD", "--").split()):
+        return []
+    log = ("--walk-reflogs", "--extended-regexp", f"--grep-reflog={_MAKES_A_COMMIT}", "HEAD", "--")
+    made = set(git.line("rev-list", *log).split())
+    return [commit for commit in only_here if commit in made][:1]
 
 
 def _has(worktree: Worktree, tip: str, commit: str) -> bool:

@@ -39,6 +39,31 @@ def test_the_users_commits_that_it_has_rebased_on_are_not_its_work(rig, thread):
     assert ask(rig, thread, "apply") == {}
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["rm -q secret", "commit -q --amend --no-edit"],
+        ["reset -q --hard HEAD~"],
+        ["switch -qc other HEAD~"],
+    ],
+)
+def test_nor_are_those_that_the_user_has_given_up_since(rig, thread, steps):
+    commit(rig, {"a": f"{LINES}mine\n", "secret": "mine\n"})
+    do(rig, thread, f"{GIT} rebase main")
+    for step in steps:
+        rig.git(*step.split())
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+    assert rig.read("secret") is None
+    assert ask(rig, thread, "apply") == {}
+
+
+def test_its_commit_is_its_work_again_once_the_user_has_taken_back_a_merge_of_it(rig, thread):
+    rig.git("merge", "--quiet", ask(rig, thread, "keep")["branch"])
+    commit(rig, {"a": "mine\n"})
+    rig.git("reset", "--quiet", "--hard", "HEAD~2")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+
+
 @pytest.mark.parametrize("verb", ["apply", "keep"])
 def test_a_rebase_that_is_taken_back_removes_nothing_of_the_users(rig, thread, verb):
     commit(rig, {"b": f"{LINES}mine\n", "new": "mine\n"})
