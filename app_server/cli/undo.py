@@ -74,6 +74,7 @@ def _sections(outcome: Outcome) -> dict[str, list[Path]]:
         "changed since, so left alone": outcome.conflicts,
         _NAMED_ONLY: outcome.doubtful,
         _ONLY_COPY: outcome.only_copies,
+        "already removed or renamed": outcome.missing,
         "not covered": [path for path in outcome.skipped if path not in explained],
     }
 

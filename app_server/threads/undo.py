@@ -19,7 +19,7 @@ from app_server.threads.rewinding import REDONE, UNDONE
 from app_server.threads.views import find_view
 from app_server.workspace.checkpoints import changes
 from app_server.workspace.checkpoints.changes import ACCEPTED, Listed
-from app_server.workspace.checkpoints.plan import is_only_a_folder, others_saved_after, plan_restore
+from app_server.workspace.checkpoints.plan import is_only_a_folder, plan_restore
 from app_server.workspace.checkpoints.record import NOTHING_TO_DO, Step, is_among
 from app_server.workspace.checkpoints.repository import CheckpointError, Saved, Session
 from app_server.workspace.checkpoints.restore import Order, Outcome, restore
@@ -173,7 +173,8 @@ def _can_be_undone(turn: Saved, paths: set[str] | None, session: Session) -> boo
     plan = plan_restore([record], paths, {}, session, redo=False)
     left = plan.skipped or plan.doubtful or plan.only_copies
     standing = plan.changes.keys() | plan.conflicts
-    if standing - record.undone.keys() or (left and not record.tried):
+    # A missing file may live on under a name of the user's, who would then mean this turn.
+    if standing - record.undone.keys() or plan.missing or (left and not record.tried):
         return True
     if left and paths and not record.steps.keys() <= record.undone.keys():
         return True
@@ -185,7 +186,7 @@ def _can_be_undone(turn: Saved, paths: set[str] | None, session: Session) -> boo
         return False
     # But undoing an earlier turn leads to the same text, if this one had reversed that.
     saved = session.summary(turn.commit).saved
-    for other in others_saved_after(saved, [record], session):
+    for other in session.saved_after(saved, but=[record]):
         for path in returned & other.undone.keys() if other.order < record.order else ():
             change, undo = plan.changes.get(path), other.undone[path]
             if undo != NOTHING_TO_DO and not (

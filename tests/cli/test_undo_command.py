@@ -65,6 +65,15 @@ def test_a_turn_that_cannot_be_taken_back_is_not_passed_over_in_silence(rig, she
     assert shell("undo") == (0, "Undo: Go.\n  restored: good\n")
 
 
+def test_a_turn_whose_file_the_user_has_renamed_is_not_passed_over_in_silence(rig, shell):
+    work(rig, run("touch good"))
+    work(rig, run("echo x > draft"))
+    (rig.workspace / "draft").rename(rig.workspace / "final")
+    assert shell("undo") == (1, "Undo: Go.\n  already removed or renamed: draft\n")
+    assert shell("undo") == (0, "Undo: Go.\n  restored: good\n")
+    assert rig.read("final") == "x\n"
+
+
 def test_a_clock_that_is_set_back_does_not_change_the_order(rig, shell):
     command = list(rig.command)
     rig.command[:] = [sys.executable, "-c", AN_HOUR_AHEAD, "app-server"]

@@ -322,16 +322,12 @@ class Checkpoints:
         blind = [watch for watch in self._watches if not watch.is_observed]
         found.saved.update(*(saved_elsewhere(watch.file) for watch in blind if watch.file))
         since = min(watch.began_count or watch.began for watch in blind)
-        own = {watch.journal.record.turn_id for watch in blind}
         with self.repository.session() as session:
-            for turn in self.repository.turns():
-                with suppress(CheckpointError):
-                    if turn.turn_id not in own and session.summary(turn.commit).saved > since:
-                        record = session.record(turn.commit)
-                        steps = {x: record.net(x) for x in record.steps.keys() - record.doubtful}
-                        found.written.update((x, y.after) for x, y in steps.items())
-                        found.written.update((x, y.after) for x, y in record.undone.items())
-                        found.written.update(record.redone.items())
+            for record in session.saved_after(since, but=(x.journal.record for x in blind)):
+                certain = record.steps.keys() - record.doubtful
+                found.written.update((path, record.net(path).after) for path in certain)
+                found.written.update((path, step.after) for path, step in record.undone.items())
+                found.written.update(record.redone.items())
         return found
 
     def _recover(self) -> None:

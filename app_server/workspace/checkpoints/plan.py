@@ -7,8 +7,7 @@ keep a later edit, the path is a conflict. The two names of a rename share one f
 
 import errno
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,6 +39,7 @@ class Plan:
     skipped: set[str] = field(default_factory=set)
     doubtful: set[str] = field(default_factory=set)
     only_copies: set[str] = field(default_factory=set)
+    missing: set[str] = field(default_factory=set)  # New files that the user has moved or removed.
     groups: dict[str, set[str]] = field(default_factory=dict)
 
     def group_of(self, path: str) -> set[str]:
@@ -118,11 +118,14 @@ def plan_restore(
             if not named and any(path in x.doubtful and path not in x.undone for x in touching):
                 plan.conflicts.discard(path)
                 plan.doubtful.add(path)
-    removed = _removed_by_other_turns(records, plan, session)
+    # A new file that a later turn has moved or removed is absent, but does not stand undone.
+    absent = _absent_new_files(plan)
+    removed = removed_later(absent, records, session)
     if redo:
         _leave_alone(plan, removed)
     else:
         plan.conflicts |= removed
+        plan.missing = absent - removed - plan.groups.keys()
     _hold_back(plan)
     _find_obstacles(plan)
     if not redo:
@@ -186,37 +189,23 @@ def _plan_path(
     return content != current
 
 
-def _removed_by_other_turns(
-    records: Sequence[TurnChanges], plan: Plan, session: Session
-) -> set[str]:
-    """A new file that a later turn has moved or removed is absent, but does not stand undone."""
-    absent = {
+def _absent_new_files(plan: Plan) -> set[str]:
+    """Those that no undo has removed."""
+    return {
         path
         for path, [(record, change), *_] in plan.parts.items()
         if change.before is None and path not in record.undone
         if (made := record.net(path).after) and not is_folder(made)
     }
-    return removed_later(absent, records, session)
 
 
 def removed_later(absent: set[str], records: Sequence[TurnChanges], session: Session) -> set[str]:
     """Those of `absent` that a turn after these has moved or removed."""
     removed: set[str] = set()
-    for other in others_saved_after(records[0].order, records, session) if absent else ():
+    for other in session.saved_after(records[0].order, but=records) if absent else ():
         standing = absent & other.steps.keys() - other.undone.keys()
         removed |= {path for path in standing if other.net(path).after is None}
     return removed
-
-
-def others_saved_after(
-    count: int, records: Sequence[TurnChanges], session: Session
-) -> Iterator[TurnChanges]:
-    """Those of other turns that have run, or been undone or redone, since this `count`."""
-    own = {record.turn_id for record in records}
-    for turn in session.repository.turns():
-        with suppress(CheckpointError):
-            if turn.turn_id not in own and session.summary(turn.commit).saved > count:
-                yield session.record(turn.commit)
 
 
 def _hold_back(plan: Plan) -> None:
@@ -339,7 +328,7 @@ def _backups(records: Sequence[TurnChanges], plan: Plan, session: Session) -> se
         x for x, change in plan.changes.items() if not (change.after or is_only_a_folder(change))
     }
     new.difference_update(*(record.patched for record in records))
-    others = others_saved_after(records[0].order, records, session) if new else ()
+    others = session.saved_after(records[0].order, but=records) if new else ()
     lost = (x for other in others if other.order > records[0].order for x in other.lost)
     starts = tuple({os.path.basename(path) + mark for path in lost for mark in ".-_~"})
     return {path for path in new if f"{os.path.basename(path)}.".startswith(starts)}

@@ -234,6 +234,14 @@ class Session:
         except (ValueError, TypeError):
             raise CheckpointError(f"the checkpoint {commit} is damaged") from None
 
+    def saved_after(self, count: int, *, but: Iterable[TurnChanges]) -> Iterator[TurnChanges]:
+        """The records of other turns that have run, or been undone or redone, since `count`."""
+        own = {record.turn_id for record in but}
+        for turn in self.repository.turns():
+            with suppress(CheckpointError):
+                if turn.turn_id not in own and self.summary(turn.commit).saved > count:
+                    yield self.record(turn.commit)
+
     def read(self, name: str) -> bytes:
         reader = self._reader
         with suppress(BrokenPipeError):

@@ -30,6 +30,7 @@ class Outcome:
     skipped: list[Path]  # It includes the next two, which say why.
     doubtful: list[Path]
     only_copies: list[Path]
+    missing: list[Path]  # New files that were not there to remove.
     planned: list[Change]  # The changes to files that were to be made.
     applied: bool  # False for a preview, and if it had to be whole and could not be.
 
@@ -77,6 +78,7 @@ async def restore(checkpoints: Checkpoints, buffers: Buffers, order: Order) -> O
         _in_order(skipped),
         _in_order(plan.doubtful),
         _in_order(plan.only_copies),
+        _in_order(plan.missing),
         sorted(planned, key=lambda change: str(change.path)),
         applied,
     )
