@@ -5,7 +5,6 @@ import * as vscode from "vscode";
 import { parseSlash } from "../shared/commands";
 import type { Action } from "../shared/state";
 import type { App } from "./app";
-import { joined } from "./attachments";
 import { run } from "./commands";
 import { suggest } from "./context";
 import { changeGoal } from "./goal";
@@ -26,20 +25,19 @@ const actions: Actions = {
   focused: (_, { focused }) =>
     vscode.commands.executeCommand("setContext", "treadle.chatFocused", focused),
   run: (app, { command }) => run(app, command),
-  type: ({ chats }, { draftKey, text }) =>
-    [...chats.open.values()].find((chat) => chat.draftKey === draftKey)?.typed(text),
+  type: ({ chats }, { draft }) =>
+    [...chats.open.values()].find((chat) => chat.draft.key === draft.key)?.draft.typed(draft),
   send: async (app, { text, queue }) => {
-    app.chat.typed("");
     // It is meant for the thread that is being opened, and must not go to the one before.
     const hasFailed = app.changingThread !== null && !(await app.changingThread);
     const { chat } = app;
-    if (hasFailed) return chat.setDraft(joined([{ text, attachments: [] }, chat.draft]));
+    if (hasFailed) return chat.draft.putBack({ text });
     const slash = parseSlash(text);
     if (!slash) return chat.send(app.compose(text), queue);
     try {
       await run(app, slash.command, slash.argument);
     } catch (error) {
-      if (slash.argument && !chat.draft.text) chat.setDraft({ ...chat.draft, text });
+      if (slash.argument) app.chat.draft.putBack({ text });
       throw error;
     }
   },
@@ -49,9 +47,8 @@ const actions: Actions = {
     const suggestions = await suggest(server, chat.settings.cwd, word).catch(() => []);
     view.post({ type: "suggestions", word, suggestions });
   },
-  attach: ({ chat }, { input }) => chat.attach(input),
-  detach: ({ chat }, { index }) =>
-    chat.setDraft({ ...chat.draft, attachments: chat.draft.attachments.toSpliced(index, 1) }),
+  attach: ({ chat }, { input }) => chat.draft.attach(input),
+  detach: ({ chat }, { index }) => chat.draft.detach(index),
   toggleEditor: ({ editor }) => editor.toggle(),
   answer: ({ chat }, { key, reply }) => chat.prompts.get(key)?.answer(reply),
   reviewProposal: ({ chat }, { key, path }) => chat.prompts.get(key)?.review?.(path),

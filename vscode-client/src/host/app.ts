@@ -110,11 +110,10 @@ export class App {
     const { chat } = this;
     if (/(?<!\S)@problems(?![\w/-]|\.\w)/i.test(text)) {
       const problems = problemsIn(vscode.languages.getDiagnostics());
-      if (problems) chat.attach(problems);
+      if (problems) chat.draft.attach(problems);
       else chat.note("info", "There are no errors or warnings in Problems to send.");
     }
-    const { attachments } = chat.draft;
-    chat.setDraft({ ...chat.draft, attachments: [] });
+    const attachments = chat.draft.takeAttachments();
     return { text, attachments: [...attachments, ...this.editor.inputs(attachments)] };
   }
 
@@ -214,7 +213,7 @@ export class App {
       recent: chats.recent,
       chat: chats.current?.state ?? null,
       threadFiles: this.threadChanges.filesOf(chats.current),
-      editor: this.editor.state(chats.current?.draft.attachments ?? []),
+      editor: this.editor.state(chats.current?.draft.message.attachments ?? []),
     };
   }
 

@@ -3,7 +3,7 @@
 
 import type { UserInput } from "../shared/wire";
 import type { Chip, Place } from "../shared/state";
-import { baseName, count } from "../shared/words";
+import { baseName, count, paragraphs } from "../shared/words";
 
 export interface Message {
   text: string;
@@ -111,8 +111,8 @@ function textChip(label: string, text: string): Chip {
 export function joined(messages: Message[]): Message {
   const [only] = messages;
   if (only && messages.length === 1) return only;
-  const texts = messages.map((message) => message.text).filter(Boolean);
+  const texts = messages.map((message) => message.text);
   const inputs = messages.flatMap((message) => message.attachments);
   const distinct = new Map(inputs.map((input) => [JSON.stringify(input), input]));
-  return { text: texts.join("\n\n"), attachments: [...distinct.values()] };
+  return { text: paragraphs(texts), attachments: [...distinct.values()] };
 }

@@ -8,6 +8,7 @@ import type { Answer, Away, ChatState, PromptContent, Reply, Settings, Tab } fro
 import { messageOf } from "../shared/words";
 import { fromInputs, joined, type Message, toInputs } from "./attachments";
 import type { Connection, Notification } from "./connection";
+import { Draft } from "./draft";
 import { hookNews, hookStatus } from "./hookRuns";
 import { type Opened, resumeThread } from "./opening";
 import { levelOf } from "./permissions";
@@ -44,11 +45,7 @@ export class Chat {
   readonly prompts = new Map<string, OpenPrompt>();
   transcript: Transcript;
   settings: Settings;
-  draft: Message = { text: "", attachments: [] };
-  /** What the page calls the draft. It goes with a draft that moves to another thread. */
-  draftKey = randomUUID();
-  /** Counts the changes to the draft's text that did not come from typing. */
-  draftRevision = 0;
+  draft = new Draft(() => this.listener.changed());
   steps: wire.PlanStep[] = [];
   readings = NO_READINGS;
   unread = false;
@@ -89,14 +86,9 @@ export class Chat {
     return this.transcript.isEmpty && !this.busy;
   }
 
-  get hasDraft(): boolean {
-    return this.draft.text.trim() !== "" || this.draft.attachments.length > 0;
-  }
-
   get state(): ChatState {
     return {
       threadId: this.threadId,
-      draftKey: this.draftKey,
       settings: this.settings,
       away: this.turn ? null : this.away,
       turn: this.turn,
@@ -123,24 +115,7 @@ export class Chat {
   /** The draft, after the messages that the server has not taken. It stores those that it has. */
   get unsent(): Message {
     const waiting = this.outbox.filter(isUnstored);
-    return joined([...waiting.map((entry) => entry.message), this.draft]);
-  }
-
-  setDraft(draft: Message): void {
-    if (draft.text !== this.draft.text) this.draftRevision++;
-    this.draft = draft;
-    this.listener.changed();
-  }
-
-  typed(text: string): void {
-    this.draft = { ...this.draft, text };
-    this.listener.changed();
-  }
-
-  attach(input: wire.UserInput): void {
-    const { text, attachments } = this.draft;
-    if (attachments.some((other) => JSON.stringify(other) === JSON.stringify(input))) return;
-    this.setDraft({ text, attachments: [...attachments, input] });
+    return joined([...waiting.map((entry) => entry.message), this.draft.message]);
   }
 
   /** Makes the thread this window's again, with what was added meanwhile. Call it before a change. */
@@ -220,7 +195,7 @@ export class Chat {
     const { thread } = await this.request("thread/read", { threadId, includeTurns: true });
     this.transcript = new Transcript(thread.turns, this.transcript.goal);
     this.steps = [];
-    this.setDraft(joined([message, this.draft]));
+    this.draft.putBack(message);
   }
 
   requireIdle(): void {
@@ -371,7 +346,7 @@ export class Chat {
   private giveBack(chosen: (entry: Outgoing) => boolean): void {
     const returned = this.outbox.filter(chosen);
     this.outbox = this.outbox.filter((entry) => !returned.includes(entry));
-    this.setDraft(joined([...returned.map((entry) => entry.message), this.draft]));
+    this.draft.putBack(joined(returned.map((entry) => entry.message)));
   }
 }
 

@@ -58,8 +58,11 @@ export class Chats {
     const restored: Chat[] = [];
     let current: Chat | undefined;
     for (const entry of shelved) {
+      // After a restart, the user may be typing in it.
+      const draft = this.open.get(entry.id ?? "")?.draft;
       const chat = await this.reopen(entry);
-      chat.setDraft(entry.draft);
+      if (draft) chat.draft = draft;
+      else chat.draft.putBack(entry.draft);
       chat.steps = entry.steps;
       chat.unread = entry.unread ?? false;
       if (entry.planning && chat.unused && !chat.away) await chat.setPlanning(true);
@@ -76,9 +79,9 @@ export class Chats {
   /** A new thread. It takes what is typed meanwhile, and the draft of one that was never used. */
   async create(worktree = false): Promise<Chat> {
     const previous = this.current;
-    const hadDraft = previous?.hasDraft;
+    const wasEmpty = previous?.draft.isEmpty;
     const chat = await this.start(worktree);
-    if (previous && (previous.unused || !hadDraft)) moveDraft(previous, chat);
+    if (previous && (previous.unused || wasEmpty)) moveDraft(previous, chat);
     if (previous?.unused) this.close(previous);
     this.show(chat);
     return chat;
@@ -97,7 +100,7 @@ export class Chats {
     beforeTurnId: string | null = null,
     worktree = false,
   ): Promise<Chat> {
-    const previous = this.current?.hasDraft ? null : this.current;
+    const previous = this.current?.draft.isEmpty ? this.current : null;
     const { thread: origin } = await this.server.request("thread/read", { threadId });
     const name = `Fork of ${this.open.get(threadId)?.tab.title ?? titleOf(origin)}`;
     const chat = this.adopt(
@@ -114,7 +117,7 @@ export class Chats {
     const chat = this.open.get(threadId);
     chat?.requireIdle();
     await this.server.request("thread/archive", { threadId });
-    if (chat && (chat === this.current || chat.hasDraft)) {
+    if (chat && (chat === this.current || !chat.draft.isEmpty)) {
       const successor = await this.start();
       moveDraft(chat, successor);
       if (chat === this.current) this.current = successor;
@@ -134,7 +137,7 @@ export class Chats {
       const running = (other.transcript.isLive || other.readings.jobs.length > 0) && !other.away;
       const { goal } = other.transcript;
       const pursuing = goal?.status === "active" && !goal.waiting && !other.away;
-      const needed = other.busy || other.unread || running || other.hasDraft || pursuing;
+      const needed = other.busy || other.unread || running || !other.draft.isEmpty || pursuing;
       if (other !== chat && !needed) this.close(other);
     }
     this.listener.changed();
@@ -237,6 +240,4 @@ export class Chats {
 /** `to` is new. The page's box is left as it is, so that no key is lost while the thread changes. */
 function moveDraft(from: Chat, to: Chat): void {
   [from.draft, to.draft] = [to.draft, from.draft];
-  [from.draftKey, to.draftKey] = [to.draftKey, from.draftKey];
-  to.draftRevision = from.draftRevision;
 }

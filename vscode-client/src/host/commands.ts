@@ -101,13 +101,13 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   addToChat: async (app) => {
     const editor = vscode.window.activeTextEditor;
     if (!editor) throw new Error("Open a file first.");
-    for (const range of editor.selections) app.chat.attach(excerpt(editor.document, range));
+    for (const range of editor.selections) app.chat.draft.attach(excerpt(editor.document, range));
     await app.view.focus();
   },
   addProblems: async (app) => {
     const problems = problemsIn(vscode.languages.getDiagnostics());
     if (!problems) throw new Error("There are no errors or warnings in Problems.");
-    app.chat.attach(problems);
+    app.chat.draft.attach(problems);
     await app.view.focus();
   },
   setUpModel: setup.setUpModel,
@@ -124,7 +124,7 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
 
 export async function addFiles(app: App, uris: vscode.Uri[]): Promise<void> {
   await app.started();
-  for (const uri of uris) app.chat.attach(mention(uri.fsPath));
+  for (const uri of uris) app.chat.draft.attach(mention(uri.fsPath));
   await app.view.focus();
 }
 
@@ -135,9 +135,9 @@ export async function fixProblem(app: App, uri: vscode.Uri, found: vscode.Diagno
   const document = await vscode.workspace.openTextDocument(uri);
   const { start, end } = found.map(({ range }) => range).reduce((all, range) => all.union(range));
   const problems = problemsIn([[uri, found]]);
-  if (problems) chat.attach(problems);
-  chat.attach(excerpt(document, new vscode.Range(start.line, 0, end.line + 1, 0)));
-  if (!chat.draft.text.trim()) chat.setDraft({ ...chat.draft, text: "Fix this problem." });
+  if (problems) chat.draft.attach(problems);
+  chat.draft.attach(excerpt(document, new vscode.Range(start.line, 0, end.line + 1, 0)));
+  if (!chat.draft.message.text.trim()) chat.draft.putBack({ text: "Fix this problem." });
   await app.view.focus();
 }
 

@@ -6,7 +6,7 @@ import * as vscode from "vscode";
 import type * as wire from "../shared/wire";
 import { count, messageOf, namesIn, shortPath } from "../shared/words";
 import type { App } from "./app";
-import { fromInputs, joined } from "./attachments";
+import { fromInputs } from "./attachments";
 import { entriesOf } from "./changes/entries";
 import { lookAt } from "./changes/reviewing";
 import type { Chat } from "./chat";
@@ -64,7 +64,7 @@ export async function editInFork(app: App, turnId: string): Promise<void> {
     if (scope === "both") result = await restore(app, chat, turnId, preview);
   }
   const fork = await chats.fork(chat.threadId, turnId);
-  fork.setDraft(joined([message, fork.draft]));
+  fork.draft.putBack(message);
   if (result) report(fork, result);
   else if (mayHaveChanges) {
     fork.note("info", "Files stay as the later turns left them. Undo those in the first thread.");

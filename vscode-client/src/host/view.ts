@@ -8,6 +8,7 @@ import type { UserInput } from "../shared/wire";
 import type { Action, DecisionKey, ExistingPaths, Update, ViewState } from "../shared/state";
 import { chipOf } from "./attachments";
 import type { Chat } from "./chat";
+import type { Draft } from "./draft";
 import type { SubAgents } from "./subAgents";
 import type { Transcript } from "./transcript";
 
@@ -24,7 +25,8 @@ export interface ViewSource {
 interface Drawn {
   state?: string;
   transcript?: Transcript;
-  draft?: string;
+  draft?: Draft;
+  returns?: number;
   attachments?: UserInput[];
 }
 
@@ -104,7 +106,7 @@ export class ChatView implements vscode.WebviewViewProvider {
     }
   }
 
-  private drawChat({ transcript, draft, draftKey, draftRevision }: Chat, drawn: Drawn): void {
+  private drawChat({ transcript, draft }: Chat, drawn: Drawn): void {
     const reset = transcript !== drawn.transcript;
     const rows = transcript.take(reset);
     if (reset || rows.length) this.post({ type: "rows", reset, rows });
@@ -112,14 +114,21 @@ export class ChatView implements vscode.WebviewViewProvider {
     if (reset) this.source.subAgents.forget();
     const works = this.source.subAgents.take();
     if (Object.keys(works).length) this.post({ type: "agents", works });
-    // The page has the newest of what is typed, so its text is replaced only on purpose.
-    const revision = `${draftKey}/${draftRevision}`;
-    if (revision !== drawn.draft) this.post({ type: "text", text: draft.text });
-    drawn.draft = revision;
-    if (draft.attachments !== drawn.attachments) {
-      this.post({ type: "chips", chips: draft.attachments.map(chipOf) });
+    this.drawDraft(draft, drawn);
+  }
+
+  private drawDraft(draft: Draft, drawn: Drawn): void {
+    const { key, returned, message } = draft;
+    const returns = returned.length;
+    if (draft !== drawn.draft) {
+      this.post({ type: "draft", draft: { key, text: message.text, returns } });
+    } else {
+      for (const text of returned.slice(drawn.returns)) this.post({ type: "returned", text });
     }
-    drawn.attachments = draft.attachments;
+    const { attachments } = message;
+    if (attachments !== drawn.attachments)
+      this.post({ type: "chips", chips: attachments.map(chipOf) });
+    Object.assign(drawn, { draft, returns, attachments });
   }
 }
 

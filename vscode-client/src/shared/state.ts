@@ -184,7 +184,6 @@ export type Away = "elsewhere" | "unresumed";
 
 export interface ChatState {
   threadId: string;
-  draftKey: string;
   settings: Settings;
   /** While this is set, the settings may be out of date. */
   away: Away | null;
@@ -250,11 +249,20 @@ export interface Suggestion {
   action?: Action;
 }
 
+/** The text of a message box. */
+export interface DraftText {
+  key: string;
+  text: string;
+  /** How many of the texts that the host has put back are taken into account. */
+  returns: number;
+}
+
 export type Update =
   | { type: "state"; state: ViewState }
   | { type: "rows"; reset: boolean; rows: Row[] }
   | { type: "agents"; works: Record<string, AgentWork> }
-  | { type: "text"; text: string }
+  | { type: "draft"; draft: DraftText }
+  | { type: "returned"; text: string }
   | { type: "chips"; chips: Chip[] }
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
   | { type: "focus" };
@@ -276,7 +284,7 @@ export type Action =
   | { type: "ready" }
   | { type: "focused"; focused: boolean }
   | { type: "run"; command: CommandName }
-  | { type: "type"; draftKey: string; text: string }
+  | { type: "type"; draft: DraftText }
   | { type: "send"; text: string; queue: boolean }
   | { type: "unqueue"; id: string }
   | { type: "suggest"; word: string }

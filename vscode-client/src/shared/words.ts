@@ -112,3 +112,7 @@ export function dollars(amount: number): string {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+export function paragraphs(texts: string[]): string {
+  return texts.filter(Boolean).join("\n\n");
+}

@@ -1,9 +1,9 @@
 // Where a message is written: its text, chips and completions.
 
 import type { TargetedKeyboardEvent } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
-import type { ChatState, Chip, Suggestion, ViewState } from "../shared/state";
+import type { ChatState, Chip, DraftText, Suggestion, ViewState } from "../shared/state";
 import { post, runner } from "./host";
 import { attachImages } from "./images";
 import { Button, ChipView, Icon, IconButton } from "./parts";
@@ -14,24 +14,27 @@ interface Props {
   page: Page;
   state: ViewState;
   chat: ChatState;
-  setText: (text: string) => void;
+  setDraft: (draft: DraftText) => void;
 }
 
-export function Composer({ page, state, chat, setText }: Props) {
-  const { text, chips } = page;
+export function Composer({ page, state, chat, setDraft }: Props) {
+  const { draft, chips } = page;
+  const { text } = draft;
   const box = useRef<HTMLTextAreaElement>(null);
   const write = (next: string, caret: number) => {
-    setText(next);
-    post({ type: "type", draftKey: chat.draftKey, text: next });
+    const written = { ...draft, text: next };
+    setDraft(written);
+    post({ type: "type", draft: written });
     menu.setCaret(caret);
     if (box.current && box.current.value !== next) overwrite(box.current, next, caret);
   };
   const menu = useCompletions(page, write);
+  useSteadyCaret(box, draft);
   const sendable = state.phase.name === "ready" && (text.trim() !== "" || chips.length > 0);
   const send = (queue: boolean) => {
     if (!sendable) return;
+    write("", 0);
     post({ type: "send", text: text.trim(), queue });
-    setText("");
     box.current?.focus();
   };
   const keyDown = (event: TargetedKeyboardEvent<HTMLTextAreaElement>) => {
@@ -55,7 +58,6 @@ export function Composer({ page, state, chat, setText }: Props) {
         ref={box}
         dir="auto"
         value={text}
-        readOnly={state.phase.name === "starting"}
         aria-label="Message"
         aria-autocomplete="list"
         aria-controls="suggestions"
@@ -121,6 +123,23 @@ function overwrite(box: HTMLTextAreaElement, text: string, caret: number): void 
   box.focus();
 }
 
+/** Text that is put back in front leaves the caret where it was in the user's own. */
+function useSteadyCaret(box: { current: HTMLTextAreaElement | null }, draft: DraftText): void {
+  const { key, returns } = draft;
+  const shown = useRef(key);
+  // Read before the box gets its new text.
+  const fromEnd = useMemo(() => {
+    const { value = "", selectionStart = 0, selectionEnd = 0 } = box.current ?? {};
+    return { start: value.length - selectionStart, end: value.length - selectionEnd };
+  }, [key, returns]);
+  useLayoutEffect(() => {
+    const length = box.current?.value.length ?? 0;
+    if (shown.current === key)
+      box.current?.setSelectionRange(length - fromEnd.start, length - fromEnd.end);
+    shown.current = key;
+  }, [fromEnd]);
+}
+
 function startMention(text: string, write: Write): void {
   const next = /\S$/.test(text) ? `${text} @` : `${text}@`;
   write(next, next.length);
@@ -131,7 +150,7 @@ function dropped(event: DragEvent): void {
   attachImages(event.dataTransfer?.files);
 }
 
-function useCompletions({ text, suggestions }: Page, write: Write) {
+function useCompletions({ draft: { text }, suggestions }: Page, write: Write) {
   const [caret, setCaret] = useState(0);
   const [active, setActive] = useState(0);
   const [dismissed, setDismissed] = useState(false);

@@ -95,7 +95,7 @@ function Main() {
           page={page}
           state={state}
           chat={chat}
-          setText={(text) => update({ type: "text", text })}
+          setDraft={(draft) => update({ type: "draft", draft })}
         />
         {chat.away ? <div class="footer" /> : <Footer state={state} chat={chat} />}
         <div class="unseen-text" role="status">

@@ -1,7 +1,16 @@
 // The page's copy of the host's state. A row that did not change keeps its identity, and so is not
 // drawn again.
 
-import type { AgentWork, Chip, Row, Suggestion, Update, ViewState } from "../shared/state";
+import type {
+  AgentWork,
+  Chip,
+  DraftText,
+  Row,
+  Suggestion,
+  Update,
+  ViewState,
+} from "../shared/state";
+import { paragraphs } from "../shared/words";
 
 export interface Page {
   state: ViewState | null;
@@ -9,7 +18,7 @@ export interface Page {
   agents: Record<string, AgentWork>;
   /** Counts the transcripts shown, so that each starts with its own folds and scroll position. */
   generation: number;
-  text: string;
+  draft: DraftText;
   chips: Chip[];
   suggestions: { word: string; items: Suggestion[] };
   focusRequests: number;
@@ -20,7 +29,7 @@ export const emptyPage: Page = {
   rows: [],
   agents: {},
   generation: 0,
-  text: "",
+  draft: { key: "", text: "", returns: 0 },
   chips: [],
   suggestions: { word: "", items: [] },
   focusRequests: 0,
@@ -42,8 +51,15 @@ export function updated(page: Page, update: Update): Page {
     }
     case "agents":
       return { ...page, agents: { ...page.agents, ...update.works } };
-    case "text":
-      return { ...page, text: update.text };
+    case "draft":
+      return { ...page, draft: update.draft };
+    case "returned": {
+      const { key, text, returns } = page.draft;
+      return {
+        ...page,
+        draft: { key, text: paragraphs([update.text, text]), returns: returns + 1 },
+      };
+    }
     case "chips":
       return { ...page, chips: update.chips };
     case "suggestions":

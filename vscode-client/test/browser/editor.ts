@@ -245,6 +245,7 @@ export class Editor {
   }
 
   async send(text: string): Promise<void> {
+    await this.chat.getByText("Restarting Treadle").waitFor({ state: "detached" });
     await this.box.fill(text);
     await this.box.press("Enter");
   }

@@ -1,6 +1,7 @@
 // What the user has written is never lost, and never sent twice.
 
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
 
 import { Connection } from "../../../src/host/connection";
 import { type Editor, required } from "../editor";
@@ -50,6 +51,56 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await draftIs(editor, typed);
       await draftIsSaved(editor, typed);
     }
+  },
+
+  async "a message that comes back joins what is being typed, and moves no caret"(editor) {
+    await editor.send("run: until [ -e typing ]; do sleep 0.1; done\nfail: No.");
+    await editor.sees("typing", ".command");
+    await editor.box.fill("Queued");
+    await editor.box.press("Alt+Enter");
+    await editor.sees("Queued", ".unseen");
+    await editor.box.fill("()");
+    await editor.box.press("ArrowLeft");
+    editor.write("shop/typing", "");
+    let typed = "";
+    while (await editor.chat.locator(".unseen").count()) {
+      await editor.page.keyboard.type("abcdefghij", { delay: 5 });
+      typed += "abcdefghij";
+    }
+    await editor.page.keyboard.type("!");
+    assert.equal(await editor.box.inputValue(), `Queued\n\n(${typed}!)`);
+    await draftIsSaved(editor, `"Queued\\n\\n(${typed}!)"`);
+    rmSync(editor.path("shop/typing"));
+  },
+
+  async "a command that fails gives its text back, also when more is typed"(editor) {
+    const server = serverPid(editor);
+    process.kill(server, "SIGSTOP");
+    try {
+      await editor.send("/worktree A long task");
+      await editor.page.keyboard.type("An afterthought");
+      await draftIsSaved(editor, "An afterthought");
+    } finally {
+      process.kill(server, "SIGCONT");
+    }
+    await draftIs(editor, "/worktree A long task\n\nAn afterthought");
+    await editor.command("Notifications: Clear All Notifications");
+  },
+
+  async "what is typed while the server restarts is whole"(editor) {
+    await editor.send("say: Before the restart.");
+    await editor.sees("Before the restart.");
+    await editor.rests();
+    process.kill(serverPid(editor), "SIGKILL");
+    await editor.button("Restart").click();
+    await editor.box.focus();
+    let typed = "";
+    while (await editor.chat.getByText(/The Treadle server stopped|Restarting Treadle/).count()) {
+      await editor.page.keyboard.type("abcdefghij", { delay: 5 });
+      typed += "abcdefghij";
+    }
+    assert.equal(await editor.box.inputValue(), typed);
+    await draftIsSaved(editor, `"${typed}"`);
   },
 
   async "a thread that cannot be resumed keeps its draft until it can"(editor) {
