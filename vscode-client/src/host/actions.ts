@@ -50,6 +50,7 @@ const actions: Actions = {
   attach: ({ chat }, { input }) => chat.draft.attach(input),
   detach: ({ chat }, { index }) => chat.draft.detach(index),
   toggleEditor: ({ editor }) => editor.toggle(),
+  typeAnswer: ({ chat }, { key, text }) => chat.typedAnswer(key, text),
   answer: ({ chat }, { key, reply }) => chat.prompts.get(key)?.answer(reply),
   reviewProposal: ({ chat }, { key, path }) => chat.prompts.get(key)?.review?.(path),
   loadChanges: ({ chat, changes, log }, { turnId }) =>

@@ -26,6 +26,8 @@ export interface OpenPrompt {
   content(): PromptContent;
   answer: Answer;
   review?: (path?: string) => Promise<void>;
+  /** What the user has typed under it. It goes to the draft if the question is withdrawn. */
+  typed?: string;
 }
 
 interface Outgoing {
@@ -112,10 +114,14 @@ export class Chat {
     return { threadId: this.threadId, title, status };
   }
 
-  /** The draft, after the messages that the server has not taken. It stores those that it has. */
+  /** The draft, after the messages and answers that the server has not taken. It stores the rest. */
   get unsent(): Message {
-    const waiting = this.outbox.filter(isUnstored);
-    return joined([...waiting.map((entry) => entry.message), this.draft.message]);
+    const waiting = this.outbox.filter(isUnstored).map((entry) => entry.message);
+    const answers = [...this.prompts.values()].map(({ typed = "" }) => ({
+      text: typed,
+      attachments: [],
+    }));
+    return joined([...waiting, ...answers, this.draft.message]);
   }
 
   /** Makes the thread this window's again, with what was added meanwhile. Call it before a change. */
@@ -217,9 +223,16 @@ export class Chat {
       this.listener.changed();
       this.listener.wantsAttention(this, "is waiting for you");
     }).finally(() => {
+      if (withdrawn.aborted) this.draft.putBack({ text: this.prompts.get(key)?.typed ?? "" });
       this.prompts.delete(key);
       this.listener.changed();
     });
+  }
+
+  typedAnswer(key: string, text: string): void {
+    const prompt = this.prompts.get(key);
+    if (prompt) prompt.typed = text;
+    this.listener.changed();
   }
 
   apply(notification: Notification): void {

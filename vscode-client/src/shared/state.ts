@@ -291,6 +291,8 @@ export type Action =
   | { type: "attach"; input: wire.UserInput }
   | { type: "detach"; index: number }
   | { type: "toggleEditor" | "dismissPlan" }
+  /** What is typed under a prompt so far. */
+  | { type: "typeAnswer"; key: string; text: string }
   | { type: "answer"; key: string; reply: Reply }
   | { type: "reviewProposal"; key: string; path?: string }
   | { type: "loadChanges"; turnId: string }

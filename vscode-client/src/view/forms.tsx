@@ -2,6 +2,7 @@
 
 import type * as wire from "../shared/wire";
 import type { Answer } from "../shared/state";
+import { post } from "./host";
 import { KeptForm } from "./keptForm";
 import { isWebLink } from "./links";
 import { Code } from "./markdown";
@@ -26,7 +27,11 @@ export function Questions(props: {
     answer({ answers: Object.fromEntries(entries) });
   };
   return (
-    <KeptForm promptKey={promptKey} submit={submit}>
+    <KeptForm
+      promptKey={promptKey}
+      submit={submit}
+      typed={(text) => post({ type: "typeAnswer", key: promptKey, text })}
+    >
       {questions.map((question, index) => (
         <Question key={index} question={question} name={`${index}`} />
       ))}

@@ -21,7 +21,7 @@ export function Log({ chat, rows }: { chat: ChatState; rows: Row[] }) {
   const first = held ?? Math.max(0, rows.length - WINDOW);
   useFollowing(scroller, held === null, first, setHeld);
   // A message just sent, or a new question, must be seen.
-  const [sent, asked] = [chat.outbox.at(-1)?.id, chat.prompts.at(-1)?.key];
+  const [sent, asked] = [chat.outbox.at(-1)?.id, chat.prompts[0]?.key];
   useEffect(() => {
     if (sent ?? asked) setHeld(null);
   }, [sent, asked]);
@@ -60,6 +60,8 @@ function Rows({ chat, rows, first }: { chat: ChatState; rows: Row[]; first: numb
       ? rows.findLast((row) => row.live && row.itemId === prompt.itemId)
       : undefined,
   );
+  // One at a time, or a later one would push its buttons under a click meant for the first.
+  const [prompt, ...others] = chat.prompts;
   const resting = !chat.turn && chat.outbox.length === 0;
   const lastTurn = rows.findLast((row) => row.turnId)?.turnId;
   return (
@@ -71,12 +73,16 @@ function Rows({ chat, rows, first }: { chat: ChatState; rows: Row[]; first: numb
             <RowView key={row.index} row={row} latest={resting && row.turnId === lastTurn} />
           ),
         )}
-      {chat.prompts.map((prompt, index) => (
-        <PromptView key={prompt.key} prompt={prompt} about={about[index]} cwd={chat.settings.cwd} />
-      ))}
-      {chat.turn && chat.prompts.length === 0 && (
-        <Activity turn={chat.turn} hooks={chat.hooks} rows={rows} />
+      {prompt && (
+        <PromptView
+          key={prompt.key}
+          prompt={prompt}
+          about={about[0]}
+          others={others.length}
+          cwd={chat.settings.cwd}
+        />
       )}
+      {chat.turn && !prompt && <Activity turn={chat.turn} hooks={chat.hooks} rows={rows} />}
       {chat.outbox.map((entry) => (
         <Unseen key={entry.id} entry={entry} steering={!!chat.turn} />
       ))}

@@ -18,6 +18,7 @@ import { count, isInside, revealHidden, shortPath } from "../shared/words";
 import { DiffPreview } from "./files";
 import { Elicitation, isToolApproval, Questions } from "./forms";
 import { post } from "./host";
+import { focusMessageBox } from "./keptForm";
 import { Code } from "./markdown";
 import { Button, FileButton, Icon, LineCounts, Roots } from "./parts";
 import { ReasonBox, withReason } from "./reasons";
@@ -27,39 +28,40 @@ const PREVIEWED_FILES = 3;
 // Of a card, or of the view when the card is taller.
 const SHARE_IN_SIGHT = 0.75;
 
-/** Answers the first approval that is in sight. With none, it brings what waits into sight. */
+/** Answers the approval that is in sight. With none, it brings what waits into sight. */
 export function decideInSight(decision: DecisionKey["decision"]): void {
   if (decision === "accept" && isRepeatedApproval()) return;
-  const [log, first] = [document.querySelector(".log"), document.querySelector(".prompt")];
-  if (!log || !first) return document.querySelector<HTMLElement>(".tabs .waiting")?.click();
+  const log = document.querySelector(".log");
+  const card = document.querySelector<HTMLElement>(".prompt");
+  if (!log || !card) return document.querySelector<HTMLElement>(".tabs .waiting")?.click();
   const frame = log.getBoundingClientRect();
-  const shown = [...document.querySelectorAll<HTMLElement>("[data-approval]")].find((card) => {
-    const { top, bottom, height } = card.getBoundingClientRect();
-    const inSight = Math.min(bottom, frame.bottom) - Math.max(top, frame.top);
-    return inSight > SHARE_IN_SIGHT * Math.min(height, frame.height);
-  });
-  const key = shown?.dataset["approval"];
-  const reply = shown?.querySelector("form .buttons")
+  const { top, bottom, height } = card.getBoundingClientRect();
+  const inSight = Math.min(bottom, frame.bottom) - Math.max(top, frame.top);
+  const isShown = inSight > SHARE_IN_SIGHT * Math.min(height, frame.height);
+  const key = card.dataset["approval"];
+  const reply = card.querySelector("form .buttons")
     ? { action: decision, content: {} }
     : { decision };
-  if (key) post({ type: "answer", key, reply: withReason(key, reply) });
-  else log.scrollBy(0, first.getBoundingClientRect().top - frame.top);
+  if (key && isShown) post({ type: "answer", key, reply: withReason(key, reply) });
+  else log.scrollBy(0, top - frame.top);
 }
 
 /** `about` is the row of the item that waits, which the prompt stands in for. */
 export function PromptView({
   prompt,
   about,
+  others,
   cwd,
 }: {
   prompt: Prompt;
   about: Row | undefined;
+  others: number;
   cwd: string;
 }) {
   const answer: Answer = (reply) => {
     post({ type: "answer", key: prompt.key, reply: withReason(prompt.key, reply) });
     // The button is about to go, and the keyboard should not be left on nothing.
-    document.querySelector<HTMLElement>(".composer textarea")?.focus();
+    focusMessageBox();
   };
   const refusal: Reply =
     prompt.kind === "elicitation" ? { action: "decline" } : { decision: "decline" };
@@ -68,7 +70,7 @@ export function PromptView({
     case "command": {
       const { icon, title } = commandWords(prompt);
       return (
-        <Card icon={icon} title={revealHidden(title)} approval={prompt.key}>
+        <Card others={others} icon={icon} title={revealHidden(title)} approval={prompt.key}>
           <CommandApproval prompt={prompt} cwd={cwd} answer={answer} />
           {reasonBox}
         </Card>
@@ -77,7 +79,12 @@ export function PromptView({
     case "patch": {
       const files = about?.kind === "patch" ? about.files : [];
       return (
-        <Card icon="edit" title={`Change ${count(files.length, "file")}?`} approval={prompt.key}>
+        <Card
+          others={others}
+          icon="edit"
+          title={`Change ${count(files.length, "file")}?`}
+          approval={prompt.key}
+        >
           <PatchApproval prompt={prompt} files={files} answer={answer} />
           {reasonBox}
         </Card>
@@ -86,6 +93,7 @@ export function PromptView({
     case "questions":
       return (
         <Card
+          others={others}
           icon="question"
           title={prompt.questions.length > 1 ? "Questions for you" : "A question for you"}
         >
@@ -95,6 +103,7 @@ export function PromptView({
     case "elicitation":
       return (
         <Card
+          others={others}
           icon="plug"
           title={`MCP server ${prompt.request.serverName}`}
           approval={isToolApproval(prompt.request) ? prompt.key : undefined}
@@ -110,18 +119,26 @@ function Card({
   icon,
   title,
   approval,
+  others,
   children,
 }: {
   icon: string;
   title: string;
   /** The prompt's key, if a key press may answer it. */
   approval?: string | undefined;
+  /** How many wait behind it. */
+  others: number;
   children: ComponentChildren;
 }) {
   return (
     <section class="row card prompt" aria-label={title} data-approval={approval}>
       <h2 class="card-title">
         <Icon name={icon} /> {title}
+        {others > 0 && (
+          <span class="others muted" title={`${count(others, "more request")} after this one`}>
+            +{others}
+          </span>
+        )}
       </h2>
       {children}
     </section>

@@ -1,6 +1,7 @@
 // The user's reason for declining. It goes with the refusal, by whichever button or key that is made.
 
 import type { Answer, Reply } from "../shared/state";
+import { post } from "./host";
 import { KeptForm } from "./keptForm";
 
 /** `refusal` is the reply that Enter gives. */
@@ -10,6 +11,7 @@ export function ReasonBox(props: { promptKey: string; refusal: Reply; answer: An
     <KeptForm
       promptKey={`${promptKey}/reason`}
       submit={() => reasonIn(promptKey) && answer(refusal)}
+      typed={(text) => post({ type: "typeAnswer", key: promptKey, text })}
     >
       <label class="field">
         <input

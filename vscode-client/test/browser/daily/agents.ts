@@ -1,6 +1,7 @@
 // Sub-agents, nested in their parent's transcript.
 
 import assert from "node:assert/strict";
+import { existsSync, rmSync } from "node:fs";
 
 import { type Editor, eventually } from "../editor";
 import { killAndRestart, reloadWindow } from "./window";
@@ -54,6 +55,35 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.photograph("agent-open");
     await editor.button("Open the whole output").click();
     await editor.page.locator(".view-line", { hasText: "101" }).waitFor();
+  },
+
+  async "a second sub-agent's request does not take the click that is meant for the first"(editor) {
+    const [first, second] = [editor.path("asked-first"), editor.path("asked-second")];
+    const wait = "run: until [ -e asking ]; do sleep 0.1; done";
+    await editor.send(
+      [
+        call("spawn_agent", { message: `escalate: touch ${first}` }),
+        call("spawn_agent", { message: `${wait}\nescalate: touch ${second}` }),
+        "say: Started.",
+      ].join("\n"),
+    );
+    await editor.sees("asked-first", ".prompt");
+    await editor.sees("asking", ".agent .command");
+    editor.write("shop/asking", "");
+    await editor.sees("asked-second", ".agent .command");
+    await editor.chat
+      .locator(".prompt .others")
+      .or(editor.chat.locator(".prompt").nth(1))
+      .waitFor();
+    await editor.photograph("agents-ask");
+    // The lowest, as the first one's was before the second came.
+    await editor.button("Run").click();
+    await eventually(() => assert.ok(existsSync(first) || existsSync(second)));
+    assert.ok(!existsSync(second));
+    await editor.sees("asked-second", ".prompt");
+    await editor.button("Decline").click();
+    await editor.rests();
+    rmSync(editor.path("shop/asking"));
   },
 
   async "a sub-agent streams, and is not shown as working once its server is killed"(editor) {

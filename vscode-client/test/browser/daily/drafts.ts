@@ -129,6 +129,24 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.sees(/Half even.*As banks do/s);
   },
 
+  async "a half-written reason or answer goes to the message box when its request goes"(editor) {
+    const reason = editor.chat.getByRole("textbox", { name: "Decline with a reason" });
+    await editor.send("escalate: true");
+    await reason.fill("Use the");
+    await draftIsSaved(editor, "Use the");
+    process.kill(serverPid(editor), "SIGKILL");
+    await draftIs(editor, "Use the");
+    await editor.page.keyboard.type(" Makefile");
+    await draftIs(editor, "Use the Makefile");
+    await editor.button("Restart").click();
+    await editor.button("Restart").waitFor({ state: "detached" });
+
+    await editor.send("/plan ask: Which rounding? | Half up | Half even");
+    await editor.chat.getByRole("textbox", { name: "Question" }).fill("As shops do");
+    await editor.page.keyboard.press("Escape");
+    await draftIs(editor, "As shops do");
+  },
+
   async "a message that steered a turn is not in the box after a crash or a reload"(editor) {
     const crash = async () => {
       process.kill(serverPid(editor), "SIGKILL");
