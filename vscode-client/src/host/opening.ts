@@ -72,9 +72,13 @@ export async function readThread(request: Request, threadId: string, away: Away)
     permissions: "ask",
     planning: false,
   };
-  // A thread must stay readable when its goal is not.
+  // A thread must stay readable when its goal or its worktree is not.
   const goal = await request("thread/goal/get", { threadId }).then(goalIn, () => null);
-  return { thread, settings, away, worktree: null, goal };
+  const worktree = await request("treadle/worktree/list", { threadId }).then(
+    ({ data }) => data[0] ?? null,
+    () => null,
+  );
+  return { thread, settings, away, worktree, goal };
 }
 
 function overrides() {

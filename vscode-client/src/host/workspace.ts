@@ -39,3 +39,15 @@ export async function replaceText(document: vscode.TextDocument, text: string): 
 export function editedText(document: vscode.TextDocument): string {
   return asEdited(document.getText());
 }
+
+export function watchFiles(
+  pattern: vscode.GlobPattern,
+  touched: (path: string) => unknown,
+): vscode.Disposable {
+  const watcher = vscode.workspace.createFileSystemWatcher(pattern);
+  const events = [watcher.onDidCreate, watcher.onDidChange, watcher.onDidDelete];
+  return vscode.Disposable.from(
+    watcher,
+    ...events.map((event) => event(({ fsPath }) => touched(fsPath))),
+  );
+}

@@ -6,6 +6,7 @@ import * as vscode from "vscode";
 import { isInside, messageOf } from "../../shared/words";
 import type { Chat } from "../chat";
 import type { Transcript } from "../transcript";
+import { watchFiles } from "../workspace";
 import { namesOf } from "./entries";
 import type { ThreadChanges } from "./thread";
 import type { Changes } from "./turns";
@@ -28,13 +29,8 @@ export class Freshness {
   ) {}
 
   register(): vscode.Disposable {
-    const watcher = vscode.workspace.createFileSystemWatcher("**/*");
-    const touch = ({ fsPath }: vscode.Uri) => this.touch(fsPath);
     return vscode.Disposable.from(
-      watcher,
-      watcher.onDidCreate(touch),
-      watcher.onDidChange(touch),
-      watcher.onDidDelete(touch),
+      watchFiles("**/*", (path) => this.touch(path)),
       vscode.window.onDidChangeWindowState(({ focused }) => {
         if (focused && this.chat) void this.relist(this.chat, []);
       }),

@@ -43,6 +43,12 @@ export class ThreadChanges {
   /** For one file, or for all that are surely the agent's. */
   async act(chat: Chat, verb: ThreadChangesVerb, path?: string): Promise<void> {
     if (verb === "review") return this.review(chat, path);
+    // The worktree's index is not the one that the user commits from.
+    if (verb === "stage" && chat.worktree) {
+      throw new Error(
+        "This thread's changes are in a worktree. Apply them, or keep them as a branch.",
+      );
+    }
     // What a running turn has changed is not in the list that the user sees.
     chat.requireIdle();
     const { server, reviews, relist } = this.around;

@@ -47,6 +47,12 @@ export class Worktree {
     return { path: place.path, checkout: place.checkout, summary, files, working, outcome };
   }
 
+  /** Whether a change to this file or folder of the checkout may change what is applied. */
+  concerns(path: string): boolean {
+    const names = [...this.files.map((file) => file.path), ...(this.summary?.undoable ?? [])];
+    return names.some((name) => isInside(name, path));
+  }
+
   async refresh(): Promise<wire.WorktreeSummary | null> {
     const { threadId } = this;
     const ticket = ++this.looks;

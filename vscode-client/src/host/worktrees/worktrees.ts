@@ -9,7 +9,7 @@ import { titleOf } from "../chat";
 import type { Chats } from "../chats";
 import type { Documents } from "../review/documents";
 import type { Server } from "../server";
-import { workspaceRoots } from "../workspace";
+import { watchFiles, workspaceRoots } from "../workspace";
 import { Worktree } from "./worktree";
 
 const SETTLE_MS = 400;
@@ -51,7 +51,7 @@ export class Worktrees {
     return this.current?.state ?? null;
   }
 
-  /** Looks at the current thread's worktree, now and whenever its files change between turns. */
+  /** Looks at the current thread's worktree, now and whenever it may have changed between turns. */
   follow(): void {
     this.dispose();
     const worktree = this.current;
@@ -66,9 +66,12 @@ export class Worktrees {
       this.settling = setTimeout(() => void worktree.look(), SETTLE_MS);
     };
     const all = new vscode.RelativePattern(vscode.Uri.file(worktree.place.path), "**");
-    const watcher = vscode.workspace.createFileSystemWatcher(all);
-    const events = [watcher.onDidCreate, watcher.onDidChange, watcher.onDidDelete];
-    this.watching = vscode.Disposable.from(watcher, ...events.map((event) => event(changed)));
+    this.watching = vscode.Disposable.from(
+      watchFiles(all, changed),
+      // Another window or a terminal may apply it, take that back, or keep it.
+      watchFiles("**/*", (path) => worktree.concerns(path) && changed()),
+      vscode.window.onDidChangeWindowState(({ focused }) => focused && changed()),
+    );
     void worktree.look();
   }
 

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, rmSync } from "node:fs";
 
 import { type Editor, eventually } from "../editor";
-import { killAndRestart, reloadWindow } from "./window";
+import { draftIsSaved, killAndRestart, reloadWindow } from "./window";
 
 function git(editor: Editor, ...args: string[]): string {
   return execFileSync("git", args, { cwd: editor.path("shop"), encoding: "utf8" });
@@ -128,6 +128,31 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await editor.chat.locator(".greeting").waitFor();
       assert.ok(!isInWorktree(editor, "precious.txt"));
       assert.ok(!existsSync(editor.path("shop/precious.txt")));
+    }),
+
+  "a worktree's panel stays true while another window has its thread": (editor) =>
+    inRepository(editor, async () => {
+      await editor.send("/worktree write: shared.txt Work");
+      await editor.sees("1 file not applied", ".worktree");
+      await editor.rests();
+      await editor.send("/stage");
+      await editor.page.locator(".notification-toast", { hasText: "in a worktree" }).waitFor();
+      await editor.command("Notifications: Clear All Notifications");
+      await editor.box.fill("hang: Over there.");
+      await draftIsSaved(editor, "Over there.");
+      await editor.inSecondWindow(async (second) => {
+        await second.button("Apply").click();
+        await second.sees("nothing to apply", ".worktree");
+        await editor.sees("nothing to apply", ".worktree");
+        await second.button("Send").click();
+        await second.sees("Over there.");
+        await reloadWindow(editor);
+        await editor.button("Continue Here").waitFor();
+        await editor.sees("nothing to apply", ".worktree");
+        await second.button("Stop").click();
+        await second.rests();
+      });
+      rmSync(editor.path("shop/shared.txt"));
     }),
 
   "a message that follows /worktree at once goes there": (editor) =>
