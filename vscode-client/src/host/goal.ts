@@ -3,6 +3,7 @@
 import type { Goal, ParallelAction } from "../shared/parallel";
 import type * as wire from "../shared/wire";
 import type { Chat } from "./chat";
+import { askUntilTaken } from "./inputs";
 import { askText } from "./pickers";
 import { BusyElsewhere, type Server } from "./server";
 
@@ -17,14 +18,29 @@ export async function runGoal(server: Server, chat: Chat, text: string): Promise
     return changeGoal(server, chat, text);
   }
   if (budget) return set(server, chat, { tokenBudget: tokensIn(budget) });
+  if (text) return setObjective(server, chat, text, "active");
   const { goal } = chat.transcript;
   const value = goal && goal.status !== "complete" ? goal.objective : "";
-  const objective = text || (await askText("What is to be achieved", { value }));
-  if (!objective) return;
-  // An unfinished goal is edited, and keeps its budget. After one that was met, counts start anew.
+  await askUntilTaken(
+    { title: "Goal", prompt: "What is to be achieved", value },
+    async (objective) => {
+      // Rewording a goal that the user has paused is no request to go on.
+      const status = chat.transcript.goal?.status === "paused" ? "paused" : "active";
+      if (objective) await setObjective(server, chat, objective, status);
+    },
+  );
+}
+
+/** An unfinished goal is edited, and keeps its budget. After one that was met, counts start anew. */
+async function setObjective(
+  server: Server,
+  chat: Chat,
+  objective: string,
+  status: Goal["status"],
+): Promise<void> {
   const stored = await server.request("thread/goal/get", { threadId: chat.threadId });
   if (stored.goal?.status === "complete") await changeGoal(server, chat, "clear");
-  await set(server, chat, { objective, status: "active" });
+  await set(server, chat, { objective, status });
 }
 
 export async function changeGoal(

@@ -36,6 +36,23 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.chat.locator(".goal").waitFor({ state: "detached" });
   },
 
+  async "a paused goal stays paused when it is edited, and a refused objective stays in its box"(
+    editor,
+  ) {
+    await editor.send("/goal Count the herons");
+    await editor.sees("Goal blocked", ".goal");
+    await editor.rests();
+    await editor.send("/goal pause");
+    await editor.sees("Goal paused", ".goal");
+    await editor.button("Edit the goal").click();
+    const tooLong = "x".repeat(4001);
+    await editor.answerPicker("What is to be achieved", tooLong);
+    await editor.page.locator(".quick-input-message", { hasText: "at most 4000" }).waitFor();
+    assert.equal(await editor.page.locator(".quick-input-box input").inputValue(), tooLong);
+    await editor.answerPicker("at most 4000", "Count the storks");
+    await editor.sees(/Goal paused.*Count the storks/s, ".goal");
+  },
+
   async "in a low window, a goal and a plan leave room for the command that waits"(editor) {
     await editor.send(`/goal ${"Count every heron on the river. ".repeat(6)}`);
     await editor.sees("Goal blocked", ".goal");
