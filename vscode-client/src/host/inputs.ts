@@ -90,10 +90,12 @@ export async function showListing(app: App, listing: Listing): Promise<void> {
   const following = app.server.onNotification(({ method }) => {
     if (listing.follows?.includes(method)) void app.attempt(refresh);
   });
+  // Its jobs and grants end with the server.
+  const ending = app.server.onEnded(() => list.hide());
   list.onDidTriggerButton((button) => app.attempt(() => perform(button as Deed)));
   list.onDidTriggerItemButton(({ button }) => app.attempt(() => perform(button as Deed)));
   list.onDidAccept(() => app.attempt(() => offerDeeds(app, listing, list.selectedItems[0])));
-  list.onDidHide(() => vscode.Disposable.from(list, following).dispose() as unknown);
+  list.onDidHide(() => vscode.Disposable.from(list, following, ending).dispose() as unknown);
   list.show();
   await refresh().catch((error: unknown) => {
     list.hide();

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 
 import { type Editor, eventually, required } from "../editor";
-import { withConfig } from "./window";
+import { killAndRestart, withConfig } from "./window";
 
 function command(cmd: string, more: object = {}): string {
   return `call: exec_command ${JSON.stringify({ cmd, ...more })}`;
@@ -115,6 +115,15 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.button("Stop this job").click();
     await editor.chat.locator(".jobs").waitFor({ state: "detached" });
     await assert.rejects(fetch("http://127.0.0.1:8124/"));
+  },
+
+  async "the list of jobs closes when the server dies"(editor) {
+    await editor.send(`${command("sleep 500", { yield_time_ms: 250 })}\nsay: Up.`);
+    await editor.sees("Up.");
+    await editor.rests();
+    await editor.send("/jobs");
+    await editor.choice("sleep 500").waitFor();
+    await killAndRestart(editor, () => editor.choice("sleep 500").waitFor({ state: "hidden" }));
   },
 
   async "MCP servers show their state, and one that needs a sign-in gets it"(editor) {
