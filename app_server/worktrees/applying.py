@@ -25,6 +25,7 @@ from app_server.workspace.files import Change, Content, has_other_names, read_co
 from app_server.workspace.rollback import Rollback
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.holdings import Holdings, read_holdings
+from app_server.worktrees.lost_applies import forget_lost_applies
 from app_server.worktrees.records import Ledger, Merged, Start, Step
 from app_server.worktrees.renames import Group, grouped
 from app_server.worktrees.worktree import Worktree, exclusively, version_of
@@ -82,6 +83,8 @@ async def apply(
 async def undo(worktree: Worktree, home: Home, buffers: Buffers, named: set[str] | None) -> Outcome:
     """Take back the latest apply that touched any of `named`. Its changes can be applied again."""
     ledger = await to_thread.run_sync(worktree.ledger)
+    if ledger.applies:
+        await to_thread.run_sync(lambda: forget_lost_applies(worktree, worktree.start(), ledger))
 
     def chosen_of(apply: list[Merged]) -> list[Merged]:
         return [each for each in apply if any(is_among(path, named) for path in each.bases)]
@@ -195,7 +198,8 @@ def _record(
         merged.bases[step.path] = holdings.start.base(step.path, ledger.bases)
         content = change.after and step.after and Content(change.after.data, step.after.mode)
         ledger.bases[step.path] = store(content)
-        ledger.applied_at[step.path] = holdings.shared_commit
+        ledger.applied_at[step.path] = holdings.lineage.shared
+        ledger.tips_when_applied[step.path] = holdings.lineage.tips
     return merged
 
 

@@ -5,7 +5,6 @@ whether a server was killed meanwhile.
 """
 
 import os
-import re
 import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -13,10 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from app_server.workspace.checkpoints.record import folders_above, is_among
-from app_server.workspace.files import open_folder, read_content, read_entry
-from app_server.worktrees.bases import present_bases, shared_commit
+from app_server.workspace.files import open_folder, read_entry
+from app_server.worktrees.bases import present_bases
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.git import GitError
+from app_server.worktrees.lineage import Lineage, read_lineage, switches
 from app_server.worktrees.lost_applies import forget_lost_applies
 from app_server.worktrees.records import Ledger, Start, Step, Version, Versions
 from app_server.worktrees.worktree import Worktree, blob_digest, version_of
@@ -24,20 +24,19 @@ from app_server.worktrees.worktree import Worktree, blob_digest, version_of
 # Running code or its tests leaves these behind, and nobody keeps work in them.
 _CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 _CHUNK = 1 << 20
-_MOVE_AWAY = re.compile(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ")
 
 
 @dataclass
 class Holdings:
     start: Start
     ledger: Ledger
+    lineage: Lineage
+    bases: Versions  # The ledger's, as git has moved them on.
     files: dict[str, Version] = field(default_factory=dict)  # Without new ones that are ignored.
     changes: dict[str, Step] = field(default_factory=dict)
     # What was written where git ignores it. A new folder stands for all in it.
     ignored: list[str] = field(default_factory=list)
     commits: int = 0
-    shared_commit: str = ""  # The newest that the checkout has too.
-    bases: Versions = field(default_factory=dict)  # The ledger's, as git has moved them on.
 
     @property
     def unsaved(self) -> list[str]:
@@ -53,13 +52,14 @@ class Holdings:
 
 def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
     """An ignored file or folder that is itself `named` counts as any other."""
-    holdings = Holdings(start := worktree.start(), worktree.ledger())
-    ledger, head = holdings.ledger, worktree.head(start)
+    start, ledger = worktree.start(), worktree.ledger()
+    head = worktree.head(start)
     if ledger.kept and not _is_on_a_branch(worktree, ledger.kept.commit):
         ledger.kept = None
     forget_lost_applies(worktree, start, ledger)
-    holdings.shared_commit = shared_commit(worktree, start, ledger.kept, head)
-    bases = holdings.bases = present_bases(worktree, start, ledger, head, holdings.shared_commit)
+    lineage = read_lineage(worktree, start, ledger, head)
+    bases = present_bases(worktree, start, ledger, lineage)
+    holdings = Holdings(start, ledger, lineage, bases)
     wanted = worktree.git.ignored(named)
     _walk(worktree, holdings, wanted)
     for path in sorted({*start.files, *bases, *holdings.files}):
@@ -72,19 +72,12 @@ def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
         del holdings.changes[path]
         holdings.ignored.append(path)
     holdings.ignored.sort()
-    if tips := {head, *_left_behind(start)} - {start.head}:
+    left_behind = (switch.old for switch in switches(start) if switch.was_detached)
+    if tips := {head, *left_behind} - {start.head}:
         others = ("--not", start.head, "--branches", "--tags", "--remotes")
         count = worktree.git.line("rev-list", "--count", "--ignore-missing", *tips, *others)
         holdings.commits = int(count)
     return holdings
-
-
-def _left_behind(start: Start) -> list[str]:
-    """The detached commits that `git checkout` has moved away from. Only its log names them."""
-    with suppress(OSError):
-        if log := read_content(Path(start.git_dir, "logs", "HEAD")):
-            return _MOVE_AWAY.findall(log.data.decode(errors="replace"))
-    return []
 
 
 def _is_on_a_branch(worktree: Worktree, commit: str) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from app_server.workspace.checkpoints.record import is_among
 from app_server.workspace.paths import real_entry
-from app_server.worktrees.bases import steps_between
+from app_server.worktrees.commits import steps_between
 from app_server.worktrees.copying import git_mode
 from app_server.worktrees.git import Git
 from app_server.worktrees.holdings import Holdings, read_holdings
@@ -41,7 +41,7 @@ def keep(worktree: Worktree, branch: str | None, message: str) -> Branched:
     changed = _changed_since_start(git, holdings)
     head = worktree.head(start)
     # What the thread has committed, or taken from newer commits, and what it has stopped tracking.
-    steps = list(steps_between(worktree, start.head, head))
+    steps = list(steps_between(worktree.git, start.head, head))
     untracked = git.ignored(step.path for step in steps if step.after is None)
     # A file that a sparse checkout lacked is not on disk, though nobody has removed it.
     committed = {x.path for x in steps if x.path in start.files or x.before is None}
@@ -63,7 +63,9 @@ def keep(worktree: Worktree, branch: str | None, message: str) -> Branched:
     commit = _commit(git, parents, message)
     git.run("branch", "--no-track", *["--force"] * bool(earlier), "--", branch, commit)
     files = {path: holdings.files.get(path) for path in work - left_out}
+    ledger = worktree.ledger()  # As it is stored, since an apply that seems lost may come back.
     ledger.kept = Kept(branch, commit, head, files)
+    ledger.kept_commits[commit] = holdings.lineage.shared
     worktree.save(ledger)
     return Branched(branch, commit, sorted(work & left_out), holdings.ignored)
 

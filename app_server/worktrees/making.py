@@ -177,5 +177,5 @@ def _inherit_changes(worktree: Worktree, start: Start, top: str, holdings: Holdi
     for path, step in holdings.changes.items():
         ledger.bases[path] = step.before
         worktree.store(origin.content(step.before), start)
-    ledger.inherited = list(holdings.changes)
+    ledger.origin, ledger.inherited = top, list(holdings.changes)
     worktree.save(ledger)

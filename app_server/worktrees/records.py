@@ -74,13 +74,18 @@ class Ledger:
     set_up_files: Versions = field(default_factory=dict)  # The others that it changed, as it did.
     # For a path that was applied: the newest commit that both it and its checkout had by then.
     applied_at: dict[str, str] = field(default_factory=dict)
-    # The paths with changes that came from the worktree that it was forked from.
-    inherited: list[str] = field(default_factory=list)
+    # And the worktree's own newest commits then. What those hold is older than the path's base.
+    tips_when_applied: dict[str, list[str]] = field(default_factory=dict)
+    # Each commit that work was kept in, and the newest that the checkout had too by then.
+    kept_commits: dict[str, str] = field(default_factory=dict)
+    origin: str = ""  # The top folder of the worktree that it was forked from.
+    inherited: list[str] = field(default_factory=list)  # The paths with changes from there.
 
     def take_back(self, merged: Merged) -> None:
         self.bases |= merged.bases
         for path in merged.bases:
             self.applied_at.pop(path, None)
+            self.tips_when_applied.pop(path, None)
 
     def to_json(self) -> bytes:
         return json.dumps(vars(self)).encode()

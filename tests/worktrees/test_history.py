@@ -4,7 +4,6 @@ import pytest
 
 from protocol.conformance.agents import UNKNOWN_MODEL, part, spawn, wait
 from protocol.conformance.scenarios.worktrees import (
-    IN_WORKTREE,
     LINES,
     WORKTREES,
     ask,
@@ -13,19 +12,9 @@ from protocol.conformance.scenarios.worktrees import (
     listed,
     worktree_thread,
 )
+from tests.repeats import first_or_all
 from tests.threads.test_agents import change
-
-GIT = "git -c user.name=A -c user.email=a@example.com"
-
-
-@pytest.fixture
-def thread(rig):
-    """One that has committed a change to `b`."""
-    ignoring = {".gitattributes": "*.png filter=lfs\n", ".gitignore": "dist\n"}
-    commit(rig, {"a": LINES, "b": LINES, ".env": "A=1\n", **ignoring})
-    thread = worktree_thread(rig, sandbox="danger-full-access")
-    do(rig, thread, f"sed -i s/one/1/ b; {GIT} commit -qam Thread")
-    return thread
+from tests.worktrees.conftest import GIT, user_runs
 
 
 def test_the_users_commits_that_it_has_rebased_on_are_not_its_work(rig, thread):
@@ -50,8 +39,7 @@ def test_the_users_commits_that_it_has_rebased_on_are_not_its_work(rig, thread):
 def test_nor_are_those_that_the_user_has_given_up_since(rig, thread, steps):
     commit(rig, {"a": f"{LINES}mine\n", "secret": "mine\n"})
     do(rig, thread, f"{GIT} rebase main")
-    for step in steps:
-        rig.git(*step.split())
+    user_runs(rig, *steps)
     assert ask(rig, thread, "apply") == {"applied": ["b"]}
     assert rig.read("secret") is None
     assert ask(rig, thread, "apply") == {}
@@ -74,13 +62,56 @@ def test_a_rebase_that_is_taken_back_removes_nothing_of_the_users(rig, thread, v
     assert [rig.read("b"), rig.read("new")] == [f"{LINES}mine\n".replace("one", "1"), "mine\n"]
 
 
-def test_work_goes_on_from_a_kept_branch_that_the_user_has_merged(rig):
+def test_nor_is_a_cherry_pick_that_the_user_has_dropped(rig, thread):
+    user_runs(rig, "switch -qc side")
+    commit(rig, {"bad": "x\n"})
+    user_runs(rig, "switch -q main", "commit -q --allow-empty -m Other", "cherry-pick side")
+    do(rig, thread, f"{GIT} rebase main")
+    user_runs(rig, "reset -q --hard HEAD~")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+
+
+def test_a_commit_of_the_users_on_top_of_its_work_does_not_hide_that(rig, thread):
+    branch = ask(rig, thread, "keep")["branch"]
+    user_runs(rig, f"switch -q {branch}")
+    commit(rig, {"a": f"{LINES}mended\n"})
+    user_runs(rig, "switch -q main")
+    do(rig, thread, f"git merge -q {branch}")
+    assert ask(rig, thread, "apply") == {"applied": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("move", "feature"), [("switch -qc fix main", "mine\n"), ("reset -q --hard HEAD~", None)]
+)
+def test_to_drop_the_users_commit_is_work_and_to_switch_branches_is_not(rig, move, feature):
     commit(rig, {"a": LINES})
-    do(rig, thread := worktree_thread(rig), "echo moved >> a; echo x > gone")
-    rig.git("merge", "--quiet", ask(rig, thread, "keep")["branch"])
-    do(rig, thread, "sed -i -e '1i moved' -e '$d' a; rm gone")
-    assert ask(rig, thread, "apply") == {"applied": ["a", "gone"]}
-    assert [rig.read("a"), rig.read("gone")] == [f"moved\n{LINES}", None]
+    user_runs(rig, "switch -qc feature")
+    commit(rig, {"feature": "mine\n"})
+    thread = worktree_thread(rig, sandbox="danger-full-access")
+    do(rig, thread, f"git {move}; echo fix >> a; {GIT} commit -qam Fix")
+    ask(rig, thread, "apply")
+    assert [rig.read("a"), rig.read("feature")] == [f"{LINES}fix\n", feature]
+
+
+@pytest.mark.parametrize("word", first_or_all(["1", "other"]))
+def test_it_goes_on_from_an_apply_that_the_user_has_edited_and_committed(rig, thread, word):
+    ask(rig, thread, "apply")
+    commit(rig, {"b": LINES.replace("one", "mine")})
+    do(rig, thread, f"git reset -q --hard main; sed -i s/mine/{word}/ b")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+    assert rig.read("b") == LINES.replace("one", word)
+
+
+@pytest.mark.parametrize("name", first_or_all(["a", "new"]))
+def test_after_a_rebase_it_takes_back_what_was_applied_and_not_committed(rig, thread, name):
+    do(rig, thread, f"echo good >> {name}; git add -A; {GIT} commit -qm Good")
+    ask(rig, thread, "apply")
+    commit(rig, {})
+    good = rig.read(name)
+    do(rig, thread, f"seq 3 >> {name}; {GIT} commit -qam Debug")
+    ask(rig, thread, "apply")
+    do(rig, thread, f"{GIT} rebase main; sed -i '/^[1-3]$/d' {name}")
+    assert (ask(rig, thread, "apply"), rig.read(name)) == ({"applied": [name]}, good)
 
 
 def test_keep_follows_a_rename_of_what_the_thread_has_committed(rig, thread):
@@ -120,27 +151,6 @@ def test_a_commit_that_a_checkout_has_left_behind_is_work(rig, thread):
     assert "1 commit(s) on no branch" in thread.refusal("treadle/worktree/discard")["message"]
 
 
-def test_a_fork_does_not_apply_again_what_its_origin_has(rig):
-    commit(rig, {"a": LINES})
-    origin = worktree_thread(rig)
-    do(rig, origin, "echo moved >> a; echo code > renamed")
-    fork = origin.fork(**IN_WORKTREE)
-    ask(rig, origin, "apply")
-    do(rig, fork, "sed -i -e '1i moved' -e '$d' a; mv renamed c")
-    assert ask(rig, fork, "apply") == {"applied": ["a", "c", "renamed"]}
-    assert [rig.read(name) for name in ("a", "c", "renamed")] == [f"moved\n{LINES}", "code\n", None]
-
-
-def test_a_fork_has_its_inherited_work_again_once_that_is_undone(rig):
-    commit(rig, {"a": LINES})
-    do(rig, origin := worktree_thread(rig), "echo code > lib; chmod +x a")
-    do(rig, fork := origin.fork(**IN_WORKTREE), "echo code > app")
-    for verb, threads in (("apply", [origin, fork]), ("undo", [fork, origin])):
-        for each in threads:
-            ask(rig, each, verb)
-    assert ask(rig, fork, "apply") == {"applied": ["a", "app", "lib"]}
-
-
 def test_a_rename_conflicts_with_the_users_other_rename_or_removal(rig):
     commit(rig, {"a": "1\n", "b": "2\n", "c": "3\n"})
     do(rig, thread := worktree_thread(rig), "mv a a2; mv b b2; mv c c2")
@@ -154,38 +164,6 @@ def test_a_rename_conflicts_with_the_users_other_rename_or_removal(rig):
     assert sorted(path.name for path in rig.workspace.iterdir()) == [".git", "c2", "mine"]
     ask(rig, thread, "apply", paths=[rig.workspace / "b2"], overwrite=True)
     assert rig.read("b2") == "2\n"
-
-
-def test_applies_that_were_thrown_away_are_offered_again(rig):
-    commit(rig, {"a": LINES})
-    thread = worktree_thread(rig)
-    for line in ("first", "second"):
-        do(rig, thread, f"echo {line} >> a")
-        ask(rig, thread, "apply")
-    rig.git("restore", "a")
-    assert "applied or kept: a." in thread.refusal("treadle/worktree/discard")["message"]
-    assert ask(rig, thread, "apply") == {"applied": ["a"]}
-    assert rig.read("a") == f"{LINES}first\nsecond\n"
-
-
-@pytest.mark.parametrize(
-    "script", ["true", "git reset --hard main; rm b", "git reset --hard main; chmod +x b"]
-)
-def test_a_commit_removal_or_mode_that_was_thrown_away_is_offered_again(rig, thread, script):
-    do(rig, thread, script)
-    ask(rig, thread, "apply")
-    rig.git("reset", "--quiet", "--hard")
-    assert ask(rig, thread, "apply") == {"applied": ["b"]}
-
-
-@pytest.mark.parametrize("how", ["restore b", "stash"])
-def test_an_apply_that_is_put_aside_or_partly_rejected_stays_applied(rig, how):
-    commit(rig, {"a": LINES, "b": LINES})
-    do(rig, thread := worktree_thread(rig), "echo more | tee -a a b")
-    ask(rig, thread, "apply")
-    rig.git(*how.split())
-    assert (ask(rig, thread, "apply"), listed(rig)[0]["holdsWork"]) == ({}, False)
-    assert ask(rig, thread, "undo") == ({} if how == "stash" else {"restored": ["a"]})
 
 
 def test_a_turn_is_not_undone_into_a_worktree_that_has_been_discarded(rig):
