@@ -29,7 +29,8 @@ const actions: Actions = {
     [...chats.open.values()].find((chat) => chat.draft.key === draft.key)?.draft.typed(draft),
   send: async (app, { text, queue }) => {
     // It is meant for the thread that is being opened, and must not go to the one before.
-    const hasFailed = app.changingThread !== null && !(await app.changingThread);
+    const hasFailed =
+      app.changingThread !== null && !(await app.chat.keeping(text, app.changingThread));
     const { chat } = app;
     if (hasFailed) return chat.draft.putBack({ text });
     const slash = parseSlash(text);

@@ -64,6 +64,8 @@ export class Chat {
   private pursuesGoal = false;
   private readonly hooks = new Map<string, string>();
   private outbox: Outgoing[] = [];
+  /** Texts that wait for another thread to open. */
+  private readonly inTransit = new Set<Message>();
   private changing: Promise<unknown> | null = null;
 
   constructor(
@@ -121,7 +123,7 @@ export class Chat {
       text: typed,
       attachments: [],
     }));
-    return joined([...waiting, ...answers, this.draft.message]);
+    return joined([...waiting, ...this.inTransit, ...answers, this.draft.message]);
   }
 
   /** Makes the thread this window's again, with what was added meanwhile. Call it before a change. */
@@ -184,6 +186,19 @@ export class Chat {
       if (this.changing === changing) this.changing = null;
     });
     return (this.changing = changing);
+  }
+
+  /** Saves `text` with the draft until its thread has opened, in case of a reload. */
+  async keeping<T>(text: string, opening: PromiseLike<T>): Promise<T> {
+    const message = { text, attachments: [] };
+    this.inTransit.add(message);
+    this.listener.changed();
+    try {
+      return await opening;
+    } finally {
+      this.inTransit.delete(message);
+      this.listener.changed();
+    }
   }
 
   async setPlanning(planning: boolean): Promise<void> {
@@ -310,7 +325,7 @@ export class Chat {
     const editor = { kind: "application", value: remarks.join("\n") } as const;
     try {
       await this.changing;
-      await this.takeBack();
+      await this.takeBackFor(entry.message);
       // On a running turn this steers it, with no race against that turn's end.
       const { turn } = await this.request("turn/start", {
         threadId: this.threadId,
@@ -324,6 +339,16 @@ export class Chat {
     } catch (error) {
       this.giveBack((other) => other === entry);
       this.note("error", `The message was not sent. ${messageOf(error)}`);
+    }
+  }
+
+  /** Windows share a thread's draft, so another may have sent this very message meanwhile. */
+  private async takeBackFor({ text }: Message): Promise<void> {
+    if (!this.away) return;
+    const known = this.transcript.timesSaid(text);
+    await this.takeBack();
+    if (this.transcript.timesSaid(text) > known) {
+      throw new Error("It has already been sent from elsewhere. Send it again to repeat it.");
     }
   }
 

@@ -59,7 +59,8 @@ export const commands: Record<CommandName, (app: App, argument: string) => unkno
   fork: (app) => app.chats.fork(begun(app).threadId),
   archive: (app) => app.worktrees.archive(begun(app).threadId),
   newWorktree: async (app, text) => {
-    const chat = await copying(app.chats.create(true));
+    const opening = copying(app.chats.create(true));
+    const chat = await (text ? app.chat.keeping(`/worktree ${text}`, opening) : opening);
     await app.view.focus();
     if (text) await chat.send(app.compose(text));
   },

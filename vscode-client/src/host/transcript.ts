@@ -5,7 +5,7 @@ import type * as wire from "../shared/wire";
 import type { CommandName } from "../shared/commands";
 import type { Goal } from "../shared/parallel";
 import type { Notice, Row, RowContent, TurnChanges } from "../shared/state";
-import { toInputs } from "./attachments";
+import { fromInputs, toInputs } from "./attachments";
 import type { Notification } from "./connection";
 import { type Circumstances, failure, present } from "./present";
 
@@ -64,6 +64,16 @@ export class Transcript {
   /** What the user said to start a turn. */
   opening(turnId: string): wire.UserInput[] {
     return this.openings.get(turnId) ?? [];
+  }
+
+  /** How many of the user's messages have this text. */
+  timesSaid(text: string): number {
+    return this.entries.filter(
+      (entry) =>
+        "item" in entry &&
+        entry.item.type === "userMessage" &&
+        fromInputs(entry.item.content).text === text,
+    ).length;
   }
 
   itemAt(index: number): wire.ThreadItem | undefined {

@@ -53,6 +53,19 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     assert.equal(await editor.chat.getByText(ELSEWHERE).count(), 0);
   },
 
+  async "a draft that has been sent from elsewhere is repeated only on purpose"(editor) {
+    await begin(editor);
+    await editor.box.fill("say: Second.");
+    await continueInTerminal(editor, "say: Second.");
+    await editor.sees(ELSEWHERE, ".notice");
+    await editor.box.press("Enter");
+    await editor.sees("already been sent from elsewhere", ".notice");
+    await draftIs(editor, "say: Second.");
+    await answersAre(editor, "First.", "Second.");
+    await editor.box.press("Enter");
+    await answersAre(editor, "First.", "Second.", "Second.");
+  },
+
   async "undo takes a thread back, and sees what was changed and undone elsewhere"(editor) {
     await begin(editor, "write: here.txt Here\nsay: First.");
     await continueInTerminal(editor, "write: there.txt There\nsay: Second.");

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, rmSync } from "node:fs";
 
 import { type Editor, eventually } from "../editor";
-import { draftIsSaved, killAndRestart, reloadWindow } from "./window";
+import { draftIs, draftIsSaved, killAndRestart, reloadWindow, serverPid } from "./window";
 
 function git(editor: Editor, ...args: string[]): string {
   return execFileSync("git", args, { cwd: editor.path("shop"), encoding: "utf8" });
@@ -161,6 +161,26 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await editor.sees("1 file not applied", ".worktree");
       await editor.rests();
       assert.ok(!existsSync(editor.path("shop/hasty.txt")));
+    }),
+
+  "what waits for a worktree to be made would survive a reload": (editor) =>
+    inRepository(editor, async () => {
+      const server = serverPid(editor);
+      process.kill(server, "SIGSTOP");
+      try {
+        for (const text of ["/worktree say: Slow to copy.", "say: Sent meanwhile."]) {
+          await editor.send(text);
+          await draftIsSaved(editor, text);
+        }
+      } finally {
+        process.kill(server, "SIGCONT");
+      }
+      await editor.sees("say: Slow to copy.", ".user:not(.unseen)");
+      await editor.sees("say: Sent meanwhile.", ".user:not(.unseen)");
+      await editor.rests();
+      const sent = await editor.chat.locator(".row.user .text").allInnerTexts();
+      assert.deepEqual(sent, ["say: Slow to copy.", "say: Sent meanwhile."]);
+      await draftIs(editor, "");
     }),
 
   "a worktree that no thread is left for can still be applied": (editor) =>
