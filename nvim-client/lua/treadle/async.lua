@@ -8,11 +8,24 @@ local M = {}
 
 local PREFIX = 'Treadle: '
 
+--- Turns 'showmode' off until Insert mode ends. "-- INSERT --" would at once replace a message.
+local function free_message_line()
+  if vim.o.showmode and vim.fn.mode():find('[iR]') then
+    vim.o.showmode = false
+    vim.api.nvim_create_autocmd('ModeChanged', {
+      pattern = '*:n*',
+      once = true,
+      command = 'set showmode',
+    })
+  end
+end
+
 ---@param message string
 ---@param level? 'INFO'|'WARN'|'ERROR'
 function M.notify(message, level)
   -- Inside a command, a message at the ERROR level would be raised again with a traceback.
   vim.schedule(function()
+    free_message_line()
     vim.notify(PREFIX .. message, vim.log.levels[level or 'INFO'])
   end)
 end
@@ -71,6 +84,14 @@ end
 ---@return any ...
 function M.wait(start)
   return coroutine.yield(start)
+end
+
+---@async
+---@param duration_ms integer
+function M.sleep(duration_ms)
+  M.wait(function(resume)
+    vim.defer_fn(resume, duration_ms)
+  end)
 end
 
 --- Returns a function that runs `task`, or if it is running already, waits for that run.

@@ -3,12 +3,15 @@
 -- A draft is saved at every change, so that a crash loses none of it. Its file is named for the
 -- Neovim that holds it, and no other takes it while that one runs.
 
+local async = require('treadle.async')
+
 local M = {}
 
 local LEFT = '.left' -- Ends the name once its Neovim has quit, since a process id is used again.
 
 ---@type table<treadle.Chat, string> The files that this Neovim holds.
 local held = {}
+local has_warned = false
 
 ---@param chat treadle.Chat
 ---@return string folder
@@ -44,9 +47,11 @@ function M.save(chat, draft, is_quitting)
     path = vim.fs.joinpath(folder, name .. (is_quitting and LEFT or ''))
     local saved, reason = pcall(replace, path, draft)
     if not saved then
-      return vim.schedule(function()
-        vim.notify_once('Treadle: The prompt cannot be saved. ' .. reason, vim.log.levels.WARN)
-      end)
+      if not has_warned then
+        has_warned = true
+        async.alert('The prompt cannot be saved. ' .. reason, 'WARN')
+      end
+      return
     end
   end
   if held[chat] and held[chat] ~= path then

@@ -64,6 +64,19 @@ def test_a_long_command_can_be_read_on_a_small_screen(version, terminal, rig, mo
 
 
 @on_both_versions
+def test_a_notice_can_be_read_in_insert_mode(version, terminal, rig):
+    rig.trust()
+    nvim = [str(executable(version)), "--clean", "-n", "--cmd", f"set runtimepath^={PLUGIN}"]
+    terminal.tmux("new-session", "-d", "-x", "100", "-y", "24", shlex.join([*nvim, "+Treadle"]))
+    terminal.after("may edit", "/permissions all", "C-s")
+    terminal.after("The permissions are", " of it")
+    terminal.after("/permissions all of it")
+    assert "The permissions are" in terminal.screen
+    terminal.tmux("send-keys", "C-c", "i")
+    terminal.after("-- INSERT --")
+
+
+@on_both_versions
 def test_a_first_session(version, terminal, rig, model, treadle):
     original = "".join(f"line {number}\n" for number in range(1, 21))
     rig.write("a.txt", original)
