@@ -5,22 +5,15 @@
 
 local async = require('treadle.async')
 local panel = require('treadle.panel')
+local prompt = require('treadle.prompt')
+local reading = require('treadle.reading')
 local review = require('treadle.review')
 
 local M = {}
 
--- An approval this soon after its request came into view, or after another approval, comes from a
--- key that is held, repeated or meant for something else.
-local READING_MS = 750
-local reading_since_ms = -math.huge
-
---- Starts the time for reading afresh, and says whether the last had run out.
----@return boolean
-local function restart_reading()
-  local previous = reading_since_ms
-  reading_since_ms = vim.uv.hrtime() / 1e6
-  return reading_since_ms - previous >= READING_MS
-end
+-- How long a request stands in the chat before it opens by itself. A user who was about to type
+-- either sees it and stops, or has begun, and then keeps the keyboard.
+local WARNING_MS = 500
 
 ---@class treadle.Request
 ---@field dialog treadle.Dialog
@@ -28,6 +21,7 @@ end
 ---@field id integer|string
 ---@field reply treadle.Reply
 ---@field review? treadle.Review
+---@field opened? boolean Whether it has been put to the user.
 ---@field applied? boolean Whether the user's version of the change has gone to the server.
 
 ---@param request treadle.Request
@@ -49,15 +43,22 @@ end
 --- Puts the oldest request to the user if they are looking, and otherwise tells them of it.
 ---@param chat treadle.Chat
 local function offer(chat)
+  local request = chat.requests[1]
   display(chat)
-  restart_reading()
-  if panel.has_attention(chat) then
-    async.run(function()
+  reading.restart()
+  async.run(function()
+    if panel.has_attention(chat) then
+      async.sleep(WARNING_MS)
+    end
+    if request.opened or chat.requests[1] ~= request then
+      return
+    elseif panel.has_attention(chat) then
+      reading.restart()
       M.answer(chat)
-    end)
-  else
-    async.alert('Waiting for you. Use :Treadle answer.', 'WARN')
-  end
+    else
+      async.alert('Waiting for you. Use :Treadle answer.', 'WARN')
+    end
+  end)
 end
 
 ---@param chat treadle.Chat
@@ -107,15 +108,34 @@ local function approves(result)
   return result.action == 'accept' and vim.tbl_isempty(result.content or {})
 end
 
+--- What a reply tells the agent in words: a reason, or the answers that are no secrets.
+---@param request treadle.Request
+---@param result table
+---@return string
+local function words_of(request, result)
+  local words = { vim.tbl_get(result, 'treadle', 'reason') }
+  for _, question in ipairs(request.params.questions or {}) do
+    local answer = not question.isSecret
+      and vim.tbl_get(result, 'answers', question.id, 'answers', 1)
+    words[#words + 1] = answer and question.question .. ' ' .. answer or nil
+  end
+  return table.concat(words, '\n')
+end
+
 --- Sends the user's decision, unless the request was withdrawn while they made it.
 ---@param chat treadle.Chat
 ---@param request treadle.Request
 ---@param result table
 local function settle(chat, request, result)
   if not vim.list_contains(chat.requests, request) then
-    return async.notify('That request is no longer open.')
+    local words = words_of(request, result)
+    if words == '' then
+      return async.notify('That request is no longer open.')
+    end
+    prompt.prepend(chat, words)
+    return async.notify('That request is no longer open. Your words are in the prompt.')
   end
-  if approves(result) and not restart_reading() then
+  if approves(result) and not reading.restart() then
     return async.alert('Too soon to have been read. Use :Treadle answer.', 'WARN')
   end
   if request.review and vim.startswith(result.decision, 'accept') then
@@ -130,11 +150,12 @@ local function oldest(chat)
   return chat.requests[1] or error('Nothing is waiting for an answer.', 0)
 end
 
---- Whether this tab page shows the chat's oldest request.
+--- Whether the chat's oldest request is on the screen.
 ---@param chat treadle.Chat
 local function is_in_view(chat)
-  local proposal = oldest(chat).review
-  return panel.shows(chat) or proposal and proposal:is_current()
+  local request = oldest(chat)
+  return chat.transcript:is_on_screen(key_of(request))
+    or request.review and request.review:is_current()
 end
 
 --- Puts the oldest request to the user: a proposed change in diff mode first, then its dialog.
@@ -145,8 +166,9 @@ function M.answer(chat)
     async.leave_insert_mode()
   end
   local request = oldest(chat)
+  request.opened = true
   if not is_in_view(chat) then
-    restart_reading()
+    reading.restart()
   end
   if not request.review then
     panel.show(chat)

@@ -94,6 +94,19 @@ function Transcript:has(key)
   return self.index[key] ~= nil
 end
 
+--- Whether a window of this tab page shows all of a block.
+---@param key string
+---@return boolean
+function Transcript:is_on_screen(key)
+  self:flush()
+  local block, window = self.blocks[self.index[key]], vim.fn.bufwinid(self.buffer or -1)
+  if not block or window == -1 then
+    return false
+  end
+  local first, last = span(block)
+  return vim.fn.line('w0', window) <= first and last <= vim.fn.line('w$', window)
+end
+
 --- Draws a block again, if it is still there.
 ---@param key string
 function Transcript:refresh(key)

@@ -3,6 +3,7 @@
 
 local async = require('treadle.async')
 local hooks = require('treadle.hooks')
+local reading = require('treadle.reading')
 local scratch = require('treadle.scratch')
 local server = require('treadle.server')
 local text = require('treadle.text')
@@ -25,14 +26,18 @@ end
 
 ---@async
 ---@param root string
+---@param preface? string
 ---@return string? level
-local function ask_about_project(root)
+local function ask_about_project(root, preface)
   asked[root] = true
-  local level = async.select(('Do you trust %s?'):format(short(root)), {
+  reading.restart()
+  local level = async.select(('%sDo you trust %s?'):format(preface or '', short(root)), {
     { label = 'Yes: edit files and run sandboxed commands here without asking', value = 'trusted' },
     { label = 'No: ask before edits and commands', value = 'untrusted' },
   })
-  if level then
+  if level == 'trusted' and not reading.restart() then
+    return ask_about_project(root, 'Too soon to have been read. ')
+  elseif level then
     record(root, { trust_level = level })
   end
   return level

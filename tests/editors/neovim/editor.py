@@ -154,7 +154,8 @@ class Editor:
         """Pick the choice that starts with `answer`, or type it. None dismisses the dialog."""
         labels = self.is_asked(prompt).get("labels")
         if labels and answer is not None:
-            if "Decline" in labels and not answer.startswith("Decline"):
+            approves = "Decline" in labels and not answer.startswith("Decline")
+            if approves or (prompt, answer) == ("Do you trust", "Yes"):
                 pause_to_read()
             answer = next(n for n, label in enumerate(labels, 1) if label.startswith(answer))
         self.lua("dialog = nil; respond((...) ~= vim.NIL and (...) or nil)", answer)

@@ -1,6 +1,8 @@
 """Trust, approvals and questions, all through `vim.ui`."""
 
 import json
+import os
+import signal
 import tomllib
 
 import httpx
@@ -14,7 +16,7 @@ from protocol.conformance.replies import Hold, call, patch, run, say
 from tests.mcp.protected import serving
 from tests.network.sites import fetch, free_port, is_taken, serve, site
 
-from .editor import pause_to_read
+from .editor import on_both_versions, pause_to_read
 
 pytestmark = pytest.mark.big
 
@@ -58,6 +60,20 @@ def test_dismissing_the_question_of_trust_grants_nothing(launch, model, rig):
     editor.respond("Do you trust", None)
     editor.reviews()
     assert (rig.read("new.txt"), projects(rig)) == (None, None)
+
+
+def test_a_key_that_meets_the_question_of_trust_grants_nothing(launch, rig):
+    editor = launch()
+    editor.lua("""
+        local select = vim.ui.select
+        vim.ui.select = function(items, _, choose)
+          vim.ui.select = select
+          choose(items[1], 1)
+        end
+    """)
+    editor.ask("Go.")
+    editor.is_asked("Too soon to have been read. Do you trust")
+    assert projects(rig) is None
 
 
 def test_trust_can_be_taken_back_and_given_again(editor, rig):
@@ -233,6 +249,57 @@ def test_accept_shows_what_waits_in_a_hidden_chat(editor, model, rig):
     editor.is_asked("Run `touch")
     assert editor.chat.endswith(f"touch {rig.outside}/unseen\n```")
     assert not (rig.outside / "unseen").exists()
+
+
+@on_both_versions
+def test_accept_shows_a_request_that_is_scrolled_out_of_sight(editor, model, rig):
+    hold = Hold()
+    model.script([say("Line.\n\n" * 60), hold, run(f"touch {rig.outside}/out", escalate="Why")])
+    editor.ask("Go.")
+    editor.sees("Line.")
+    editor.keys("<Esc><C-w>kgg<C-w>h")
+    hold.release()
+    editor.is_told("Waiting for you")
+    pause_to_read()
+    editor.command("Treadle accept")
+    editor.is_asked("Run `touch")
+    assert not (rig.outside / "out").exists()
+
+
+@pytest.mark.parametrize("step", [patch(ADD), run("touch x", escalate="Why")])
+def test_a_user_who_begins_to_type_as_a_request_comes_keeps_the_keyboard(careful, model, step):
+    model.script(step)
+    careful.command("autocmd User TreadleWaiting call timer_start(20, {-> nvim_input('and also')})")
+    careful.ask("Go.")
+    careful.is_told("Waiting for you")
+    assert (careful.prompt, careful.dialog, careful.shown("after")) == ("and also", None, None)
+
+
+def test_a_reason_for_a_request_that_has_gone_is_kept(editor, model):
+    model.script(run("touch x", escalate="Why"))
+    editor.ask("Go.")
+    editor.respond("Run `touch", "Decline, and say")
+    editor.is_asked("Tell the agent")
+    os.kill(editor.server_pid(), signal.SIGKILL)
+    editor.sees("The server stopped")
+    editor.respond("Tell the agent", "Use pnpm.")
+    editor.is_told("no longer open")
+    assert editor.prompt == "Use pnpm."
+
+
+def test_an_answer_to_a_question_that_has_gone_is_kept(editor, model):
+    options = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}]
+    question = {"id": "wall", "header": "Wall", "question": "Which colour?", "options": options}
+    model.script(call("request_user_input", {"questions": [question]}))
+    editor.ask("/plan")
+    editor.until(lambda: "planning" in editor.title, "plan mode")
+    editor.ask("Paint.")
+    editor.respond("Which colour?", "Something else")
+    editor.command("Treadle stop")
+    editor.finishes()
+    editor.respond("Which colour?", "Green")
+    editor.is_told("no longer open")
+    assert editor.prompt == "Which colour? Green"
 
 
 def test_the_chat_ends_with_the_request_that_is_being_answered(editor, model, rig):
