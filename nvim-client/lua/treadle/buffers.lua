@@ -145,6 +145,18 @@ function M.write(write)
   return written
 end
 
+--- In Insert mode Neovim leaves a diff's folds as they are, and a new change would stay inside one.
+local function refold_diffs()
+  local window = vim.iter(api.nvim_tabpage_list_wins(0)):find(function(each)
+    return vim.wo[each].diff and each ~= api.nvim_get_current_win()
+  end)
+  if window and vim.fn.mode() == 'i' then
+    api.nvim_win_call(window, function()
+      vim.cmd.normal({ vim.keycode('<Cmd>diffupdate<CR>'), bang = true })
+    end)
+  end
+end
+
 --- Reloads the buffers whose files have changed, except for unsaved ones.
 function M.reload()
   for _, buffer in ipairs(api.nvim_list_bufs()) do
@@ -160,6 +172,7 @@ function M.reload()
       end
     end
   end
+  refold_diffs()
 end
 
 --- Begins to follow the files that buffers are based on, starting with those that are open now.

@@ -54,6 +54,21 @@ def test_hunks_of_all_turns_are_listed_and_those_kept_stay_kept(editor, launch, 
     assert rig.read("a.txt").count("changed") == 4
 
 
+@on_both_versions
+def test_a_change_that_comes_while_the_user_types_is_not_folded_away(editor, model):
+    editor.command("set columns=200 | edit a.txt")
+    edits(editor, model, 2)
+    editor.keys("<Esc>:Treadle diff<CR>")
+    editor.until(lambda: editor.eval("&diff"), "diff mode")
+    model.script(patch("*** Update File: a.txt\n@@\n-line 19\n+nineteen"))
+    editor.ask("More.")
+    editor.finishes(2)
+    editor.keys("Typing on")
+    fold = editor.eval("win_execute(bufwinid(bufnr('^a.txt$')), 'echo foldclosed(19)')")
+    assert fold.strip() == "-1"
+    assert (editor.eval("mode()"), editor.prompt) == ("i", "Typing on")
+
+
 def test_a_deletion_is_kept_in_diff_mode(editor, model):
     model.script(patch("*** Delete File: a.txt"))
     editor.ask("Delete.")
