@@ -21,6 +21,21 @@ end, {
   end,
 })
 
+vim.api.nvim_create_autocmd('SessionLoadPost', {
+  group = vim.api.nvim_create_augroup('treadle.session', {}),
+  desc = 'Drop the empty likenesses of a chat that a session restores, which could send nothing',
+  callback = vim.schedule_wrap(function()
+    for _, buffer in ipairs(vim.fn.getbufinfo()) do
+      local is_likeness = vim.startswith(buffer.name, 'treadle://')
+        and not buffer.variables.treadle
+        and table.concat(vim.fn.getbufline(buffer.bufnr, 1, 2), '\n') == ''
+      if is_likeness then
+        vim.api.nvim_buf_delete(buffer.bufnr, { force = true })
+      end
+    end
+  end),
+})
+
 local function plug(mode, name)
   vim.keymap.set(mode, ('<Plug>(treadle-%s)'):format(name), ('<Cmd>Treadle %s<CR>'):format(name))
 end

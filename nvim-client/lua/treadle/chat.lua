@@ -6,6 +6,7 @@
 
 local Transcript = require('treadle.transcript')
 local async = require('treadle.async')
+local drafts = require('treadle.drafts')
 local render = require('treadle.render')
 local server = require('treadle.server')
 local text = require('treadle.text')
@@ -279,15 +280,28 @@ function Chat:show_outcome(turn)
   end
 end
 
+--- Stores the prompt, and above it the messages that the server has yet to store.
+---@param is_quitting? boolean
+function Chat:save_draft(is_quitting)
+  local unsent = {}
+  for _, message in ipairs(self.outbox) do
+    unsent[#unsent + 1] = (message.held or not message.turn) and message.draft or nil
+  end
+  unsent[#unsent + 1] = table.concat(self.typed or {}, '\n')
+  drafts.save(self, vim.trim(table.concat(unsent, '\n\n')), is_quitting)
+end
+
 --- Takes a message out of the outbox.
 ---@param id? string
 ---@return string? draft
 function Chat:withdraw(id)
   for position, message in ipairs(self.outbox) do
     if message.id == id then
+      table.remove(self.outbox, position)
       self.transcript:remove(message.id)
+      self:save_draft()
       self:status_changed()
-      return table.remove(self.outbox, position).draft
+      return message.draft
     end
   end
 end

@@ -8,6 +8,9 @@ local M = {}
 local chats = {}
 local last_number = 0
 
+---@type table<integer, { chat: treadle.Chat, cwd: string }> By tab page: its latest chat.
+local shown = {}
+
 ---@return treadle.Chat[]
 function M.all()
   return chats
@@ -29,8 +32,10 @@ function M.remove(chat)
   end, chats)
 end
 
+--- Notes that this tab page shows the chat.
 ---@param chat treadle.Chat
 function M.prefer(chat)
+  shown[vim.api.nvim_get_current_tabpage()] = { chat = chat, cwd = vim.fn.getcwd() }
   M.remove(chat)
   table.insert(chats, 1, chat)
 end
@@ -55,14 +60,25 @@ function M.of_buffer(buffer)
     end)
 end
 
---- The chat of the current buffer, or else the latest whose folder holds the working directory.
+---@param chat treadle.Chat
+local function holds_working_directory(chat)
+  local cwd = vim.fn.getcwd() .. '/'
+  return chat:name_of(cwd) ~= cwd
+end
+
+--- The chat that this tab page showed last, unless the user has since left its folder.
+---@return treadle.Chat?
+local function of_tab_page()
+  local last = shown[vim.api.nvim_get_current_tabpage()]
+  if last and vim.list_contains(chats, last.chat) then
+    return (last.cwd == vim.fn.getcwd() or holds_working_directory(last.chat)) and last.chat or nil
+  end
+end
+
+--- The chat of the current buffer, or of this tab page, or else the working directory's latest.
 ---@return treadle.Chat?
 function M.find()
-  local cwd = vim.fn.getcwd() .. '/'
-  return M.of_buffer(0)
-    or vim.iter(chats):find(function(chat)
-      return chat:name_of(cwd) ~= cwd
-    end)
+  return M.of_buffer(0) or of_tab_page() or vim.iter(chats):find(holds_working_directory)
 end
 
 --- Like `find`, but makes a chat if there is none.

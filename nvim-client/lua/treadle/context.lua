@@ -46,6 +46,13 @@ function M.cursor(chat, window)
   end
 end
 
+--- A message without the cursor's place at its end.
+---@param message string
+---@return string
+function M.without_cursor(message)
+  return (message:gsub('%s*%(My cursor is at [^\n]*%.%)$', ''))
+end
+
 --- The Visual selection, if there is one. It ends Visual mode.
 ---@return treadle.Range?
 function M.take_selection()

@@ -66,13 +66,28 @@ local function close(window)
   end
 end
 
---- A window of this tab page that shows a file: the current one, the previous one or any.
+local group = api.nvim_create_augroup('treadle.panel', {})
+
+api.nvim_create_autocmd('WinLeave', {
+  group = group,
+  desc = 'Remember in which window the user last worked on a file',
+  callback = function()
+    if vim.bo.buftype == '' then
+      vim.t.treadle_file_window = api.nvim_get_current_win()
+    end
+  end,
+})
+
+--- A window of this tab page that shows a file: the current one, the one last worked in, or any.
 ---@param except? integer
 ---@return integer?
 function M.file_window(except)
-  local recent = { api.nvim_get_current_win(), vim.fn.win_getid(vim.fn.winnr('#')) }
-  return vim.iter(vim.list_extend(recent, api.nvim_tabpage_list_wins(0))):find(function(window)
-    return window ~= 0 and window ~= except and vim.bo[api.nvim_win_get_buf(window)].buftype == ''
+  local all, previous = api.nvim_tabpage_list_wins(0), vim.fn.win_getid(vim.fn.winnr('#'))
+  local recent = { api.nvim_get_current_win(), vim.t.treadle_file_window or 0, previous }
+  return vim.iter(vim.list_extend(recent, all)):find(function(window)
+    return vim.list_contains(all, window)
+      and window ~= except
+      and vim.bo[api.nvim_win_get_buf(window)].buftype == ''
   end)
 end
 
@@ -181,7 +196,7 @@ function M.show(chat)
 end
 
 api.nvim_create_autocmd('WinClosed', {
-  group = api.nvim_create_augroup('treadle.panel', {}),
+  group = group,
   desc = 'Give the rows of a closed quickfix window to the transcript, and not to the prompt',
   callback = function(event)
     if vim.bo[event.buf].buftype == 'quickfix' then

@@ -20,7 +20,7 @@ local function guard_draft(chat, buffer)
   api.nvim_buf_attach(buffer, false, {
     on_lines = function()
       chat.typed = api.nvim_buf_get_lines(buffer, 0, -1, true)
-      drafts.save(chat, M.draft(chat))
+      chat:save_draft()
     end,
   })
   scratch.write(buffer, chat.typed or text.lines(drafts.take(chat)))
@@ -113,7 +113,7 @@ end
 ---@param chat treadle.Chat
 function M.preserve(chat)
   M.settle_outbox(chat)
-  drafts.save(chat, M.draft(chat), true)
+  chat:save_draft(true)
 end
 
 --- Starts a turn, or steers the one that is running.
@@ -124,6 +124,7 @@ function M.send(chat, draft, cursor)
   local id = ('nvim-%d-%.0f'):format(vim.fn.getpid(), vim.uv.hrtime())
   local message = { id = id, draft = draft }
   chat.outbox[#chat.outbox + 1] = message
+  chat:save_draft()
   chat.transcript:remove('failure')
   chat.transcript:put(id, render.notice('Sending: ' .. text.label(draft, 60)))
   chat.transcript:show_end()
@@ -134,6 +135,7 @@ function M.send(chat, draft, cursor)
     input[#input + 1] = cursor and { type = 'text', text = cursor }
     local params = { input = input, clientUserMessageId = id }
     message.turn = chat:request('turn/start', params).turn.id
+    chat:save_draft()
   end, function(failure)
     if failure then
       chat.stopping = false

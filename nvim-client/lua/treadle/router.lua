@@ -30,6 +30,7 @@ IN_CHAT['turn/started'] = function(chat, params)
   chat.transcript:remove('server')
   chat.turn = params.turn.id
   chat.turns[#chat.turns + 1] = chat.turn
+  chat:save_draft() -- From its first turn on, a draft is the thread's and not the folder's.
   saves.watch()
   chat:status_changed()
   chat:announce('TurnStarted', { turn = chat.turn })
@@ -134,6 +135,7 @@ IN_CHAT['treadle/hooks/message'] = function(chat, params)
   for _, message in ipairs(chat.outbox) do
     if message.id == params.clientId then
       message.held = params.state ~= 'admitted'
+      chat:save_draft()
     end
   end
   prompt.take_back(chat, function(message)

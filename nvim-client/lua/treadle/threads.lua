@@ -3,6 +3,7 @@
 local account = require('treadle.account')
 local async = require('treadle.async')
 local chats = require('treadle.chats')
+local context = require('treadle.context')
 local panel = require('treadle.panel')
 local prompt = require('treadle.prompt')
 local render = require('treadle.render')
@@ -70,10 +71,16 @@ local function page(term, cursor)
   return entries, listed.nextCursor
 end
 
+--- A thread's name, or else the words that it began with.
+---@param thread table
+---@return string
+function M.title(thread)
+  return thread.name or context.without_cursor(thread.preview)
+end
+
 local function describe(entry)
   local thread = entry.thread
-  local parts =
-    { os.date('%b %d %H:%M', thread.updatedAt), text.label(thread.name or thread.preview, 60) }
+  local parts = { os.date('%b %d %H:%M', thread.updatedAt), text.label(M.title(thread), 60) }
   local chat = chats.of_thread(thread.id)
   parts[#parts + 1] = chat and chat:state() ~= 'idle' and ('(%s)'):format(chat:state()) or nil
   parts[#parts + 1] = entry.snippet and '· ' .. text.label(entry.snippet, 60)
@@ -118,7 +125,7 @@ end
 function M.fork(chat, options)
   local last = chat:turn_at_cursor()
   -- The thread need not be loaded, so this also works on one that another editor has open.
-  local source = chat.thread_id or error('There is nothing to fork yet.', 0)
+  local source = chat:is_stored() and chat.thread_id or error('There is nothing to fork yet.', 0)
   local params = { threadId = source, lastTurnId = last, excludeTurns = true, treadle = options }
   -- The copy is then resumed, since only that reply says whether it is in plan mode.
   local fork = chats.add(chat.folder, server.request('thread/fork', params).thread.id)
@@ -143,6 +150,11 @@ end
 ---@async
 ---@param chat treadle.Chat
 function M.archive(chat)
+  if chat:state() ~= 'idle' then
+    error('The thread is still at work. Let it end, or use :Treadle stop.', 0)
+  elseif not chat:is_stored() then
+    error('There is nothing to archive yet.', 0)
+  end
   chat:request('thread/archive')
   chats.remove(chat)
   local draft = prompt.draft(chat)

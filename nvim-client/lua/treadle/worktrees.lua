@@ -129,7 +129,7 @@ local function pick(trees)
   local choices = { { label = 'Start a thread in a new worktree', value = 'new' } }
   for _, tree in ipairs(trees) do
     local found, read = pcall(server.request, 'thread/read', { threadId = tree.threadId })
-    local name = found and (read.thread.name or read.thread.preview) or 'A deleted thread'
+    local name = found and threads.title(read.thread) or 'A deleted thread'
     local label = ('%s · %s'):format(
       text.label(name ~= '' and name or 'No message yet', 50),
       holdings(tree)

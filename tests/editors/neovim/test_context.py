@@ -48,6 +48,17 @@ def test_the_cursors_place_goes_with_a_message_and_is_shown(editing, model, keys
     assert "(My cursor is at a.py:2.)" in model.last.messages("user")[-1]
 
 
+def test_the_cursors_place_is_in_the_window_last_worked_in(editor, rig):
+    rig.write("left.txt", "one\n")
+    rig.write("right.txt", "one\ntwo\n")
+    editor.keys(":edit left.txt | botright vsplit right.txt<CR>G:Treadle<CR><Esc><C-w>kiHere.<C-s>")
+    editor.finishes()
+    editor.sees("(My cursor is at right.txt:2.)")
+    editor.command("Treadle threads")
+    (label,) = editor.is_asked("Threads")["labels"]
+    assert label.endswith("  Here.")
+
+
 @pytest.mark.parametrize("command", ["let g:treadle = {'send_cursor': v:false}", "edit ../b.py"])
 def test_the_cursors_place_stays_out_when_switched_off_or_outside(editing, model, command):
     editing.command(command)

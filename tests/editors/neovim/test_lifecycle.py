@@ -156,6 +156,45 @@ def test_archiving_keeps_the_draft(editor):
     assert (editor.chat, editor.prompt) == ("# Treadle", "Half a thought")
 
 
+def test_a_thread_at_work_is_not_archived(editor, model):
+    model.script(say("Starting", Hold()))
+    editor.ask("Go.")
+    editor.sees("Starting")
+    editor.command("Treadle archive")
+    editor.is_told("The thread is still at work.")
+    assert editor.status == "Treadle: working"
+
+
+@pytest.mark.parametrize("verb", ["archive", "fork"])
+def test_a_chat_with_no_message_says_what_it_cannot_do(editor, verb):
+    editor.open()
+    editor.command(f"Treadle {verb}")
+    editor.is_told(f"There is nothing to {verb} yet.")
+
+
+def test_a_command_means_the_chat_of_its_tab_page(editor, model, rig):
+    for turns, name in enumerate(["first", "second"], 1):
+        model.script(patch(f"*** Add File: {name}.txt\n+new"), say("Added."))
+        editor.keys("<Esc>:tabnew | Treadle new<CR>Add one.<C-s>")
+        editor.finishes(turns)
+    editor.keys("<Esc>:tabprevious | wincmd t | Treadle undo<CR>")
+    editor.until(lambda: not (rig.read("first.txt") and rig.read("second.txt")), "an undo")
+    assert (rig.read("first.txt"), rig.read("second.txt")) == (None, "new\n")
+
+
+@on_both_versions
+def test_a_session_restores_no_prompt_that_cannot_send(editor, launch, rig):
+    session = rig.outside / "session.vim"
+    rig.write("a.txt", "one\n")
+    editor.command("edit a.txt")
+    editor.open()
+    editor.command(f"mksession {session}")
+    later = launch()
+    later.command(f"source {session}")
+    names = "map(tabpagebuflist(), {_, buffer -> fnamemodify(bufname(buffer), ':t')})"
+    later.until(lambda: later.eval(names) == ["a.txt"], "only the file's window")
+
+
 def test_a_chat_in_the_background_goes_on(editor, model):
     hold = Hold()
     model.script([hold, say("Slow answer.")], say("Quick answer."))
@@ -286,6 +325,18 @@ def test_a_prompt_outlasts_a_terminal_that_closes_and_a_crash(editor, launch, en
     later = launch()
     later.open()
     assert later.prompt == "Half a thought"
+
+
+def test_a_message_that_has_yet_to_reach_the_server_outlasts_a_crash(launch, rig):
+    editor = launch()
+    editor.ask("Keep me.")
+    editor.is_asked("Do you trust")
+    editor.keys("And me.")
+    editor.kill()
+    rig.trust()
+    later = launch()
+    later.open()
+    assert later.prompt == "Keep me.\n\nAnd me."
 
 
 def test_a_prompt_stays_with_its_neovim_until_that_ends(editor, launch):
