@@ -32,6 +32,7 @@ from app_server.config.layers import (
 from app_server.config.layers import ConfigError as ConfigError
 from app_server.config.refusals import CANNOT_ENFORCE, unenforceable
 from app_server.config.schema import Config
+from app_server.config.slips import find_slips
 from app_server.config.trust import ProjectContent, TrustKeys, project_contents
 from app_server.home import Home
 from app_server.scope import ServerScope
@@ -186,9 +187,12 @@ def _with_hooks(layers: tuple[Layer, ...], files: tuple[HookFile, ...]) -> Confi
 @lru_cache(maxsize=64)
 def _config(layers: tuple[Layer, ...]) -> tuple[Config, list[str]]:
     """Also returns warnings of what was set and is not in force."""
-    config, warnings = validate(Config, layers), list[str]()
-    if key := unenforceable(flatten(layers)):
+    config, values = validate(Config, layers), flatten(layers)
+    if key := unenforceable(values):
         raise blame(layers, key, CANNOT_ENFORCE)
+    # The profile that is in use is a layer of its own.
+    slips = find_slips(config, {**values, "profiles": {}})
+    warnings = [blame(layers, *slip).message for slip in slips]
     # These two keys make the same choice, so the higher layer's counts. Within one, the mode does.
     choices = (x.values for x in reversed(layers))
     choice = next((x for x in choices if "sandbox_mode" in x or "default_permissions" in x), {})
