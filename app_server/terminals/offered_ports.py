@@ -37,15 +37,10 @@ class OfferedPorts:
         listening = await self._ports.listening()
         meant = {port for port in listening if port < FIRST_EPHEMERAL or port in self._printed}
         for port in sorted(meant - self._offered)[:MOST_OFFERS]:
-            try:
-                async with gate.admit(PortEffect(item, port)):
-                    self.open(port)
-            except (ToolError, OSError) as error:
-                self._thread.note(
-                    f"Only your own commands can reach port {port}, so give the user no link to "
-                    f"it. {error}"
-                )
-            self._offered.add(port)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._withdraw_once_closed, port, tasks.cancel_scope)
+                await self._ask(gate, item, port)
+                tasks.cancel_scope.cancel()
 
     def open(self, port: int) -> str:
         """From now on the user can reach this port whenever a command listens on it."""
@@ -72,6 +67,22 @@ class OfferedPorts:
                 self._thread.note(f"The user can no longer reach port {port}.")
         for port in wanted:
             self._connect(port)
+
+    async def _ask(self, gate: Gate, item: CommandExecutionItem, port: int) -> None:
+        try:
+            async with gate.admit(PortEffect(item, port)):
+                self.open(port)
+        except (ToolError, OSError) as error:
+            self._thread.note(
+                f"Only your own commands can reach port {port}, so give the user no link to "
+                f"it. {error}"
+            )
+        self._offered.add(port)
+
+    async def _withdraw_once_closed(self, port: int, question: anyio.CancelScope) -> None:
+        while port in await self._ports.listening():
+            await anyio.sleep(FOLLOW_SECONDS)
+        question.cancel()
 
     async def _follow(self) -> None:
         try:

@@ -7,6 +7,7 @@ import pytest
 
 from protocol.conformance.commands import execute, output_of, until_exists, writable
 from protocol.conformance.expect import eventually
+from protocol.conformance.replies import run, say
 from tests.network.sites import fetch, free_port, is_taken, questions, serve, site
 
 
@@ -38,6 +39,15 @@ def test_a_server_is_offered_once_and_held_only_while_it_listens(rig, address):
     [grant] = thread.request("treadle/grants/list")["data"]
     thread.request("treadle/grants/remove", id=grant["id"])
     assert not is_taken(port)
+
+
+def test_the_question_is_withdrawn_once_nothing_listens(rig):
+    rig.model.script(run(serve(free_port())), say("Done."))
+    turn = (thread := writable(rig)).begin()
+    question = rig.server.wait("item/commandExecution/requestApproval")
+    thread.request("thread/backgroundTerminals/clean")
+    assert rig.server.wait("serverRequest/resolved").params["requestId"] == question.id
+    turn.finish()
 
 
 def test_a_port_that_is_taken_gets_another_number(rig):
