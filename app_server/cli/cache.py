@@ -13,6 +13,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
         "Your own caches are not touched.",
     )
     parser.add_argument("action", choices=["reset"])
+    parser.add_argument("-c", "--config", action="append", help=argparse.SUPPRESS)
     parser.parse_args(argv)
     print(f"Freed {caches.reset(find_home()) / 1e6:.1f} MB.")
     return 0

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from app_server import __version__
+from app_server.cli import first_cause
 from app_server.server import Server
 from app_server.serving import serving_in_process
 from protocol import handshake
@@ -27,7 +28,5 @@ async def connected(server: Server) -> AsyncIterator[Client]:
             await client.request(HANDSHAKE, handshake.InitializeResponse)
             yield client
     except ExceptionGroup as group:
-        cause: BaseException = group
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = first_cause(group)
         raise (RpcError(str(cause)) if isinstance(cause, DisconnectedError) else cause) from None

@@ -13,6 +13,7 @@ from app_server.config.permissions import default_approval, default_permissions
 from app_server.config.schema import Config
 from app_server.gate.rule_files import load_rules
 from app_server.home import find_home
+from app_server.hooks.catalog import catalog_of
 from app_server.model.events import ModelError
 from app_server.model.live_check import check_live
 from app_server.services.server import ServerServices
@@ -68,6 +69,8 @@ async def _examine(server: ServerServices, cwd: Path, live: bool) -> AsyncIterat
     yield Finding("ok", "config", ", ".join(dict.fromkeys(files)) or "no file; using the defaults")
     for warning in loaded.warnings:
         yield Finding("warning", "config", warning)
+    for warning in catalog_of(config.hook_sources).warnings if config.hook_sources else ():
+        yield Finding("warning", "hooks", warning)
     policy = approval if isinstance(approval, str) else "granular"
     yield Finding(
         "ok", "policy", f"new threads here get sandbox {sandbox.type}, approvals {policy}"

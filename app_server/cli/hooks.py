@@ -31,12 +31,15 @@ def main(argv: list[str], overrides: list[str]) -> int:
     )
     parser.add_argument("action", nargs="?", choices=["list", "trust"], default="list")
     parser.add_argument("-C", "--cd", type=Path, default=Path(), metavar="DIR", help="this folder")
+    parser.add_argument(
+        "-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key"
+    )
     options, terminal = parser.parse_args(argv), Terminal()
     if not options.cd.is_dir():
         parser.error(f"--cd: {options.cd} is not a folder")
     if options.action == "trust" and not terminal.interactive:
         parser.error("`trust` asks about each hook, so it needs a terminal")
-    server = ServerScope(find_home(), overrides)
+    server = ServerScope(find_home(), [*overrides, *options.config])
     try:
         config = load_config(server, cwd := options.cd.resolve())
         hooks = _hooks_in(config, terminal)

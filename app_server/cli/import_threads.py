@@ -27,6 +27,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
         metavar="DIR",
         help="Codex's home (default: $CODEX_HOME)",
     )
+    parser.add_argument("-c", "--config", action="append", help=argparse.SUPPRESS)
     home = find_home()
     source = parser.parse_args(argv).source or home.shared
     if not source.is_dir():

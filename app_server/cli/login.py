@@ -62,7 +62,12 @@ def _provider_in_use(config: Config, home: Home) -> Provider:
 
 
 def _read_key(provider: Provider) -> str:
-    return getpass.getpass(f"{provider.name} API key: ") if sys.stdin.isatty() else sys.stdin.read()
+    if not sys.stdin.isatty():
+        return sys.stdin.read()
+    try:
+        return getpass.getpass(f"{provider.name} API key: ")
+    except EOFError:
+        raise RpcError("no key was given") from None
 
 
 def _describe(provider: Provider, credential: ApiKey | Plan | None) -> str:

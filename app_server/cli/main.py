@@ -3,9 +3,10 @@
 import gc
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 
-from app_server.cli import VERSION
+from app_server.cli import INTERRUPTED, STDOUT_CLOSED, VERSION, first_cause
 
 # The module of each subcommand, and its line in the help.
 SUBCOMMANDS = {
@@ -38,7 +39,20 @@ options:
 def main() -> int:
     # Loading makes many objects and no garbage, so collect rarely. A server ends this once warm.
     gc.set_threshold(500_000)
-    arguments = sys.argv[1:]
+    try:
+        status = _run(sys.argv[1:])
+        if sys.stdout:
+            sys.stdout.flush()
+    except* KeyboardInterrupt:
+        status = INTERRUPTED
+    except* OSError as group:
+        status = _explain(first_cause(group))
+    finally:
+        gc.freeze()  # The process is about to end, and a last collection would only delay that.
+    return status
+
+
+def _run(arguments: list[str]) -> int:
     overrides = []
     while arguments and arguments[0].startswith("-"):
         option = arguments.pop(0)
@@ -63,13 +77,24 @@ def main() -> int:
         return _refuse("on Windows, run Treadle inside WSL: it has no native sandbox there")
     _ignore_python_path()
     module = import_module(f"app_server.cli.{SUBCOMMANDS[arguments[0]][0]}")
-    try:
-        status: int = module.main(arguments[1:], overrides)
-    except KeyboardInterrupt:
-        return 130
-    finally:
-        gc.freeze()  # The process is about to end, and a last collection would only delay that.
+    status: int = module.main(arguments[1:], overrides)
     return status
+
+
+def _explain(error: BaseException) -> int:
+    # What could not be written would fail again, when Python flushes it on its way out.
+    with suppress(OSError):
+        print(end="", flush=True)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    if isinstance(error, BrokenPipeError):
+        return STDOUT_CLOSED
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        print("treadle: the current folder has been deleted", file=sys.stderr)
+    else:
+        print(f"treadle: {error}", file=sys.stderr)
+    return 1
 
 
 def _ignore_python_path() -> None:

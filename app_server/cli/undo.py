@@ -1,20 +1,20 @@
 """`treadle undo`: take back the last turn that changed files in this project, or redo it."""
 
 import argparse
-import sys
 import textwrap
 from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
-from app_server.cli.exec.terminal import Terminal, printable
+from app_server.cli.exec.terminal import Terminal
 from app_server.home import find_home
 from app_server.server import Server
 from app_server.store.store import ThreadBusyError
 from app_server.store.timeline import text_of
 from app_server.threads.views import View
 from app_server.workspace.checkpoints.restore import Order, Outcome
+from app_server.workspace.git_state import find_checkout
 from app_server.workspace.paths import ClientPaths, real_entry
 from app_server.workspace.presentation import git_diff
 from protocol.errors import RpcError
@@ -62,8 +62,11 @@ async def _run(server: Server, cwd: Path, order: Order) -> int:
             terminal.line(client_paths.relative(path), prefix=f"  {label}: ")
     restored = set(outcome.restored)
     shown = [change for change in outcome.planned if order.preview or change.path in restored]
+    top = Path(checkout.root) if (checkout := find_checkout(cwd)) else cwd
     for change in shown:
-        sys.stdout.buffer.write(printable(git_diff(change, cwd)).encode(errors="replace"))
+        terminal.answer(git_diff(change, top))
+    if outcome.conflicts and not order.redo:
+        terminal.note("To pass over a conflict and reach an earlier turn, name that turn's files.")
     return 1 if outcome.conflicts or not (outcome.restored or shown) else 0
 
 

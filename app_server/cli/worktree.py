@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from app_server.cli.connecting import connected
-from app_server.cli.exec.terminal import StdoutError, Terminal
+from app_server.cli.exec.terminal import Terminal
 from app_server.home import find_home
 from app_server.logs import log_to_file
 from app_server.server import Server
@@ -33,8 +33,8 @@ def main(argv: list[str], overrides: list[str]) -> int:
 
     try:
         return 0 if anyio.run(run) else 1
-    except (RpcError, StdoutError) as error:
-        terminal.error(str(error))
+    except RpcError as error:
+        terminal.error(str(error).replace("by force", "with --force"))
         return 1
 
 
@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         if name != "list":
             each.add_argument("id", metavar="ID", help="the id of its thread")
         if name in ("apply", "undo"):
-            each.add_argument("paths", nargs="*", type=os.path.abspath, metavar="PATH")
+            each.add_argument("paths", nargs="*", default=[], type=os.path.abspath, metavar="PATH")
     parsers["list"].add_argument("--all", action="store_true", help="those of every checkout")
     parsers["apply"].add_argument(
         "--overwrite", action="store_true", help="replace your version of each PATH"

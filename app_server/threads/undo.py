@@ -114,7 +114,8 @@ class Undo:
             await checkpoints.bring_up_to_date()
             found = await to_thread.run_sync(search) if repository.git_dir.exists() else None
         if found is None:
-            raise RpcError(f"nothing to {'redo' if redo else 'undo'} in {root}")
+            where = ", ".join(sorted(paths)) if paths else root
+            raise RpcError(f"nothing to {'redo' if redo else 'undo'} in {where}")
         return found.thread_id, found.turn_id
 
     def _has_lost_its_worktree(self, cwd: Path) -> bool:

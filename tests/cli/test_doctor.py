@@ -35,12 +35,14 @@ def test_a_healthy_set_up(doctor):
 def test_each_problem_is_reported(rig, doctor):
     break_bubblewrap(rig)
     rules = rig.write(rig.home / "rules/mine.rules", "prefix_rule(")
+    hooks = rig.write(rig.home / "hooks.json", "{")
     rig.model.always(http_error(401, "Wrong key."), path="/v1/models")
     status, findings = doctor()
     assert status == 1
     for subject, level, text in [
         ("sandbox", "warning", "(no namespaces)"),
         ("rules", "error", f"{rules}:1"),
+        ("hooks", "warning", str(hooks)),
         ("provider", "error", "Wrong key."),
     ]:
         assert findings[subject][0] == level

@@ -93,5 +93,6 @@ def test_it_says_what_stands_in_the_way(rig, shell):
     assert (status, "wait for its work to end" in said, rig.read("a")) == (1, True, "")
     turn.interrupt()
     rig.write("b", "mine\n")
-    assert shell("undo", "b") == (1, "Undo: Go.\n  changed since, so left alone: b\n")
+    advice = "To pass over a conflict and reach an earlier turn, name that turn's files."
+    assert shell("undo", "b") == (1, f"Undo: Go.\n  changed since, so left alone: b\n{advice}\n")
     assert [rig.read("a"), rig.read("b")] == ["", "mine\n"]

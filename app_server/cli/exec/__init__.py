@@ -7,10 +7,11 @@ import sys
 
 import anyio
 
+from app_server.cli import STDOUT_CLOSED
 from app_server.cli.exec.options import Options, UsageError, parse_options
 from app_server.cli.exec.session import FAILED, run_task
 from app_server.cli.exec.task import Task, read_task
-from app_server.cli.exec.terminal import StdoutError, Terminal
+from app_server.cli.exec.terminal import Terminal
 from app_server.config.load import load_config
 from app_server.home import find_home
 from app_server.logs import log_to_file
@@ -22,7 +23,6 @@ from app_server.workspace.git_state import find_checkout
 from protocol.errors import RpcError
 
 BAD_ARGUMENTS = 2
-STDOUT_CLOSED = 141  # As a shell reports SIGPIPE.
 STARTER_NOTE = (
     "It shows the plumbing and cannot code. For a capable model, set a provider's API key, "
     "run `treadle login`, or pass --oss."
@@ -47,11 +47,6 @@ def main(argv: list[str], overrides: list[str]) -> int:
         terminal.error(f"{error}\nSee `treadle exec --help`.")
         return BAD_ARGUMENTS
     except (RpcError, ModelError, WeightsError) as error:
-        terminal.error(str(error))
-        return FAILED
-    except StdoutError as error:
-        if error.is_closed:
-            return STDOUT_CLOSED
         terminal.error(str(error))
         return FAILED
 

@@ -21,9 +21,11 @@ from app_server.cli.exec.summary import closing_line, heading, show_changes, sho
 from app_server.cli.exec.task import Task
 from app_server.cli.exec.terminal import Terminal
 from app_server.cli.exec.trust import ask_about_trust, give_trust, unused_content
+from app_server.processes.git import ask_git
 from app_server.server import Server
 from protocol import items, threads, turns
 from protocol.client import Client, Event
+from protocol.errors import RpcError
 
 FAILED = 1
 SIGNALLED = 128  # Plus the signal's number, as a shell reports it.
@@ -34,7 +36,16 @@ async def run_task(server: Server, task: Task, provider: str | None, terminal: T
     server.runs_goals = False
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with connected(server) as client:
+            await _check_revision(server, task)
             return await Session(client, terminal, task).run(server, provider, signals)
+
+
+async def _check_revision(server: Server, task: Task) -> None:
+    """A model that is sent to review what does not exist would report on something else."""
+    if revision := task.options.base or task.options.commit:
+        question = ("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        if not await ask_git(server.keepers, task.cwd, *question):
+            raise RpcError(f"git knows no branch or commit named {revision} here")
 
 
 class Session:
@@ -141,7 +152,7 @@ class Session:
             if shown is None:
                 self._terminal.record(_as_sent(event))
             elif is_shown:
-                shown.show(event.params)
+                shown.show(_as_warning(event) or event.params)
                 if event.method == "hook/completed":
                     show_hook(self._terminal, event.params)
             if not is_shown:
@@ -163,6 +174,13 @@ class Session:
                         activity.take(event)
                         if events:
                             events.show(event.params)
+
+
+def _as_warning(event: Event) -> turns.WarningNotification | None:
+    """A tool server that cannot start has no other place to show."""
+    if event.method == "mcpServer/startupStatus/updated" and (error := event.raw.get("error")):
+        return turns.WarningNotification(message=error)
+    return None
 
 
 def _as_sent(event: Event) -> dict[str, object]:

@@ -27,14 +27,6 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-class StdoutError(Exception):
-    """The answer cannot be written."""
-
-    def __init__(self, error: OSError) -> None:
-        super().__init__(f"cannot write to stdout: {error.strerror}")
-        self.is_closed = isinstance(error, BrokenPipeError)
-
-
 class Chosen(NamedTuple):
     choice: str | None  # None if the user's input has ended.
     reason: str = ""
@@ -113,5 +105,8 @@ class Terminal:
         except OSError as error:
             # What is left in the buffer would fail again, when Python flushes it on its way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            if stream is sys.stdout:  # The work can go on with nobody watching it.
-                raise StdoutError(error) from None
+            if stream is not sys.stdout:
+                return  # The work can go on with nobody watching it.
+            if isinstance(error, BrokenPipeError):
+                raise
+            raise OSError(f"cannot write to stdout: {error.strerror}") from None
