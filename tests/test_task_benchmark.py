@@ -1,7 +1,7 @@
 """The judging of `scripts/bench tasks`, and its baseline. No real model is run."""
 
 import json
-import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +12,7 @@ from benchmarks.tasks.catalog import TASKS
 from benchmarks.tasks.workspace import lay_out, passes, run_confined
 from protocol.conformance.replies import http
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="it confines with bubblewrap")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it confines with bubblewrap")
 
 
 def test_each_check_fails_at_the_start_and_passes_on_a_solution(rig):
