@@ -74,7 +74,8 @@ async def apply(
                 merged.append(await to_thread.run_sync(_record, worktree, holdings, group, *result))
 
         gone = {x for group in chosen if not group[0].after for x in folders_above(group[0].path)}
-        await writer.in_order(chosen, merge, (x for x in gone if not (worktree.root / x).is_dir()))
+        spare = (x for x in gone if (at := worktree.root / x).is_symlink() or not at.is_dir())
+        await writer.in_order(chosen, merge, spare)
         ledger.applies += [merged] if merged else []
     writer.outcome.ignored = [path for path in holdings.ignored if is_among(path, named)]
     return writer.outcome
@@ -193,13 +194,13 @@ def _record(
             source = relative(change.moved_from) if change.moved_from else None
             sides = store(change.before), store(change.after)
             merged.written.append(Step(relative(change.path), *sides, source))
-    ledger = holdings.ledger
+    ledger, lineage = holdings.ledger, holdings.lineage
     for step, change in zip(group, asked, strict=True):
         merged.bases[step.path] = holdings.start.base(step.path, ledger.bases)
         content = change.after and step.after and Content(change.after.data, step.after.mode)
         ledger.bases[step.path] = store(content)
-        ledger.applied_at[step.path] = holdings.lineage.shared
-        ledger.tips_when_applied[step.path] = holdings.lineage.tips
+        ledger.applied_at[step.path] = lineage.shared
+        ledger.tips_when_applied[step.path] = [*lineage.tips, lineage.checkout_head]
     return merged
 
 

@@ -4,6 +4,7 @@ Versions come from disk and from commits, so modes and line ends count only as g
 """
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from app_server.workspace.diffs import lines_apart
@@ -13,15 +14,19 @@ from app_server.worktrees.copying import git_mode
 from app_server.worktrees.records import Start, Version
 from app_server.worktrees.worktree import Worktree, version_of
 
+_MOST_REMEMBERED = 64
+
 
 class Comparer:
     def __init__(self, worktree: Worktree, start: Start) -> None:
         self._worktree, self._start = worktree, start
         self._files: dict[str, Path] = {}  # Where in the checkout each blob was seen.
+        self._content = lru_cache(_MOST_REMEMBERED)(self._read)
 
     def in_checkout(self, path: str) -> Version | None:
-        """Raises `OSError`."""
-        if (content := read_content(file := Path(self._worktree.place.checkout, path))) is None:
+        """A folder is no version of a file. Raises `OSError`."""
+        content = read_content(file := Path(self._worktree.place.checkout, path))
+        if content is None or content.is_folder:
             return None
         version = version_of(content, self._start)
         self._files[version.blob] = file
@@ -34,15 +39,19 @@ class Comparer:
         if version and before and after and not are_alike(version, before):
             old, new, current = map(self._content, (before, after, version))
             with suppress(ConflictError):
-                return carry_over(old, new, current) == current
+                return old != new and carry_over(old, new, current) == current
         return False
+
+    def lines(self, version: Version | None) -> set[bytes]:
+        """Without their indentation, and without blank ones."""
+        return {line.strip() for line in self._content(version).data.splitlines()} - {b""}
 
     def distance(self, one: Version | None, other: Version | None) -> int:
         if are_alike(one, other):
             return 0
         return lines_apart(self._content(one).data, self._content(other).data)
 
-    def _content(self, version: Version | None) -> Content:
+    def _read(self, version: Version | None) -> Content:
         if version is None:
             return Content(b"")
         file = self._files.get(version.blob)

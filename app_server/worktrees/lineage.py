@@ -43,12 +43,12 @@ def read_lineage(worktree: Worktree, start: Start, ledger: Ledger, head: str) ->
             # One that rests on commits which the worktree has since left says nothing of it.
             if merge_base(git, head, commit) and is_ancestor(git, shared, of=head):
                 tips.append(commit)
-    if tips != [start.head] or ledger.inherited:
-        with suppress(GitError):  # The checkout may be on a branch with no commit, or gone.
-            theirs = _head_of_checkout(worktree)
-            shared = _given_up(worktree, head) or merge_base(git, theirs, *tips)
-            return Lineage(tips, theirs, shared or start.head)
-    return Lineage(tips, start.head, start.head)
+    theirs = shared = start.head
+    with suppress(GitError):  # The checkout may be on a branch with no commit, or gone.
+        theirs = _head_of_checkout(worktree)
+        if tips != [start.head]:
+            shared = _given_up(worktree, head) or merge_base(git, theirs, *tips) or start.head
+    return Lineage(tips, theirs, shared)
 
 
 def switches(start: Start) -> list[Switch]:

@@ -3,7 +3,9 @@
 The worktree then has the only copy of that work again, so it must be offered, and not removed.
 """
 
+import os
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from app_server.worktrees.commits import steps_by_path
@@ -12,12 +14,14 @@ from app_server.worktrees.git import Tree
 from app_server.worktrees.records import Ledger, Start, Step, Version
 from app_server.worktrees.worktree import Worktree
 
+_SHORTEST_SOUGHT, _LONGEST_SOUGHT = 8, 200  # Of a line that is looked for in other files.
+
 
 def forget_lost_applies(worktree: Worktree, start: Start, ledger: Ledger) -> None:
     """The latest applies count as undone if none of their changes is left in the checkout.
 
-    New files may be left, since a reset passes over those. Nothing is lost if the user has
-    committed or stashed some of the changes, and perhaps gone to another branch.
+    Untracked files may keep theirs, since a reset passes over those. Nothing is lost if the user
+    has committed or stashed some of the changes, and perhaps gone to another branch.
     """
     search = _Search(worktree, start, ledger)
     while search.forget_latest():
@@ -36,39 +40,79 @@ class _Search:
             for step in (step for merged in applies[position] for step in merged.written):
                 net[step.path] = net.get(step.path, step)._replace(before=step.before)
             changes = [step for step in net.values() if not are_alike(step.before, step.after)]
-            telling = [step for step in changes if step.before] or changes
-            if not (telling and all(map(self._is_gone, telling))):
-                continue
-            left = {x.path for x in changes if not (x.before or self._is_gone(x))}
-            if not any(self._is_committed(step) for step in changes if step.path not in left):
+            if (left := self._left_by_a_reset(changes)) is not None:
                 self._take_back(position, left)
                 return True
         return False
 
+    def _left_by_a_reset(self, changes: list[Step]) -> set[str] | None:
+        """The untracked files that still have their change. None if the changes are not lost."""
+        if not (gone := {step.path for step in changes if self._is_gone(step)}):
+            return None
+        tracked = {*self._at_start, *self._committed_since, *gone}
+        telling = [step for step in changes if step.before and step.path in tracked] or changes
+        if gone.isdisjoint(step.path for step in telling):
+            return None
+        if any(self._is_in_checkout(step) or self._is_committed(step) for step in telling):
+            return None
+        if self._has_moved(telling, {step.path for step in changes}):
+            return None
+        return {step.path for step in changes} - {step.path for step in telling} - gone
+
     def _take_back(self, position: int, but: set[str]) -> None:
         ledger = self._ledger
         for apply in reversed(ledger.applies[position:]):
-            for merged in apply:
-                if not merged.bases.keys() <= but:
-                    ledger.take_back(merged)
-            apply[:] = (merged for merged in apply if merged.bases.keys() <= but)
+            for merged in [merged for merged in apply if not merged.bases.keys() <= but]:
+                ledger.take_back(merged)
+                apply.remove(merged)
         ledger.applies = [apply for apply in ledger.applies if apply]
 
     def _is_gone(self, step: Step) -> bool:
+        """Whether the file is as if it had never had the change, and not as if that was edited."""
         with suppress(OSError):
-            now = self._comparer.in_checkout(step.path)
-            if are_alike(now, step.after):
+            now, lines = self._comparer.in_checkout(step.path), self._comparer.lines
+            if self._shows(now, step):
                 return False
-            if self._comparer.has(now, step.after, step.before):
-                return True
             # The lines that the change was made to may have been thrown away with it.
             committed = self._at_start.get(step.path)
-            return committed is not None and are_alike(now, Version(*committed))
+            if are_alike(now, step.before) or (committed and are_alike(now, Version(*committed))):
+                return True
+            if now and step.before and (before := lines(step.before)) != lines(step.after):
+                return before - lines(step.after) <= lines(now)
+        return False
+
+    def _is_in_checkout(self, step: Step) -> bool:
+        with suppress(OSError):
+            return self._shows(self._comparer.in_checkout(step.path), step)
         return False
 
     def _is_committed(self, step: Step) -> bool:
-        results = (each.after for each in self._committed_since.get(step.path, ()))
-        return any(self._comparer.has(result, step.before, step.after) for result in results)
+        commits = self._committed_since.get(step.path, ())
+        return any(self._shows(x.after, step) and not self._shows(x.before, step) for x in commits)
+
+    def _shows(self, version: Version | None, step: Step) -> bool:
+        """Whether it has the change, or half of the lines that that added, wherever they are."""
+        if are_alike(version, step.after) or are_alike(version, step.before):
+            return are_alike(version, step.after)
+        if added := self._added(step):
+            return 2 * len(added & self._comparer.lines(version)) >= len(added)
+        return self._comparer.has(version, step.before, step.after)
+
+    def _has_moved(self, steps: list[Step], applied: set[str]) -> bool:
+        """Whether the longest line that they added has turned up in another file."""
+        added = (line for step in steps for line in self._added(step) if b"\0" not in line)
+        line = os.fsdecode(max(sorted(added), key=len, default=b"")[:_LONGEST_SOUGHT])
+        if len(line) < _SHORTEST_SOUGHT:
+            return False
+        git = replace(self._worktree.git, top=self._worktree.place.checkout)
+        search = ("grep", "--files-with-matches", "--fixed-strings", "-z", "-e", line)
+        holders = git.line(*search, "--untracked", may_fail=True).split("\0")[:-1]
+        return bool(set(holders) - applied) and not git.run(
+            *search, self._start.head, "--", may_fail=True
+        )
+
+    def _added(self, step: Step) -> set[bytes]:
+        return self._comparer.lines(step.after) - self._comparer.lines(step.before)
 
     @cached_property
     def _at_start(self) -> Tree:

@@ -74,7 +74,7 @@ class Ledger:
     set_up_files: Versions = field(default_factory=dict)  # The others that it changed, as it did.
     # For a path that was applied: the newest commit that both it and its checkout had by then.
     applied_at: dict[str, str] = field(default_factory=dict)
-    # And the worktree's own newest commits then. What those hold is older than the path's base.
+    # And the newest commits of each side then. What those hold is older than the path's base.
     tips_when_applied: dict[str, list[str]] = field(default_factory=dict)
     # Each commit that work was kept in, and the newest that the checkout had too by then.
     kept_commits: dict[str, str] = field(default_factory=dict)

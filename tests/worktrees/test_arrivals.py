@@ -67,6 +67,31 @@ def test_a_commit_from_before_an_apply_has_not_taken_that_back(rig, thread):
     assert rig.read("a") == f"mine\n{LINES}"
 
 
+def test_nor_has_one_made_a_change_that_is_made_again(rig, thread):
+    for edit in ("s/one/on/", "s/on/one/"):
+        do(rig, thread, f"sed -i {edit} a")
+        ask(rig, thread, "apply")
+        commit(rig, {})
+    do(rig, thread, f"sed -i s/one/on/ a; {GIT} commit -qam Again")
+    assert ask(rig, thread, "apply") == {"applied": ["a"]}
+
+
+def test_it_takes_back_a_line_that_the_user_has_picked(rig, thread):
+    do(rig, thread, f"echo debug >> b; {GIT} commit -qam Debug; git branch work")
+    user_runs(rig, "commit -q --allow-empty -m Other", *LANDINGS["cherry-pick"])
+    do(rig, thread, f"sed -i /debug/d b; {GIT} commit -qam Tidy")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+    assert rig.read("b") == LINES.replace("one", "1")
+
+
+def test_new_line_ends_have_not_arrived_by_some_edit_of_the_users(rig):
+    commit(rig, {"a": b"one\r\n"})
+    thread = worktree_thread(rig, sandbox="danger-full-access")
+    do(rig, thread, f"echo one > a; {GIT} commit -qam Ends")
+    rig.write("a", b"one\r\nmine\r\n")
+    assert ask(rig, thread, "apply") == {"conflicts": ["a"]}
+
+
 @pytest.mark.parametrize("verb", ["keep", "amend"])
 def test_a_merge_of_its_branch_still_counts_after_that_has_moved(rig, thread, verb):
     do(rig, thread, f"echo x > gone; git add gone; {GIT} commit -qm More")

@@ -166,6 +166,13 @@ def test_a_rename_conflicts_with_the_users_other_rename_or_removal(rig):
     assert rig.read("b2") == "2\n"
 
 
+def test_a_link_takes_the_place_of_a_renamed_folder(rig):
+    commit(rig, {"old/a": LINES})
+    do(rig, thread := worktree_thread(rig), "mv old new; ln -s new old")
+    assert ask(rig, thread, "apply") == {"applied": ["new/a", "old", "old/a"]}
+    assert ((rig.workspace / "old").is_symlink(), rig.read("old/a")) == (True, LINES)
+
+
 def test_a_turn_is_not_undone_into_a_worktree_that_has_been_discarded(rig):
     commit(rig, {"a": LINES})
     rig.start(treadle={"undo": True, **WORKTREES})

@@ -3,6 +3,7 @@
 import pytest
 
 from protocol.conformance.scenarios.worktrees import (
+    IN_WORKTREE,
     LINES,
     ask,
     commit,
@@ -11,7 +12,8 @@ from protocol.conformance.scenarios.worktrees import (
     top,
     worktree_thread,
 )
-from tests.worktrees.conftest import user_runs
+from tests.repeats import first_or_all
+from tests.worktrees.conftest import GIT, user_runs
 
 
 def test_applies_that_were_thrown_away_are_offered_again(rig):
@@ -46,20 +48,80 @@ def test_an_apply_that_is_put_aside_or_partly_rejected_stays_applied(rig, how):
     assert ask(rig, thread, "undo") == ({} if how == "stash" else {"restored": ["a"]})
 
 
-@pytest.mark.parametrize("besides", ["a new file", "an edit before", "a commit after"])
+# What the thread does besides its work in `b`, and the user's files before and after the apply.
+RESETS = {
+    "a new file": ("touch new", {}, {}),
+    "an untracked file": ("echo more >> notes", {"notes": "mine\n"}, {}),
+    "a commit at the same place": ("echo entry >> a", {}, {"a": f"{LINES}mine\n"}),
+    "an edit before": ("true", {"b": f"{LINES}mine\n"}, {}),
+    "a commit after": ("true", {}, {"b": f"{LINES}mine\n"}),
+    "a file for a folder": ("rm -r d; echo x > d", {}, {}),
+}
+
+
+@pytest.mark.parametrize("besides", first_or_all(RESETS, 3))
 def test_work_that_was_reset_away_is_not_deleted_with_its_thread(rig, besides):
-    commit(rig, {"a": LINES})
-    thread = worktree_thread(rig)
-    do(rig, thread, "sed -i s/one/1/ a" + "; touch new" * (besides == "a new file"))
-    if besides == "an edit before":
-        rig.write("a", f"{LINES}mine\n")
+    script, saved, committed = RESETS[besides]
+    commit(rig, {"a": LINES, "b": LINES, "d/x": "x\n"})
+    for name, text in saved.items():
+        rig.write(name, text)
+    do(rig, thread := worktree_thread(rig), f"sed -i s/one/1/ b; {script}")
     ask(rig, thread, "apply")
     user_runs(rig, "reset -q --hard")
-    if besides == "a commit after":
-        commit(rig, {"a": f"{LINES}mine\n"})
+    if committed:
+        commit(rig, committed)
     thread.request("thread/archive")
-    assert (top(thread) / "a").read_text() == LINES.replace("one", "1")
-    assert ask(rig, thread, "apply") == {"applied": ["a"]}
+    assert (top(thread) / "b").read_text().startswith("1\n")
+    assert "b" in ask(rig, thread, "apply")["applied"]
+    assert (rig.workspace / "d").is_dir() == (besides != "a file for a folder")
+
+
+def test_an_old_branch_that_never_had_a_line_has_not_committed_its_removal(rig):
+    commit(rig, {"a": LINES})
+    user_runs(rig, "switch -qc old")
+    commit(rig, {"a": LINES.replace("one", "old")})
+    user_runs(rig, "switch -q main")
+    commit(rig, {"a": f"{LINES}TODO\n"})
+    do(rig, thread := worktree_thread(rig), "sed -i /TODO/d a")
+    ask(rig, thread, "apply")
+    user_runs(rig, "reset -q --hard")
+    assert listed(rig)[0]["holdsWork"]
+
+
+@pytest.mark.parametrize("to", ["a", "util"])
+def test_lines_that_the_user_has_moved_are_not_applied_again(rig, to):
+    commit(rig, {"a": LINES})
+    do(rig, thread := worktree_thread(rig), "echo 'def helper(): pass' >> a")
+    ask(rig, thread, "apply")
+    rig.write("a", LINES)
+    rig.write(to, f"def helper(): pass\n{LINES}")
+    assert ask(rig, thread, "apply") == {}
+
+
+def test_a_fork_has_its_inherited_work_again_once_that_is_reset_away(rig, thread):
+    fork = thread.fork(**IN_WORKTREE)
+    ask(rig, thread, "apply")
+    user_runs(rig, "reset -q --hard")
+    assert ask(rig, fork, "apply") == {"applied": ["b"]}
+
+
+def test_a_rejected_file_stays_out_after_a_keep(rig):
+    commit(rig, {"a": LINES, "b": LINES})
+    rig.write("a", mine := f"mine\n{LINES}")
+    do(rig, thread := worktree_thread(rig), "echo more | tee -a a b")
+    ask(rig, thread, "apply")
+    rig.write("a", mine)
+    ask(rig, thread, "keep")
+    assert ask(rig, thread, "apply") == {}
+
+
+def test_a_rejected_line_stays_out_after_a_rebase(rig, thread):
+    commit(rig, {"other": "x\n"})
+    do(rig, thread, f"echo debug >> b; {GIT} commit -qam Debug")
+    ask(rig, thread, "apply")
+    rig.write("b", LINES.replace("one", "1"))
+    do(rig, thread, f"{GIT} rebase main")
+    assert ask(rig, thread, "apply") == {}
 
 
 def test_so_is_work_on_lines_that_the_user_had_not_committed(rig):
