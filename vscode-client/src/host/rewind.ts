@@ -8,6 +8,7 @@ import { count, messageOf, namesIn, shortPath } from "../shared/words";
 import type { App } from "./app";
 import { fromInputs } from "./attachments";
 import { entriesOf } from "./changes/entries";
+import { warnIfStaged } from "./changes/gitIndex";
 import { lookAt } from "./changes/reviewing";
 import type { Chat } from "./chat";
 import { workspaceRoots } from "./workspace";
@@ -37,7 +38,7 @@ export async function rewind(app: App, turnId: string): Promise<void> {
   chat.requireIdle();
   const result = scope === "conversation" ? null : await restore(app, chat, turnId, preview);
   if (scope !== "files") await chat.revert(turnId);
-  if (result) report(chat, result);
+  if (result) await report(chat, result, preview);
 }
 
 export async function editInFork(app: App, turnId: string): Promise<void> {
@@ -65,7 +66,7 @@ export async function editInFork(app: App, turnId: string): Promise<void> {
   }
   const fork = await chats.fork(chat.threadId, turnId);
   fork.draft.putBack(message);
-  if (result) report(fork, result);
+  if (result && preview) await report(fork, result, preview);
   else if (mayHaveChanges) {
     fork.note("info", "Files stay as the later turns left them. Undo those in the first thread.");
   }
@@ -137,10 +138,16 @@ async function restore(app: App, chat: Chat, turnId: string, preview: wire.Threa
   );
 }
 
-function report(chat: Chat, result: wire.ThreadUndoResponse): void {
+async function report(chat: Chat, result: wire.ThreadUndoResponse, preview: Preview) {
   for (const { why, paths } of leftBy(result)) {
     chat.note("warning", `Not restored (${why}): ${named(paths)}`);
   }
+  // A preview goes from the agent's text to the restored one.
+  const undone = entriesOf({ files: preview.files ?? [] }).map(({ texts, ...entry }) => ({
+    ...entry,
+    texts: texts && { before: texts.after, after: texts.before },
+  }));
+  await warnIfStaged(chat, undone);
 }
 
 function leftBy({ skipped, doubtful }: wire.ThreadUndoResponse) {

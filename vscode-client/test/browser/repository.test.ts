@@ -97,6 +97,17 @@ check("a thread's changes are reviewed and staged apart from the user's own", as
   await editor.photograph("thread-changes");
 });
 
+check("an undo says which files are still staged", async () => {
+  track("left.txt", text());
+  await editor.send(`${twoHunks("left.txt")}\nwrite: aside.txt New`);
+  await editor.sees("2 files to review", ".thread-changes");
+  await editor.send("/stage");
+  await editor.sees("changes to 2 files", ".notice");
+  git("rm", "--cached", "aside.txt");
+  await editor.button("Undo").click();
+  await editor.sees("still staged in git: left.txt. Unstage", ".notice");
+});
+
 check("what is auto-saved during an unsandboxed command stays the user's", async () => {
   track("autosaved.txt", text({ ten: "ten  " }));
   await editor.openFile("autosaved.txt");

@@ -6,7 +6,7 @@ import { dirname, relative } from "node:path";
 import { promisify } from "node:util";
 
 import { decode, encode, encodingOf, readText } from "../fileText";
-import { asEdited, asFileText } from "../review/hunks";
+import { asEdited, asFileText, hunksBetween } from "../review/hunks";
 import { stagedText } from "../review/overlaps";
 import { editedSides, type Entry } from "./entries";
 
@@ -21,6 +21,19 @@ export async function stage(program: string, entry: Entry): Promise<void> {
   else if (entry.texts.after === null) await target.remove();
   else await stageText(entry, target, target.mode ? target : source);
   if (source !== target) await source.remove();
+}
+
+/** Whether the next commit would make some of this change. */
+export async function isStaged(program: string, entry: Entry): Promise<boolean> {
+  const diff = await (await GitFile.find(program, entry.path)).stagedDiff();
+  const lines = hunksBetween(...editedSides(entry)).flatMap(({ added, removed }) => [
+    ...added.map((line) => `+${line.trimEnd()}`),
+    ...removed.map((line) => `-${line.trimEnd()}`),
+  ]);
+  if (lines.length === 0) return diff !== "";
+  const staged = new Set(diff.split("\n").map((line) => line.trimEnd()));
+  // A blank line may be anyone's.
+  return lines.some((line) => line.length > 1 && staged.has(line));
 }
 
 /** `staged` is the name under which the index has the file so far. */
@@ -79,6 +92,11 @@ class GitFile {
   /** What the index has, as it would be checked out. */
   read(): Promise<Buffer> {
     return this.git(["cat-file", "--filters", `:0:${this.name}`]);
+  }
+
+  async stagedDiff(): Promise<string> {
+    const diff = ["diff", "--cached", "--no-color", "--no-ext-diff", "--no-textconv"];
+    return (await this.git(["--literal-pathspecs", ...diff, "--", this.name])).toString();
   }
 
   async stage(bytes: Buffer, mode: string): Promise<void> {

@@ -1,23 +1,14 @@
 // All that the current thread has changed, apart from the user's own edits: to review, accept, take
 // back and stage in git.
 
-import * as vscode from "vscode";
-
 import type { ThreadChangesVerb, ThreadFile } from "../../shared/state";
-import { baseName, count, messageOf, shortPath } from "../../shared/words";
+import { baseName } from "../../shared/words";
 import type { Chat } from "../chat";
-import { workspaceRoots } from "../workspace";
 import { type Entry, namesOf, summarise } from "./entries";
+import { stageAll, warnIfStaged } from "./gitIndex";
 import { acceptHunks, acceptWhole, listThread } from "./outstanding";
 import { reviewOnDisk, type Subject } from "./reviewing";
-import { stage } from "./staging";
 import { noteDecision, requireRestored, type Surroundings } from "./turns";
-
-/** The part of the built-in Git extension's interface that is used here. */
-interface GitExtension {
-  enabled: boolean;
-  getAPI(version: 1): { git: { path: string } };
-}
 
 export class ThreadChanges {
   private readonly lists = new WeakMap<Chat, ThreadFile[]>();
@@ -59,7 +50,7 @@ export class ThreadChanges {
     await reviews.endReviewsOf(names);
     try {
       if (verb === "accept") await acceptWhole(server, chat, names);
-      else for (const entry of chosen) await this.undo(chat, entry.path, null);
+      else for (const entry of chosen) await this.undo(chat, entry, null);
     } finally {
       await relist(chat, names);
     }
@@ -77,7 +68,7 @@ export class ThreadChanges {
       decideWhole: async (entry, verdict) =>
         verdict === "accept"
           ? acceptWhole(server, chat, namesOf(entry))
-          : this.undo(chat, entry.path, await this.firstUnacceptedTurn(chat, entry)),
+          : this.undo(chat, entry, await this.firstUnacceptedTurn(chat, entry)),
       decided: (entry, verdict) => noteDecision(this.around, chat, namesOf(entry), verdict),
     };
     await reviewOnDisk(subject, path, this.around);
@@ -107,28 +98,12 @@ export class ThreadChanges {
     throw new Error(`${baseName(origin)} cannot be taken back without what you accepted in it.`);
   }
 
-  private async undo(chat: Chat, path: string, fromTurnId: string | null): Promise<void> {
+  private async undo(chat: Chat, entry: Entry, fromTurnId: string | null): Promise<void> {
+    const { path } = entry;
     chat.requireIdle();
     await chat.takeBack();
     const params = { threadId: chat.threadId, fromTurnId, paths: [path] };
     requireRestored(path, await this.around.server.request("treadle/thread/undo", params));
+    await warnIfStaged(chat, [entry]);
   }
-}
-
-/** Stages `chosen`, and says what became of them and of the others in `all`. */
-async function stageAll(chat: Chat, chosen: Entry[], all: Entry[]): Promise<void> {
-  const extension = await vscode.extensions.getExtension<GitExtension>("vscode.git")?.activate();
-  if (!extension?.enabled) throw new Error("Git is switched off in this window, or not installed.");
-  const left = new Map(all.filter((x) => x.doubtful).map((x) => [x, "it may not be Treadle's"]));
-  for (const entry of chosen) {
-    await stage(extension.getAPI(1).git.path, entry).catch((error: unknown) =>
-      left.set(entry, messageOf(error)),
-    );
-  }
-  const staged = chosen.filter((entry) => !left.has(entry));
-  const lines = [...left].map(
-    ([{ path }, why]) => `${shortPath(path, workspaceRoots())} is not staged: ${why}.`,
-  );
-  const outcome = `Staged Treadle's changes to ${count(staged.length, "file")}.`;
-  chat.note(left.size ? "warning" : "info", [outcome, ...lines].join("\n"));
 }

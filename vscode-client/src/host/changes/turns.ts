@@ -8,7 +8,8 @@ import type { Buffers } from "../buffers";
 import type { Chat } from "../chat";
 import type { Reviews } from "../review/reviews";
 import type { Server } from "../server";
-import { entriesOf, namesOf, summarise } from "./entries";
+import { entriesOf, type Entry, namesOf, summarise } from "./entries";
+import { warnIfStaged } from "./gitIndex";
 import { acceptHunks, acceptWhole, listThread } from "./outstanding";
 import { reviewOnDisk, type Subject } from "./reviewing";
 
@@ -64,6 +65,13 @@ export class Changes {
     );
     chat.transcript.setChanges(turnId, { ...listed, files });
     this.around.changed();
+    if (direction === "undo") {
+      const entries = entriesOf(await this.fetch(chat, turnId));
+      await warnIfStaged(
+        chat,
+        entries.filter((entry) => result.restored.includes(entry.path)),
+      );
+    }
     return files.every((file) => !isChosen(file) || !file.problem);
   }
 
@@ -80,7 +88,7 @@ export class Changes {
       acceptHunks: (entry, base, chosen) =>
         acceptHunks(server, chat, entry.path, { base, chosen, exactly: true }),
       decideWhole: async (entry, verdict) => {
-        if (verdict === "reject") return this.undoFile(chat, turnId, entry.path);
+        if (verdict === "reject") return this.undoFile(chat, turnId, entry);
         // Accepting the path would also accept what other turns have done to it.
         const isAll = unaccepted.get(entry.path)?.texts?.after === entry.texts?.after;
         if (isAll) await acceptWhole(server, chat, namesOf(entry));
@@ -90,10 +98,12 @@ export class Changes {
     await reviewOnDisk(subject, path, this.around);
   }
 
-  private async undoFile(chat: Chat, turnId: string, path: string): Promise<void> {
+  private async undoFile(chat: Chat, turnId: string, entry: Entry): Promise<void> {
+    const { path } = entry;
     await chat.takeBack();
     const params = { threadId: chat.threadId, turnId, paths: [path] };
     requireRestored(path, await this.around.server.request("treadle/turn/undo", params));
+    await warnIfStaged(chat, [entry]);
   }
 
   private async listAfresh(chat: Chat, turnId: string): Promise<TurnChanges> {
