@@ -1,5 +1,6 @@
 // File changes in the transcript: each patch as it happens, and each turn's list with undo and redo.
 
+import { createContext } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
 
 import type { ChangedFile, PatchedFile, Row } from "../shared/state";
@@ -17,6 +18,9 @@ import {
 } from "./parts";
 
 const FILES_LISTED = 8;
+
+/** Whether the thread's files went with its worktree, which leaves nothing to undo or redo. */
+export const Discarded = createContext(false);
 
 export function PatchedFiles({ row }: { row: Row & { kind: "patch" } }) {
   return (
@@ -117,8 +121,16 @@ export function ChangeList({ row: { changes, turnId } }: { row: Row & { kind: "c
 function ChangeListHead({ files, turnId }: { files: ChangedFile[]; turnId: string }) {
   const standing = files.filter((file) => !file.undone);
   const restored = files.length - standing.length;
+  const discarded = useContext(Discarded);
   const canUndo = standing.some((file) => !file.doubtful);
   const whole = `${count(files.length, "file")} ${restored ? "restored" : "changed"}`;
+  if (discarded) {
+    return (
+      <div class="head">
+        <span class="title">{count(files.length, "file")} in the discarded worktree</span>
+      </div>
+    );
+  }
   return (
     <div class="head">
       <span class="title">
@@ -148,16 +160,19 @@ function ChangeListHead({ files, turnId }: { files: ChangedFile[]; turnId: strin
 function ChangeEntry({ file, turnId }: { file: ChangedFile; turnId: string }) {
   const { path, undone } = file;
   const name = shortPath(path, useContext(Roots));
+  const discarded = useContext(Discarded);
   return (
     <li class={undone ? "undone" : ""}>
       <div class="line">
         <FileButton file={file} onClick={() => post({ type: "reviewTurn", turnId, path })} />
         <LineCounts lines={file.lines} />
-        <IconButton
-          icon={undone ? "redo" : "discard"}
-          label={`${undone ? "Redo" : "Undo"} ${name}`}
-          onClick={() => post({ type: undone ? "redo" : "undo", turnId, path })}
-        />
+        {!discarded && (
+          <IconButton
+            icon={undone ? "redo" : "discard"}
+            label={`${undone ? "Redo" : "Undo"} ${name}`}
+            onClick={() => post({ type: undone ? "redo" : "undo", turnId, path })}
+          />
+        )}
       </div>
       <ChangeNotes file={file} />
     </li>

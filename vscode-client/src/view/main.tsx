@@ -17,6 +17,7 @@ import type { ChatState, DecisionKey, ExistingPaths, Row, Update } from "../shar
 import { AgentWorks } from "./agents";
 import { Composer } from "./composer";
 import { noteExisting } from "./existing";
+import { Discarded } from "./files";
 import { GoalPanel } from "./goal";
 import { post } from "./host";
 import { Jobs } from "./jobs";
@@ -78,7 +79,9 @@ function Main() {
           <Blank state={state} notices={rows} />
         ) : (
           <AgentWorks.Provider value={page.agents}>
-            <Log key={page.generation} chat={chat} rows={rows} />
+            <Discarded.Provider value={state.worktree?.summary === null}>
+              <Log key={page.generation} chat={chat} rows={rows} />
+            </Discarded.Provider>
           </AgentWorks.Provider>
         )}
         <Banners state={state} />

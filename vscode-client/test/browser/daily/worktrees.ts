@@ -87,6 +87,9 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await editor.button("Discard…").click();
       await dialog(editor, "no work that would be lost")("Discard");
       await shows("discarded");
+      await editor.sees("calm.txt", ".changes");
+      const offers = editor.chat.getByRole("button", { name: /^\W*(Undo|Redo)/ });
+      await eventually(async () => assert.equal(await offers.count(), 0));
     }),
 
   "a forked worktree's work goes only after a yes, also when it is archived": (editor) =>
