@@ -14,6 +14,7 @@ import { type Opened, resumeThread } from "./opening";
 import { levelOf } from "./permissions";
 import { NO_READINGS, readingsAfter } from "./readings";
 import type { Remarks } from "./remarks";
+import type { Unsent } from "./shelf";
 import { Transcript } from "./transcript";
 
 export interface ChatListener {
@@ -61,6 +62,8 @@ export class Chat {
   private takingBack: Promise<void> | null = null;
   private turn: (NonNullable<ChatState["turn"]> & { id: string }) | null = null;
   private steerable = true;
+  /** What names a thread that has no message, also once its goal is cleared. */
+  private firstObjective: string;
   private pursuesGoal = false;
   private readonly hooks = new Map<string, string>();
   private outbox: Outgoing[] = [];
@@ -77,6 +80,7 @@ export class Chat {
     this.threadId = opened.thread.id;
     this.name = opened.thread.name;
     this.transcript = new Transcript(opened.thread.turns, opened.goal);
+    this.firstObjective = this.transcript.firstOpening.length ? "" : opened.thread.preview;
     this.worktree = opened.worktree;
     this.settings = opened.settings;
     this.away = opened.away;
@@ -109,7 +113,7 @@ export class Chat {
     const opening = fromInputs(this.transcript.firstOpening).text;
     const title = titleOf({
       name: this.name,
-      preview: opening || (this.transcript.goal?.objective ?? ""),
+      preview: opening || (this.transcript.goal?.objective ?? this.firstObjective),
     });
     const resting = this.unread ? "unread" : "idle";
     const status = this.prompts.size ? "waiting" : this.busy ? "working" : resting;
@@ -117,13 +121,20 @@ export class Chat {
   }
 
   /** The draft, after the messages and answers that the server has not taken. It stores the rest. */
-  get unsent(): Message {
-    const waiting = this.outbox.filter(isUnstored).map((entry) => entry.message);
+  get unsent(): Unsent {
+    const outbox = this.outbox.filter(isUnstored).map(({ id, message }) => ({ id, message }));
     const answers = [...this.prompts.values()].map(({ typed = "" }) => ({
       text: typed,
       attachments: [],
     }));
-    return joined([...waiting, ...this.inTransit, ...answers, this.draft.message]);
+    const draft = joined([...this.inTransit, ...answers, this.draft.message]);
+    return outbox.length ? { ...draft, outbox } : draft;
+  }
+
+  /** Puts back in the draft those of an earlier server's messages that the thread lacks. */
+  recover(outbox: Unsent["outbox"] = []): void {
+    const lost = outbox.filter(({ id }) => !this.transcript.hasMessage(id));
+    this.draft.putBack(joined(lost.map(({ message }) => message)));
   }
 
   /** Makes the thread this window's again, with what was added meanwhile. Call it before a change. */
@@ -272,6 +283,8 @@ export class Chat {
       if (params.message !== this.transcript.goal?.reason) this.note("warning", params.message);
     } else if (method === "turn/plan/updated") {
       this.steps = params.plan;
+    } else if (method === "thread/goal/updated") {
+      this.firstObjective ||= params.goal.objective;
     } else if (method === "thread/name/updated") {
       this.name = params.threadName;
     } else if (method === "thread/settings/updated") {
@@ -286,14 +299,15 @@ export class Chat {
     this.listener.changed();
   }
 
-  serverEnded(): void {
+  serverEnded(crashed: boolean): void {
     this.unread ||= this.turn !== null;
     this.turn = null;
     this.readings = { ...this.readings, jobs: [], ports: [] };
     this.transcript.abandon();
     this.hooks.clear();
-    this.giveBack(isUnstored);
-    this.outbox = [];
+    // A server that is asked to leave stores what it holds. The next one tells which those were.
+    this.outbox = this.outbox.filter(isUnstored);
+    if (crashed) this.giveBack(isUnstored);
   }
 
   private followHooks({ method, params }: Notification): void {

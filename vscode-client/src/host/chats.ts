@@ -6,7 +6,7 @@ import * as vscode from "vscode";
 
 import type * as wire from "../shared/wire";
 import type { PermissionLevel, ViewState } from "../shared/state";
-import { messageOf } from "../shared/words";
+import { count, messageOf } from "../shared/words";
 import { Chat, type ChatListener, titleOf } from "./chat";
 import type { Notification } from "./connection";
 import { forkThread, type Opened, readThread, resumeThread, startThread } from "./opening";
@@ -37,7 +37,7 @@ export class Chats {
     this.subAgents = new SubAgents(server.request, isChat, () => listener.changed());
     server.onEnded(() => this.subAgents.serverEnded());
     server.onNotification((notification) => this.route(notification));
-    server.onEnded(() => this.open.forEach((chat) => chat.serverEnded()));
+    server.onEnded((crashed) => this.open.forEach((chat) => chat.serverEnded(crashed)));
   }
 
   get shelved(): ShelvedChat[] {
@@ -63,6 +63,7 @@ export class Chats {
       const chat = await this.reopen(entry);
       if (draft) chat.draft = draft;
       else chat.draft.putBack(entry.draft);
+      chat.recover(entry.draft.outbox);
       chat.steps = entry.steps;
       chat.unread = entry.unread ?? false;
       if (entry.planning && chat.unused && !chat.away) await chat.setPlanning(true);
@@ -116,6 +117,7 @@ export class Chats {
   async archive(threadId: string): Promise<void> {
     const chat = this.open.get(threadId);
     chat?.requireIdle();
+    const jobs = chat?.readings.jobs.length ?? 0;
     await this.server.request("thread/archive", { threadId });
     if (chat && (chat === this.current || !chat.draft.isEmpty)) {
       const successor = await this.start();
@@ -123,6 +125,8 @@ export class Chats {
       if (chat === this.current) this.current = successor;
     }
     this.open.delete(threadId);
+    if (jobs)
+      this.current?.note("info", `Archiving the thread ended ${count(jobs, "background job")}.`);
     await this.listRecent();
   }
 
@@ -185,8 +189,12 @@ export class Chats {
     return this.load(threadId, retries - 1);
   }
 
-  private async reopen({ threadId, worktree }: ShelvedChat): Promise<Chat> {
-    if (threadId === null) return worktree ? this.startWorktreeAgain() : this.start();
+  private async reopen({ id, threadId, worktree, draft }: ShelvedChat): Promise<Chat> {
+    if (threadId === null) {
+      // A first message that was on its way may have had the thread stored.
+      const stored = id && draft.outbox && (await this.load(id, RELOAD_RETRIES).catch(() => null));
+      return stored || (worktree ? this.startWorktreeAgain() : this.start());
+    }
     try {
       return await this.load(threadId, RELOAD_RETRIES);
     } catch (error) {

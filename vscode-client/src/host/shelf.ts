@@ -11,13 +11,18 @@ import { isDeepStrictEqual } from "node:util";
 import type { PlanStep } from "../shared/wire";
 import type { Message } from "./attachments";
 
+export interface Unsent extends Message {
+  /** The messages in front of it. A server may yet store them as it ends, under these ids. */
+  outbox?: { id: string; message: Message }[];
+}
+
 export interface ShelvedChat {
   /** Tells apart the threads that are not stored. Older files lack it. */
   id?: string;
   /** Null for a thread without a turn, which the server does not store. */
   threadId: string | null;
   current: boolean;
-  draft: Message;
+  draft: Unsent;
   steps: PlanStep[];
   /** Matters only for a thread that the server does not store. Older files lack it. */
   planning?: boolean;

@@ -66,6 +66,10 @@ export class Transcript {
     return this.openings.get(turnId) ?? [];
   }
 
+  hasMessage(clientId: string): boolean {
+    return this.after(clientId) !== null;
+  }
+
   /** How many of the user's messages have this text. */
   timesSaid(text: string): number {
     return this.entries.filter(

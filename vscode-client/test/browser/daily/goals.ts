@@ -36,6 +36,17 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.chat.locator(".goal").waitFor({ state: "detached" });
   },
 
+  async "a thread that had only a goal keeps its title once that is cleared"(editor) {
+    await editor.send("/goal Count the egrets");
+    await editor.sees("Goal blocked", ".goal");
+    await editor.rests();
+    await editor.button("Clear the goal").click();
+    await editor.chat.locator(".goal").waitFor({ state: "detached" });
+    await editor.sees("Count the egrets", ".tabs");
+    await reloadWindow(editor);
+    await editor.sees("Count the egrets", ".tabs");
+  },
+
   async "a paused goal stays paused when it is edited, and a refused objective stays in its box"(
     editor,
   ) {

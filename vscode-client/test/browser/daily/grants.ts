@@ -117,6 +117,16 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await assert.rejects(fetch("http://127.0.0.1:8124/"));
   },
 
+  async "archiving a thread says that its jobs have ended"(editor) {
+    await editor.send(`${command("sleep 400", { yield_time_ms: 250 })}\nsay: Up.`);
+    await editor.sees("sleep 400", ".jobs");
+    await editor.rests();
+    await editor.send("/archive");
+    await editor.sees("Archiving the thread ended 1 background job.", ".notice");
+    await editor.send("say: Used.");
+    await editor.rests();
+  },
+
   async "the list of jobs closes when the server dies"(editor) {
     await editor.send(`${command("sleep 500", { yield_time_ms: 250 })}\nsay: Up.`);
     await editor.sees("Up.");

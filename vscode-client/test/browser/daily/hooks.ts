@@ -59,6 +59,28 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     });
   },
 
+  async "a message that a hook holds at a reload or restart is in one place"(editor) {
+    await withHook(editor, "sleep 600", async () => {
+      await trust(editor);
+      const restart = () => editor.command("Treadle: Restart Server");
+      const reload = () => reloadWindow(editor);
+      for (const [text, end] of [
+        ["Held at a reload", reload],
+        ["Held at a restart", restart],
+        ["Held as the first", reload],
+      ] as const) {
+        if (text.endsWith("first")) await editor.newThread();
+        await editor.send(text);
+        await editor.sees("Hook: Looking for secrets", ".activity");
+        await draftIsSaved(editor, text);
+        await end();
+        await editor.sees(text, ".user:not(.unseen)");
+        await editor.rests();
+        await draftIs(editor, "");
+      }
+    });
+  },
+
   async "a message that a hook blocks, or holds when the server dies, comes back"(editor) {
     const command =
       "case $(cat) in *secret*) echo 'It holds a secret.' >&2; exit 2;; *linger*) sleep 600;; esac";
