@@ -8,6 +8,7 @@ local Transcript = require('treadle.transcript')
 local async = require('treadle.async')
 local drafts = require('treadle.drafts')
 local render = require('treadle.render')
+local scratch = require('treadle.scratch')
 local server = require('treadle.server')
 local text = require('treadle.text')
 local trust = require('treadle.trust')
@@ -50,6 +51,8 @@ local SILENCE_MS = 15000
 ---@field live table<string, { item: table, turn: string }> Items that have yet to complete.
 ---@field requests treadle.Request[] What the user has to answer, oldest first.
 ---@field outbox treadle.Message[] Those that have yet to come back as items.
+---@field unconfirmed table<string, string> By id, those that went back to the prompt as a server ended.
+---@field private stored table<string, boolean> The ids of the messages that the thread has.
 ---@field stopping boolean
 ---@field transcript treadle.Transcript
 ---@field prompt? integer
@@ -82,6 +85,8 @@ function Chat.new(number, cwd, thread_id)
     live = {},
     requests = {},
     outbox = {},
+    unconfirmed = {},
+    stored = {},
     transcript = Transcript.new('chat/' .. number, '# Treadle'),
   }, Chat)
   self.load = async.shared(function()
@@ -205,6 +210,7 @@ function Chat:show(item, turn, live)
   end, turn)
   if item.type == 'userMessage' then
     self.openings[turn] = self.openings[turn] or vim.tbl_get(item.content, 1, 'text')
+    self.stored[item.clientId or item.id] = true
   elseif item.type == 'collabAgentToolCall' then
     self:name_agents(item.receiverThreadIds, key)
   end
@@ -273,6 +279,9 @@ function Chat:show_outcome(turn)
     last.item.status = 'failed'
     self:show(last.item, turn.id, false)
   end
+  if self.speaker == 'You' then
+    self.speaker = nil -- The next message is no part of one that went unanswered.
+  end
   if turn.status == 'interrupted' then
     self.transcript:put(nil, render.notice('Stopped.'), turn.id)
   elseif turn.error then
@@ -283,12 +292,34 @@ end
 --- Stores the prompt, and above it the messages that the server has yet to store.
 ---@param is_quitting? boolean
 function Chat:save_draft(is_quitting)
-  local unsent = {}
+  local unsent, unconfirmed = {}, vim.deepcopy(self.unconfirmed)
   for _, message in ipairs(self.outbox) do
-    unsent[#unsent + 1] = (message.held or not message.turn) and message.draft or nil
+    if message.held or not message.turn then
+      unsent[#unsent + 1], unconfirmed[message.id] = message.draft, message.draft
+    end
   end
   unsent[#unsent + 1] = table.concat(self.typed or {}, '\n')
-  drafts.save(self, vim.trim(table.concat(unsent, '\n\n')), is_quitting)
+  drafts.save(self, vim.trim(table.concat(unsent, '\n\n')), unconfirmed, is_quitting)
+end
+
+--- Takes out of the prompt the messages that a server stored as it ended, unless they were edited.
+function Chat:confirm_messages()
+  if not (self.loaded and self.typed) then
+    return
+  end
+  local unconfirmed = self.unconfirmed
+  self.unconfirmed = {}
+  for id, message in pairs(unconfirmed) do
+    local draft = '\n\n' .. table.concat(self.typed, '\n') .. '\n\n'
+    local first, last = draft:find('\n\n' .. message .. '\n\n', 1, true)
+    if first and last and self.stored[id] then
+      self.typed = vim.split(vim.trim(draft:sub(1, first) .. draft:sub(last)), '\n')
+      if scratch.exists(self.prompt) then
+        scratch.write(self.prompt, self.typed)
+      end
+      self:save_draft()
+    end
+  end
 end
 
 --- Takes a message out of the outbox.
@@ -333,6 +364,7 @@ function Chat:adopt(opened)
   for _, turn in ipairs(thread.turns) do
     self:show_turn(turn)
   end
+  self:confirm_messages()
   self:status_changed()
 end
 

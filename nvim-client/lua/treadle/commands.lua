@@ -61,6 +61,12 @@ local function decide(chat, verdict, reason)
   if chat == chats.find() then
     requests.decide(chat, verdict, reason)
   else
+    if reason then
+      prompt.prepend(chat, reason)
+      async.notify(
+        'Nothing was declined: this waits in another chat. Your words are in its prompt.'
+      )
+    end
     requests.answer(chat)
   end
 end

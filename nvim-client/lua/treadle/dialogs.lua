@@ -9,7 +9,8 @@ local text = require('treadle.text')
 ---@class treadle.Dialog
 ---@field kind string
 ---@field describe fun(params: table, chat: treadle.Chat): string[]
----@field ask async fun(params: table, chat: treadle.Chat): table? Nil if it was dismissed.
+--- If it is dismissed: nil, and the reply so far.
+---@field ask async fun(params: table, chat: treadle.Chat): table?, table?
 ---@field outright fun(params: table, verdict: 'accept'|'decline'): table? Nil if it takes more.
 
 ---@async
@@ -49,7 +50,7 @@ local questions = {
     for _, question in ipairs(params.questions) do
       local answer = ask_question(question)
       if not answer then
-        return nil
+        return nil, { answers = answers }
       end
       answers[question.id] = { answers = { answer } }
     end
@@ -124,7 +125,7 @@ local function fill_form(schema)
   for name, field in vim.spairs(schema.properties or {}) do
     local value = ask_field(name, field, vim.list_contains(schema.required or {}, name))
     if value == nil then
-      return nil
+      return nil, { content = content }
     elseif value ~= vim.NIL then
       content[name] = value
     end

@@ -9,6 +9,9 @@ local M = {}
 
 local LEFT = '.left' -- Ends the name once its Neovim has quit, since a process id is used again.
 
+-- Starts a first line that lists, in JSON, the messages in the draft that a server may have stored.
+local UNCONFIRMED = '\0unconfirmed '
+
 ---@type table<treadle.Chat, string> The files that this Neovim holds.
 local held = {}
 local has_warned = false
@@ -38,14 +41,16 @@ end
 --- Replaces what was saved for the chat. An empty draft leaves no file.
 ---@param chat treadle.Chat
 ---@param draft string
+---@param unconfirmed table<string, string> Messages in it, by id.
 ---@param is_quitting? boolean
-function M.save(chat, draft, is_quitting)
+function M.save(chat, draft, unconfirmed, is_quitting)
   local path
   if draft ~= '' then
     local folder, owner = place_of(chat)
     local name = ('%s.%d.%d'):format(owner, vim.fn.getpid(), chat.number)
     path = vim.fs.joinpath(folder, name .. (is_quitting and LEFT or ''))
-    local saved, reason = pcall(replace, path, draft)
+    local heading = next(unconfirmed) and UNCONFIRMED .. vim.json.encode(unconfirmed) .. '\n' or ''
+    local saved, reason = pcall(replace, path, heading .. draft)
     if not saved then
       if not has_warned then
         has_warned = true
@@ -72,20 +77,27 @@ end
 
 --- All that was left for this chat, which is then no longer saved.
 ---@param chat treadle.Chat
----@return string
+---@return string draft
+---@return table<string, string> unconfirmed
 function M.take(chat)
   local folder, owner = place_of(chat)
-  local found = {}
+  local found, unconfirmed = {}, {}
   for name in vim.fs.dir(folder) do
     local path = vim.fs.joinpath(folder, name)
     local file = vim.startswith(name, owner) and not is_in_use(path) and io.open(path, 'rb')
     if file then
-      found[#found + 1] = file:read('*a')
+      local draft = file:read('*a')
+      if vim.startswith(draft, UNCONFIRMED) then
+        local listed
+        listed, draft = draft:match('(.-)\n(.*)', #UNCONFIRMED + 1)
+        unconfirmed = vim.tbl_extend('force', unconfirmed, vim.json.decode(listed))
+      end
+      found[#found + 1] = draft
       file:close()
       os.remove(path)
     end
   end
-  return table.concat(found, '\n\n')
+  return table.concat(found, '\n\n'), unconfirmed
 end
 
 return M

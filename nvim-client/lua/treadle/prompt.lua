@@ -23,7 +23,13 @@ local function guard_draft(chat, buffer)
       chat:save_draft()
     end,
   })
-  scratch.write(buffer, chat.typed or text.lines(drafts.take(chat)))
+  if chat.typed then
+    return scratch.write(buffer, chat.typed)
+  end
+  local draft, unconfirmed = drafts.take(chat)
+  chat.unconfirmed = vim.tbl_extend('force', chat.unconfirmed, unconfirmed)
+  scratch.write(buffer, text.lines(draft))
+  chat:confirm_messages()
 end
 
 --- The chat's prompt buffer, which is made if need be.
@@ -100,6 +106,9 @@ end
 --- twice if it also came back to the prompt.
 ---@param chat treadle.Chat
 function M.settle_outbox(chat)
+  for _, message in ipairs(chat.outbox) do
+    chat.unconfirmed[message.id] = (message.held or not message.turn) and message.draft or nil
+  end
   M.take_back(chat, function(message)
     return message.held or not message.turn
   end)

@@ -119,6 +119,11 @@ local function words_of(request, result)
       and vim.tbl_get(result, 'answers', question.id, 'answers', 1)
     words[#words + 1] = answer and question.question .. ' ' .. answer or nil
   end
+  for name, value in vim.spairs(result.content or {}) do
+    local title = request.params.requestedSchema.properties[name].title or name
+    local answer = type(value) == 'table' and table.concat(value, ', ') or tostring(value)
+    words[#words + 1] = title .. ': ' .. answer
+  end
   return table.concat(words, '\n')
 end
 
@@ -177,9 +182,13 @@ function M.answer(chat)
   elseif not request.review:is_current() then
     return request.review:open()
   end
-  local result = request.dialog.ask(request.params, chat)
+  local result, unfinished = request.dialog.ask(request.params, chat)
+  local words = words_of(request, unfinished or {})
   if result then
     settle(chat, request, result)
+  elseif words ~= '' then
+    prompt.prepend(chat, words)
+    async.notify('Nothing was sent. Your answers are in the prompt.')
   end
 end
 

@@ -177,7 +177,9 @@ function Review:rescue()
       )
       local copy = scratch.create(name, vim.filetype.match({ filename = file.path }))
       scratch.write(copy, lines)
-      vim.bo[copy].buflisted = true
+      -- Neovim does not quit without a warning while such a buffer is modified.
+      vim.bo[copy].buftype, vim.bo[copy].buflisted = 'acwrite', true
+      vim.bo[copy].modified = true
       rescued[#rescued + 1] = copy
     end
   end
@@ -202,6 +204,11 @@ function Review:buffer(side)
     local name = ('%s/%s/%s'):format(side, self.name, text.relative(file.path, self.chat.cwd))
     local buffer = M.version(name, file, side)
     buffers[self.position] = buffer
+    if side == 'after' then
+      -- So that quitting warns of the user's edits.
+      vim.bo[buffer].buftype = 'acwrite'
+      vim.bo[buffer].modified = false
+    end
     scratch.map(buffer, 'n', 'ga', function()
       self:accept()
     end, 'Apply the right-hand sides')

@@ -89,6 +89,18 @@ def test_stop_ends_the_turn(editor, model):
     assert editor.status == "Treadle: idle"
 
 
+def test_a_message_after_an_unanswered_steer_has_its_own_heading(editor, model):
+    model.script(say("Starting", Hold()), [Hold()], say("Done."))
+    editor.ask("Go left.")
+    editor.sees("Starting")
+    editor.keys("No, right.<C-s>")
+    editor.sees("## You\n\nNo, right.")
+    editor.keys("<C-c>")
+    editor.finishes()
+    editor.ask("Go on.")
+    editor.sees("Stopped.\n\n## You\n\nGo on.")
+
+
 def test_stop_counts_even_before_the_turn_has_started(editor, model):
     model.always(say("Starting", Hold()))
     editor.lua("vim.cmd('Treadle ask Go.'); vim.cmd('Treadle stop')")

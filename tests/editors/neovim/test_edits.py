@@ -1,5 +1,6 @@
 """Reviewing changes, unsaved buffers, reloading, the quickfix list, undo and redo."""
 
+import pynvim
 import pytest
 
 from protocol.conformance.replies import Hold, patch, run, say
@@ -280,3 +281,24 @@ def test_undo_takes_one_file_and_reports_a_conflict(editor, model, rig):
     editor.command("Treadle undo")
     editor.sees("Left alone, because later edits conflict: a.txt.")
     assert rig.read("a.txt") == BOTH.replace("two", "mine")
+
+
+@on_both_versions
+def test_quitting_warns_of_what_was_typed_in_a_proposal(careful, model):
+    def quitting_is_refused():
+        with pytest.raises(pynvim.NvimError, match="No write since last change"):
+            careful.command("qall")
+
+    model.script(patch("*** Add File: new.txt\n+new"))
+    careful.ask("Add it.")
+    careful.reviews()
+    assert not careful.eval("&modified")
+    careful.keys("ccby hand<Esc>q")
+    assert not careful.shown("after")
+    quitting_is_refused()
+    careful.command("Treadle decline")
+    careful.finishes()
+    quitting_is_refused()
+    (unsaved,) = careful.eval("getbufinfo({'bufmodified': 1, 'buflisted': 1})")
+    careful.command(f"buffer {unsaved['bufnr']} | write kept.txt | bdelete!")
+    assert careful.rig.read("kept.txt") == "by hand\n"

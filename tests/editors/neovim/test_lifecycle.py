@@ -61,6 +61,21 @@ def test_a_message_that_a_hook_held_at_a_crash_comes_back(editor, rig):
     assert "Sent:" not in editor.chat
 
 
+@pytest.mark.parametrize("end", ["quit", "kill"])
+def test_a_message_that_a_hook_held_as_neovim_ended_is_in_one_place(editor, launch, rig, end):
+    install(rig, UserPromptSubmit=[hook(f"touch {rig.outside}/held; sleep 600")])
+    editor.ask("Only once.")
+    eventually(lambda: (rig.outside / "held").exists(), "the hook to start")
+    editor.keys("A draft.")
+    server = editor.server_pid()
+    getattr(editor, end)()
+    eventually(lambda: not is_running(server), "the server to end")
+    later = launch()
+    later.command("Treadle resume")
+    later.sees("## You\n\nOnly once.")
+    assert later.prompt == "A draft."
+
+
 def test_a_restart_before_the_first_turn_keeps_the_settings(editor, model):
     editor.open()
     editor.command("Treadle model my-model")

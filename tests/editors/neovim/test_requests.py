@@ -376,6 +376,47 @@ def test_accept_shows_what_waits_in_another_chat(editor, model, rig):
     assert (rig.outside / "unseen").exists()
 
 
+def test_a_reason_for_what_waits_in_another_chat_is_kept(editor, model):
+    model.script(run("touch x", escalate="Why"))
+    editor.command("Treadle ask Go.")
+    editor.is_told("Waiting for you")
+    editor.command("Treadle new")
+    editor.command("Treadle decline Use pnpm.")
+    editor.is_asked("Run `touch")
+    editor.sees("Run this command?")
+    assert editor.prompt == "Use pnpm."
+
+
+def test_the_answers_in_a_dismissed_form_go_to_the_prompt(editor, model, rig):
+    fields = {"city": {"type": "string", "title": "Where"}, "seats": {"type": "integer"}}
+    form = {"type": "object", "properties": fields}
+    trips = McpFixture(rig, "trips", [tool("book")], {"required": True})
+    model.script(trips.use("book", "c1", elicit={"message": "Details?", "requestedSchema": form}))
+    editor.ask("Book.")
+    editor.respond("trips: Details?", "Answer")
+    editor.respond("Where", "Oslo")
+    editor.respond("seats", None)
+    editor.is_told("Your answers are in the prompt.")
+    assert (editor.prompt, editor.status) == ("Where: Oslo", "Treadle: waiting")
+
+
+def test_the_answers_before_a_dismissed_question_go_to_the_prompt(editor, model):
+    options = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}]
+    questions = [
+        {"id": name, "header": name, "question": f"Which {name}?", "options": options}
+        for name in ("wall", "door")
+    ]
+    model.script(call("request_user_input", {"questions": questions}))
+    editor.ask("/plan")
+    editor.until(lambda: "planning" in editor.title, "plan mode")
+    editor.ask("Paint.")
+    editor.respond("Which wall?", "Something else")
+    editor.respond("Which wall?", "Green")
+    editor.respond("Which door?", None)
+    editor.is_told("Your answers are in the prompt.")
+    assert editor.prompt == "Which wall? Green"
+
+
 def test_an_answer_that_comes_after_stop_does_nothing(editor, model, rig):
     model.script(run(f"touch {rig.outside}/out", escalate="Why"))
     editor.ask("Go.")
