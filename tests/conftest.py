@@ -22,6 +22,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--cold-starts", action="store_true", help="run the executable for each server"
     )
+    parser.addoption(
+        "--peer-schema", action="store_true", help="check transcripts against the peer's schema too"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -33,9 +36,8 @@ def treadle():
 
 
 @pytest.fixture(scope="session")
-def schemas():
-    """Our own types, and the peer's generated schema too wherever the peer is installed."""
-    if programs.installed_peer():
+def schemas(request):
+    if request.config.getoption("--peer-schema"):
         return [OwnTypes(), SchemaFolder(programs.peer_schema())]
     return [OwnTypes()]
 

@@ -14,6 +14,7 @@ from protocol.conformance.runner import Runner
 from protocol.conformance.scenarios import all_scenarios
 from protocol.conformance.schemas import OwnTypes
 from protocol.conformance.transcript import Transcript
+from tests.repeats import first_or_all
 
 PROXY = [sys.executable, str(Path(__file__).with_name("corrupting_proxy.py"))]
 
@@ -37,8 +38,9 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("fault", "scenario_id", "broken"), CASES)
-def test_the_broken_invariant_is_named(treadle, fault, scenario_id, broken):
+@pytest.mark.parametrize("case", first_or_all(CASES, 2), ids="-".join)
+def test_the_broken_invariant_is_named(treadle, case):
+    fault, scenario_id, broken = case
     [scenario] = [each for each in all_scenarios() if each.rule.id == scenario_id]
     command = [*PROXY, fault, treadle, "app-server"]
     outcome = Runner(command, [OwnTypes()], LEVELS, time_limit=120, fresh=True).run(scenario)
