@@ -149,6 +149,21 @@ export class Editor {
     });
   }
 
+  /** By the browser's own button, which gives VS Code no time to store its state. */
+  async reloadPage(): Promise<void> {
+    await this.page.reload({ waitUntil: "commit" });
+    await this.revealChat();
+  }
+
+  /** A page opens with the side bar that VS Code last stored, which may be an earlier test's. */
+  private async revealChat(): Promise<void> {
+    const tab = this.page.locator('.activitybar li:has(a[aria-label^="Treadle"])');
+    await eventually(async () => {
+      if ((await tab.getAttribute("aria-selected")) !== "true") await tab.click();
+      await this.box.waitFor({ timeout: 5000 });
+    });
+  }
+
   /** Another page on the same workspace, which has its own extension host and server. */
   async inSecondWindow(body: (second: Editor) => Promise<void>): Promise<void> {
     const second = Object.create(this) as Editor;
@@ -156,12 +171,7 @@ export class Editor {
     try {
       await second.page.goto(this.page.url(), { waitUntil: "commit" });
       await second.reporting(async () => {
-        // It opens with the side bar that the first window last stored.
-        const tab = second.page.locator('.activitybar li:has(a[aria-label^="Treadle"])');
-        await eventually(async () => {
-          if ((await tab.getAttribute("aria-selected")) !== "true") await tab.click();
-          await second.box.waitFor({ timeout: 5000 });
-        });
+        await second.revealChat();
         await body(second);
       });
     } finally {

@@ -152,7 +152,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       process.kill(serverPid(editor), "SIGKILL");
       await editor.button("Restart").click();
     };
-    const reload = () => editor.page.reload({ waitUntil: "commit" });
+    const reload = () => editor.reloadPage();
     for (const [name, end] of Object.entries({ crash, reload })) {
       await editor.send("escalate: true");
       await editor.sees("Run this command?", ".prompt");

@@ -94,7 +94,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
       await editor.sees(/not sent.*is running in another window or terminal/, ".notice");
       await draftIs(editor, "say: Third.");
       await draftIsSaved(editor, "say: Third.");
-      await editor.page.reload({ waitUntil: "commit" });
+      await editor.reloadPage();
       await editor.sees("touch begun", ".command");
       await editor.sees(ELSEWHERE, ".notice");
       await draftIs(editor, "say: Third.");

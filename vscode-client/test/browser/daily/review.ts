@@ -331,7 +331,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.page.locator(".tab.active.dirty").waitFor();
     // VS Code backs up unsaved text after a second, and restores it into a plain tab.
     await delay(3000);
-    await editor.page.reload({ waitUntil: "commit" });
+    await editor.reloadPage();
     await editor.setPermissions("Edit workspace");
     await eventually(async () =>
       assert.deepEqual(await editor.page.locator(".tabs-container .tab").allInnerTexts(), []),

@@ -100,7 +100,7 @@ export const tests: Record<string, (editor: Editor) => Promise<void>> = {
     await editor.sees("1 file changed", ".changes");
 
     await draftIsSaved(editor, "recall: heron");
-    await editor.page.reload({ waitUntil: "commit" });
+    await editor.reloadPage();
     await editor.sees("Remember the heron.");
     await draftIs(editor, "recall: heron");
     await editor.button("Undo").click();
