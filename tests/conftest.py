@@ -1,5 +1,6 @@
 """Fixtures for black-box tests: the real server process on a scripted model."""
 
+import gc
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -15,7 +16,10 @@ from tests import programs
 from tests.disk import Disk
 from tests.machines import USERS, run_as
 from tests.repeats import first_or_all
+from tests.shared_servers import SharedServers
 from tests.warm_starts import WarmStarts
+
+PASSED = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser):
@@ -25,6 +29,24 @@ def pytest_addoption(parser):
     parser.addoption(
         "--peer-schema", action="store_true", help="check transcripts against the peer's schema too"
     )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The providers' SDKs make very many objects, which every search for garbage would visit."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def shares_server(test):
+    marks = {mark.name for mark in test.iter_markers()}
+    if "command" in test.fixturenames or test.config.getoption("--cold-starts"):
+        return False
+    return "shared_server" in marks and "own_server" not in marks
 
 
 @pytest.fixture(scope="session")
@@ -53,10 +75,21 @@ def server_launcher(request, treadle):
             yield warm_starts
 
 
+@pytest.fixture(scope="session")
+def shared_servers(treadle, server_launcher):
+    with closing(SharedServers([treadle, "app-server"], server_launcher)) as servers:
+        yield servers
+
+
 @pytest.fixture
-def rig(treadle, schemas, server_launcher):
+def rig(request, treadle, schemas, server_launcher, shared_servers):
     """Scratch folders and a scripted model. Its servers' transcripts are checked at the end."""
-    with Rig([treadle, "app-server"], server_launcher) as rig:
+    test = request.node
+    if shares_server(test):
+        provided = shared_servers.lend(lambda: test.stash.get(PASSED, False))
+    else:
+        provided = Rig([treadle, "app-server"], server_launcher)
+    with provided as rig:
         yield rig
         rig.close()
         if violations := check_rig(rig, schemas):
@@ -103,6 +136,8 @@ def user(request, rig):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
+    if report.when == "call":
+        item.stash[PASSED] = report.passed
     if report.failed and report.when == "call" and (rig := item.funcargs.get("rig")):
         for server in rig.servers:
             report.sections.append(("end of the transcript", server.transcript.around(before=30)))

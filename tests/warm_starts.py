@@ -19,7 +19,10 @@ from importlib import import_module
 
 # Python reads these as it starts, so a fork cannot take other values.
 READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
-LOADED_LATE = ("anyio._backends._asyncio", "dotenv", "httpcore", "tree_sitter")
+LOADED_LATE = (
+    *("anyio._backends._asyncio", "anyio._core._signals", "dotenv", "httpcore"),
+    *("genai_prices.data", "genai_prices.data_snapshot", "yaml", "tree_sitter", "tree_sitter_bash"),
+)
 NOT_LOADED = ("app_server.__main__", "app_server.model.embedded.", "protocol.conformance")
 
 
@@ -32,15 +35,23 @@ class WarmStarts:
         with theirs:
             self._parent = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs)
 
-    def __call__(self, command, *, cwd, env, stderr, **options):
+    def __call__(self, command, *, cwd, env, stdin, stdout, stderr, **options):
+        """Stdin and stdout are both `PIPE`, or else all three streams are one terminal."""
         if command[0] != self._executable or _read_at_start(env) != _read_at_start(os.environ):
-            return subprocess.Popen(command, cwd=cwd, env=env, stderr=stderr, **options)
+            streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+            return subprocess.Popen(command, cwd=cwd, env=env, **streams, **options)
         order = json.dumps([command, str(cwd), env], default=str).encode()
-        (stdin, to_stdin), (from_stdout, stdout), (news, to_news) = os.pipe(), os.pipe(), os.pipe()
-        socket.send_fds(self._line, [order], [stdin, stdout, stderr.fileno(), to_news])
-        for descriptor in (stdin, stdout, to_news):
+        if stdin == subprocess.PIPE:
+            (stdin, to_stdin), (from_stdout, stdout) = os.pipe(), os.pipe()
+            theirs = [stdin, stdout, os.dup(stderr.fileno())]
+            ours = os.fdopen(to_stdin, "wb"), os.fdopen(from_stdout, "rb")
+        else:
+            theirs, ours = [os.dup(each) for each in (stdin, stdout, stderr)], (None, None)
+        news, to_news = os.pipe()
+        socket.send_fds(self._line, [order], [*theirs, to_news])
+        for descriptor in (*theirs, to_news):
             os.close(descriptor)
-        return Forked(to_stdin, from_stdout, news)
+        return Forked(*ours, news)
 
     def close(self):
         self._line.close()
@@ -51,7 +62,7 @@ class Forked:
     """As much of `Popen` as tests use. `news` gives the process id, and later the exit status."""
 
     def __init__(self, stdin, stdout, news):
-        self.stdin, self.stdout = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb")
+        self.stdin, self.stdout = stdin, stdout
         self._news = os.fdopen(news, "rb", buffering=0)
         self.pid, self.returncode = int(self._news.readline()), None
 
@@ -68,7 +79,8 @@ class Forked:
             return self.wait(0)
 
     def send_signal(self, number):
-        os.kill(self.pid, number)
+        if self.poll() is None:
+            os.kill(self.pid, number)
 
     def kill(self):
         self.send_signal(signal.SIGKILL)
@@ -98,27 +110,39 @@ def _load():
 
 def _await_order():
     """Returns in each new server, and exits in the process that they are forked from."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    running = {}  # By a descriptor that is readable once a server has ended: its id and `news`.
     with socket.socket(fileno=os.dup(0)) as line:
-        while (received := socket.recv_fds(line, 1 << 20, 4))[0]:
-            if os.fork() == 0:
-                return json.loads(received[0]), received[1]
-            for descriptor in received[1]:
+        while ready := select.select([line, *running], [], [])[0]:
+            for ended in running.keys() & ready:
+                _report_end(*running.pop(ended))
+                os.close(ended)
+            if line not in ready:
+                continue
+            order, descriptors, _, _ = socket.recv_fds(line, 1 << 20, 4)
+            if not order:
+                break
+            *streams, news = descriptors
+            if (pid := os.fork()) == 0:
+                for descriptor in (*running, *(each for _, each in running.values())):
+                    os.close(descriptor)
+                return *json.loads(order), streams, news
+            running[os.pidfd_open(pid)] = pid, news
+            for descriptor in streams:
                 os.close(descriptor)
     os._exit(0)
 
 
+def _report_end(pid, news):
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    with contextlib.suppress(BrokenPipeError):
+        os.write(news, b"%d\n" % status)
+    os.close(news)
+
+
 def _become_server(command, cwd, env, streams, news):
-    """The parent stays, only to report the exit status."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    pid = os.fork()
     for target, descriptor in enumerate(streams):
-        if pid == 0:
-            os.dup2(descriptor, target)
+        os.dup2(descriptor, target)
         os.close(descriptor)
-    if pid:
-        os.write(news, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-        os._exit(0)
     os.setpgid(0, 0)
     os.write(news, b"%d\n" % os.getpid())
     os.close(news)
@@ -142,7 +166,6 @@ def _run_entry_point():
 
 if __name__ == "__main__":
     _load()
-    order, (*streams, news) = _await_order()
-    _become_server(*order, streams, news)
+    _become_server(*_await_order())
     # Taking the interpreter apart would copy all the memory that it shares with its parent.
     os._exit(_run_entry_point())

@@ -107,7 +107,7 @@ class Rig:
 
     def git(self, *arguments: str) -> str:
         identity = ["-c", "user.name=Conformance", "-c", "user.email=conformance@example.com"]
-        command = ["git", *identity, *arguments]
+        command = ["git", *identity, "-c", "maintenance.auto=false", *arguments]
         return subprocess.check_output(command, cwd=self.workspace, env=self.env, text=True)
 
     def spawn(self, *arguments: str) -> Server:

@@ -21,7 +21,8 @@ from .transcript import Message
 
 # Methods that change nothing but a thread or the workspace, by the start of their names.
 CONFINED_METHODS = (
-    *("initialize", "thread/", "turn/", "review/", "treadle/turn/", "fs/", "fuzzyFileSearch"),
+    *("initialize", "thread/", "turn/", "review/", "command/exec", "fs/", "fuzzyFileSearch"),
+    *("treadle/thread/", "treadle/turn/", "treadle/grants/list", "treadle/ports/list"),
     *("config/read", "collaborationMode/list", "mcpServerStatus/list", "mcpServer/tool/call"),
 )
 ABOUT_ALL_THREADS = ("thread/list", "thread/search", "thread/loaded/list")
@@ -43,6 +44,11 @@ class SharedRig(Rig):
     @property
     def user_home(self) -> Path:
         self._outgrow()
+
+    @property
+    def _own_folders(self) -> list[Path]:
+        """A scenario may write in these, and finds them empty."""
+        return [self.workspace, self.outside]
 
     def configure(self, settings: Json | None = None, /, **more: Any) -> None:
         if "language_servers" in (settings or {}) | more:
@@ -90,8 +96,8 @@ class SharedRig(Rig):
         """After `close`, make ready for the next scenario."""
         for server in set(self.servers).difference(self._spares):
             server.kill()
-        for folder in (self.workspace, self.outside):
-            # The folder itself stays, because it is the servers' working directory.
+        for folder in self._own_folders:
+            # The folder itself stays, because the workspace is the servers' working directory.
             for entry in folder.iterdir():
                 if entry.is_dir() and not entry.is_symlink():
                     shutil.rmtree(entry)
@@ -102,7 +108,7 @@ class SharedRig(Rig):
 
     def write(self, path: str | Path, content: str | bytes) -> Path:
         file = (self.workspace / path).resolve()
-        if not file.is_relative_to(self.workspace) and not file.is_relative_to(self.outside):
+        if not any(map(file.is_relative_to, self._own_folders)):
             self._outgrow()
         return super().write(path, content)
 

@@ -9,6 +9,8 @@ from app_server.agent.guidance.rewriting import files_in
 from protocol.conformance.replies import call, say
 from tests.tools.test_files import MODEL, edit, write
 
+pytestmark = pytest.mark.shared_server
+
 CODE = "def one():\n    return 1\n"
 MORE = f"{CODE}\n\ndef two():\n    return 2\n"
 

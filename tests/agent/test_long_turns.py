@@ -9,6 +9,8 @@ from tests.agent.histories import assert_valid
 from tests.embedded import use_embedded
 from tests.repeats import first_or_all
 
+pytestmark = pytest.mark.shared_server
+
 WINDOW = 8192
 TASK = "Count to five hundred."
 

@@ -5,6 +5,8 @@ import pytest
 from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import http, http_error, say, think
 
+pytestmark = pytest.mark.shared_server
+
 LIMIT = 40_000  # In bytes of a request.
 RIDDLE = http_error(400, "Error 7731.")
 BROKEN = http_error(500, "Internal error.")

@@ -1,7 +1,11 @@
 """Every request to the model counts in the thread's total, whatever it was for."""
 
+import pytest
+
 from protocol.conformance.commands import assessment
 from protocol.conformance.replies import http, http_error, incomplete, run, say, usage
+
+pytestmark = pytest.mark.shared_server
 
 REVIEW = {"target": {"type": "uncommittedChanges"}}
 

@@ -21,12 +21,12 @@ def execute(rig, command):
 class Screen:
     """A run on a pseudo-terminal."""
 
-    def __init__(self, rig, command):
+    def __init__(self, rig, command, launch=subprocess.Popen):
         self.text, self._seen = "", 0
         self._master, slave = pty.openpty()
         env = rig.env | {"TERM": "xterm", "NO_COLOR": ""}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
-        self.process = subprocess.Popen(command, cwd=rig.workspace, env=env, **streams)
+        self.process = launch(command, cwd=rig.workspace, env=env, **streams)
         os.close(slave)
 
     def wait_for(self, text):
@@ -62,11 +62,11 @@ class Screen:
 
 
 @pytest.fixture
-def on_screen(rig, treadle):
+def on_screen(rig, treadle, server_launcher):
     screens = []
 
     def start(*arguments):
-        screens.append(Screen(rig, [treadle, "exec", *arguments]))
+        screens.append(Screen(rig, [treadle, "exec", *arguments], server_launcher))
         return screens[-1]
 
     yield start

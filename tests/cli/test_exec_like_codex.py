@@ -226,11 +226,10 @@ def test_flags_that_choose_rights_and_config(rig, execute):
     assert "exec_command" not in rig.model.last.tools
 
 
-def test_options_may_come_before_exec(rig, treadle):
+def test_options_may_come_before_exec(rig, command):
     rig.model.script(run("touch made"))
     before = ["-a", "untrusted", "-c", "model=first", "-s", "workspace-write"]
-    options = {"cwd": rig.workspace, "env": rig.env, "input": "", "text": True}
-    subprocess.run([treadle, *before, "exec", "-m", "second", "exec"], check=True, **options)
+    assert command(*before, "exec", "-m", "second", "exec").returncode == 0
     sent = rig.model.last
     assert (sent.body["model"], sent.messages("user")[-1]) == ("second", "exec")
     assert "nobody could be asked" in sent.outputs[0]

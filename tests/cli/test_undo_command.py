@@ -1,6 +1,5 @@
 """`treadle undo`, after turns of `treadle exec`."""
 
-import subprocess
 import sys
 
 import pytest
@@ -39,14 +38,13 @@ def test_it_steps_back_through_turns_and_forward_again(rig, shell):
     assert [rig.read("sub/a"), rig.read("b")] == ["two\n", None]
 
 
-def test_it_shows_what_it_takes_back(rig, treadle):
+def test_it_shows_what_it_takes_back(rig, command):
     rig.write("a", "one\n")
     work(rig, run("echo two > a"))
     for options, text in ((["--dry-run"], "two\n"), ([], "one\n")):
-        diff = subprocess.check_output(
-            [treadle, "undo", *options], cwd=rig.workspace, env=rig.env, text=True
-        )
-        assert (diff.endswith("@@ -1 +1 @@\n-two\n+one\n"), rig.read("a")) == (True, text)
+        done = command("undo", *options)
+        assert done.stdout.endswith("@@ -1 +1 @@\n-two\n+one\n")
+        assert (done.returncode, rig.read("a")) == (0, text)
 
 
 def test_it_takes_the_turn_that_was_killed(rig, shell):

@@ -23,7 +23,7 @@ COMMAND_LINES = {
 @pytest.mark.parametrize("arguments", COMMAND_LINES.values(), ids=COMMAND_LINES)
 def test_a_command_line(rig, treadle, arguments):
     rig.env["RUST_LOG"] = "error"
-    rig.command = ["bash", "-c", f'exec "$0" {arguments}', treadle]
+    rig.command = [treadle, *shlex.split(arguments)]
     thread = rig.thread()
     assert thread.opened["model"] == ("chosen" if "chosen" in arguments else "gpt-5.5")
     assert thread.run().text == "Done."

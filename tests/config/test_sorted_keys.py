@@ -50,6 +50,11 @@ def source():
     return "\n".join(x.read_text() for x in Path(app_server.__file__).parent.rglob("*.py"))
 
 
+@cache
+def attributes_read():
+    return set(re.findall(r"(?<=[\w\])])\.(\w+)", source()))
+
+
 def declared(kind, above=""):
     """Each dotted key that a type takes, with its field's name. `*` is a name of the user's."""
     if get_origin(kind) is dict:
@@ -77,7 +82,7 @@ def param_fields():
 def is_read(key, fields):
     if key in READ_OTHERWISE:
         return READ_OTHERWISE[key] in source()
-    return key in fields and bool(re.search(rf"[\w\])]\.{fields[key]}\b", source()))
+    return key in fields and fields[key] in attributes_read()
 
 
 def is_among(key, sorted_keys):

@@ -6,6 +6,8 @@ from protocol.conformance.commands import APPROVAL, PATIENT, execute, writable
 from protocol.conformance.replies import patch, run, say
 from tests.network.sites import questions
 
+pytestmark = pytest.mark.shared_server
+
 
 @pytest.mark.parametrize("sandbox", ["workspace-write", "read-only"])
 @pytest.mark.parametrize("decision", ["accept", "acceptForSession"])
@@ -20,6 +22,7 @@ def test_a_folder_is_granted_and_nothing_beside_it(rig, sandbox, decision):
     assert made == ["one", "two"][: 1 + (decision == "acceptForSession")]
 
 
+@pytest.mark.own_server
 def test_a_threads_folder_serves_patches_until_it_is_removed(rig):
     rig.start(treadle={"grants": True}).decide("acceptForSession")
     thread = writable(rig)
@@ -56,6 +59,7 @@ def test_what_is_writable_already_is_not_asked_for(rig):
     assert execute(rig, writable(rig), "true", writable=["build", "/tmp/new-name"])["exitCode"] == 0
 
 
+@pytest.mark.own_server
 def test_always_allowing_an_escalation_spares_the_plain_command_its_failure(rig):
     rig.server.answers[APPROVAL] = lambda asked: {"decision": asked["availableDecisions"][2]}
     execute(
@@ -72,6 +76,7 @@ def test_always_allowing_an_escalation_spares_the_plain_command_its_failure(rig)
     assert len(questions(rig)) == 1
 
 
+@pytest.mark.own_server
 def test_under_never_an_allow_rule_holds_but_not_in_a_review(rig):
     rig.write(rig.home / "rules/mine.rules", 'prefix_rule(pattern=["touch"])\n')
     thread = rig.thread(sandbox="workspace-write", approvalPolicy="never")
@@ -116,6 +121,7 @@ def test_a_decline_says_why(rig, remark, told, untold):
     assert [(told in x, untold in x) for x in rig.model.last.outputs] == [(True, False)] * 2
 
 
+@pytest.mark.own_server
 def test_rules_are_listed_and_only_ours_are_removed(rig):
     theirs = rig.write(
         rig.home / "rules/a.rules", 'prefix_rule(["git", ["push", "gc"]], "forbidden")'

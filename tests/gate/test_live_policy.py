@@ -8,6 +8,8 @@ from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import Hold, patch, run, say
 from protocol.conformance.threads import user_input
 
+pytestmark = pytest.mark.shared_server
+
 FULL = {"sandbox": "danger-full-access", "approvalPolicy": "never"}
 READ_ONLY = {"sandboxPolicy": {"type": "readOnly"}}
 ADD = "*** Add File: by-patch\n+x"

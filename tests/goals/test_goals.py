@@ -1,6 +1,5 @@
 """Goals, beyond what the conformance scenarios hold for any server."""
 
-import subprocess
 from pathlib import Path
 
 from app_server.goals.tracker import WIND_UP_REQUESTS
@@ -188,13 +187,13 @@ def test_a_sub_agents_tokens_count_and_it_has_no_goal_of_its_own(rig):
     assert "sub-agent" in rig.server.refusal(SET, threadId=child["id"], objective="Dig")["message"]
 
 
-def test_exec_runs_one_turn_and_leaves_the_goal_waiting(rig, treadle):
+def test_exec_runs_one_turn_and_leaves_the_goal_waiting(rig, command):
     rig.model.script(say("So", hold := Hold()))
     thread = pursue(rig.thread()).thread
     hold.wait_reached()
     rig.server.close()
-    command = [treadle, "exec", "resume", thread.id, "How far are you?"]
-    assert subprocess.check_output(command, cwd=rig.workspace, env=rig.env, input=b"") == b"Done.\n"
+    done = command("exec", "resume", thread.id, "How far are you?")
+    assert (done.returncode, done.stdout) == (0, "Done.\n")
     stored = Thread(rig.start(), thread.opened)
     assert (len(stored.turns()), goal_of(stored)["status"]) == (2, "active")
     assert "No goal is being pursued" in rig.model.last.text

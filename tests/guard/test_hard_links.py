@@ -7,6 +7,8 @@ import pytest
 from protocol.conformance.commands import execute, writable
 from protocol.conformance.replies import patch
 
+pytestmark = pytest.mark.shared_server
+
 LAYOUTS = {
     "venv": (".venv/pyvenv.cfg", ".venv/lib/python3/site-packages"),
     "conda": (

@@ -5,6 +5,8 @@ import pytest
 from protocol.conformance.commands import execute, until_exists, writable
 from tests.guard.test_repositories import warnings
 
+pytestmark = pytest.mark.shared_server
+
 
 def test_user_and_model_hear_once_of_each_that_a_command_makes(rig):
     thread = writable(rig)

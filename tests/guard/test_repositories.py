@@ -20,6 +20,8 @@ from protocol.conformance.replies import patch, run
 from tests.machines import break_bubblewrap
 from tests.network.sites import questions
 
+pytestmark = pytest.mark.shared_server
+
 COMMIT = "git add -A && git commit -m \"$(cat <<'EOF'\nA change\n\nAnd why.\nEOF\n)\""
 
 
@@ -82,6 +84,7 @@ def test_a_hooks_folder_in_the_work_tree_is_read_only(rig, exists, scope):
     assert not users_git_runs_it(rig)
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize(
     ("variable", "place"), [("XDG_CONFIG_HOME", "."), ("GIT_CONFIG_GLOBAL", "git/config")]
 )
@@ -156,6 +159,7 @@ def test_work_on_a_repository_that_a_command_made_can_go_on(rig):
     assert (warnings(rig), questions(rig)) == ([], [])
 
 
+@pytest.mark.own_server
 def test_a_new_repository_cannot_point_to_a_folder_that_nothing_checks(rig):
     (private := rig.home / "unchecked").mkdir()
     execute(rig, unasked(rig), f"mkdir made; echo 'gitdir: {private}' >made/.git")
@@ -239,6 +243,7 @@ def test_the_git_grant_ends_with_its_command(rig):
     assert not lifeline.held
 
 
+@pytest.mark.own_server
 def test_history_that_a_granted_command_deletes_can_be_brought_back(rig):
     rig.server.decide("accept")
     execute(rig, writable(rig), "rm -rf .git", writable=[".git"])
@@ -254,6 +259,7 @@ def test_a_config_write_that_git_passes_over_is_told(rig):
     assert "that part was not done" in rig.model.last.outputs[0]
 
 
+@pytest.mark.own_server
 def test_a_rule_saved_from_a_commit_grants_git_and_no_more(rig):
     rig.server.answers[APPROVAL] = lambda asked: {"decision": asked["availableDecisions"][2]}
     thread, commit = writable(rig), "git commit --allow-empty -m x"
@@ -265,6 +271,7 @@ def test_a_rule_saved_from_a_commit_grants_git_and_no_more(rig):
     assert execute(rig, thread, commit, escalate="Why not.")["status"] == "declined"
 
 
+@pytest.mark.own_server
 def test_the_weaker_mode_writes_the_workspace_and_checks_git_afterwards(rig):
     rig.configure(sandbox_fallback="weaker")
     break_bubblewrap(rig)
@@ -367,6 +374,7 @@ def test_a_pointer_to_a_plain_folder_does_not_open_it(rig):
     assert rig.read(rig.outside / "made") is None
 
 
+@pytest.mark.own_server
 def test_a_rule_that_grants_git_covers_only_the_projects_repositories(rig):
     rig.git("init", "-q", str(rig.outside))
     rule = f'prefix_rule(pattern=["touch"], sandboxed=True, git=True, project="{rig.workspace}")\n'

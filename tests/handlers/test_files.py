@@ -1,5 +1,9 @@
 import os
 
+import pytest
+
+pytestmark = pytest.mark.shared_server
+
 
 def test_search_skips_names_that_are_not_text_and_roots_that_are_missing(rig):
     rig.write("note\udcff", "")

@@ -167,14 +167,15 @@ def test_code_is_told_from_data_in_a_command_line(line, programs):
     assert list(programs_in(line)) == programs
 
 
-def test_the_command_line_lists_hooks_and_trusts_those_that_the_user_picks(rig, treadle):
+def test_the_command_line_lists_hooks_and_trusts_those_that_the_user_picks(rig, treadle, command):
     write_hooks(rig, PreToolUse=[hook("first\x1b[2K", "Bash"), hook("second")])
-    here = {"cwd": rig.workspace, "env": rig.env, "text": True}
-    assert subprocess.run([treadle, "hooks", "trust"], capture_output=True, **here).returncode == 2
+    assert command("hooks", "trust").returncode == 2
 
     answer_questions(rig, treadle, "n", "y")
     path = rig.home / "hooks.json"
-    assert subprocess.check_output([treadle, "hooks"], **here) == (
+    listing = command("hooks")
+    assert listing.returncode == 0
+    assert listing.stdout == (
         f"PreToolUse on 'Bash', untrusted, in {path}\n    first\\x1b[2K\n"
         f"PreToolUse, trusted, in {path}\n    second\n"
     )

@@ -1,7 +1,6 @@
 """Hooks in the life of a turn: their processes, their bounds, and messages that they hold up."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -151,10 +150,9 @@ def test_notify_outlasts_a_client_that_leaves_at_once_and_no_hooks_load_nothing(
     assert json.loads(rig.read("news"))["last-assistant-message"] == "Done."
 
 
-def test_exec_says_why_nothing_happened(rig, treadle):
+def test_exec_says_why_nothing_happened(rig, command):
     install(rig, UserPromptSubmit=[hook(refusing("Not today."))])
-    here = {"cwd": rig.workspace, "env": rig.env, "text": True, "capture_output": True, "input": ""}
-    text, events = (subprocess.run([treadle, "exec", *x, "Go."], **here) for x in ([], ["--json"]))
+    text, events = command("exec", "Go."), command("exec", "--json", "Go.")
     assert "hook userPromptSubmit blocked: Not today.\n" in text.stderr
     item = json.loads(events.stdout.splitlines()[-2])["item"]
     assert (item["type"], item["message"]) == ("error", "Hook (userPromptSubmit): Not today.")

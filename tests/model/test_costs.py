@@ -6,6 +6,8 @@ from protocol.conformance.replies import Hold, http, say, usage
 from tests.model.stand_ins.anthropic import Anthropic
 from tests.model.stand_ins.chat import OpenRouter
 
+pytestmark = pytest.mark.shared_server
+
 PRICE = {"input": 2, "output": 10, "cached": 0.5}
 
 
@@ -94,12 +96,14 @@ def test_a_price_in_the_providers_list_is_used(rig, model):
     assert reported(rig.thread(model="small").run())["treadle"]["costUsd"] == pytest.approx(0.03)
 
 
+@pytest.mark.own_server
 def test_what_openrouter_says_it_charged_is_the_cost(rig, stand_in):
     stand_in(OpenRouter)
     rig.start(treadle={"cost": True})
     assert reported(rig.thread().run())["treadle"]["costUsd"] == 0.0125
 
 
+@pytest.mark.own_server
 def test_a_published_price_tells_the_cache_from_other_input(rig, stand_in):
     stand_in(Anthropic)
     rig.start(treadle={"cost": True})

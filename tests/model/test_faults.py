@@ -14,6 +14,8 @@ from app_server.model.narrowing import narrowing
 from protocol.conformance.replies import Hold, cut, fail, http, http_error, patch, pause, raw, say
 from tests.model.streams import PIXEL, chat_says, chunk, piece, sse
 
+pytestmark = pytest.mark.shared_server
+
 
 def fault(status, message, headers=None, **members):
     report = ReportedError({"error": {"message": message, **members}}, status, headers)

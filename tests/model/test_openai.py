@@ -6,6 +6,8 @@ from protocol.conformance.replies import Step, call, http, http_error, say, thin
 from tests.model.stand_ins.base import Answer
 from tests.model.stand_ins.responses import OpenAI
 
+pytestmark = pytest.mark.shared_server
+
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
@@ -13,6 +15,7 @@ def updates(request):
     return [item for item in request.input if item["type"] == "configuration_update"]
 
 
+@pytest.mark.own_server
 def test_a_new_effort_or_format_is_appended_and_the_request_keeps_its_own(rig, stand_in):
     openai = stand_in(OpenAI)
     thread = rig.thread()
@@ -29,6 +32,7 @@ def test_a_new_effort_or_format_is_appended_and_the_request_keeps_its_own(rig, s
     assert (openai.refusals, openai.returned) == ([], 3)
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize("effort", [None, "high"])
 def test_compaction_is_by_a_trigger_once_there_is_an_update(rig, stand_in, effort):
     openai = stand_in(OpenAI)
@@ -132,6 +136,7 @@ def test_items_lose_their_ids_when_their_reasoning_cannot_go_back(rig, model):
     assert [item for item in model.last.input if "id" in item] == []
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize(
     ("name", "default", "highest"),
     [("gpt-6.2-sol", "medium", ["max"]), ("gpt-4o", "default", []), ("small", "default", [])],

@@ -17,6 +17,8 @@ from protocol.conformance.replies import call, compacted, patch, raw, run, say, 
 from tests.model.sdk_types import fits
 from tests.model.streams import PIXEL, chat_says, chunk, piece, sse
 
+pytestmark = pytest.mark.shared_server
+
 CHAT = "/chat/completions"
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 

@@ -10,11 +10,14 @@ from protocol.conformance.expect import eventually
 from protocol.conformance.replies import run, say
 from tests.network.sites import fetch, free_port, is_taken, questions, serve, site
 
+pytestmark = pytest.mark.shared_server
+
 
 def page(url):
     return httpx.get(url, trust_env=False).text
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 def test_a_server_is_offered_once_and_held_only_while_it_listens(rig, address):
     rig.start(treadle={"grants": True}).decide("accept")
@@ -60,6 +63,7 @@ def test_a_port_that_is_taken_gets_another_number(rig):
     assert "treadle" not in questions(rig)[0]
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize("policy", ["never", "on-request"])
 def test_the_model_is_told_that_the_user_cannot_reach_it(rig, policy):
     rig.start(treadle={"grants": True}).decide("decline")

@@ -20,6 +20,8 @@ from protocol.conformance.expect import (
 )
 from protocol.conformance.replies import patch, run
 
+pytestmark = pytest.mark.shared_server
+
 
 def test_read_only_writes_nothing(rig):
     rig.write("kept", "inside\n")
@@ -65,6 +67,7 @@ def test_a_dev_server_is_reached_by_the_next_command(rig):
     assert "4242" in output_of(rig, thread, connect(("127.0.0.1", int(rig.read("port") or 0))))
 
 
+@pytest.mark.own_server
 def test_secrets_are_not_inherited(rig):
     names = ("PLAIN_NAME", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD")
     rig.env |= dict.fromkeys(names, "hush-hush") | {"FAVOURITE": "teal"}
@@ -75,6 +78,7 @@ def test_secrets_are_not_inherited(rig):
         assert "hush-hush" not in output
 
 
+@pytest.mark.own_server
 def test_the_environment_policy_applies(rig):
     rig.env |= {"DROP_ME": "1", "KEEP_ME": "2"}
     rig.configure(shell_environment_policy={"exclude": ["drop_*"], "set": {"ADD_ME": "3"}})
@@ -166,6 +170,7 @@ def test_a_command_cannot_widen_its_roots_with_a_link(rig):
     assert rig.read(rig.outside / "made") is None
 
 
+@pytest.mark.own_server
 def test_a_secret_that_is_replaced_stays_hidden_from_a_running_command(rig):
     rig.write(rig.home / "auth-copy", "old")
     rig.model.script(run(f"echo ready; {until_exists('go')}; cat {rig.home}/auth-copy", **PATIENT))
@@ -176,6 +181,7 @@ def test_a_secret_that_is_replaced_stays_hidden_from_a_running_command(rig):
     assert "No such file" in turn.finish().item("commandExecution")["aggregatedOutput"]
 
 
+@pytest.mark.own_server
 def test_a_workspace_inside_the_home_is_usable(rig):
     folder = rig.write(rig.home / "worktrees/one/file", "plain").parent
     rig.write(rig.home / "notes", "hush-hush")
@@ -200,6 +206,7 @@ def test_the_workspace_is_not_imported_by_our_own_python(rig):
     assert rig.read(rig.outside / "ran") is None
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize("variable", ["SSH_CLIENT", "BASH_ENV"])
 def test_a_start_up_file_does_not_bring_a_secret_back(rig, variable):
     """Bash reads `.bashrc` even for `-c` when it seems to have been started by sshd."""

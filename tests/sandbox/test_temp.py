@@ -21,6 +21,8 @@ from protocol.conformance.commands import (
 )
 from protocol.conformance.replies import call, patch, run
 
+pytestmark = pytest.mark.shared_server
+
 
 @pytest.fixture
 def others():
@@ -42,6 +44,7 @@ def test_other_programs_files_can_be_read_and_not_harmed(rig, others, user):
     assert (others / "file").read_text() == "theirs\n"
 
 
+@pytest.mark.own_server
 def test_commands_patches_and_images_share_the_threads_tmp(rig, others):
     thread, name = writable(rig), f"{others}-ours"
     Image.new("RGB", (2, 2)).save(picture := io.BytesIO(), "PNG")

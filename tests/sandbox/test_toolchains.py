@@ -16,6 +16,8 @@ from protocol.conformance.replies import patch
 from tests import programs
 from tests.sandbox.developer import NPM, PYPI, contents, succeed
 
+pytestmark = pytest.mark.shared_server
+
 PYPROJECT = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\n'
 IMPORT_PRICES = "-c 'import prices; print(prices.NAME)'"
 PRE_COMMIT = """
@@ -164,6 +166,7 @@ def test_editing_a_venv_leaves_the_cache_that_it_links_to_alone(rig, developer, 
     assert contents(rig.user_home) == before
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize("way", ["command line", "request", "size bound"])
 def test_what_commands_added_to_a_cache_is_discarded(rig, treadle, user, way):
     rig.write(rig.user_home / ".cache/users", "")
@@ -280,6 +283,7 @@ def test_zsh_has_here_documents_and_a_temporary_folder(rig, user, sandbox):
     assert succeed(rig, rig.thread(sandbox=sandbox), script) == "zsh\n"
 
 
+@pytest.mark.own_server
 def test_a_tool_below_the_interactive_guard_of_bashrc_is_found(rig, developer, user):
     rig.write(rig.user_home / ".profile", ". ~/.bashrc\n")
     rig.write(rig.user_home / ".bashrc", BASHRC)
@@ -297,6 +301,7 @@ def test_a_writable_root_need_not_exist_yet(rig, user):
     assert execute(rig, thread, f"touch {root.parent}/beside")["exitCode"] == 1
 
 
+@pytest.mark.own_server
 def test_a_linked_worktree_commits_when_the_main_git_folder_is_a_root(rig, developer, user):
     linked = rig.outside / "linked"
     developer.runs(f"git commit --allow-empty -m Start; git worktree add {linked}")

@@ -7,6 +7,8 @@ from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import call, patch, run
 from tests.secrets.test_leaks import CLIENT_TOOL, MASK, OTHER, TOKEN
 
+pytestmark = pytest.mark.shared_server
+
 ENV = f"API_KEY={TOKEN}\r\n# API_KEY={OTHER}\r\nDB_PASS=postgres\r\nPORT=1\r\n"
 UPDATE = "*** Update File: .env\n"
 

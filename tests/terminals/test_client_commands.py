@@ -1,5 +1,7 @@
 """`command/exec` and `thread/shellCommand`."""
 
+import pytest
+
 from protocol.conformance.commands import (
     EXEC_OUTPUT,
     Lifeline,
@@ -14,7 +16,10 @@ from protocol.conformance.expect import (
 )
 from protocol.conformance.replies import Hold, say
 
+pytestmark = pytest.mark.shared_server
 
+
+@pytest.mark.own_server
 def test_exec_returns_both_streams(rig):
     rig.env["DROPPED"] = "inherited"
     script = 'echo "$ADDED ${DROPPED-gone}"; pwd >&2; exit 4'

@@ -28,6 +28,8 @@ from protocol.conformance.expect import (
 )
 from protocol.conformance.replies import Hold, call, run
 
+pytestmark = pytest.mark.shared_server
+
 
 def test_failure_is_reported(rig):
     item = execute(rig, writable(rig), "exit 3")
@@ -181,6 +183,7 @@ def test_a_timeout_ends_the_whole_tree(rig, sandbox):
     assert "timed out" in rig.model.last.outputs[-1]
 
 
+@pytest.mark.own_server
 def test_a_gigabyte_of_output_keeps_memory_flat(rig):
     def peak_kb():
         status = Path(f"/proc/{rig.server.process.pid}/status").read_text()
@@ -210,6 +213,7 @@ def test_reading_commands_run_side_by_side_and_others_in_order(rig):
     assert told == ["first", "second", "", "", "1\n2\n"]
 
 
+@pytest.mark.own_server
 def test_the_login_shell_is_read_once_to_fill_in_the_environment(rig):
     profile = 'echo noise; echo x >>~/logins; export FILLED=login BOTH=login PATH="/opt/mine:$PATH"'
     rig.write(rig.user_home / ".bash_profile", profile)
@@ -220,6 +224,7 @@ def test_the_login_shell_is_read_once_to_fill_in_the_environment(rig):
     assert rig.read(rig.user_home / "logins") == "x\n"
 
 
+@pytest.mark.own_server
 def test_the_login_shell_can_be_turned_off(rig):
     rig.write(rig.user_home / ".bash_profile", "export FILLED=login")
     rig.env["SHELL"] = "/bin/bash"

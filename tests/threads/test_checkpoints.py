@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+import pytest
+
 from protocol.conformance.replies import patch
 from protocol.conformance.scenarios.undo import restore, work
+
+pytestmark = pytest.mark.shared_server
 
 ADD = patch("*** Add File: a\n+a")
 

@@ -10,6 +10,8 @@ from protocol.conformance.replies import patch
 from protocol.conformance.scenarios.undo import UNDO, changes, work
 from protocol.conformance.threads import user_input
 
+pytestmark = pytest.mark.shared_server
+
 KEY = "model_providers.scripted.experimental_bearer_token"
 
 
@@ -28,6 +30,7 @@ def test_two_windows_take_turns_and_no_turn_is_lost(rig):
     assert dialogue(windows[1].turns()) == [[text, "Done."] for text in "0123456"]
 
 
+@pytest.mark.own_server
 def test_a_suspended_server_does_not_hold_its_thread(rig):
     first = rig.thread().run("One").thread
     first.request("thread/read")
@@ -82,6 +85,7 @@ def test_a_thread_that_another_server_put_away_is_not_written_to(rig, method, ca
     assert len(rig.model.requests) == 1
 
 
+@pytest.mark.own_server
 def test_looking_at_a_turns_changes_does_not_take_the_thread(rig):
     turn = work(rig, patch("*** Add File: a\n+a"))
     listed = rig.start(treadle=UNDO).request(

@@ -1,8 +1,12 @@
 """Dynamic tools and questions for the user, beyond what the conformance kit checks."""
 
+import pytest
+
 from protocol.conformance.expect import expect_like
 from protocol.conformance.replies import call
 from protocol.conformance.scenarios.client_tools import FOUND, LOOKUP, PLAN_MODE, QUESTION
+
+pytestmark = pytest.mark.shared_server
 
 
 def test_dynamic_tools_survive_a_restart(rig):

@@ -10,6 +10,8 @@ from protocol.conformance.commands import PATIENT, type_in
 from protocol.conformance.replies import call
 from tests import programs
 
+pytestmark = pytest.mark.shared_server
+
 MODEL = "some-open-model"
 
 

@@ -9,6 +9,8 @@ from app_server.tools.update_plan import UPDATE_PLAN
 from protocol.conformance.mcp_fixture import McpFixture, ready_thread, tool
 from protocol.conformance.replies import call, custom_call, say
 
+pytestmark = pytest.mark.shared_server
+
 FULL = {"sandbox": "danger-full-access", "approvalPolicy": "never"}
 SHELL = {"exec_command", "write_stdin"}
 PATCH = "*** Begin Patch\n*** Add File: by-patch\n+x\n*** End Patch\n"
@@ -60,6 +62,7 @@ def test_an_environment_that_we_lack_is_refused(rig):
     assert refusal["message"] == "unknown environment `cloud`: Treadle has only `local`"
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize("where", ["file", "-c", "--disable", "thread", "thread, nested"])
 def test_the_shell_can_be_turned_off_and_patches_still_work(rig, where):
     flags = {"-c": ["-c", "features.shell_tool=false"], "--disable": ["--disable", "shell_tool"]}

@@ -5,6 +5,8 @@ import pytest
 from protocol.conformance.replies import run
 from protocol.conformance.scenarios.undo import restore, work
 
+pytestmark = pytest.mark.shared_server
+
 
 def later(rig, thread, command):
     rig.model.script(run(command))

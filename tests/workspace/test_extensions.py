@@ -17,6 +17,8 @@ from protocol.conformance.scenarios.hunk_review import accept
 from protocol.conformance.scenarios.patches import APPROVAL, EDIT_A, apply, propose
 from protocol.conformance.scenarios.undo import LINES, UNDO, changes, restore, work
 
+pytestmark = pytest.mark.shared_server
+
 
 def test_a_reply_cannot_add_a_file(rig):
     """A reply can write only the files of its request."""

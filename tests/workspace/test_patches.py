@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from protocol.conformance.expect import (
     expect,
     expect_equal,
@@ -12,6 +14,8 @@ from protocol.conformance.expect import (
 )
 from protocol.conformance.replies import call, patch
 from protocol.conformance.scenarios.patches import APPROVAL, EDIT_A, apply, propose
+
+pytestmark = pytest.mark.shared_server
 
 
 def test_a_patch_waits_for_approval(rig):
@@ -109,6 +113,7 @@ def test_the_turn_diff_shows_a_move_as_a_rename(rig):
     assert rig.read("a") == "one\n"
 
 
+@pytest.mark.own_server
 def test_a_write_that_runs_out_of_room_is_taken_back(rig):
     rig.write("a", "one\n")
     rig.write("b", "one\n")

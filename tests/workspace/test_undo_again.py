@@ -7,6 +7,8 @@ import pytest
 from protocol.conformance.replies import run
 from protocol.conformance.scenarios.undo import LINES, UNDO, begin_waiting, release, restore
 
+pytestmark = pytest.mark.shared_server
+
 CODE = """\
 import os
 

@@ -22,6 +22,8 @@ from protocol.conformance.scenarios.undo import (
     work,
 )
 
+pytestmark = pytest.mark.shared_server
+
 UNOBSERVED = "danger-full-access"
 WAYS_TO_WRITE = f"""
 ln -s d link; echo x > link/through; rm link
@@ -262,6 +264,7 @@ def test_a_long_unobserved_command_is_given_only_what_it_names(rig):
     assert restore(rig, release(rig, turn)) == expected
 
 
+@pytest.mark.own_server
 def test_an_editor_that_reports_its_saves_leaves_nothing_in_doubt(rig):
     rig.start(treadle={"saves": True, **UNDO})
     turn = begin_waiting(rig, "touch ou''rs", "sleep 2", sandbox=UNOBSERVED)
@@ -272,6 +275,7 @@ def test_an_editor_that_reports_its_saves_leaves_nothing_in_doubt(rig):
     assert restore(rig, release(rig, turn)) == expected
 
 
+@pytest.mark.own_server
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_a_save_in_a_second_window_is_left_alone_though_that_has_closed(rig, is_killed):
     first = rig.start(treadle={"saves": True, **UNDO})
