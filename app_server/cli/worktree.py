@@ -12,6 +12,7 @@ from app_server.cli.exec.terminal import Terminal
 from app_server.home import find_home
 from app_server.logs import log_to_file
 from app_server.server import Server
+from app_server.threads.worktrees import HOLDS_WORK
 from app_server.workspace.paths import ClientPaths
 from protocol import worktrees as wire
 from protocol.client import Client
@@ -34,7 +35,9 @@ def main(argv: list[str], overrides: list[str]) -> int:
     try:
         return 0 if anyio.run(run) else 1
     except RpcError as error:
-        terminal.error(str(error).replace("by force", "with --force"))
+        terminal.error(str(error))
+        if error.message.startswith(HOLDS_WORK):
+            terminal.note("To do so, add --force.")
         return 1
 
 

@@ -43,6 +43,7 @@ from protocol.turns import WarningNotification
 
 log = logging.getLogger(__name__)
 
+HOLDS_WORK = "the worktree holds work that has not been applied or kept"
 _MOST_NAMED = 10
 
 
@@ -197,10 +198,7 @@ class Worktrees:
         async with worktree.locked():
             self._refuse_if_at_work(worktree)
             if not force and (work := await to_thread.run_sync(_work_in, worktree)):
-                raise RpcError(
-                    f"the worktree holds work that has not been applied or kept: {work}. "
-                    "Discard it by force to lose that."
-                )
+                raise RpcError(f"{HOLDS_WORK}: {work}. Discard it by force to lose that.")
             if child := await to_thread.run_sync(self._child_with_work, worktree):
                 raise RpcError(f"apply, keep or discard the worktree of thread {child} first")
             for thread in self._loaded_in(worktree):

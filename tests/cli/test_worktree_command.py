@@ -34,6 +34,7 @@ def test_work_in_a_worktree_is_listed_applied_undone_kept_and_discarded(rig, com
 
     status, said = worktree("discard", thread)
     assert (status, "has not been applied or kept" in said) == (1, True)
+    assert said.endswith("add --force.\n")
     assert worktree("keep", thread, "side") == (0, "side\n")
     assert rig.git("show", "side:a") == "agent\n"
     assert worktree("discard", thread)[0] == 0
