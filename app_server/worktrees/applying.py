@@ -26,7 +26,7 @@ from app_server.workspace.rollback import Rollback
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.holdings import Holdings, read_holdings
 from app_server.worktrees.lost_applies import forget_lost_applies
-from app_server.worktrees.records import Ledger, Merged, Start, Step
+from app_server.worktrees.records import Applied, Ledger, Merged, Start, Step
 from app_server.worktrees.renames import Group, grouped
 from app_server.worktrees.worktree import Worktree, exclusively, version_of
 from protocol.errors import RpcError
@@ -182,7 +182,7 @@ def _record(
     done: Sequence[Change],
 ) -> Merged:
     """From now on the thread's changes to these files are measured from what was just applied."""
-    merged, store = Merged({}, [], []), partial(worktree.store, start=holdings.start)
+    merged, store = Merged({}, [], [], {}, []), partial(worktree.store, start=holdings.start)
 
     def relative(path: Path) -> str:
         return str(path.relative_to(worktree.place.checkout))
@@ -199,8 +199,10 @@ def _record(
         merged.bases[step.path] = holdings.start.base(step.path, ledger.bases)
         content = change.after and step.after and Content(change.after.data, step.after.mode)
         ledger.bases[step.path] = store(content)
-        ledger.applied_at[step.path] = lineage.shared
-        ledger.tips_when_applied[step.path] = [*lineage.tips, lineage.checkout_head]
+        merged.asked.append(Step(step.path, step.before, ledger.bases[step.path]))
+        if earlier := ledger.applied.get(step.path):
+            merged.applied[step.path] = earlier
+        ledger.applied[step.path] = Applied(lineage.shared, [*lineage.tips, lineage.checkout_head])
     return merged
 
 

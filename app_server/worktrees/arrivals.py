@@ -26,12 +26,12 @@ def arrived_versions(
     comparer, by_origin = Comparer(worktree, start), _applied_by_origin(worktree, start, ledger)
     made = _since_applied(worktree, ledger, lineage.tips, lineage.shared)
     committed = _since_applied(worktree, ledger, [lineage.checkout_head], lineage.shared)
-    inherited = set(ledger.inherited) - ledger.applied_at.keys()
+    inherited = set(ledger.inherited) - ledger.applied.keys()
     for path in made.keys() | inherited:
         base, later = start.base(path, bases), [step.after for step in made.get(path, ())]
         if path in inherited:
             later.insert(0, start.version(path))
-        elif path in ledger.applied_at:
+        elif path in ledger.applied:
             later = _past(base, later, start.version(path))
         steps = [*by_origin.get(path, ()), *committed.get(path, ())]
         with suppress(OSError):
@@ -73,9 +73,10 @@ def _since_applied(
 ) -> dict[str, list[Step]]:
     """What the commits of `tips` have done to each path since it was last applied."""
     found = {}
-    for then in {(), *map(tuple, ledger.tips_when_applied.values())}:
+    by_path = {path: tuple(each.tips) for path, each in ledger.applied.items()}
+    for then in {(), *by_path.values()}:
         for path, steps in steps_by_path(worktree.git, tips, but=[shared, *then]).items():
-            if tuple(ledger.tips_when_applied.get(path, ())) == then:
+            if by_path.get(path, ()) == then:
                 found[path] = steps
     return found
 

@@ -23,12 +23,13 @@ from app_server.worktrees.worktree import Worktree
 def present_bases(worktree: Worktree, start: Start, ledger: Ledger, lineage: Lineage) -> Versions:
     """For the paths whose base is not their version at the start."""
     git, bases, shared = worktree.git, dict(ledger.bases), lineage.shared
-    for commit in {start.head, *ledger.applied_at.values()} - {shared}:
+    applied_at = {path: each.shared for path, each in ledger.applied.items()}
+    for commit in {start.head, *applied_at.values()} - {shared}:
         with suppress(GitError):  # Git may have dropped a commit that was given up.
             goes_back = _has_left(worktree, start, lineage, commit)
             since = commit if goes_back else (merge_base(git, commit, shared) or shared)
             for step in steps_between(git, since, shared):
-                if ledger.applied_at.get(step.path, start.head) == commit:
+                if applied_at.get(step.path, start.head) == commit:
                     bases[step.path] = _moved(worktree, start, start.base(step.path, bases), step)
     for path, version in dict(arrived_versions(worktree, start, ledger, lineage, bases)).items():
         bases[path] = version and _as_checked_out(worktree, start, path, version)

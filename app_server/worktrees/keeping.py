@@ -47,7 +47,7 @@ def keep(worktree: Worktree, branch: str | None, message: str) -> Branched:
     committed = {x.path for x in steps if x.path in start.files or x.before is None}
     work = {*(changed - committed), *holdings.changes}
     # These differ from `head` only by what the user or the set-up command did at the start.
-    untouched = committed - holdings.changes.keys() - ledger.applied_at.keys()
+    untouched = committed - holdings.changes.keys() - ledger.applied.keys()
     left_out = untracked | _uncommittable(git, start, {*work, *committed, *start.uncommitted})
     left_out |= untouched & ledger.set_up_files.keys()
     users = set(start.uncommitted) - left_out

@@ -44,12 +44,21 @@ class Start(NamedTuple):
         return bases[path] if path in bases else self.version(path)
 
 
+class Applied(NamedTuple):
+    """How the histories of a worktree and its checkout stood when a path was applied."""
+
+    shared: str  # The newest commit that both had.
+    tips: list[str]  # The newest commits of each. What those hold is older than the path's base.
+
+
 class Merged(NamedTuple):
     """What an apply did about one file, or about the two names of a renamed one."""
 
-    bases: Versions  # As they were before.
+    bases: Versions  # The ledger's, as they were before.
     written: list[Step]
     new_folders: list[str]
+    applied: dict[str, Applied]  # The ledger's, as they were before.
+    asked: list[Step]  # The thread's own change. The checkout may have had some of it already.
 
 
 class Kept(NamedTuple):
@@ -72,10 +81,7 @@ class Ledger:
     # The ignored paths that the set-up command made, with the time when it had finished.
     furnished: dict[str, int] = field(default_factory=dict)
     set_up_files: Versions = field(default_factory=dict)  # The others that it changed, as it did.
-    # For a path that was applied: the newest commit that both it and its checkout had by then.
-    applied_at: dict[str, str] = field(default_factory=dict)
-    # And the newest commits of each side then. What those hold is older than the path's base.
-    tips_when_applied: dict[str, list[str]] = field(default_factory=dict)
+    applied: dict[str, Applied] = field(default_factory=dict)  # By path, for its latest apply.
     # Each commit that work was kept in, and the newest that the checkout had too by then.
     kept_commits: dict[str, str] = field(default_factory=dict)
     origin: str = ""  # The top folder of the worktree that it was forked from.
@@ -84,8 +90,8 @@ class Ledger:
     def take_back(self, merged: Merged) -> None:
         self.bases |= merged.bases
         for path in merged.bases:
-            self.applied_at.pop(path, None)
-            self.tips_when_applied.pop(path, None)
+            self.applied.pop(path, None)
+        self.applied |= merged.applied
 
     def to_json(self) -> bytes:
         return json.dumps(vars(self)).encode()
@@ -95,15 +101,27 @@ class Ledger:
         raw = json.loads(data)
         raw |= {name: _versions(raw[name]) for name in ("bases", "set_up_files")}
         raw["applies"] = [list(map(_merged, apply)) for apply in raw["applies"]]
+        # An older ledger has the two parts of `applied` apart.
+        shared, tips = raw.pop("applied_at", {}), raw.pop("tips_when_applied", {})
+        older = {path: [commit, tips.get(path, [])] for path, commit in shared.items()}
+        raw["applied"] = _applied(raw.get("applied", older))
         if kept := raw["kept"]:
             raw["kept"] = Kept(kept[0], kept[1], kept[2], _versions(kept[3]))
         return cls(**raw)
 
 
 def _merged(raw: list[Any]) -> Merged:
-    bases, written, new_folders = raw
-    steps = [Step(path, _version(old), _version(new), source) for path, old, new, source in written]
-    return Merged(_versions(bases), steps, new_folders)
+    bases, written, new_folders, *rest = raw
+    applied, asked = rest or ({}, [])  # An older ledger lacks these.
+    return Merged(_versions(bases), _steps(written), new_folders, _applied(applied), _steps(asked))
+
+
+def _steps(raw: list[Any]) -> list[Step]:
+    return [Step(path, _version(old), _version(new), source) for path, old, new, source in raw]
+
+
+def _applied(raw: dict[str, Any]) -> dict[str, Applied]:
+    return {path: Applied(*each) for path, each in raw.items()}
 
 
 def _versions(raw: dict[str, Any]) -> Versions:

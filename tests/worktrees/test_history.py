@@ -62,6 +62,16 @@ def test_a_rebase_that_is_taken_back_removes_nothing_of_the_users(rig, thread, v
     assert [rig.read("b"), rig.read("new")] == [f"{LINES}mine\n".replace("one", "1"), "mine\n"]
 
 
+def test_nor_does_one_that_is_taken_back_after_the_second_of_two_applies_was_undone(rig, thread):
+    commit(rig, {"b": f"{LINES}mine\n"})
+    for script in (f"{GIT} rebase main", "sed -i s/middle/2/ b"):
+        do(rig, thread, script)
+        ask(rig, thread, "apply")
+    ask(rig, thread, "undo")
+    do(rig, thread, "git reset --hard ORIG_HEAD")
+    assert (ask(rig, thread, "apply"), rig.read("b")) == ({}, f"{LINES}mine\n".replace("one", "1"))
+
+
 def test_nor_is_a_cherry_pick_that_the_user_has_dropped(rig, thread):
     user_runs(rig, "switch -qc side")
     commit(rig, {"bad": "x\n"})
