@@ -25,7 +25,7 @@ from app_server.workspace.files import Change, Content, has_other_names, read_co
 from app_server.workspace.rollback import Rollback
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.holdings import Holdings, read_holdings
-from app_server.worktrees.lost_applies import forget_lost_applies
+from app_server.worktrees.lost_applies import standing_ledger
 from app_server.worktrees.records import Applied, Ledger, Merged, Start, Step
 from app_server.worktrees.renames import Group, grouped
 from app_server.worktrees.worktree import Worktree, exclusively, version_of
@@ -83,9 +83,7 @@ async def apply(
 
 async def undo(worktree: Worktree, home: Home, buffers: Buffers, named: set[str] | None) -> Outcome:
     """Take back the latest apply that touched any of `named`. Its changes can be applied again."""
-    ledger = await to_thread.run_sync(worktree.ledger)
-    if ledger.applies:
-        await to_thread.run_sync(lambda: forget_lost_applies(worktree, worktree.start(), ledger))
+    ledger = await to_thread.run_sync(standing_ledger, worktree)
 
     def chosen_of(apply: list[Merged]) -> list[Merged]:
         return [each for each in apply if any(is_among(path, named) for path in each.bases)]

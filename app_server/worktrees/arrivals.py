@@ -9,23 +9,28 @@ from contextlib import suppress
 from pathlib import Path
 
 from app_server.config.worktrees import place_of
-from app_server.worktrees.commits import steps_by_path
+from app_server.worktrees.commits import by_path, history_of, read_parents, steps_by_commit
 from app_server.worktrees.comparing import Comparer, are_alike
+from app_server.worktrees.git import Git
 from app_server.worktrees.lineage import Lineage
-from app_server.worktrees.lost_applies import forget_lost_applies
+from app_server.worktrees.lost_applies import standing_ledger
 from app_server.worktrees.records import Ledger, Start, Step, Version, Versions
 from app_server.worktrees.worktree import Worktree
 
 
 def arrived_versions(
-    worktree: Worktree, start: Start, ledger: Ledger, lineage: Lineage, bases: Versions
+    worktree: Worktree,
+    start: Start,
+    ledger: Ledger,
+    lineage: Lineage,
+    bases: Versions,
+    comparer: Comparer,
 ) -> Iterator[tuple[str, Version | None]]:
     """For each path, the latest of the thread's versions past its base that has arrived."""
     if lineage.tips == [lineage.shared] and not ledger.inherited:
         return
-    comparer, by_origin = Comparer(worktree, start), _applied_by_origin(worktree, start, ledger)
-    made = _since_applied(worktree, ledger, lineage.tips, lineage.shared)
-    committed = _since_applied(worktree, ledger, [lineage.checkout_head], lineage.shared)
+    by_origin = _applied_by_origin(worktree, start, ledger)
+    made, committed = _since_applied(worktree.git, ledger, lineage)
     inherited = set(ledger.inherited) - ledger.applied.keys()
     for path in made.keys() | inherited:
         base, later = start.base(path, bases), [step.after for step in made.get(path, ())]
@@ -68,17 +73,19 @@ def _advanced(
     return base
 
 
-def _since_applied(
-    worktree: Worktree, ledger: Ledger, tips: list[str], shared: str
-) -> dict[str, list[Step]]:
-    """What the commits of `tips` have done to each path since it was last applied."""
-    found = {}
-    by_path = {path: tuple(each.tips) for path, each in ledger.applied.items()}
-    for then in {(), *by_path.values()}:
-        for path, steps in steps_by_path(worktree.git, tips, but=[shared, *then]).items():
-            if by_path.get(path, ()) == then:
-                found[path] = steps
-    return found
+def _since_applied(git: Git, ledger: Ledger, lineage: Lineage) -> Iterator[dict[str, list[Step]]]:
+    """What commits have done to each path since its apply: the thread's, then the checkout's."""
+    sides = lineage.tips, [lineage.checkout_head]
+    then = {path: tuple(each.tips) for path, each in ledger.applied.items()}
+    parents = read_parents(git, set().union(*sides, *then.values()), but=[lineage.shared])
+    older = {tips: set(history_of(tips, parents)) for tips in {(), *then.values()}}
+    for side in sides:
+        yield by_path(
+            step
+            for commit, steps in steps_by_commit(git, history_of(side, parents)).items()
+            for step in steps
+            if commit not in older[then.get(step.path, ())]
+        )
 
 
 def _applied_by_origin(worktree: Worktree, start: Start, ledger: Ledger) -> dict[str, list[Step]]:
@@ -86,7 +93,7 @@ def _applied_by_origin(worktree: Worktree, start: Start, ledger: Ledger) -> dict
     with suppress(OSError):
         if ledger.origin and (place := place_of(Path(ledger.origin))):
             origin, inherited = Worktree(place, worktree.git.keepers), set(ledger.inherited)
-            forget_lost_applies(origin, origin.start(), theirs := origin.ledger())
+            theirs = standing_ledger(origin)
             written = (x for apply in theirs.applies for merged in apply for x in merged.written)
             for path, before, after, _ in (step for step in written if step.path in inherited):
                 old, new = (worktree.store(origin.content(x), start) for x in (before, after))

@@ -7,6 +7,7 @@ it. Every call here blocks.
 
 import os
 from contextlib import suppress
+from typing import NamedTuple
 
 from app_server.workspace.files import Content, read_content
 from app_server.workspace.merging import ConflictError, carry_over
@@ -23,6 +24,8 @@ from app_server.worktrees.worktree import Worktree
 def present_bases(worktree: Worktree, start: Start, ledger: Ledger, lineage: Lineage) -> Versions:
     """For the paths whose base is not their version at the start."""
     git, bases, shared = worktree.git, dict(ledger.bases), lineage.shared
+    comparer = Comparer(worktree, start)
+    mover = _Mover(worktree, start, comparer)
     applied_at = {path: each.shared for path, each in ledger.applied.items()}
     for commit in {start.head, *applied_at.values()} - {shared}:
         with suppress(GitError):  # Git may have dropped a commit that was given up.
@@ -30,9 +33,10 @@ def present_bases(worktree: Worktree, start: Start, ledger: Ledger, lineage: Lin
             since = commit if goes_back else (merge_base(git, commit, shared) or shared)
             for step in steps_between(git, since, shared):
                 if applied_at.get(step.path, start.head) == commit:
-                    bases[step.path] = _moved(worktree, start, start.base(step.path, bases), step)
-    for path, version in dict(arrived_versions(worktree, start, ledger, lineage, bases)).items():
-        bases[path] = version and _as_checked_out(worktree, start, path, version)
+                    bases[step.path] = mover.moved(start.base(step.path, bases), step)
+    arrived = dict(arrived_versions(worktree, start, ledger, lineage, bases, comparer))
+    for path, version in arrived.items():
+        bases[path] = version and mover.as_checked_out(path, version)
     return bases
 
 
@@ -50,38 +54,46 @@ def _has_left(worktree: Worktree, start: Start, lineage: Lineage, commit: str) -
     )
 
 
-def _moved(worktree: Worktree, start: Start, base: Version | None, step: Step) -> Version | None:
-    """`base`, with the change that commits have made to its file."""
-    path, before, after, _ = step
-    after = after and after._replace(mode=_mode_on_disk(worktree, path, after))
-    if (base and base.blob) == (before and before.blob):
-        return after
-    old, new, current = map(worktree.content, (before, after, base))
-    if old and new and current and b"\r\n" in current.data and b"\r" not in old.data + new.data:
-        old, new = _with_crlf(old), _with_crlf(new)
-    with suppress(ConflictError):
-        return worktree.store(carry_over(old, new, current), start)
-    # Both sides have had either version. The later is the one that the checkout went on from.
-    comparer = Comparer(worktree, start)
-    with suppress(OSError):
-        now = comparer.in_checkout(path)
-        if comparer.distance(after, now) < comparer.distance(base, now):
-            return worktree.store(new, start)
-    return base
+class _Mover(NamedTuple):
+    """Makes bases of committed versions, whose modes and line ends may not be those on disk."""
 
+    worktree: Worktree
+    start: Start
+    comparer: Comparer
 
-def _as_checked_out(worktree: Worktree, start: Start, path: str, committed: Version) -> Version:
-    version = committed._replace(mode=_mode_on_disk(worktree, path, committed))
-    with suppress(OSError):
-        on_disk = read_content(worktree.root / path)
-        content = worktree.content(version) if on_disk and b"\r\n" in on_disk.data else None
-        if content and b"\r" not in content.data:
-            return worktree.store(_with_crlf(content), start) or version
-    return version
+    def moved(self, base: Version | None, step: Step) -> Version | None:
+        """`base`, with the change that commits have made to its file."""
+        comparer, (path, before, after, _) = self.comparer, step
+        after = after and after._replace(mode=_mode_on_disk(self.worktree, path, after))
+        if (base and base.blob) == (before and before.blob):
+            return after
+        old, new, current = map(comparer.stored, (before, after, base))
+        if before and after:
+            old, new = self._with_crlf(before, after, like=current) or (old, new)
+        with suppress(ConflictError):
+            return self.worktree.store(carry_over(old, new, current), self.start)
+        # Both sides have had either version. The later is the one that the checkout went on from.
+        with suppress(OSError):
+            now = comparer.in_checkout(path)
+            if comparer.distance(after, now) < comparer.distance(base, now):
+                return self.worktree.store(new, self.start)
+        return base
 
+    def as_checked_out(self, path: str, committed: Version) -> Version | None:
+        version = committed._replace(mode=_mode_on_disk(self.worktree, path, committed))
+        with suppress(OSError):
+            if converted := self._with_crlf(version, like=read_content(self.worktree.root / path)):
+                return self.worktree.store(converted[0], self.start)
+        return version
 
-def _with_crlf(content: Content) -> Content:
-    return Content(content.data.replace(b"\n", b"\r\n"), content.mode)
+    def _with_crlf(self, *committed: Version, like: Content | None) -> list[Content]:
+        """Empty unless git seems to convert line ends: `like` has CRLF, and they have no CR."""
+        if not (like and b"\r\n" in like.data):
+            return []
+        contents = list(filter(None, map(self.comparer.stored, committed)))
+        if any(b"\r" in each.data for each in contents):
+            return []
+        return [Content(each.data.replace(b"\n", b"\r\n"), each.mode) for each in contents]
 
 
 def _mode_on_disk(worktree: Worktree, path: str, committed: Version) -> int:

@@ -1,12 +1,14 @@
 """What commits have done to files, with git's modes. Submodules are left out. It blocks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from app_server.worktrees.copying import GITLINK
 from app_server.worktrees.git import Git
 from app_server.worktrees.records import Step, Version
 
-_MOST_COMMITS = 150  # Their names must fit in a pipe.
+MOST_COMMITS = 150  # Their names must fit in a pipe.
+
+Parents = dict[str, list[str]]  # Of each commit, the oldest first.
 
 
 def steps_between(git: Git, old: str, new: str) -> Iterator[Step]:
@@ -17,20 +19,49 @@ def steps_between(git: Git, old: str, new: str) -> Iterator[Step]:
             yield Step(path, before, after)
 
 
-def steps_by_path(git: Git, tips: Iterable[str], *, but: Iterable[str]) -> dict[str, list[Step]]:
-    """Of the newest commits that `tips` have and `but` lack. The oldest step comes first."""
-    limits = (f"--max-count={_MOST_COMMITS}", "--date-order", "--reverse", "--ignore-missing")
-    commits = git.run("rev-list", *limits, *tips, "--not", *but, "--")
-    options = ("--stdin", "--no-commit-id", "--root", "--diff-merges=first-parent", "-r", "-z")
-    fields = git.line("diff-tree", *options, feed=commits).split("\0")[:-1] if commits else []
-    found: dict[str, list[Step]] = {}
-    for facts, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_blob, new_blob, _ = facts.removeprefix(":").split()
+def read_parents(git: Git, tips: Iterable[str], *, but: Iterable[str]) -> Parents:
+    """Of the commits that `tips` have and `but` lack. Git may have dropped any of those."""
+    options = ("--parents", "--date-order", "--reverse", "--ignore-missing")
+    lines = git.line("rev-list", *options, *tips, "--not", *but, "--").splitlines()
+    return {commit: parents for commit, *parents in map(str.split, lines)}
+
+
+def history_of(tips: Iterable[str], parents: Parents) -> list[str]:
+    """The commits of `parents` that `tips` have, the oldest first."""
+    reached = set(tips)
+    for commit in reversed(parents):
+        if commit in reached:
+            reached.update(parents[commit])
+    return [commit for commit in parents if commit in reached]
+
+
+def steps_by_commit(git: Git, commits: Sequence[str]) -> dict[str, list[Step]]:
+    """Of the last `MOST_COMMITS`, in their order. A merge is compared with its first parent."""
+    found: dict[str, list[Step]] = {commit: [] for commit in commits[-MOST_COMMITS:]}
+    options = ("--stdin", "--root", "--diff-merges=first-parent", "-r", "-z")
+    feed = "".join(f"{commit}\n" for commit in found).encode()
+    fields = iter(git.line("diff-tree", *options, feed=feed).split("\0")[:-1] if found else ())
+    for field in fields:
+        if not field.startswith(":"):
+            steps = found[field]
+            continue
+        path, (old_mode, new_mode, old_blob, new_blob, _) = next(fields), field[1:].split()
         sides = Version(int(old_mode, 8), old_blob), Version(int(new_mode, 8), new_blob)
         if all(side.mode != GITLINK for side in sides):
             before, after = (side if side.mode else None for side in sides)
-            found.setdefault(path, []).append(Step(path, before, after))
+            steps.append(Step(path, before, after))
     return found
+
+
+def by_path(steps: Iterable[Step]) -> dict[str, list[Step]]:
+    found: dict[str, list[Step]] = {}
+    for step in steps:
+        found.setdefault(step.path, []).append(step)
+    return found
+
+
+def steps_by_path(git: Git, commits: Sequence[str]) -> dict[str, list[Step]]:
+    return by_path(step for steps in steps_by_commit(git, commits).values() for step in steps)
 
 
 def merge_base(git: Git, *commits: str) -> str:

@@ -11,26 +11,31 @@ from app_server.workspace.diffs import lines_apart
 from app_server.workspace.files import Content, read_content
 from app_server.workspace.merging import ConflictError, carry_over
 from app_server.worktrees.copying import git_mode
-from app_server.worktrees.records import Start, Version
+from app_server.worktrees.records import Start, Version, Versions
 from app_server.worktrees.worktree import Worktree, version_of
 
 _MOST_REMEMBERED = 64
 
 
 class Comparer:
+    """It remembers what it has read, so it serves for one look at the checkout."""
+
     def __init__(self, worktree: Worktree, start: Start) -> None:
         self._worktree, self._start = worktree, start
         self._files: dict[str, Path] = {}  # Where in the checkout each blob was seen.
+        self._in_checkout: Versions = {}
+        self.stored = lru_cache(_MOST_REMEMBERED)(worktree.content)
         self._content = lru_cache(_MOST_REMEMBERED)(self._read)
 
     def in_checkout(self, path: str) -> Version | None:
         """A folder is no version of a file. Raises `OSError`."""
-        content = read_content(file := Path(self._worktree.place.checkout, path))
-        if content is None or content.is_folder:
-            return None
-        version = version_of(content, self._start)
-        self._files[version.blob] = file
-        return version
+        if path not in self._in_checkout:
+            content, version = read_content(file := Path(self._worktree.place.checkout, path)), None
+            if content and not content.is_folder:
+                version = version_of(content, self._start)
+                self._files[version.blob] = file
+            self._in_checkout[path] = version
+        return self._in_checkout[path]
 
     def has(self, version: Version | None, before: Version | None, after: Version | None) -> bool:
         """Whether the change from `before` to `after` would leave `version` as it is."""
@@ -55,7 +60,7 @@ class Comparer:
         if version is None:
             return Content(b"")
         file = self._files.get(version.blob)
-        content = read_content(file) if file else self._worktree.content(version)
+        content = read_content(file) if file else self.stored(version)
         return Content(
             content.data.replace(b"\r\n", b"\n") if content else b"", git_mode(version.mode)
         )

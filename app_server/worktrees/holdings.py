@@ -14,6 +14,7 @@ from pathlib import Path
 from app_server.workspace.checkpoints.record import folders_above, is_among
 from app_server.workspace.files import open_folder, read_entry
 from app_server.worktrees.bases import present_bases
+from app_server.worktrees.checkout import Checkout
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.git import GitError
 from app_server.worktrees.lineage import Lineage, read_lineage, switches
@@ -53,11 +54,11 @@ class Holdings:
 def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
     """An ignored file or folder that is itself `named` counts as any other."""
     start, ledger = worktree.start(), worktree.ledger()
-    head = worktree.head(start)
+    checkout = Checkout(worktree, start)
     if ledger.kept and not _is_on_a_branch(worktree, ledger.kept.commit):
         ledger.kept = None
-    forget_lost_applies(worktree, start, ledger)
-    lineage = read_lineage(worktree, start, ledger, head)
+    forget_lost_applies(worktree, start, ledger, checkout)
+    lineage = read_lineage(worktree, start, ledger, checkout)
     bases = present_bases(worktree, start, ledger, lineage)
     holdings = Holdings(start, ledger, lineage, bases)
     wanted = worktree.git.ignored(named)
@@ -73,7 +74,7 @@ def read_holdings(worktree: Worktree, named: Collection[str] = ()) -> Holdings:
         holdings.ignored.append(path)
     holdings.ignored.sort()
     left_behind = (switch.old for switch in switches(start) if switch.was_detached)
-    if tips := {head, *left_behind} - {start.head}:
+    if tips := {lineage.tips[0], *left_behind} - {start.head}:
         others = ("--not", start.head, "--branches", "--tags", "--remotes")
         count = worktree.git.line("rev-list", "--count", "--ignore-missing", *tips, *others)
         holdings.commits = int(count)

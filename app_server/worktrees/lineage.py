@@ -8,17 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from app_server.config.worktrees import place_of
 from app_server.workspace.files import read_content
+from app_server.worktrees.checkout import Checkout
 from app_server.worktrees.commits import is_ancestor, merge_base
 from app_server.worktrees.git import Git, GitError
 from app_server.worktrees.records import Ledger, Start
 from app_server.worktrees.worktree import Worktree
 
-# The other entries of a reflog, such as a fast-forward, may name a commit of the thread's.
-_MAKES_A_COMMIT = (
-    r"^(commit|revert|cherry-pick|am|[^:]*\((pick|reword|edit|squash|fixup|continue)\))"
-)
 _SWITCH = re.compile(r"^(\w+) (\w+) .*\tcheckout: moving from (\S+) to ", re.MULTILINE)
 
 
@@ -36,19 +32,20 @@ class Switch(NamedTuple):
     was_detached: bool
 
 
-def read_lineage(worktree: Worktree, start: Start, ledger: Ledger, head: str) -> Lineage:
+def read_lineage(worktree: Worktree, start: Start, ledger: Ledger, checkout: Checkout) -> Lineage:
+    head = worktree.head(start)
     git, tips = worktree.git, [head]
     for commit, shared in ledger.kept_commits.items():
         with suppress(GitError):  # Git may have dropped a commit whose branch was deleted.
             # One that rests on commits which the worktree has since left says nothing of it.
             if merge_base(git, head, commit) and is_ancestor(git, shared, of=head):
                 tips.append(commit)
-    theirs = shared = start.head
-    with suppress(GitError):  # The checkout may be on a branch with no commit, or gone.
-        theirs = _head_of_checkout(worktree)
-        if tips != [start.head]:
-            shared = _given_up(worktree, head) or merge_base(git, theirs, *tips) or start.head
-    return Lineage(tips, theirs, shared)
+    shared = start.head
+    if checkout.head and tips != [start.head]:
+        with suppress(GitError):
+            given_up = _given_up(git, head, checkout.head, checkout)
+            shared = given_up or merge_base(git, checkout.head, *tips) or start.head
+    return Lineage(tips, checkout.head or start.head, shared)
 
 
 def switches(start: Start) -> list[Switch]:
@@ -59,31 +56,19 @@ def switches(start: Start) -> list[Switch]:
     return []
 
 
-def _given_up(worktree: Worktree, head: str) -> str | None:
+def _given_up(git: Git, head: str, theirs: str, checkout: Checkout) -> str | None:
     """The newest commit of `head` that the user made and has since amended, reset or left.
 
     Not one that rests on work of the thread's which the checkout lacks.
     """
-    if place_of(Path(worktree.place.checkout)):
-        return None
-    git = Git(worktree.git.keepers, worktree.place.checkout)
 
     def lacking(tip: str) -> list[str]:
-        return git.line("rev-list", "--topo-order", tip, "^HEAD", "--").split()
+        return git.line("rev-list", "--topo-order", tip, f"^{theirs}", "--").split()
 
     if not (commits := lacking(head)):
         return None
-    log = ("--walk-reflogs", "--extended-regexp", f"--grep-reflog={_MAKES_A_COMMIT}", "HEAD", "--")
-    made = set(git.line("rev-list", *log).split())
+    made = checkout.own_commits
     newest = next((commit for commit in commits if commit in made), None)
     if newest is None or not made.issuperset(lacking(newest)):
         return None
-    return merge_base(git, head, "HEAD", newest)
-
-
-def _head_of_checkout(worktree: Worktree) -> str:
-    checkout, keepers = worktree.place.checkout, worktree.git.keepers
-    if (place := place_of(Path(checkout))) is None:
-        return Git(keepers, checkout).line("rev-parse", "--verify", "HEAD")
-    outer = Worktree(place, keepers)
-    return outer.head(outer.start()) if outer.is_filled else worktree.start().head
+    return merge_base(git, head, theirs, newest)

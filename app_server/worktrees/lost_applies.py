@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from app_server.worktrees.commits import steps_by_path
+from app_server.worktrees.checkout import Checkout
+from app_server.worktrees.commits import read_parents, steps_by_path
 from app_server.worktrees.comparing import Comparer, are_alike
 from app_server.worktrees.git import Tree
 from app_server.worktrees.records import Ledger, Start, Step, Version
@@ -17,19 +18,32 @@ from app_server.worktrees.worktree import Worktree
 _SHORTEST_SOUGHT, _LONGEST_SOUGHT = 8, 200  # Of a line that is looked for in other files.
 
 
-def forget_lost_applies(worktree: Worktree, start: Start, ledger: Ledger) -> None:
+def standing_ledger(worktree: Worktree) -> Ledger:
+    """Its ledger, without the applies that are lost."""
+    if (ledger := worktree.ledger()).applies:
+        start = worktree.start()
+        forget_lost_applies(worktree, start, ledger, Checkout(worktree, start))
+    return ledger
+
+
+def forget_lost_applies(
+    worktree: Worktree, start: Start, ledger: Ledger, checkout: Checkout
+) -> None:
     """The latest applies count as undone if none of their changes is left in the checkout.
 
     Untracked files may keep theirs, since a reset passes over those. Nothing is lost if the user
     has committed or stashed some of the changes, and perhaps gone to another branch.
     """
-    search = _Search(worktree, start, ledger)
+    search = _Search(worktree, start, ledger, checkout)
     while search.forget_latest():
         pass
 
 
 class _Search:
-    def __init__(self, worktree: Worktree, start: Start, ledger: Ledger) -> None:
+    def __init__(
+        self, worktree: Worktree, start: Start, ledger: Ledger, checkout: Checkout
+    ) -> None:
+        self._checkout = checkout
         self._worktree, self._start, self._ledger = worktree, start, ledger
         self._comparer = Comparer(worktree, start)
 
@@ -123,5 +137,7 @@ class _Search:
         """By the user, on any branch or in a stash. The thread's own commits do not count."""
         git, start = self._worktree.git, self._start
         stashes = git.line("rev-list", "--walk-reflogs", "--glob=refs/stas[h]").split()
-        own = (start.head, self._worktree.head(start), *self._ledger.kept_commits)
-        return steps_by_path(git, ("--branches", "--remotes", *stashes), but=own)
+        own = (start.head, start.head_name, *self._ledger.kept_commits)
+        return steps_by_path(
+            git, [*read_parents(git, ("--branches", "--remotes", *stashes), but=own)]
+        )

@@ -4,6 +4,7 @@ These are stored with the standard library's JSON, which can carry a name that i
 """
 
 import json
+import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +35,11 @@ class Start(NamedTuple):
     inner: list[str]  # Submodules and other repositories, whose files were copied.
     period: tuple[int, int]  # When git wrote the files whose time is given as 0.
     folders: dict[str, int]  # Their inodes. A file keeps its time when its folder is renamed.
+
+    @property
+    def head_name(self) -> str:
+        """The name of its present `HEAD`, in any checkout of the repository."""
+        return f"worktrees/{os.path.basename(self.git_dir)}/HEAD"
 
     def version(self, path: str) -> Version | None:
         entry = self.files.get(path)

@@ -54,8 +54,8 @@ class Worktree:
         write_whole(self.ledger_file, ledger.to_json())
 
     def head(self, start: Start) -> str:
-        name = f"worktrees/{os.path.basename(start.git_dir)}/HEAD"
-        return self.git.line("rev-parse", "--verify", "--quiet", name, may_fail=True) or start.head
+        question = ("rev-parse", "--verify", "--quiet", start.head_name)
+        return self.git.line(*question, may_fail=True) or start.head
 
     def store(self, content: Content | None, start: Start) -> Version | None:
         if content is None:
