@@ -6,16 +6,19 @@ The worktree then has the only copy of that work again, so it must be offered, a
 import os
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 
 from app_server.worktrees.checkout import Checkout
-from app_server.worktrees.commits import read_parents, steps_by_path
+from app_server.worktrees.commits import MOST_COMMITS, read_parents, steps_by_path
 from app_server.worktrees.comparing import Comparer, are_alike
 from app_server.worktrees.git import Tree
 from app_server.worktrees.records import Ledger, Start, Step, Version
 from app_server.worktrees.worktree import Worktree
 
-_SHORTEST_SOUGHT, _LONGEST_SOUGHT = 8, 200  # Of a line that is looked for in other files.
+_LONGEST_LINE = 200  # No more of a line is searched for, or compared for likeness.
+# Likeness is costly to measure, so it is judged by a few lines, and not in a file that is all new.
+_LEAST_LIKENESS, _MOST_SAMPLED, _MOST_CANDIDATES = 0.75, 20, 500
 
 
 def standing_ledger(worktree: Worktree) -> Ledger:
@@ -54,6 +57,8 @@ class _Search:
             for step in (step for merged in applies[position] for step in merged.written):
                 net[step.path] = net.get(step.path, step)._replace(before=step.before)
             changes = [step for step in net.values() if not are_alike(step.before, step.after)]
+            if not net:  # The checkout had those changes already, and may have lost them since.
+                changes = [step for merged in applies[position] for step in merged.asked]
             if (left := self._left_by_a_reset(changes)) is not None:
                 self._take_back(position, left)
                 return True
@@ -88,17 +93,32 @@ class _Search:
             if self._shows(now, step):
                 return False
             # The lines that the change was made to may have been thrown away with it.
-            committed = self._at_start.get(step.path)
-            if are_alike(now, step.before) or (committed and are_alike(now, Version(*committed))):
+            if are_alike(now, step.before) or are_alike(now, self._first_committed(step.path)):
                 return True
             if now and step.before and (before := lines(step.before)) != lines(step.after):
-                return before - lines(step.after) <= lines(now)
+                is_back = before - lines(step.after) <= lines(now)
+                return is_back and not self._is_reworded(step, lines(now) - before)
         return False
+
+    def _is_reworded(self, step: Step, new_lines: set[bytes]) -> bool:
+        """Whether `new_lines` are much like half of those it added, as after a formatter."""
+        if not (added := sorted(self._added(step))) or len(new_lines) > _MOST_CANDIDATES:
+            return False
+        sample = [line[:_LONGEST_LINE] for line in added[:_MOST_SAMPLED]]
+        candidates = [line[:_LONGEST_LINE] for line in new_lines]
+        found = [x for x in sample if get_close_matches(x, candidates, 1, _LEAST_LIKENESS)]
+        return 2 * len(found) >= len(sample)
 
     def _is_in_checkout(self, step: Step) -> bool:
         with suppress(OSError):
-            return self._shows(self._comparer.in_checkout(step.path), step)
+            now = self._comparer.in_checkout(step.path)
+            return self._shows(now, step) and not self._outlives_a_reset(step)
         return False
+
+    def _outlives_a_reset(self, step: Step) -> bool:
+        """Every commit has a change that only took back an uncommitted edit of the user's."""
+        later = (each.after for each in self._committed_since.get(step.path, ()))
+        return all(self._shows(each, step) for each in (self._first_committed(step.path), *later))
 
     def _is_committed(self, step: Step) -> bool:
         commits = self._committed_since.get(step.path, ())
@@ -113,20 +133,30 @@ class _Search:
         return self._comparer.has(version, step.before, step.after)
 
     def _has_moved(self, steps: list[Step], applied: set[str]) -> bool:
-        """Whether the longest line that they added has turned up in another file."""
-        added = (line for step in steps for line in self._added(step) if b"\0" not in line)
-        line = os.fsdecode(max(sorted(added), key=len, default=b"")[:_LONGEST_SOUGHT])
-        if len(line) < _SHORTEST_SOUGHT:
+        """Whether half of the lines that one of them added have turned up in other files.
+
+        Those files are found by the longest line. What they had at the start is common, such as a
+        closing brace, and tells nothing.
+        """
+        sought = ((x, step) for step in steps for x in sorted(self._added(step)) if b"\0" not in x)
+        if not (longest := max(sought, key=lambda pair: len(pair[0]), default=None)):
             return False
+        line, added, found = os.fsdecode(longest[0][:_LONGEST_LINE]), self._added(longest[1]), set()
         git = replace(self._worktree.git, top=self._worktree.place.checkout)
-        search = ("grep", "--files-with-matches", "--fixed-strings", "-z", "-e", line)
-        holders = git.line(*search, "--untracked", may_fail=True).split("\0")[:-1]
-        return bool(set(holders) - applied) and not git.run(
-            *search, self._start.head, "--", may_fail=True
-        )
+        search = ("grep", "--untracked", "--files-with-matches", "--fixed-strings", "-I", "-z")
+        for path in set(git.line(*search, "-e", line, may_fail=True).split("\0")[:-1]) - applied:
+            with suppress(OSError):
+                found |= added & self._comparer.lines(self._comparer.in_checkout(path))
+                added -= self._comparer.lines(self._start.version(path))
+            if not added:
+                return False
+        return 2 * len(added & found) >= len(added)
 
     def _added(self, step: Step) -> set[bytes]:
         return self._comparer.lines(step.after) - self._comparer.lines(step.before)
+
+    def _first_committed(self, path: str) -> Version | None:
+        return Version(*self._at_start[path]) if path in self._at_start else None
 
     @cached_property
     def _at_start(self) -> Tree:
@@ -134,10 +164,15 @@ class _Search:
 
     @cached_property
     def _committed_since(self) -> dict[str, list[Step]]:
-        """By the user, on any branch or in a stash. The thread's own commits do not count."""
-        git, start = self._worktree.git, self._start
-        stashes = git.line("rev-list", "--walk-reflogs", "--glob=refs/stas[h]").split()
+        """By the user since the start, if the checkout, a branch or a stash still has it.
+
+        Another thread's branch or a colleague's may have the same lines, and does not count.
+        """
+        git, start, checkout = self._worktree.git, self._start, self._checkout
+        recent = f"--max-age={start.period[0] // 10**9}"
+        stashes = git.line("rev-list", recent, "--walk-reflogs", "--glob=refs/stas[h]").split()
+        on_branches = git.line("rev-list", recent, "--branches", "--remotes").split()
+        made = [commit for commit in on_branches if commit in checkout.own_commits]
+        tips = (checkout.head or start.head, *made[:MOST_COMMITS], *stashes)
         own = (start.head, start.head_name, *self._ledger.kept_commits)
-        return steps_by_path(
-            git, [*read_parents(git, ("--branches", "--remotes", *stashes), but=own)]
-        )
+        return steps_by_path(git, list(read_parents(git, tips, but=own)))

@@ -50,6 +50,8 @@ def test_an_apply_that_is_put_aside_or_partly_rejected_stays_applied(rig, how):
 
 # What the thread does besides its work in `b`, and the user's files before and after the apply.
 RESETS = {
+    "an edit taken back": ("sed -i /debug/d a", {"a": f"{LINES}debug\n"}, {}),
+    "its line in the user's notes": ("echo planned >> a", {"notes": "planned\n"}, {}),
     "a new file": ("touch new", {}, {}),
     "an untracked file": ("echo more >> notes", {"notes": "mine\n"}, {}),
     "a commit at the same place": ("echo entry >> a", {}, {"a": f"{LINES}mine\n"}),
@@ -59,7 +61,7 @@ RESETS = {
 }
 
 
-@pytest.mark.parametrize("besides", first_or_all(RESETS, 3))
+@pytest.mark.parametrize("besides", first_or_all(RESETS, 5))
 def test_work_that_was_reset_away_is_not_deleted_with_its_thread(rig, besides):
     script, saved, committed = RESETS[besides]
     commit(rig, {"a": LINES, "b": LINES, "d/x": "x\n"})
@@ -88,14 +90,69 @@ def test_an_old_branch_that_never_had_a_line_has_not_committed_its_removal(rig):
     assert listed(rig)[0]["holdsWork"]
 
 
-@pytest.mark.parametrize("to", ["a", "util"])
-def test_lines_that_the_user_has_moved_are_not_applied_again(rig, to):
+def test_nor_has_an_old_branch_or_another_threads_committed_the_line_that_it_shares(rig, thread):
+    user_runs(rig, "switch -qc old")
+    rig.env["GIT_COMMITTER_DATE"] = "2020-01-01T00:00:00"
+    commit(rig, {"b": LINES.replace("one", "1")})
+    user_runs(rig, "switch -q main")
+    ask(rig, thread, "keep")
+    do(rig, other := worktree_thread(rig), "sed -i s/one/1/ b; echo more >> a")
+    ask(rig, other, "apply")
+    user_runs(rig, "reset -q --hard")
+    assert ask(rig, other, "apply") == {"applied": ["a", "b"]}
+
+
+def test_work_on_an_untracked_file_that_was_cleaned_away_is_still_held(rig):
     commit(rig, {"a": LINES})
-    do(rig, thread := worktree_thread(rig), "echo 'def helper(): pass' >> a")
+    rig.write("draft", LINES)
+    do(rig, thread := worktree_thread(rig), "echo work >> draft")
     ask(rig, thread, "apply")
-    rig.write("a", LINES)
-    rig.write(to, f"def helper(): pass\n{LINES}")
+    user_runs(rig, "clean -qf")
+    assert listed(rig)[0]["holdsWork"]
+
+
+def test_an_apply_that_had_nothing_to_write_can_be_thrown_away_too(rig, thread):
+    rig.write("b", LINES.replace("one", "1"))
+    ask(rig, thread, "apply")
+    user_runs(rig, "reset -q --hard")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+
+
+# The line that the thread adds to `a`, and the user's files afterwards.
+MOVES = {
+    "within the file": ("def helper(): pass", {"a": f"def helper(): pass\n{LINES}"}),
+    "a short line": ("x = 1", {"a": LINES, "b": "x = 10\nx = 1\n"}),
+    "reworded": ("timeout = 30", {"a": f"{LINES}timeout = 60\n"}),
+    "to a new file": ("def helper(): pass", {"a": LINES, "util": f"def helper(): pass\n{LINES}"}),
+}
+
+
+@pytest.mark.parametrize("how", first_or_all(MOVES, 3))
+def test_lines_that_the_user_has_moved_or_reworded_are_not_applied_again(rig, how):
+    line, files = MOVES[how]
+    commit(rig, {"a": LINES, "b": "x = 10\n"})
+    do(rig, thread := worktree_thread(rig), f"echo '{line}' >> a")
+    ask(rig, thread, "apply")
+    for name, text in files.items():
+        rig.write(name, text)
     assert ask(rig, thread, "apply") == {}
+
+
+def test_a_common_line_that_another_file_gains_has_not_been_moved_there(rig):
+    commit(rig, {"a": LINES, "b": "break;\n"})
+    do(rig, thread := worktree_thread(rig), "echo 'break;' >> a")
+    ask(rig, thread, "apply")
+    user_runs(rig, "reset -q --hard")
+    rig.write("c", "break;\n")
+    assert ask(rig, thread, "apply") == {"applied": ["a"]}
+
+
+def test_an_apply_stays_applied_on_the_branch_that_the_user_has_committed_it_to(rig, thread):
+    ask(rig, thread, "apply")
+    user_runs(rig, "switch -qc feature", "commit -qam Mine", "switch -q main")
+    assert ask(rig, thread, "apply") == {}
+    user_runs(rig, "branch -qD feature")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
 
 
 def test_a_fork_has_its_inherited_work_again_once_that_is_reset_away(rig, thread):
