@@ -26,6 +26,7 @@ from app_server.workspace.rollback import Rollback
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.holdings import Holdings, read_holdings
 from app_server.worktrees.lost_applies import standing_ledger
+from app_server.worktrees.overlaps import rested_on
 from app_server.worktrees.records import Applied, Ledger, Merged, Start, Step
 from app_server.worktrees.renames import Group, grouped
 from app_server.worktrees.worktree import Worktree, exclusively, version_of
@@ -92,9 +93,12 @@ async def undo(worktree: Worktree, home: Home, buffers: Buffers, named: set[str]
         raise RpcError("there is no apply to undo")
     by_group = {_backwards(each): each for each in chosen_of(latest)}
     async with _writing(worktree, home, buffers, ledger) as writer:
+        needed = await to_thread.run_sync(rested_on, worktree, home, list(by_group.values()))
 
         async def take_back(group: Group) -> None:
-            if await writer.attempt(group, partial(_stored_changes, worktree, group)):
+            if any(step.path in needed for step in group):
+                writer.outcome.conflicts += (step.path for step in group)
+            elif await writer.attempt(group, partial(_stored_changes, worktree, group)):
                 ledger.take_back(by_group[group])
                 latest.remove(by_group[group])
 

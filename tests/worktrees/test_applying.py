@@ -74,6 +74,21 @@ def test_three_threads_and_the_user_edit_one_file_and_no_byte_is_lost_to_a_kill(
     assert (rig.read("shared"), rig.read("z")) == (users.replace("bee", "second"), LINES)
 
 
+def test_an_apply_is_not_undone_from_under_another_that_made_some_of_the_same_edits(rig):
+    files = {"added": LINES, "removed": LINES, "apart": LINES}
+    commit(rig, files)
+    first, second = worktree_thread(rig), worktree_thread(rig)
+    for thread, word in ((first, "middle"), (second, "last")):
+        script = f"sed -i '1i import os' added; sed -i s/{word}/os.{word}/ added apart"
+        do(rig, thread, f"{script}; sed -i /one/d removed")
+        assert ask(rig, thread, "apply") == {"applied": sorted(files)}
+    assert ask(rig, first, "undo") == {"restored": ["apart"], "conflicts": ["added", "removed"]}
+    assert rig.read("added").startswith("import os\n")
+    assert ask(rig, second, "undo") == {"restored": ["added", "apart"]}
+    assert ask(rig, first, "undo") == {"restored": ["added", "removed"]}
+    assert {name: rig.read(name) for name in files} == files
+
+
 def test_every_kind_of_change_is_applied_kept_and_taken_back_exactly(rig):
     files = {name: f"{name}\n{LINES}" for name in ("moved", "gone", "tool", "file", "dir/in", "ro")}
     files |= {"left/same": "left\n", "right/same": "right\n"}
