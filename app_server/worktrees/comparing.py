@@ -11,7 +11,7 @@ from app_server.workspace.diffs import lines_apart
 from app_server.workspace.files import Content, read_content
 from app_server.workspace.merging import ConflictError, carry_over
 from app_server.worktrees.copying import git_mode
-from app_server.worktrees.records import Start, Version, Versions
+from app_server.worktrees.records import Start, Step, Version, Versions
 from app_server.worktrees.worktree import Worktree, version_of
 
 _MOST_REMEMBERED = 64
@@ -45,6 +45,16 @@ class Comparer:
             old, new, current = map(self._content, (before, after, version))
             with suppress(ConflictError):
                 return old != new and carry_over(old, new, current) == current
+        return False
+
+    def repeats(self, step: Step, original: Step) -> bool:
+        """Whether `step` is the `original` change made again, and nothing more."""
+        if are_alike(step.after, original.after):
+            return True
+        if step.before and step.after and original.before and original.after:
+            old, new, current = map(self._content, (original.before, original.after, step.before))
+            with suppress(ConflictError):
+                return carry_over(old, new, current) == self._content(step.after)
         return False
 
     def lines(self, version: Version | None) -> set[bytes]:

@@ -45,6 +45,28 @@ def test_nor_are_those_that_the_user_has_given_up_since(rig, thread, steps):
     assert ask(rig, thread, "apply") == {}
 
 
+def test_nor_are_they_once_another_rebase_has_replayed_them(rig, thread):
+    commit(rig, {"b": f"{LINES}secret\n", "secret": "mine\n"})
+    do(rig, thread, f"{GIT} rebase main")
+    rig.write("b", LINES.replace("middle", "mine"))
+    user_runs(rig, "rm -q secret", "commit -qa --amend --no-edit")
+    do(rig, thread, f"{GIT} rebase main; test -e secret; grep secret b")
+    assert ask(rig, thread, "apply") == {"applied": ["b"]}
+    commit(rig, {})
+    do(rig, thread, f"{GIT} rebase main; grep secret b secret && echo more >> a")
+    assert ask(rig, thread, "apply") == {"applied": ["a"]}
+    both = LINES.replace("middle", "mine").replace("one", "1")
+    assert (rig.read("b"), rig.read("secret")) == (both, None)
+
+
+def test_a_replayed_commit_of_the_users_is_its_work_if_it_has_amended_that(rig, thread):
+    commit(rig, {"new": "mine\n"})
+    do(rig, thread, f"git reset --hard main; echo work >> new; {GIT} commit -a --amend --no-edit")
+    user_runs(rig, "reset -q --hard HEAD~", "commit -q --allow-empty -m Other")
+    do(rig, thread, f"{GIT} rebase main")
+    assert ask(rig, thread, "apply") == {"applied": ["new"]}
+
+
 def test_its_commit_is_its_work_again_once_the_user_has_taken_back_a_merge_of_it(rig, thread):
     rig.git("merge", "--quiet", ask(rig, thread, "keep")["branch"])
     commit(rig, {"a": "mine\n"})
