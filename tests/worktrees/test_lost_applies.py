@@ -51,7 +51,7 @@ def test_an_apply_that_is_put_aside_or_partly_rejected_stays_applied(rig, how):
 # What the thread does besides its work in `b`, and the user's files before and after the apply.
 RESETS = {
     "an edit taken back": ("sed -i /debug/d a", {"a": f"{LINES}debug\n"}, {}),
-    "its line in the user's notes": ("echo planned >> a", {"notes": "planned\n"}, {}),
+    "its line in the user's notes": ("echo a long line >> a", {"notes": "a long line\n"}, {}),
     "a new file": ("touch new", {}, {}),
     "an untracked file": ("echo more >> notes", {"notes": "mine\n"}, {}),
     "a commit at the same place": ("echo entry >> a", {}, {"a": f"{LINES}mine\n"}),
