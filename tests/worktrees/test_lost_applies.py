@@ -111,7 +111,9 @@ def test_work_on_an_untracked_file_that_was_cleaned_away_is_still_held(rig):
     assert listed(rig)[0]["holdsWork"]
 
 
-def test_an_apply_that_had_nothing_to_write_can_be_thrown_away_too(rig, thread):
+def test_an_apply_that_had_nothing_to_write_can_be_thrown_away_too(rig):
+    commit(rig, {"b": LINES})
+    do(rig, thread := worktree_thread(rig), "sed -i s/one/1/ b")
     rig.write("b", LINES.replace("one", "1"))
     ask(rig, thread, "apply")
     user_runs(rig, "reset -q --hard")
