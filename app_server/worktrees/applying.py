@@ -25,8 +25,9 @@ from app_server.workspace.files import Change, Content, has_other_names, read_co
 from app_server.workspace.rollback import Rollback
 from app_server.worktrees.copying import KEPT_MODE_BITS
 from app_server.worktrees.holdings import Holdings, read_holdings
-from app_server.worktrees.lost_applies import forget_lost_applies
-from app_server.worktrees.records import Ledger, Merged, Start, Step
+from app_server.worktrees.lost_applies import standing_ledger
+from app_server.worktrees.overlaps import rested_on
+from app_server.worktrees.records import Applied, Ledger, Merged, Start, Step
 from app_server.worktrees.renames import Group, grouped
 from app_server.worktrees.worktree import Worktree, exclusively, version_of
 from protocol.errors import RpcError
@@ -83,9 +84,7 @@ async def apply(
 
 async def undo(worktree: Worktree, home: Home, buffers: Buffers, named: set[str] | None) -> Outcome:
     """Take back the latest apply that touched any of `named`. Its changes can be applied again."""
-    ledger = await to_thread.run_sync(worktree.ledger)
-    if ledger.applies:
-        await to_thread.run_sync(lambda: forget_lost_applies(worktree, worktree.start(), ledger))
+    ledger = await to_thread.run_sync(standing_ledger, worktree)
 
     def chosen_of(apply: list[Merged]) -> list[Merged]:
         return [each for each in apply if any(is_among(path, named) for path in each.bases)]
@@ -94,9 +93,12 @@ async def undo(worktree: Worktree, home: Home, buffers: Buffers, named: set[str]
         raise RpcError("there is no apply to undo")
     by_group = {_backwards(each): each for each in chosen_of(latest)}
     async with _writing(worktree, home, buffers, ledger) as writer:
+        needed = await to_thread.run_sync(rested_on, worktree, home, list(by_group.values()))
 
         async def take_back(group: Group) -> None:
-            if await writer.attempt(group, partial(_stored_changes, worktree, group)):
+            if any(step.path in needed for step in group):
+                writer.outcome.conflicts += (step.path for step in group)
+            elif await writer.attempt(group, partial(_stored_changes, worktree, group)):
                 ledger.take_back(by_group[group])
                 latest.remove(by_group[group])
 
@@ -182,7 +184,7 @@ def _record(
     done: Sequence[Change],
 ) -> Merged:
     """From now on the thread's changes to these files are measured from what was just applied."""
-    merged, store = Merged({}, [], []), partial(worktree.store, start=holdings.start)
+    merged, store = Merged({}, [], [], {}, []), partial(worktree.store, start=holdings.start)
 
     def relative(path: Path) -> str:
         return str(path.relative_to(worktree.place.checkout))
@@ -199,8 +201,10 @@ def _record(
         merged.bases[step.path] = holdings.start.base(step.path, ledger.bases)
         content = change.after and step.after and Content(change.after.data, step.after.mode)
         ledger.bases[step.path] = store(content)
-        ledger.applied_at[step.path] = lineage.shared
-        ledger.tips_when_applied[step.path] = [*lineage.tips, lineage.checkout_head]
+        merged.asked.append(Step(step.path, step.before, ledger.bases[step.path]))
+        if earlier := ledger.applied.get(step.path):
+            merged.applied[step.path] = earlier
+        ledger.applied[step.path] = Applied(lineage.shared, [*lineage.tips, lineage.checkout_head])
     return merged
 
 
