@@ -2,6 +2,7 @@
 
 import argparse
 
+from app_server.cli.options import add_config_option
 from app_server.home import find_home
 from app_server.sandbox import caches
 
@@ -13,7 +14,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
         "Your own caches are not touched.",
     )
     parser.add_argument("action", choices=["reset"])
-    parser.add_argument("-c", "--config", action="append", help=argparse.SUPPRESS)
+    add_config_option(parser.add_argument)
     parser.parse_args(argv)
     print(f"Freed {caches.reset(find_home()) / 1e6:.1f} MB.")
     return 0

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import anyio
 
+from app_server.cli.options import add_config_option
 from app_server.config.limits import allowed_approval, allowed_permissions
 from app_server.config.load import ConfigError, load_layers
 from app_server.config.permissions import default_approval, default_permissions
@@ -32,9 +33,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
         description="Check the sandbox, the config and the provider, as seen from this folder. "
         "Exits with 1 if there is an error.",
     )
-    parser.add_argument(
-        "-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key"
-    )
+    add_config_option(parser.add_argument)
     parser.add_argument(
         "--live", action="store_true", help="also hold a short real conversation, which is billed"
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import anyio
 
 from app_server.cli.exec.terminal import Terminal
+from app_server.cli.options import add_config_option
 from app_server.config.keys import merge
 from app_server.config.load import load_config
 from app_server.config.schema import Config
@@ -31,9 +32,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
     )
     parser.add_argument("action", nargs="?", choices=["list", "trust"], default="list")
     parser.add_argument("-C", "--cd", type=Path, default=Path(), metavar="DIR", help="this folder")
-    parser.add_argument(
-        "-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key"
-    )
+    add_config_option(parser.add_argument)
     options, terminal = parser.parse_args(argv), Terminal()
     if not options.cd.is_dir():
         parser.error(f"--cd: {options.cd} is not a folder")

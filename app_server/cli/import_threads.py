@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 
+from app_server.cli.options import add_config_option
 from app_server.codex_import.files import RolloutError, Rollouts
 from app_server.codex_import.importer import import_thread
 from app_server.home import Home, find_home
@@ -27,7 +28,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
         metavar="DIR",
         help="Codex's home (default: $CODEX_HOME)",
     )
-    parser.add_argument("-c", "--config", action="append", help=argparse.SUPPRESS)
+    add_config_option(parser.add_argument)
     home = find_home()
     source = parser.parse_args(argv).source or home.shared
     if not source.is_dir():

@@ -9,6 +9,7 @@ from functools import partial
 
 import anyio
 
+from app_server.cli.options import add_config_option
 from app_server.config.hosted import HOSTED
 from app_server.config.load import load_config
 from app_server.config.schema import Config
@@ -102,5 +103,5 @@ def _parser() -> argparse.ArgumentParser:
     add("--with-api-key", help="read an OpenAI API key from stdin, or ask for it")
     add("--no-browser", help="print the address without opening it")
     add("--new-account", help="sign in to another ChatGPT account or workspace than last time")
-    add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key")
+    add_config_option(add)
     return parser

@@ -5,6 +5,7 @@ import sys
 
 import anyio
 
+from app_server.cli.options import add_config_option
 from app_server.home import Home, find_home
 from app_server.model import account
 from app_server.model.credentials import ApiKey, openai_credential, read_credentials
@@ -16,7 +17,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
     about = "Forget a provider's stored API key, or the ChatGPT sign-in."
     parser = argparse.ArgumentParser(prog="treadle logout", description=about)
     parser.add_argument("provider", nargs="?", default=OPENAI_ID, help="by default, openai")
-    parser.add_argument("-c", "--config", action="append", help=argparse.SUPPRESS)
+    add_config_option(parser.add_argument)
     provider, home = parser.parse_args(argv).provider, find_home()
     try:
         forgotten = anyio.run(account.forget_key, home, provider)

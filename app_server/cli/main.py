@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from app_server.cli import INTERRUPTED, STDOUT_CLOSED, VERSION, first_cause
+from app_server.cli import INTERRUPTED, STDOUT_CLOSED, VERSION, discard_output, first_cause
 
 # The module of each subcommand, and its line in the help.
 SUBCOMMANDS = {
@@ -82,10 +82,9 @@ def _run(arguments: list[str]) -> int:
 
 
 def _explain(error: BaseException) -> int:
-    # What could not be written would fail again, when Python flushes it on its way out.
     with suppress(OSError):
         print(end="", flush=True)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    discard_output(1)
     if isinstance(error, BrokenPipeError):
         return STDOUT_CLOSED
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import anyio
 
+from app_server.cli.options import add_config_option
 from app_server.home import find_home
 from app_server.logs import log_to_file
 from app_server.rpc.stdio import claim_stdio
@@ -51,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="`treadle app-server generate-json-schema|generate-ts --out DIR` writes its types.",
     )
     add = parser.add_argument
-    add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key")
+    add_config_option(add)
     add("--listen", default=STDIO, metavar="URL", help="stdio://, unix://[PATH] or ws://IP:PORT")
     add("--ws-token-file", type=Path, metavar="PATH", help="the token that ws:// clients must send")
     add("--scenario", metavar="NAME", help="run on a scripted model, for testing a client")

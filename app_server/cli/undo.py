@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 
 from app_server.cli.exec.terminal import Terminal
+from app_server.cli.options import add_config_option
 from app_server.home import find_home
 from app_server.server import Server
 from app_server.store.store import ThreadBusyError
@@ -34,7 +35,7 @@ def main(argv: list[str], overrides: list[str]) -> int:
     add("--redo", action="store_true", help="bring back what was last undone")
     add("-n", "--dry-run", action="store_true", help="show the diff, and change nothing")
     add("-C", "--cd", type=Path, default=Path(), metavar="DIR", help="work in this folder")
-    add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key")
+    add_config_option(add)
     options = parser.parse_args(argv)
     if not options.cd.is_dir():
         parser.error(f"--cd: {options.cd} is not a folder")

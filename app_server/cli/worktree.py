@@ -9,6 +9,7 @@ import anyio
 
 from app_server.cli.connecting import connected
 from app_server.cli.exec.terminal import Terminal
+from app_server.cli.options import add_config_option
 from app_server.home import find_home
 from app_server.logs import log_to_file
 from app_server.server import Server
@@ -57,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     ):
         parsers[name] = each = commands.add_parser(name, help=summary, description=summary)
         each.set_defaults(action=action)
-        each.add_argument("-c", "--config", action="append", default=[], metavar="KEY=VALUE")
+        add_config_option(each.add_argument)
         if name != "list":
             each.add_argument("id", metavar="ID", help="the id of its thread")
         if name in ("apply", "undo"):

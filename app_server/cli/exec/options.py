@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from app_server.cli import VERSION
 from app_server.cli.exec.terminal import Colour
+from app_server.cli.options import add_config_option
 from protocol.policy import SandboxMode
 
 Form = Literal["start", "resume", "fork", "review"]
@@ -218,7 +219,7 @@ def _add_config(parser: argparse.ArgumentParser) -> None:
     add("--oss", action="store_true", help="use a local server: `oss_provider`, by default Ollama")
     add("--local-provider", metavar="NAME", help="use this local server")
     add("-p", "--profile", metavar="NAME", help="use this config profile")
-    add("-c", "--config", action="append", default=[], metavar="KEY=VALUE", help="override a key")
+    add_config_option(add)
     add("--enable", action="append", default=[], metavar="FEATURE", help="set features.FEATURE")
     add("--disable", action="append", default=[], metavar="FEATURE", help="clear features.FEATURE")
     add("--ignore-user-config", action="store_true", help="do not read your config.toml")

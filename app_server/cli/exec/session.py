@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
+from app_server.cli import SIGNALLED
 from app_server.cli.connecting import connected
 from app_server.cli.exec.activity import Activity
 from app_server.cli.exec.display import Display, describe, show_hook
@@ -28,7 +29,6 @@ from protocol.client import Client, Event
 from protocol.errors import RpcError
 
 FAILED = 1
-SIGNALLED = 128  # Plus the signal's number, as a shell reports it.
 LAST_OUTPUT_SECONDS = 2
 
 

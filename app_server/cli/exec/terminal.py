@@ -14,6 +14,8 @@ from typing import Literal, NamedTuple, TextIO
 
 import anyio
 
+from app_server.cli import discard_output
+
 Style = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
 Colour = Literal["auto", "always", "never"]
 
@@ -103,8 +105,7 @@ class Terminal:
             stream.buffer.write(text.encode(stream.encoding, "replace"))
             stream.buffer.flush()
         except OSError as error:
-            # What is left in the buffer would fail again, when Python flushes it on its way out.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            discard_output(stream.fileno())
             if stream is not sys.stdout:
                 return  # The work can go on with nobody watching it.
             if isinstance(error, BrokenPipeError):
