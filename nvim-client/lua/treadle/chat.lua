@@ -294,7 +294,7 @@ end
 function Chat:save_draft(is_quitting)
   local unsent, unconfirmed = {}, vim.deepcopy(self.unconfirmed)
   for _, message in ipairs(self.outbox) do
-    if message.held or not message.turn then
+    if drafts.is_unstored(message) then
       unsent[#unsent + 1], unconfirmed[message.id] = message.draft, message.draft
     end
   end

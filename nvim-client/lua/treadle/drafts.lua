@@ -38,6 +38,13 @@ local function replace(path, draft)
   assert(os.rename(unfinished, path))
 end
 
+--- Whether the server has yet to store a message, which until then is kept with the draft.
+---@param message treadle.Message
+---@return boolean
+function M.is_unstored(message)
+  return message.held or not message.turn
+end
+
 --- Replaces what was saved for the chat. An empty draft leaves no file.
 ---@param chat treadle.Chat
 ---@param draft string

@@ -107,11 +107,9 @@ end
 ---@param chat treadle.Chat
 function M.settle_outbox(chat)
   for _, message in ipairs(chat.outbox) do
-    chat.unconfirmed[message.id] = (message.held or not message.turn) and message.draft or nil
+    chat.unconfirmed[message.id] = drafts.is_unstored(message) and message.draft or nil
   end
-  M.take_back(chat, function(message)
-    return message.held or not message.turn
-  end)
+  M.take_back(chat, drafts.is_unstored)
   for _, message in ipairs(vim.list_slice(chat.outbox)) do
     chat:withdraw(message.id)
     chat:notice('Sent: ' .. text.label(message.draft, 60))
