@@ -6,6 +6,7 @@
 
 local Transcript = require('treadle.transcript')
 local async = require('treadle.async')
+local buffers = require('treadle.buffers')
 local drafts = require('treadle.drafts')
 local render = require('treadle.render')
 local scratch = require('treadle.scratch')
@@ -373,7 +374,9 @@ end
 function Chat:open_thread()
   trust.settle(self.folder)
   if self.thread_id then
-    return self:adopt(server.request('thread/resume', { threadId = self.thread_id }))
+    self:adopt(server.request('thread/resume', { threadId = self.thread_id }))
+    -- It may have changed files while another server had it.
+    return buffers.reload()
   end
   -- After a crash, a chat with no turn yet keeps the settings that the user chose.
   local chosen = self.settings

@@ -68,6 +68,19 @@ def test_undo_and_opening_the_chat_take_the_thread_back(begun, launch, model, ri
     begun.sees(ELSEWHERE)
 
 
+def test_taking_the_thread_back_reloads_the_files_changed_elsewhere(begun, launch, model, rig):
+    rig.write("a.txt", "old\n")
+    begun.keys("<Esc><C-w>h:edit a.txt<CR>")
+    model.script(patch("*** Update File: a.txt\n@@\n-old\n+newer"), say("Second answer."))
+    other = resume_in(launch())
+    other.ask("Second.")
+    other.finishes()
+    begun.sees(ELSEWHERE)
+    begun.command("Treadle")
+    begun.sees("Second answer.")
+    assert begun.lines("^a.txt$") == ["newer"]
+
+
 def test_a_message_to_a_thread_at_work_elsewhere_is_kept(begun, launch, model):
     hold = Hold()
     model.script([hold, say("Second answer.")], say("Third answer."))
