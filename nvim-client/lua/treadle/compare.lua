@@ -2,6 +2,7 @@
 -- without them, and keeping hunks, which the server then leaves off its list.
 
 local async = require('treadle.async')
+local buffers = require('treadle.buffers')
 local changes = require('treadle.changes')
 local hunks = require('treadle.hunks')
 local panel = require('treadle.panel')
@@ -34,9 +35,20 @@ end
 local function redraw(files)
   if shown and scratch.exists(shown.buffer) and not vim.bo[shown.buffer].modified then
     local file = shown.file
-    shown.file = find(files, file.path) or { path = file.path, before = file.after }
+    local buffer = buffers.find(file.path)
+    local unchanged = { path = file.path, before = buffer and buffers.text(buffer) or file.after }
+    shown.file = find(files, file.path) or unchanged
     scratch.write(shown.buffer, review.lines(shown.file.before))
     vim.bo[shown.buffer].modified = false
+  end
+end
+
+--- Brings the open comparison up to date, if it is this chat's.
+---@async
+---@param chat treadle.Chat
+function M.refresh(chat)
+  if shown and shown.chat == chat and scratch.exists(shown.buffer) then
+    redraw(changes.of(chat))
   end
 end
 

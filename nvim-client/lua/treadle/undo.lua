@@ -4,6 +4,7 @@
 local async = require('treadle.async')
 local buffers = require('treadle.buffers')
 local changes = require('treadle.changes')
+local compare = require('treadle.compare')
 local panel = require('treadle.panel')
 local text = require('treadle.text')
 
@@ -58,6 +59,7 @@ local function conclude(chat, direction, turns, result)
   if #result.restored > 0 then
     chat:announce('FilesChanged', { turn = turns[1], paths = result.restored })
     changes.refresh(chat, turns)
+    compare.refresh(chat)
   end
 end
 

@@ -69,6 +69,26 @@ def test_a_change_that_comes_while_the_user_types_is_not_folded_away(editor, mod
     assert (editor.eval("mode()"), editor.prompt) == ("i", "Typing on")
 
 
+def test_a_comparison_follows_undo_and_redo(editor, model):
+    def compares(left, right):
+        holds(editor, right)
+        editor.until(lambda: editor.lines(editor.shown("was")) == left.splitlines(), "the left")
+
+    editor.command("edit a.txt")
+    edits(editor, model, 2, 19)
+    changed = "\n".join(editor.lines())
+    kept = ORIGINAL.replace("line 2\n", "changed 2\n")
+    editor.command("2Treadle keep")
+    editor.is_told("Kept. 1 change left.")
+    editor.command("Treadle diff")
+    editor.until(lambda: editor.eval("&diff"), "diff mode")
+    compares(kept, changed)
+    editor.command("Treadle undo")
+    compares(ORIGINAL, ORIGINAL)
+    editor.command("Treadle redo")
+    compares(kept, changed)
+
+
 def test_a_deletion_is_kept_in_diff_mode(editor, model):
     model.script(patch("*** Delete File: a.txt"))
     editor.ask("Delete.")
