@@ -58,6 +58,16 @@ function M.run(task, finally)
   step()
 end
 
+--- Like `run`, for a task that the user did not ask for. Its failure is told as by `alert`.
+---@param task async fun()
+function M.run_in_background(task)
+  M.run(task, function(failure)
+    if failure then
+      M.alert(failure, 'ERROR')
+    end
+  end)
+end
+
 --- Stops the editor until `task` ends, for at most `limit_ms`. It is for callers that Neovim does
 --- not let answer later.
 ---@generic T

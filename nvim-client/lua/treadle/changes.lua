@@ -188,7 +188,7 @@ function M.summarize(chat, turn)
   end
   -- Holds the place, since the next turn may begin before the reply comes.
   chat.transcript:put(turn .. '/changes', { lines = {} }, turn)
-  async.run(function()
+  async.run_in_background(function()
     local files = draw_summary(chat, turn)
     if #files == 0 then
       return

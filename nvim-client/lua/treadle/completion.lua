@@ -64,7 +64,7 @@ function M.attach(chat, buffer)
     if not (word and server.greeting()) then
       return
     end
-    async.run(function()
+    async.run_in_background(function()
       local items = (word:sub(1, 1) == '@' and files or skills)(chat, word:sub(2))
       local typing = vim.api.nvim_get_current_buf() == buffer and vim.fn.mode() == 'i'
       if typing and typed() == word then

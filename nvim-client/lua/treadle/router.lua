@@ -35,7 +35,7 @@ IN_CHAT['turn/started'] = function(chat, params)
   chat:status_changed()
   chat:announce('TurnStarted', { turn = chat.turn })
   if chat.stopping then
-    async.run(function()
+    async.run_in_background(function()
       prompt.stop(chat)
     end)
   end
@@ -53,7 +53,7 @@ IN_CHAT['turn/completed'] = function(chat, params)
   if chat.elsewhere then
     -- The turns from the other server are still missing. Reading them mid-turn would lose text.
     chat:unload()
-    async.run(function()
+    async.run_in_background(function()
       chat.load()
       changes.summarize(chat, turn.id)
     end)

@@ -33,6 +33,17 @@ def test_a_crash_loses_nothing(editor, model, rig):
     assert "First answer." in model.last.text
 
 
+def test_a_failure_in_the_background_is_told_in_one_line(editor):
+    """A longer message would end in a hit-enter prompt, which takes the user's next key."""
+    editor.command("set columns=42")
+    editor.open()
+    stop = "require('treadle.server').stop()"
+    editor.command(f"autocmd User TreadleTurnCompleted lua {stop}")
+    editor.ask("Go.")
+    editor.is_told("The server was")
+    assert max(map(len, editor.notices)) <= editor.eval("v:echospace")
+
+
 def test_a_message_that_the_server_took_before_a_crash_goes_once(editor, model, rig):
     model.script(run("touch x", escalate="Why"), say("Back again."))
     editor.ask("First.")
