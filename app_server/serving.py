@@ -19,8 +19,7 @@ async def serve_alone(server: Server, transport: Transport) -> None:
     """Run the server for this one client, until that leaves or a signal comes."""
     client = Client(server, transport)
     # The writer outlasts the server, so that the client hears how its turns ended.
-    async with client.connection.outbox.writing(), server.running():
-        server.spawn(stop_on_signal, server)
+    async with client.connection.outbox.writing(), running_until_signal(server):
         await _answer(server, client)
 
 
@@ -44,10 +43,24 @@ async def serving_in_process(server: Server) -> AsyncIterator[MemoryTransport]:
         yield transport
 
 
-async def stop_on_signal(server: Server) -> None:
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        await anext(signals)
+@asynccontextmanager
+async def running_until_signal(server: Server) -> AsyncIterator[None]:
+    """Run the server for the length of the block. A signal stops it in good order.
+
+    Clients such as Neovim close its input and signal it at once, so the first signal is caught
+    while it is closing too. A second ends the process.
+    """
+
+    async def stop_on_signal() -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            await anext(signals)
         server.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(stop_on_signal)
+        async with server.running():
+            yield
+        tasks.cancel_scope.cancel()
 
 
 async def _answer(server: Server, client: Client) -> None:

@@ -13,7 +13,7 @@ from app_server.home import find_home
 from app_server.logs import log_to_file
 from app_server.rpc.stdio import claim_stdio
 from app_server.server import Server
-from app_server.serving import serve_alone, serve_guest, stop_on_signal
+from app_server.serving import running_until_signal, serve_alone, serve_guest
 
 STDIO = "stdio://"
 GENERATORS = ("generate-json-schema", "generate-ts")
@@ -68,8 +68,7 @@ def _parser() -> argparse.ArgumentParser:
 async def _serve_socket(server: Server, url: str, token_file: Path | None) -> int:
     from app_server.rpc.sockets import ListenError, listen
 
-    async with server.running():
-        server.spawn(stop_on_signal, server)
+    async with running_until_signal(server):
         try:
             guest = partial(serve_guest, server)
             await listen(url, token_file, guest, private_dir=server.home.folder())

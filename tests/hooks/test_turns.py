@@ -1,10 +1,12 @@
 """Hooks in the life of a turn: their processes, their bounds, and messages that they hold up."""
 
 import json
+import signal
 
 import pytest
 
 from protocol.conformance.commands import Lifeline, until_exists
+from protocol.conformance.expect import eventually
 from protocol.conformance.hooks import (
     hook,
     install,
@@ -148,6 +150,19 @@ def test_notify_outlasts_a_client_that_leaves_at_once_and_no_hooks_load_nothing(
     rig.thread().run("\x01" * 200_000)
     rig.server.close()
     assert json.loads(rig.read("news"))["last-assistant-message"] == "Done."
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_that_follows_the_end_of_input_lets_the_server_finish_closing(rig, number):
+    """Neovim ends its jobs in this way."""
+    script = f"touch begun; {until_exists('go')}; touch ended"
+    install(rig, SessionEnd=[hook(script, timeout=3)])
+    rig.thread().run()
+    rig.server.process.stdin.close()
+    eventually((rig.workspace / "begun").exists, "the server to begin closing")
+    rig.server.process.send_signal(number)
+    rig.write("go", "")
+    assert (rig.server.close(), rig.read("ended")) == (0, "")
 
 
 def test_exec_says_why_nothing_happened(rig, command):
