@@ -165,6 +165,11 @@ function M.stop(chat)
       waits and 'No turn is running. Use :Treadle decline.' or 'Nothing is running.'
     )
   end
+  for _, request in ipairs(chat.requests) do
+    if request.review then
+      request.review:close()
+    end
+  end
   chat.stopping = not chat.turn
   if chat.turn then
     chat:request('turn/interrupt', { turnId = chat.turn })

@@ -85,11 +85,12 @@ function M.drop(chat, id)
       return true
     end
     chat.transcript:remove(key_of(request))
-    if request.review then
-      for _, buffer in ipairs(request.applied and {} or request.review:rescue()) do
+    if request.applied then
+      request.review:discard()
+    elseif request.review then
+      for _, buffer in ipairs(request.review:abandon()) do
         chat:notice(('What you typed in the proposal is in `:buffer %d`.'):format(buffer))
       end
-      request.review:discard()
     end
     return false
   end, chat.requests)
@@ -145,6 +146,9 @@ local function settle(chat, request, result)
   end
   if request.review and vim.startswith(result.decision, 'accept') then
     result.treadle, request.applied = { files = request.review:settled() }, true
+  end
+  if request.review then
+    request.review:close()
   end
   request.reply(result)
   M.drop(chat, request.id)

@@ -152,24 +152,42 @@ function Review:close()
   end
 end
 
---- Copies each side that the user has typed in to a listed buffer, when it is not going to be
---- written. Dropping hunks is not typing.
----@return integer[] buffers
-function Review:rescue()
-  local rescued = {}
+--- Whether the lines have any text that neither version of the file has. Dropping hunks adds none.
+---@param file treadle.ChangedFile
+---@param lines string[]
+local function has_typing(file, lines)
+  local known = { [''] = true }
+  for _, line in ipairs(vim.list_extend(M.lines(file.before), M.lines(file.after))) do
+    known[line] = true
+  end
+  return not file.binary and vim.iter(lines):any(function(line)
+    return not known[line]
+  end)
+end
+
+--- Puts a buffer in the current window's place, with the cursor and the mode as they are.
+---@param buffer integer
+local function stay_in(buffer)
+  local view = vim.fn.winsaveview()
+  vim.cmd('diffoff!')
+  api.nvim_win_set_buf(0, buffer)
+  vim.fn.winrestview(view)
+  scratch.dress(0, { winbar = 'Withdrawn: this proposal was not applied%<' })
+  scratch.map(buffer, 'n', 'q', '<Cmd>close<CR>', 'Close the withdrawn proposal')
+end
+
+--- Ends a review whose right-hand sides are not going to be written. Each that the user has typed
+--- in is copied to a listed buffer. A user who is still in the review stays in a copy too, since
+--- their next keys would otherwise land in some other window.
+---@return integer[] buffers Those with typing.
+function Review:abandon()
+  local rescued, current = {}, api.nvim_get_current_buf()
   for position, buffer in pairs(self.buffers.after) do
-    local file, known = self.files[position], {}
-    for _, line in ipairs(vim.list_extend(M.lines(file.before), M.lines(file.after))) do
-      known[line] = true
-    end
-    local lines = not file.binary
-        and scratch.exists(buffer)
-        and api.nvim_buf_get_lines(buffer, 0, -1, true)
-      or {}
-    local is_new = function(line)
-      return line ~= '' and not known[line]
-    end
-    if vim.iter(lines):any(is_new) then
+    local file = self.files[position]
+    local lines = scratch.exists(buffer) and api.nvim_buf_get_lines(buffer, 0, -1, true) or {}
+    local is_typed = has_typing(file, lines)
+    local is_in_use = current == buffer or current == self.buffers.before[position]
+    if is_typed or is_in_use then
       local name = ('unapplied/%d/%d/%s'):format(
         self.chat.number,
         buffer,
@@ -178,16 +196,23 @@ function Review:rescue()
       local copy = scratch.create(name, vim.filetype.match({ filename = file.path }))
       scratch.write(copy, lines)
       -- Neovim does not quit without a warning while such a buffer is modified.
-      vim.bo[copy].buftype, vim.bo[copy].buflisted = 'acwrite', true
-      vim.bo[copy].modified = true
-      rescued[#rescued + 1] = copy
+      vim.bo[copy].buftype, vim.bo[copy].buflisted = 'acwrite', is_typed
+      vim.bo[copy].modified = is_typed
+      rescued[#rescued + 1] = is_typed and copy or nil
+      if is_in_use then
+        stay_in(copy)
+      end
     end
   end
+  self:discard()
   return rescued
 end
 
+--- Deletes the review's buffers, and its tab page too unless the user is in that.
 function Review:discard()
-  self:close()
+  if not self:is_current() then
+    self:close()
+  end
   for _, buffers in pairs(self.buffers) do
     for _, buffer in pairs(buffers) do
       pcall(api.nvim_buf_delete, buffer, { force = true })

@@ -1,5 +1,8 @@
 """Reviewing changes, unsaved buffers, reloading, the quickfix list, undo and redo."""
 
+import os
+import signal
+
 import pynvim
 import pytest
 
@@ -104,6 +107,27 @@ def test_stopping_closes_the_review(careful, model, rig):
     careful.command("Treadle stop")
     careful.sees("Stopped.")
     assert (careful.eval("tabpagenr('$')"), rig.read("a.txt")) == (1, ORIGINAL)
+
+
+@on_both_versions
+@pytest.mark.parametrize(
+    ("before", "after", "line"),
+    [("A by", " hand<Esc>", "two by hand"), ("", "x", "wo"), ("<C-w>h2G", "x", "wo")],
+    ids=["typing", "reading", "on-the-left"],
+)
+def test_a_proposal_that_is_withdrawn_passes_no_keys_to_a_file(careful, model, before, after, line):
+    model.script(patch(TWO_HUNKS))
+    careful.keys(":edit a.txt<CR>:Treadle ask Edit.<CR>")
+    careful.reviews()
+    careful.keys(before)
+    os.kill(careful.server_pid(), signal.SIGKILL)
+    careful.until(lambda: careful.status == "Treadle: idle", "the request to end")
+    careful.keys(after)
+    assert careful.lines("^a.txt$") == ORIGINAL.splitlines()
+    assert careful.eval("[getline('.'), winnr('$'), &diff, &modified]") == [line, 1, 0, 1]
+    assert careful.eval("&winbar").startswith("Withdrawn")
+    careful.keys("q")
+    assert careful.eval("[tabpagenr('$'), bufname()]") == [1, "a.txt"]
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
