@@ -185,7 +185,6 @@ function Chat:notice(message, highlight)
 end
 
 --- Adds a heading if what comes next is another speaker's.
----@private
 ---@param speaker 'You'|'Agent'
 ---@param turn string
 function Chat:turn_to(speaker, turn)

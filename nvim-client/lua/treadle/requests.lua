@@ -11,8 +11,9 @@ local review = require('treadle.review')
 
 local M = {}
 
--- How long a request stands in the chat before it opens by itself. A user who was about to type
--- either sees it and stops, or has begun, and then keeps the keyboard.
+-- How long a user takes to notice something new. A request stands in the chat for this long before
+-- it opens by itself. A user who was about to type either sees it and stops, or has begun, and then
+-- keeps the keyboard.
 local WARNING_MS = 500
 
 ---@class treadle.Request
@@ -37,7 +38,35 @@ local function display(chat)
   local view =
     { lines = request.dialog.describe(request.params, chat), highlight = 'TreadleWarning' }
   chat.transcript:remove(key_of(request))
+  if chat.turn then
+    chat:turn_to('Agent', chat.turn)
+  end
   chat.transcript:put(key_of(request), view, chat.turn)
+end
+
+--- Whether a key comes before the user can have noticed the screen. It is left to be read.
+local function is_key_too_soon()
+  vim.cmd.redraw()
+  return vim.wait(WARNING_MS, function()
+    return vim.fn.getchar(1) ~= 0
+  end, 10)
+end
+
+--- In a proposal, the letters of a message would be commands. So it gives way to a user who began
+--- to type as it opened.
+---@async
+---@param chat treadle.Chat
+---@return boolean stayed_open
+local function open_unasked(chat)
+  local proposal, was_inserting = chat.requests[1].review, vim.fn.mode() == 'i'
+  reading.restart()
+  M.answer(chat)
+  if not (proposal and proposal:is_current() and is_key_too_soon()) then
+    return true
+  end
+  proposal:close()
+  vim.api.nvim_feedkeys(was_inserting and 'i' or '', 'in', false)
+  return false
 end
 
 --- Puts the oldest request to the user if they are looking, and otherwise tells them of it.
@@ -52,10 +81,7 @@ local function offer(chat)
     end
     if request.opened or chat.requests[1] ~= request then
       return
-    elseif panel.has_attention(chat) then
-      reading.restart()
-      M.answer(chat)
-    else
+    elseif not (panel.has_attention(chat) and open_unasked(chat)) then
       async.alert('Waiting for you. Use :Treadle answer.', 'WARN')
     end
   end)

@@ -271,6 +271,7 @@ def test_a_review_joins_a_rename_and_hides_and_loses_nothing(careful, model, rig
     careful.command("redraw")
     row = "join(map(range(1, &columns), {_, n -> screenstring(screenpos(0, 1, 1).row, n)}), '')"
     assert "a<202e>b<2066>c" in careful.eval(row)
+    careful.reviews()
     careful.keys("ccby hand<Esc>:Treadle stop<CR>")
     careful.sees("What you typed in the proposal is in `:buffer ")
     assert careful.lines(int(careful.chat.split(":buffer ")[1].split("`")[0])) == ["by hand"]

@@ -118,6 +118,8 @@ def test_stopping_closes_the_review(careful, model, rig):
 def test_a_proposal_that_is_withdrawn_passes_no_keys_to_a_file(careful, model, before, after, line):
     model.script(patch(TWO_HUNKS))
     careful.keys(":edit a.txt<CR>:Treadle ask Edit.<CR>")
+    careful.is_told("Waiting for you")
+    careful.command("Treadle answer")
     careful.reviews()
     careful.keys(before)
     os.kill(careful.server_pid(), signal.SIGKILL)

@@ -275,6 +275,24 @@ def test_a_user_who_begins_to_type_as_a_request_comes_keeps_the_keyboard(careful
     assert (careful.prompt, careful.dialog, careful.shown("after")) == ("and also", None, None)
 
 
+@on_both_versions
+@pytest.mark.parametrize(("before", "keys"), [("", "gadgets, é"), ("<Esc>", "igadgets, é")])
+def test_a_proposal_gives_way_to_a_user_who_types_as_it_opens(careful, model, rig, before, keys):
+    model.script(patch(ADD))
+    typing = f"call timer_start(20, {{-> nvim_input('{keys}')}})"
+    careful.command(f"autocmd TabNewEntered * ++once {typing}")
+    careful.ask("Go.")
+    careful.keys(before)
+    careful.is_told("Waiting for you")
+    careful.until(lambda: careful.prompt == "gadgets, é", "the keys in the prompt")
+    assert (careful.eval("tabpagenr('$')"), careful.status) == (1, "Treadle: waiting")
+    careful.keys("<Esc>:Treadle answer<CR>")
+    careful.reviews()
+    careful.keys("ga")
+    careful.finishes()
+    assert rig.read("new.txt") == "new\n"
+
+
 def test_a_reason_for_a_request_that_has_gone_is_kept(editor, model):
     model.script(run("touch x", escalate="Why"))
     editor.ask("Go.")
@@ -438,6 +456,7 @@ def test_the_models_questions_are_answered_in_plan_mode(editor, launch, model):
     editor.ask("/plan")
     editor.until(lambda: "planning" in editor.title, "plan mode")
     editor.ask("Paint.")
+    editor.sees("Paint.\n\n## Agent\n\nWhich wall?")
     editor.respond("Which wall?", "Blue: Cool")
     editor.respond("Which door?", "Something else")
     editor.respond("Which door?", "Green")
