@@ -15,10 +15,11 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from importlib import import_module
 
 # Python reads these as it starts, so a fork cannot take other values.
-READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
+READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
 LOADED_LATE = (
     *("anyio._backends._asyncio", "anyio._core._signals", "dotenv", "httpcore"),
     *("genai_prices.data", "genai_prices.data_snapshot", "yaml", "tree_sitter", "tree_sitter_bash"),
@@ -149,6 +150,7 @@ def _become_server(command, cwd, env, streams, news):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    time.tzset()
     sys.argv = command
 
 

@@ -6,6 +6,7 @@ import pytest
 from app_server.config.keys import join_key, look_up
 from app_server.config.write import apply_edit, rewrite
 from protocol.config import ConfigEdit
+from tests.repeats import first_or_all
 
 OWN = """\
 # My settings
@@ -98,7 +99,14 @@ def test_credentials_are_hidden_and_survive_being_written_back(rig):
 
 @pytest.mark.parametrize(
     "start",
-    ["", "a = {b = {c = 1}}\n", "a.b.c = 1\na.c = 2\n", "[a.b]\nc = 1\n[b]\na = 1\n[a.c]\nb = 2\n"],
+    first_or_all(
+        [
+            "",
+            "a = {b = {c = 1}}\n",
+            "a.b.c = 1\na.c = 2\n",
+            "[a.b]\nc = 1\n[b]\na = 1\n[a.c]\nb = 2\n",
+        ]
+    ),
 )
 def test_random_edits_can_be_made_in_any_layout(start):
     values = [None, 1, 'x"\n', [1], [{"a": 1}], {"a": 2}, {"b": {"c": 3}, "c": 4}]

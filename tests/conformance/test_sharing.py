@@ -5,7 +5,7 @@ from protocol.conformance.rules import LEVELS, Rule, Scenario
 from protocol.conformance.runner import Runner
 
 
-def test_scenarios_share_a_server_and_nothing_else(treadle):
+def test_scenarios_share_a_server_and_nothing_else(treadle, server_launcher):
     pids = {}
 
     def untidy(rig):
@@ -35,7 +35,9 @@ def test_scenarios_share_a_server_and_nothing_else(treadle):
         next_in_line(rig)
 
     plays = untidy, lists_threads, writes_at_home, next_in_line, leaves_a_turn_running, last
-    with Runner([treadle, "app-server"], [], LEVELS, time_limit=120) as runner:
+    with Runner(
+        [treadle, "app-server"], [], LEVELS, time_limit=120, launch=server_launcher
+    ) as runner:
         for play in plays:
 
             def noting(rig, play=play):

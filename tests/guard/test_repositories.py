@@ -19,6 +19,7 @@ from protocol.conformance.expect import eventually
 from protocol.conformance.replies import patch, run
 from tests.machines import break_bubblewrap
 from tests.network.sites import questions
+from tests.repeats import first_or_all
 
 pytestmark = pytest.mark.shared_server
 
@@ -202,7 +203,17 @@ def test_a_commit_is_one_question_and_stays_in_the_sandbox(rig, user):
 
 @pytest.mark.parametrize(
     "command",
-    ["git status", "git stash list", "git branch -a", "git add -h", "git tag", "pre-commit run -a"],
+    first_or_all(
+        [
+            "git status",
+            "git stash list",
+            "git branch -a",
+            "git add -h",
+            "git tag",
+            "pre-commit run -a",
+        ],
+        2,
+    ),
 )
 def test_reading_git_asks_nothing(rig, command):
     execute(rig, writable(rig), command)

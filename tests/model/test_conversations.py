@@ -98,7 +98,7 @@ def test_the_whole_conversation(rig, stand_in, kind):
     ] == []
 
 
-@pytest.mark.parametrize("kind", HOSTED, ids=lambda kind: kind.id)
+@pytest.mark.parametrize("kind", first_or_all(HOSTED, 3), ids=lambda kind: kind.id)
 def test_one_key_is_enough_for_exec(stand_in, command, kind):
     provider = stand_in(kind)
     provider.answers += [Answer(commands=["echo hello"]), Answer("It said hello.")]

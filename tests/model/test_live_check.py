@@ -7,6 +7,7 @@ import pytest
 from protocol.conformance.replies import call, http_error, say, think
 from tests.model.stand_ins import HOSTED
 from tests.model.stand_ins.base import Answer
+from tests.repeats import first_or_all
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def label(request):
     return re.search(r"heron-\d+", request.raw.decode())[0]
 
 
-@pytest.mark.parametrize("kind", HOSTED, ids=lambda kind: kind.id)
+@pytest.mark.parametrize("kind", first_or_all(HOSTED, 3), ids=lambda kind: kind.id)
 def test_each_provider_passes(stand_in, doctor, kind):
     provider = stand_in(kind)
     provider.answers += [Answer(calls=[("read_label", {"box": 51})]), lambda x: Answer(label(x))]

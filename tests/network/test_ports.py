@@ -9,6 +9,7 @@ from protocol.conformance.commands import execute, output_of, until_exists, writ
 from protocol.conformance.expect import eventually
 from protocol.conformance.replies import run, say
 from tests.network.sites import fetch, free_port, is_taken, questions, serve, site
+from tests.repeats import first_or_all
 
 pytestmark = pytest.mark.shared_server
 
@@ -18,7 +19,7 @@ def page(url):
 
 
 @pytest.mark.own_server
-@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+@pytest.mark.parametrize("address", first_or_all(["127.0.0.1", "::1"]))
 def test_a_server_is_offered_once_and_held_only_while_it_listens(rig, address):
     rig.start(treadle={"grants": True}).decide("accept")
     thread, port = writable(rig), free_port()

@@ -27,6 +27,7 @@ from protocol.conformance.expect import (
     expect_like,
 )
 from protocol.conformance.replies import Hold, call, run
+from tests.repeats import first_or_all
 
 pytestmark = pytest.mark.shared_server
 
@@ -184,7 +185,8 @@ def test_a_timeout_ends_the_whole_tree(rig, sandbox):
 
 
 @pytest.mark.own_server
-def test_a_gigabyte_of_output_keeps_memory_flat(rig):
+@pytest.mark.parametrize("size", first_or_all([2**27, 2**30]))
+def test_a_flood_of_output_keeps_memory_flat(rig, size):
     def peak_kb():
         status = Path(f"/proc/{rig.server.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s+(\d+)", status)[1])
@@ -192,8 +194,8 @@ def test_a_gigabyte_of_output_keeps_memory_flat(rig):
     thread = writable(rig)
     execute(rig, thread, "true")
     before = peak_kb()
-    execute(rig, thread, "yes | head -c 1G; echo END", yield_time_ms=600_000)
-    assert f"{2**30 + 4} bytes" in rig.model.last.outputs[-1]
+    execute(rig, thread, f"yes | head -c {size}; echo END", yield_time_ms=600_000)
+    assert f"{size + 4} bytes" in rig.model.last.outputs[-1]
     assert rig.model.last.outputs[-1].endswith("END\n")
     assert peak_kb() - before < 40_000
     assert sum(path.lstat().st_size for path in rig.home.rglob("*")) < 10_000_000

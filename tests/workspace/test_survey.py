@@ -9,6 +9,7 @@ import pytest
 
 from app_server.scope import Scope
 from app_server.workspace.survey import Found, Surveys
+from tests.repeats import first_or_all
 
 
 def make(root, *names):
@@ -32,7 +33,7 @@ def test_what_is_found(tmp_path):
     )
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", first_or_all(range(5)))
 def test_random_changes(tmp_path, seed):
     chance = random.Random(seed)
 

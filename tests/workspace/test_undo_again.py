@@ -6,6 +6,7 @@ import pytest
 
 from protocol.conformance.replies import run
 from protocol.conformance.scenarios.undo import LINES, UNDO, begin_waiting, release, restore
+from tests.repeats import first_or_all
 
 pytestmark = pytest.mark.shared_server
 
@@ -69,7 +70,7 @@ def test_a_change_that_is_gone_is_not_taken_back_again(rig, thread, do, script, 
     assert (restore(rig, turn), rig.read("a")) == ({}, mine)
 
 
-@pytest.mark.parametrize("retry", ["sed -i s/one/good/ a", "sed -i s/last/good/ a"])
+@pytest.mark.parametrize("retry", first_or_all(["sed -i s/one/good/ a", "sed -i s/last/good/ a"]))
 def test_a_redo_of_several_turns_leaves_out_one_that_was_rejected(rig, thread, do, undo, retry):
     rig.write("a", LINES)
     do("touch first")
@@ -169,7 +170,9 @@ def test_a_backup_stays_if_a_later_turn_destroyed_the_original(rig, do):
 
 
 @pytest.mark.parametrize("was_recorded", [False, True])
-@pytest.mark.parametrize("then", ["mv src lib", "rm --force src/a", "stash --include-untracked"])
+@pytest.mark.parametrize(
+    "then", first_or_all(["mv src lib", "rm --force src/a", "stash --include-untracked"])
+)
 def test_what_the_user_does_after_a_crash_is_not_the_turns_and_hides_nothing(
     rig, then, was_recorded
 ):

@@ -21,6 +21,7 @@ from protocol.conformance.scenarios.undo import (
     wait_for_release,
     work,
 )
+from tests.repeats import first_or_all
 
 pytestmark = pytest.mark.shared_server
 
@@ -117,13 +118,16 @@ def test_a_save_at_the_same_moment_as_a_commands_write_is_never_taken_back(rig, 
 
 @pytest.mark.parametrize(
     "script",
-    [
-        "chmod +x a",
-        "rm a; ln b a",
-        "python -c \"import os; os.truncate('a', 1)\"",
-        "python -c \"import os; os.open('a', os.O_CREAT)\"",
-        "python -c \"import os; os.open('a', os.O_CREAT | os.O_EXCL | os.O_WRONLY)\"",
-    ],
+    first_or_all(
+        [
+            "chmod +x a",
+            "rm a; ln b a",
+            "python -c \"import os; os.truncate('a', 1)\"",
+            "python -c \"import os; os.open('a', os.O_CREAT)\"",
+            "python -c \"import os; os.open('a', os.O_CREAT | os.O_EXCL | os.O_WRONLY)\"",
+        ],
+        2,
+    ),
 )
 def test_a_save_just_after_a_call_that_closes_no_writer_is_never_taken_back(rig, script):
     a, _ = rig.write("a", "one\n"), rig.write("b", "other\n")
@@ -163,13 +167,16 @@ def test_a_call_that_failed_does_not_explain_a_later_save(rig):
 
 @pytest.mark.parametrize(
     "then",
-    [
-        "sed -i s/one/two/ new/a new/e/b",
-        "mkdir new/f; echo x > new/f/c",
-        "rm new/a; mv new/e/b new/e/c",
-        "echo x >> new/a; mv new newer",
-        "mkdir d; echo x > d/a",
-    ],
+    first_or_all(
+        [
+            "sed -i s/one/two/ new/a new/e/b",
+            "mkdir new/f; echo x > new/f/c",
+            "rm new/a; mv new/e/b new/e/c",
+            "echo x >> new/a; mv new newer",
+            "mkdir d; echo x > d/a",
+        ],
+        2,
+    ),
 )
 def test_work_in_a_folder_that_was_just_renamed_is_taken_back(rig, then):
     files = [rig.write(name, "one\n") for name in ("d/a", "d/e/b")]

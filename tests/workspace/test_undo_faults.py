@@ -106,7 +106,7 @@ def test_a_workspace_over_the_cap_is_not_copied_again_and_again(rig):
     assert (store_of(rig) / "epoch").read_text() == epoch
 
 
-@pytest.mark.parametrize("part", ["", ":record.json"])
+@pytest.mark.parametrize("part", first_or_all(["", ":record.json"]))
 def test_a_damaged_checkpoint_is_removed_with_a_warning(rig, part):
     damaged, good, doomed = (work(rig, run(f"echo {x} words > {x}")) for x in ("a", "b", "private"))
     name = f"refs/turns/{damaged.thread.id}/{damaged.id}{part}"

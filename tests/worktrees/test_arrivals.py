@@ -28,7 +28,7 @@ def land(rig, thread, how):
     user_runs(rig, *LANDINGS[how])
 
 
-@pytest.mark.parametrize("how", first_or_all(LANDINGS, 2))
+@pytest.mark.parametrize("how", first_or_all(LANDINGS))
 def test_work_goes_on_from_a_kept_branch_that_has_landed(rig, thread, how):
     do(rig, thread, "echo moved >> a; echo x > gone; echo y > junk")
     land(rig, thread, how)
@@ -92,7 +92,7 @@ def test_new_line_ends_have_not_arrived_by_some_edit_of_the_users(rig):
     assert ask(rig, thread, "apply") == {"conflicts": ["a"]}
 
 
-@pytest.mark.parametrize("verb", ["keep", "amend"])
+@pytest.mark.parametrize("verb", first_or_all(["keep", "amend"]))
 def test_a_merge_of_its_branch_still_counts_after_that_has_moved(rig, thread, verb):
     do(rig, thread, f"echo x > gone; git add gone; {GIT} commit -qm More")
     land(rig, thread, "merge")
@@ -125,7 +125,7 @@ def test_a_fork_has_its_inherited_work_again_once_that_is_undone(rig):
     assert ask(rig, fork, "apply") == {"applied": ["a", "app", "lib"]}
 
 
-@pytest.mark.parametrize("who", ["user", "origin"])
+@pytest.mark.parametrize("who", first_or_all(["user", "origin"]))
 def test_a_fork_leaves_its_inherited_work_where_that_has_been_moved_to(rig, who):
     commit(rig, {"a": LINES})
     do(rig, origin := worktree_thread(rig), "echo code > lib; echo moved >> a")

@@ -30,11 +30,13 @@ def test_the_users_commits_that_it_has_rebased_on_are_not_its_work(rig, thread):
 
 @pytest.mark.parametrize(
     "steps",
-    [
-        ["rm -q secret", "commit -q --amend --no-edit"],
-        ["reset -q --hard HEAD~"],
-        ["switch -qc other HEAD~"],
-    ],
+    first_or_all(
+        [
+            ["rm -q secret", "commit -q --amend --no-edit"],
+            ["reset -q --hard HEAD~"],
+            ["switch -qc other HEAD~"],
+        ]
+    ),
 )
 def test_nor_are_those_that_the_user_has_given_up_since(rig, thread, steps):
     commit(rig, {"a": f"{LINES}mine\n", "secret": "mine\n"})
@@ -74,7 +76,7 @@ def test_its_commit_is_its_work_again_once_the_user_has_taken_back_a_merge_of_it
     assert ask(rig, thread, "apply") == {"applied": ["b"]}
 
 
-@pytest.mark.parametrize("verb", ["apply", "keep"])
+@pytest.mark.parametrize("verb", first_or_all(["apply", "keep"]))
 def test_a_rebase_that_is_taken_back_removes_nothing_of_the_users(rig, thread, verb):
     commit(rig, {"b": f"{LINES}mine\n", "new": "mine\n"})
     do(rig, thread, f"{GIT} rebase main")

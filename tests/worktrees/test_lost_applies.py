@@ -29,7 +29,8 @@ def test_applies_that_were_thrown_away_are_offered_again(rig):
 
 
 @pytest.mark.parametrize(
-    "script", ["true", "git reset --hard main; rm b", "git reset --hard main; chmod +x b"]
+    "script",
+    first_or_all(["true", "git reset --hard main; rm b", "git reset --hard main; chmod +x b"]),
 )
 def test_a_commit_removal_or_mode_that_was_thrown_away_is_offered_again(rig, thread, script):
     do(rig, thread, script)
@@ -38,7 +39,7 @@ def test_a_commit_removal_or_mode_that_was_thrown_away_is_offered_again(rig, thr
     assert ask(rig, thread, "apply") == {"applied": ["b"]}
 
 
-@pytest.mark.parametrize("how", ["restore b", "stash"])
+@pytest.mark.parametrize("how", first_or_all(["restore b", "stash"]))
 def test_an_apply_that_is_put_aside_or_partly_rejected_stays_applied(rig, how):
     commit(rig, {"a": LINES, "b": LINES})
     do(rig, thread := worktree_thread(rig), "echo more | tee -a a b")
@@ -61,7 +62,7 @@ RESETS = {
 }
 
 
-@pytest.mark.parametrize("besides", first_or_all(RESETS, 5))
+@pytest.mark.parametrize("besides", first_or_all(RESETS, 2))
 def test_work_that_was_reset_away_is_not_deleted_with_its_thread(rig, besides):
     script, saved, committed = RESETS[besides]
     commit(rig, {"a": LINES, "b": LINES, "d/x": "x\n"})
@@ -129,7 +130,7 @@ MOVES = {
 }
 
 
-@pytest.mark.parametrize("how", first_or_all(MOVES, 3))
+@pytest.mark.parametrize("how", first_or_all(MOVES))
 def test_lines_that_the_user_has_moved_or_reworded_are_not_applied_again(rig, how):
     line, files = MOVES[how]
     commit(rig, {"a": LINES, "b": "x = 10\n"})
