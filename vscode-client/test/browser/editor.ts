@@ -4,7 +4,7 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
@@ -62,6 +62,8 @@ export async function eventually(check: () => unknown): Promise<void> {
 export class Editor {
   // Not under /tmp, which the sandbox lets commands write to.
   readonly root = mkdtempSync(join(homedir(), ".cache", "treadle-tests", "vscode-"));
+  // A killed VS Code leaves its sockets behind. Their paths must be short.
+  private readonly sockets = mkdtempSync(join(tmpdir(), "vscode-"));
   page!: Page;
   private url = "";
   private codeServer: ChildProcess | undefined;
@@ -102,6 +104,7 @@ export class Editor {
       PATH: `${programs}:/usr/bin:/bin`,
       HOME: this.path("home"),
       CODEX_HOME: this.path("codex"),
+      XDG_RUNTIME_DIR: this.sockets,
       LANG: "C.UTF-8",
       // The model picker asks Ollama and LM Studio for their models. Here neither has any.
       CODEX_OSS_BASE_URL: new URL("/absent", required("TREADLE_TEST_MODEL_URL")).href,
@@ -185,7 +188,9 @@ export class Editor {
       process.kill(-this.codeServer.pid, "SIGKILL");
       await once(this.codeServer, "exit");
     }
-    rmSync(this.root, { recursive: true, force: true, maxRetries: 10 });
+    for (const folder of [this.root, this.sockets]) {
+      rmSync(folder, { recursive: true, force: true, maxRetries: 10 });
+    }
   }
 
   /** Shows the view if it is hidden, and hides it if it is shown. */
