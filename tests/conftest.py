@@ -46,7 +46,7 @@ def shares_server(test):
     marks = {mark.name for mark in test.iter_markers()}
     if "command" in test.fixturenames or test.config.getoption("--cold-starts"):
         return False
-    return "shared_server" in marks and "own_server" not in marks
+    return "shared_server" in marks and not marks & {"own_server", "big"}
 
 
 @pytest.fixture(scope="session")
