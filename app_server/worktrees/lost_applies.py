@@ -6,7 +6,6 @@ The worktree then has the only copy of that work again, so it must be offered, a
 import os
 from contextlib import suppress
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import cached_property
 
 from app_server.worktrees.checkout import Checkout
@@ -16,9 +15,8 @@ from app_server.worktrees.git import Tree
 from app_server.worktrees.records import Ledger, Start, Step, Version
 from app_server.worktrees.worktree import Worktree
 
-_LONGEST_LINE = 200  # No more of a line is searched for, or compared for likeness.
-# Likeness is costly to measure, so it is judged by a few lines, and not in a file that is all new.
-_LEAST_LIKENESS, _MOST_SAMPLED, _MOST_CANDIDATES = 0.75, 20, 500
+_LONGEST_LINE = 200  # No more of a line is searched for.
+_MOST_SOUGHT = 10  # Of an apply's files. Each takes a search of the checkout.
 
 
 def standing_ledger(worktree: Worktree) -> Ledger:
@@ -74,7 +72,7 @@ class _Search:
             return None
         if any(self._is_in_checkout(step) or self._is_committed(step) for step in telling):
             return None
-        if self._has_moved(telling, {step.path for step in changes}):
+        if self._have_moved(telling, {step.path for step in changes}):
             return None
         return {step.path for step in changes} - {step.path for step in telling} - gone
 
@@ -96,18 +94,8 @@ class _Search:
             if are_alike(now, step.before) or are_alike(now, self._first_committed(step.path)):
                 return True
             if now and step.before and (before := lines(step.before)) != lines(step.after):
-                is_back = before - lines(step.after) <= lines(now)
-                return is_back and not self._is_reworded(step, lines(now) - before)
+                return before - lines(step.after) <= lines(now)
         return False
-
-    def _is_reworded(self, step: Step, new_lines: set[bytes]) -> bool:
-        """Whether `new_lines` are much like half of those it added, as after a formatter."""
-        if not (added := sorted(self._added(step))) or len(new_lines) > _MOST_CANDIDATES:
-            return False
-        sample = [line[:_LONGEST_LINE] for line in added[:_MOST_SAMPLED]]
-        candidates = [line[:_LONGEST_LINE] for line in new_lines]
-        found = [x for x in sample if get_close_matches(x, candidates, 1, _LEAST_LIKENESS)]
-        return 2 * len(found) >= len(sample)
 
     def _is_in_checkout(self, step: Step) -> bool:
         with suppress(OSError):
@@ -132,16 +120,25 @@ class _Search:
             return 2 * len(added & self._comparer.lines(version)) >= len(added)
         return self._comparer.has(version, step.before, step.after)
 
-    def _has_moved(self, steps: list[Step], applied: set[str]) -> bool:
-        """Whether half of the lines that one of them added have turned up in other files.
+    def _have_moved(self, steps: list[Step], applied: set[str]) -> bool:
+        """Whether they only added lines, and the largest have each turned up in other files.
+
+        One of them alone may match by chance, and the work of the others would then be deleted.
+        """
+        lines = self._comparer.lines
+        if any(lines(step.before) - lines(step.after) for step in steps):
+            return False
+        texts = [x for x in map(self._added, steps) if x and not any(b"\0" in line for line in x)]
+        largest = sorted(texts, key=len, reverse=True)[:_MOST_SOUGHT]
+        return bool(largest) and all(self._are_elsewhere(added, applied) for added in largest)
+
+    def _are_elsewhere(self, added: set[bytes], applied: set[str]) -> bool:
+        """Whether other files have half of these lines.
 
         Those files are found by the longest line. What they had at the start is common, such as a
         closing brace, and tells nothing.
         """
-        sought = ((x, step) for step in steps for x in sorted(self._added(step)) if b"\0" not in x)
-        if not (longest := max(sought, key=lambda pair: len(pair[0]), default=None)):
-            return False
-        line, added, found = os.fsdecode(longest[0][:_LONGEST_LINE]), self._added(longest[1]), set()
+        line, found = os.fsdecode(max(sorted(added), key=len)[:_LONGEST_LINE]), set()
         git = replace(self._worktree.git, top=self._worktree.place.checkout)
         search = ("grep", "--untracked", "--files-with-matches", "--fixed-strings", "-I", "-z")
         for path in set(git.line(*search, "-e", line, may_fail=True).split("\0")[:-1]) - applied:

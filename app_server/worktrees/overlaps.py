@@ -26,7 +26,7 @@ def rested_on(worktree: Worktree, home: Home, undone: Sequence[Merged]) -> set[s
         if place.checkout != worktree.place.checkout or place == worktree.place:
             continue
         other = Worktree(place, worktree.git.keepers)
-        with suppress(OSError, GitError):  # Another server may be removing it.
+        with suppress(OSError, ValueError, GitError):  # It may be damaged, or being removed.
             if not any(step.path in ours for step, _ in _asked(other.ledger())):
                 continue
             for step, written in _asked(standing_ledger(other)):

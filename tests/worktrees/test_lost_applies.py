@@ -125,13 +125,12 @@ def test_an_apply_that_had_nothing_to_write_can_be_thrown_away_too(rig):
 MOVES = {
     "within the file": ("def helper(): pass", {"a": f"def helper(): pass\n{LINES}"}),
     "a short line": ("x = 1", {"a": LINES, "b": "x = 10\nx = 1\n"}),
-    "reworded": ("timeout = 30", {"a": f"{LINES}timeout = 60\n"}),
     "to a new file": ("def helper(): pass", {"a": LINES, "util": f"def helper(): pass\n{LINES}"}),
 }
 
 
 @pytest.mark.parametrize("how", first_or_all(MOVES))
-def test_lines_that_the_user_has_moved_or_reworded_are_not_applied_again(rig, how):
+def test_lines_that_the_user_has_moved_are_not_applied_again(rig, how):
     line, files = MOVES[how]
     commit(rig, {"a": LINES, "b": "x = 10\n"})
     do(rig, thread := worktree_thread(rig), f"echo '{line}' >> a")
@@ -139,6 +138,46 @@ def test_lines_that_the_user_has_moved_or_reworded_are_not_applied_again(rig, ho
     for name, text in files.items():
         rig.write(name, text)
     assert ask(rig, thread, "apply") == {}
+
+
+def test_a_folder_of_new_files_that_the_user_has_renamed_is_not_applied_again(rig):
+    commit(rig, {"a": LINES})
+    script = "mkdir old; cd old; touch empty; printf 'a\\0b' > image; echo first >x; echo second >y"
+    do(rig, thread := worktree_thread(rig), script)
+    ask(rig, thread, "apply")
+    (rig.workspace / "old").rename(rig.workspace / "new")
+    assert ask(rig, thread, "apply") == {}
+
+
+# The thread's work, and what the user writes after resetting its apply away.
+LOOKALIKES = {
+    "a rival's lines": ("echo 'total = sum(items)' >> a", {"a": f"{LINES}total = sum(rows)\n"}),
+    "one file's line": ("echo work >> a; echo 'return None' >> b", {"c": "return None\n"}),
+    "beside a removal": ("sed -i /one/d a; echo pass >> b", {"c": "pass\n"}),
+    "a similar setting": ("sed -i s/30/60/ b", {"b": "timeout = 30\ndb_timeout = 10\n"}),
+}
+
+
+@pytest.mark.parametrize("how", first_or_all(LOOKALIKES, 2))
+def test_lines_that_resemble_lost_work_do_not_let_it_be_deleted(rig, how):
+    script, files = LOOKALIKES[how]
+    commit(rig, {"a": LINES, "b": "timeout = 30\n"})
+    do(rig, thread := worktree_thread(rig), script)
+    ask(rig, thread, "apply")
+    user_runs(rig, "reset -q --hard")
+    for name, text in files.items():
+        rig.write(name, text)
+    thread.request("thread/archive")
+    assert (top(thread) / "a").exists()
+
+
+def test_another_worktrees_damaged_ledger_does_not_stop_an_undo(rig, thread):
+    do(rig, other := worktree_thread(rig), "true")
+    ask(rig, thread, "apply")
+    folder = top(other).parent
+    [ledger] = folder.parent.glob(f"{folder.name}?*/ledger.json")
+    ledger.write_text("")
+    assert ask(rig, thread, "undo") == {"restored": ["b"]}
 
 
 def test_a_common_line_that_another_file_gains_has_not_been_moved_there(rig):
