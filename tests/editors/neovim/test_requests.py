@@ -293,6 +293,18 @@ def test_a_proposal_gives_way_to_a_user_who_types_as_it_opens(careful, model, ri
     assert rig.read("new.txt") == "new\n"
 
 
+def test_a_proposal_that_is_withdrawn_as_it_opens_is_not_said_to_wait(careful, model):
+    model.script(patch(ADD))
+    careful.open()
+    crash = f"vim.uv.kill({careful.server_pid()}, 9)"
+    typing = "vim.defer_fn(function() vim.api.nvim_input('gadgets') end, 300)"
+    careful.command(f"autocmd TabNewEntered * ++once lua {crash}; {typing}")
+    careful.ask("Go.")
+    careful.until(lambda: careful.prompt == "gadgets", "the keys in the prompt")
+    careful.sees("The server stopped")
+    assert not any("Waiting for you" in each for each in careful.notices)
+
+
 def test_a_reason_for_a_request_that_has_gone_is_kept(editor, model):
     model.script(run("touch x", escalate="Why"))
     editor.ask("Go.")
