@@ -40,6 +40,13 @@ class PassedOnRig(SharedRig):
             self._outgrow()
         return super().start(*arguments, **capabilities)
 
+    def renew(self):
+        """A job that a test has left running would go on in the next test's workspace."""
+        for server in set(self.servers).intersection(self._spares):
+            for thread in {x.params["threadId"] for x in server.transcript.find("turn/started")}:
+                server.reply_to(server.post("thread/backgroundTerminals/clean", threadId=thread))
+        super().renew()
+
     def _outgrow(self):
         self.outgrown = True
         pytest.fail("This test needs a server of its own. Mark it `own_server`.")

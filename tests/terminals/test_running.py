@@ -263,6 +263,7 @@ def test_an_interrupt_spares_a_server_from_an_earlier_turn(rig):
     server.wait_released()
 
 
+@pytest.mark.own_server
 def test_commands_leave_no_descriptor_or_process_behind(rig):
     def holdings():
         pid = rig.server.process.pid
