@@ -81,7 +81,9 @@ local function offer(chat)
     end
     if request.opened or chat.requests[1] ~= request then
       return
-    elseif not (panel.has_attention(chat) and open_unasked(chat)) and chat.requests[1] == request then
+    end
+    local is_open = panel.has_attention(chat) and open_unasked(chat)
+    if not is_open and chat.requests[1] == request then
       async.alert('Waiting for you. Use :Treadle answer.', 'WARN')
     end
   end)
