@@ -27,6 +27,15 @@ def resume_in(other):
     return other
 
 
+def go_on_elsewhere(begun, launch):
+    """Run a second turn in another Neovim, and return that."""
+    other = resume_in(launch())
+    other.ask("Second.")
+    other.finishes()
+    begun.sees(ELSEWHERE)
+    return other
+
+
 def answers(editor):
     return [line for line in editor.chat.splitlines() if line.endswith(" answer.")]
 
@@ -53,10 +62,7 @@ def test_a_thread_stays_elsewhere_until_the_next_message(begun, launch, model):
 
 def test_undo_and_opening_the_chat_take_the_thread_back(begun, launch, model, rig):
     model.script(patch("*** Add File: new.txt\n+new"), say("Second answer."))
-    other = resume_in(launch())
-    other.ask("Second.")
-    other.finishes()
-    begun.sees(ELSEWHERE)
+    other = go_on_elsewhere(begun, launch)
     begun.command("Treadle undo")
     begun.sees("Undone: new.txt.")
     assert rig.read("new.txt") is None
@@ -72,10 +78,7 @@ def test_taking_the_thread_back_reloads_the_files_changed_elsewhere(begun, launc
     rig.write("a.txt", "old\n")
     begun.keys("<Esc><C-w>h:edit a.txt<CR>")
     model.script(patch("*** Update File: a.txt\n@@\n-old\n+newer"), say("Second answer."))
-    other = resume_in(launch())
-    other.ask("Second.")
-    other.finishes()
-    begun.sees(ELSEWHERE)
+    go_on_elsewhere(begun, launch)
     begun.command("Treadle")
     begun.sees("Second answer.")
     assert begun.lines("^a.txt$") == ["newer"]
